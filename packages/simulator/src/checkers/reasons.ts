@@ -4,7 +4,8 @@ import { changesTo, type Checker } from './checker.ts';
 const UNREADABLE = /^\s*$|undefined|null|NaN|Infinity|\[object/;
 
 /** Every decision is stored with a reason that a person can read, and every fault blamed really happened. */
-export const checkReasons: Checker = ({ stored, processes }, fail) => {
+export const checkReasons: Checker = (world, fail) => {
+  const { stored, processes } = world;
   const failedChips = new Set<string>();
   const subjectsOfRequests = new Set<string>();
 
@@ -67,7 +68,7 @@ export const checkReasons: Checker = ({ stored, processes }, fail) => {
         checkText(subject, incident.timeline.map(({ message }) => message).join(' '));
         for (const fault of incident.faults.slice(before?.faults.length ?? 0)) {
           checkText(subject, fault.message);
-          if (!isReal(fault))
+          if (!isReal(fault) && !world.explains(fault))
             fail(`${subject} blames something that did not happen: ${fault.reason}: ${fault.message}`);
         }
       }

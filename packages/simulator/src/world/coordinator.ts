@@ -1,4 +1,4 @@
-import { type Command, type ControlPlane, joinHost, startControlPlane, type Store } from '@muster/engine';
+import type { Command, ControlPlane, EngineOptions, Store } from '@muster/engine';
 import type { Settings } from '@muster/fleet';
 import { messageOf, MusterError } from '@muster/model';
 import type { Context, UserRequest } from './events.ts';
@@ -12,15 +12,21 @@ export interface Serving {
   readonly sockets: Set<{ reset(): void }>;
 }
 
+/** How a world puts its coordinator together. */
+export interface Wiring {
+  startPlane(options: EngineOptions & { clock: Lifetime }): ControlPlane;
+  join(host: string): Command<void>;
+}
+
 /** The real control plane as a program that can be started, frozen and killed. */
 export class Coordinator {
-  readonly #context: Context;
+  readonly #context: Context & Wiring;
   readonly #store: Store;
   readonly #settings: Settings;
   #serving: Serving | null = null;
   #afterCommit: (() => void) | null = null;
 
-  constructor(context: Context, store: Store, settings: Settings) {
+  constructor(context: Context & Wiring, store: Store, settings: Settings) {
     this.#context = context;
     this.#store = store;
     this.#settings = settings;
@@ -36,7 +42,7 @@ export class Coordinator {
     const { clock, dice } = this.#context;
     const lifetime = new Lifetime(clock);
     this.#context.emit({ type: 'coordinatorStarted' });
-    const plane = startControlPlane({
+    const plane = this.#context.startPlane({
       store: { load: () => this.#store.load(), commit: (...commit) => this.#commit(...commit) },
       clock: lifetime,
       random: dice.random,
@@ -97,7 +103,7 @@ export class Coordinator {
     if (!serving) return answer.refuse('connection refused');
     serving.lifetime.run(() => {
       if (serving.plane.engine.fleet.hosts.get(host)) return answer.accept(serving);
-      this.#execute(serving, joinHost(host, `credential of ${host}`), (refusal) =>
+      this.#execute(serving, this.#context.join(host), (refusal) =>
         refusal === null ? this.admit(host, answer) : answer.refuse(refusal),
       );
     });

@@ -27,6 +27,8 @@ export type WorldEvent =
   | { type: 'agentStarted' | 'agentCrashed' | 'poweredOff'; host: string }
   | { type: 'processStarted' | 'processAssigned' | 'processStopped' | 'processGone'; process: PodProcess }
   | { type: 'signalled'; process: PodProcess; signal: StopSignal }
+  /** Only for someone reading a replay. */
+  | { type: 'noted'; text: string }
   | { type: 'errorLogged'; message: string };
 
 /** What every part of the world shares. */

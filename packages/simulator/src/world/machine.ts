@@ -1,5 +1,5 @@
 import type { HostFacts } from '@muster/model';
-import { startSupervisor, type Transport } from '@muster/supervisor';
+import { startSupervisor, type SupervisorOptions, type Transport } from '@muster/supervisor';
 import { Chips } from './chips.ts';
 import type { Coordinator } from './coordinator.ts';
 import type { Context } from './events.ts';
@@ -18,6 +18,8 @@ export interface MachineSpec {
   readonly name: string;
   readonly facts: HostFacts;
   readonly chips: { count: number; model: string };
+  /** Where its agent differs from that of a plain host. */
+  readonly agentOptions?: (agent: Lifetime) => Partial<SupervisorOptions>;
 }
 
 /** A host: its hardware, its processes, its network and the real agent logic on top. */
@@ -31,9 +33,11 @@ export class Machine {
   readonly #context: Context;
   readonly #coordinator: Coordinator;
   readonly #tampering: Tampering;
+  readonly #agentOptions: MachineSpec['agentOptions'];
   #agent: Lifetime | null = null;
   #socket: Socket | null = null;
   #powered = true;
+  #scrapped = false;
 
   constructor(context: Context, spec: MachineSpec, coordinator: Coordinator, tampering: Tampering) {
     this.name = spec.name;
@@ -45,10 +49,15 @@ export class Machine {
     this.#context = context;
     this.#coordinator = coordinator;
     this.#tampering = tampering;
+    this.#agentOptions = spec.agentOptions;
   }
 
   get agent(): Lifetime | null {
     return this.#agent;
+  }
+
+  get powered(): boolean {
+    return this.#powered;
   }
 
   startAgent(): void {
@@ -67,6 +76,7 @@ export class Machine {
       probeIntervalMs: PROBE_INTERVAL_MS,
       probeTimeoutMs: PROBE_TIMEOUT_MS,
       host: this.facts,
+      ...this.#agentOptions?.(agent),
     });
   }
 
@@ -91,8 +101,14 @@ export class Machine {
   }
 
   powerOn(): void {
-    this.#powered = true;
+    this.#powered = !this.#scrapped;
     this.startAgent();
+  }
+
+  /** Powers it off for good. */
+  scrap(): void {
+    this.#scrapped = true;
+    this.powerOff();
   }
 
   #killAgent(): void {

@@ -1,10 +1,12 @@
-import type { FleetView, Settings } from '@muster/fleet';
+import { type Command, type ControlPlane, type EngineOptions, joinHost, startControlPlane } from '@muster/engine';
+import type { FaultRecord, FleetView, Settings } from '@muster/fleet';
 import { MemoryStore } from '../memory-store.ts';
 import type { Dice } from '../random.ts';
 import { VirtualClock } from '../virtual-clock.ts';
 import type { ChipFault } from './chips.ts';
-import { Coordinator } from './coordinator.ts';
+import { Coordinator, type Wiring } from './coordinator.ts';
 import type { Context, WorldEvent } from './events.ts';
+import type { Lifetime } from './lifetime.ts';
 import { Machine, type MachineSpec } from './machine.ts';
 import type { PodProcess } from './pod-process.ts';
 import type { Tampering } from './tampering.ts';
@@ -16,14 +18,14 @@ export interface WorldSpec {
   readonly machines: readonly MachineSpec[];
 }
 
-/** Everything that exists in one simulation, as it really is. */
-export class World implements Context {
+/** Everything that exists in one simulation, as it really is. A cloud or a cluster extends it. */
+export class World implements Context, Wiring {
   readonly clock = new VirtualClock(STARTS_AT);
   readonly dice: Dice;
   readonly settings: Settings;
   readonly store = new MemoryStore((changes) => this.emit({ type: 'committed', changes }));
   readonly coordinator: Coordinator;
-  readonly machines: readonly Machine[];
+  machines: readonly Machine[];
   /** Every process there has been, by pod id. */
   readonly processes = new Map<string, PodProcess>();
   /** Those that still hold their chips. */
@@ -39,6 +41,19 @@ export class World implements Context {
 
   get stored(): FleetView {
     return this.store.fleet;
+  }
+
+  startPlane(options: EngineOptions & { clock: Lifetime }): ControlPlane {
+    return startControlPlane(options);
+  }
+
+  join(host: string): Command<void> {
+    return joinHost(host, `credential of ${host}`);
+  }
+
+  /** Whether something that only this kind of world has really caused the fault. */
+  explains(_fault: FaultRecord): boolean {
+    return false;
   }
 
   machine(name: string): Machine | undefined {
