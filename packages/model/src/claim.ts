@@ -1,7 +1,9 @@
 import * as z from 'zod';
-import { API_VERSION, manifestMetadataSchema, metadataSchema, nameSchema, text, timeSchema } from './common.ts';
+import { manifestMetadataSchema, nameSchema, text, timeSchema } from './common.ts';
+import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { limits } from './limits.ts';
 import { namedPodSchema } from './pod.ts';
+import { withinTemplateBytes } from './size-limit.ts';
 import { envSchema } from './template.ts';
 
 export const podNamesSchema = z.array(z.string().max(128)).max(limits.replicas);
@@ -15,13 +17,7 @@ const claimSpecSchema = z.strictObject({
   pool: text(poolNameSchema).describe('In the same namespace. Changing it to "" gives back every pod'),
   replicas: z.int().min(0).max(limits.replicas).default(1),
   release: podNamesSchema.default([]).describe('Pods to give back. They are not replaced, and the list only grows'),
-  env: envSchema
-    .refine(
-      (env) => Buffer.byteLength(JSON.stringify(env)) <= limits.templateBytes,
-      `is larger than the limit of ${limits.templateBytes / 1024} KiB`,
-    )
-    .default({})
-    .describe('Reaches a `preload` pod through $MUSTER_ASSIGNMENT'),
+  env: envSchema.check(withinTemplateBytes).default({}).describe('Reaches a `preload` pod through $MUSTER_ASSIGNMENT'),
   expireTime: z.iso
     .datetime({ offset: true, error: 'must be a time with its zone, such as 2030-01-02T15:04:05Z' })
     .optional()
@@ -30,18 +26,14 @@ const claimSpecSchema = z.strictObject({
 export type ClaimSpec = z.infer<typeof claimSpecSchema>;
 
 export const claimManifestSchema = z.strictObject({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Claim'),
-  metadata: manifestMetadataSchema,
+  ...manifestShape('Claim', manifestMetadataSchema),
   spec: claimSpecSchema,
-  status: z.unknown().optional(),
+  status: ignoredStatusSchema,
 });
 export type ClaimManifest = z.infer<typeof claimManifestSchema>;
 
 export const claimSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Claim'),
-  metadata: metadataSchema,
+  ...resourceShape('Claim'),
   spec: claimSpecSchema,
   status: z.object({
     phase: z

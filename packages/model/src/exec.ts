@@ -2,14 +2,12 @@
 import * as z from 'zod';
 import { errorBodySchema } from './error.ts';
 import { limits } from './limits.ts';
+import { withinTemplateBytes } from './size-limit.ts';
 import { commandSchema } from './template.ts';
 
 /** The first frame on the exec socket. */
 export const execStartSchema = z.strictObject({
-  command: commandSchema.refine(
-    (command) => Buffer.byteLength(JSON.stringify(command)) <= limits.templateBytes,
-    `is larger than the limit of ${limits.templateBytes / 1024} KiB`,
-  ),
+  command: commandSchema.check(withinTemplateBytes),
   timeoutSeconds: z.number().positive().max(limits.execSeconds).optional(),
 });
 export type ExecStart = z.infer<typeof execStartSchema>;

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { type ChipHealth, faultCodeSchema } from './chip.ts';
-import { API_VERSION, hostManifestMetadataSchema, metadataSchema, text } from './common.ts';
+import { hostManifestMetadataSchema, text } from './common.ts';
+import { manifestShape, resourceShape } from './envelope.ts';
 import { commandSchema, unixUserSchema } from './template.ts';
 
 /** How a fault is handled, under Ascend's names and in its order of precedence. Other vendors' faults use them too. */
@@ -98,19 +99,18 @@ export const healthPolicySpecSchema = z.strictObject({
 export type HealthPolicySpec = z.infer<typeof healthPolicySpecSchema>;
 
 export const healthPolicyManifestSchema = z.strictObject({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('HealthPolicy'),
-  metadata: hostManifestMetadataSchema.extend({
-    name: z.literal(HEALTH_POLICY_NAME, `must be "${HEALTH_POLICY_NAME}", as a fleet has one health policy`),
-  }),
+  ...manifestShape(
+    'HealthPolicy',
+    hostManifestMetadataSchema.extend({
+      name: z.literal(HEALTH_POLICY_NAME, `must be "${HEALTH_POLICY_NAME}", as a fleet has one health policy`),
+    }),
+  ),
   spec: healthPolicySpecSchema,
 });
 export type HealthPolicyManifest = z.infer<typeof healthPolicyManifestSchema>;
 
 export const healthPolicySchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('HealthPolicy'),
-  metadata: metadataSchema,
+  ...resourceShape('HealthPolicy'),
   spec: healthPolicySpecSchema,
 });
 export type HealthPolicy = z.infer<typeof healthPolicySchema>;

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { chipFactsSchema, chipHealthSchema, faultCodeSchema } from './chip.ts';
-import { API_VERSION, chipIdSchema, hostManifestMetadataSchema, metadataSchema, timeSchema } from './common.ts';
+import { chipIdSchema, hostManifestMetadataSchema, timeSchema } from './common.ts';
+import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { levelSchema } from './health.ts';
 import { containerSupportSchema } from './container.ts';
 import { hostConditionSchema } from './host-condition.ts';
@@ -17,10 +18,8 @@ export const FIRST_READING_PENDING = 'the first reading is under way';
 
 /** Sets the operator's labels on a host that has joined. */
 export const hostManifestSchema = z.strictObject({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Host'),
-  metadata: hostManifestMetadataSchema,
-  status: z.unknown().optional(),
+  ...manifestShape('Host', hostManifestMetadataSchema),
+  status: ignoredStatusSchema,
 });
 export type HostManifest = z.infer<typeof hostManifestSchema>;
 
@@ -55,9 +54,7 @@ const chipStatusSchema = chipFactsSchema.extend({
 });
 
 export const hostSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Host'),
-  metadata: metadataSchema,
+  ...resourceShape('Host'),
   status: z.object({
     state: hostStateSchema,
     reason: z.string(),

@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { API_VERSION, metadataSchema, timeSchema } from './common.ts';
+import { timeSchema } from './common.ts';
+import { resourceShape } from './envelope.ts';
 
 /** Only `pod-failed` and `Hung` are the program's own doing, and so only they can spend a retry. */
 export const faultReasonSchema = z.enum([
@@ -46,9 +47,7 @@ export const chargeSchema = z.enum(['Free', 'Provisional', 'Spent', 'Returned'])
 export type Charge = z.infer<typeof chargeSchema>;
 
 export const incidentSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Incident'),
-  metadata: metadataSchema,
+  ...resourceShape('Incident'),
   spec: z.object({
     job: z.string(),
     jobUid: z.string(),

@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { API_VERSION, manifestMetadataSchema, metadataSchema, nameSchema, text } from './common.ts';
+import { manifestMetadataSchema, nameSchema, text } from './common.ts';
+import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { jobManifestSchema, jobPhaseSchema } from './job.ts';
 import { limits } from './limits.ts';
 import { paceSchema } from './pool.ts';
@@ -38,11 +39,9 @@ export function instanceName({ service, role, index }: { service: string; role: 
 
 export const instanceSetManifestSchema = z
   .strictObject({
-    apiVersion: z.literal(API_VERSION),
-    kind: z.literal('InstanceSet'),
-    metadata: manifestMetadataSchema,
+    ...manifestShape('InstanceSet', manifestMetadataSchema),
     spec: instanceSetSpecSchema,
-    status: z.unknown().optional(),
+    status: ignoredStatusSchema,
   })
   .refine(
     ({ metadata, spec: { service = metadata.name, role, instances } }) =>
@@ -52,9 +51,7 @@ export const instanceSetManifestSchema = z
 export type InstanceSetManifest = z.infer<typeof instanceSetManifestSchema>;
 
 export const instanceSetSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('InstanceSet'),
-  metadata: metadataSchema,
+  ...resourceShape('InstanceSet'),
   spec: instanceSetSpecSchema,
   status: z.object({
     ready: z.int(),

@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { API_VERSION, manifestMetadataSchema, metadataSchema } from './common.ts';
+import { manifestMetadataSchema } from './common.ts';
+import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { limits } from './limits.ts';
 import { namedPodSchema } from './pod.ts';
 import { startFailureSchema } from './pool.ts';
@@ -49,14 +50,12 @@ const jobSpecSchema = z
 export type JobSpec = z.infer<typeof jobSpecSchema>;
 
 export const jobManifestSchema = z.strictObject({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Job'),
-  metadata: manifestMetadataSchema,
+  ...manifestShape('Job', manifestMetadataSchema),
   spec: jobSpecSchema.refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
     path: ['recovery', 'onDisconnect'],
     error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
   }),
-  status: z.unknown().optional(),
+  status: ignoredStatusSchema,
 });
 export type JobManifest = z.infer<typeof jobManifestSchema>;
 
@@ -64,9 +63,7 @@ export const jobPhaseSchema = z.enum(['Pending', 'Running', 'Recovering', 'Succe
 export type JobPhase = z.infer<typeof jobPhaseSchema>;
 
 export const jobSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Job'),
-  metadata: metadataSchema,
+  ...resourceShape('Job'),
   spec: jobSpecSchema,
   status: z.object({
     phase: jobPhaseSchema,

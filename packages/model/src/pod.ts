@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { API_VERSION, metadataSchema } from './common.ts';
+import { resourceShape } from './envelope.ts';
 
 export const podStatusSchema = z.object({
   phase: z.enum(['Pending', 'Waiting', 'Running', 'Stopping', 'Abandoned', 'Succeeded', 'Failed', 'Stopped']),
@@ -24,9 +24,7 @@ export type NamedPod = z.infer<typeof namedPodSchema>;
 export const ownerKindSchema = z.enum(['Job', 'Pool', 'Spares', 'Host']);
 
 export const podSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Pod'),
-  metadata: metadataSchema,
+  ...resourceShape('Pod'),
   spec: z.object({
     owner: z.object({ kind: ownerKindSchema, name: z.string(), uid: z.string() }),
     claim: z.string().nullable().describe('The claim that holds it'),

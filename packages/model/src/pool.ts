@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { API_VERSION, manifestMetadataSchema, metadataSchema, timeSchema } from './common.ts';
+import { manifestMetadataSchema, timeSchema } from './common.ts';
+import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { limits } from './limits.ts';
 import { templateSchema } from './template.ts';
 
@@ -64,11 +65,9 @@ export const poolSpecSchema = z
 export type PoolSpec = z.infer<typeof poolSpecSchema>;
 
 export const poolManifestSchema = z.strictObject({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Pool'),
-  metadata: manifestMetadataSchema,
+  ...manifestShape('Pool', manifestMetadataSchema),
   spec: poolSpecSchema,
-  status: z.unknown().optional(),
+  status: ignoredStatusSchema,
 });
 export type PoolManifest = z.infer<typeof poolManifestSchema>;
 
@@ -81,9 +80,7 @@ export const startFailureSchema = z.object({
 });
 
 export const poolSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Pool'),
-  metadata: metadataSchema,
+  ...resourceShape('Pool'),
   spec: poolSpecSchema,
   status: z.object({
     total: z.int().describe('Pods that are not stopping'),

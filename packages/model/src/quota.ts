@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { API_VERSION, hostManifestMetadataSchema, metadataSchema, nameSchema, text } from './common.ts';
+import { hostManifestMetadataSchema, nameSchema, text } from './common.ts';
+import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 
 const chipsSchema = z.int().min(0).max(1e9);
 
@@ -10,18 +11,17 @@ const quotaSpecSchema = z.strictObject({
 export type QuotaSpec = z.infer<typeof quotaSpecSchema>;
 
 export const quotaManifestSchema = z.strictObject({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Quota'),
-  metadata: hostManifestMetadataSchema.extend({ name: text(nameSchema).describe('The namespace that it is for') }),
+  ...manifestShape(
+    'Quota',
+    hostManifestMetadataSchema.extend({ name: text(nameSchema).describe('The namespace that it is for') }),
+  ),
   spec: quotaSpecSchema,
-  status: z.unknown().optional(),
+  status: ignoredStatusSchema,
 });
 export type QuotaManifest = z.infer<typeof quotaManifestSchema>;
 
 export const quotaSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Quota'),
-  metadata: metadataSchema,
+  ...resourceShape('Quota'),
   spec: quotaSpecSchema,
   status: z.object({
     used: z.number().describe('Chips that its jobs and pools hold. Spares do not count'),

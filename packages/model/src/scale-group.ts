@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { API_VERSION, manifestMetadataSchema, metadataSchema, timeSchema } from './common.ts';
+import { manifestMetadataSchema, timeSchema } from './common.ts';
+import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import {
   gcpTemplateProblems,
   MANUAL_ZONE,
@@ -70,12 +71,10 @@ const scaleGroupSpecSchema = z
 export type ScaleGroupSpec = z.infer<typeof scaleGroupSpecSchema>;
 
 export const scaleGroupManifestSchema = z.strictObject({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('ScaleGroup'),
   // Its name is also a valid value for a cloud's label.
-  metadata: manifestMetadataSchema.omit({ namespace: true }),
+  ...manifestShape('ScaleGroup', manifestMetadataSchema.omit({ namespace: true })),
   spec: scaleGroupSpecSchema,
-  status: z.unknown().optional(),
+  status: ignoredStatusSchema,
 });
 export type ScaleGroupManifest = z.infer<typeof scaleGroupManifestSchema>;
 
@@ -91,9 +90,7 @@ export const sliceStateSchema = z.enum([
 export type SliceState = z.infer<typeof sliceStateSchema>;
 
 export const scaleGroupSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('ScaleGroup'),
-  metadata: metadataSchema,
+  ...resourceShape('ScaleGroup'),
   spec: scaleGroupSpecSchema,
   status: z.object({
     target: z.int().describe('How many slices it should have'),
@@ -112,9 +109,7 @@ export const scaleGroupSchema = z.object({
 export type ScaleGroup = z.infer<typeof scaleGroupSchema>;
 
 export const sliceSchema = z.object({
-  apiVersion: z.literal(API_VERSION),
-  kind: z.literal('Slice'),
-  metadata: metadataSchema,
+  ...resourceShape('Slice'),
   spec: z.object({
     scaleGroup: z.string(),
     provider: providerNameSchema,

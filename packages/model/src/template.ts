@@ -5,6 +5,7 @@ import { hostPathOf, imageSchema, mountsSchema } from './container.ts';
 import { limits } from './limits.ts';
 import { podTemplateSchema } from './pod-template.ts';
 import { parseBytes, parseMilliCpu } from './quantity.ts';
+import { withinTemplateBytes } from './size-limit.ts';
 
 /** Chips are counted in thousandths, so that shares add up exactly. */
 export const WHOLE_CHIP = 1000;
@@ -185,10 +186,7 @@ export const templateSchema = z
     path: ['podTemplate'],
     error: 'runs only on Kubernetes, which takes no upload or secretEnv; use the image, and a secretKeyRef',
   })
-  .refine(
-    (template) => Buffer.byteLength(JSON.stringify(template)) <= limits.templateBytes,
-    `is larger than the limit of ${limits.templateBytes / 1024} KiB`,
-  );
+  .check(withinTemplateBytes);
 export type Template = z.infer<typeof templateSchema>;
 
 export function isContainer({ image, podTemplate }: { image?: unknown; podTemplate?: unknown }): boolean {
