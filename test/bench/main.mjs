@@ -15,6 +15,7 @@ const BENCHMARKS = new Map([
     { about: 'how full a fleet gets, beside BestFit and FGD; the time of a placement', module: './packing.mjs' },
   ],
   ['replay', { about: 'waits beside greedy first-fit; the time to replay a year of faults', module: './replay.mjs' }],
+  ['peers', { about: 'moving and starting a job, beside Nomad and Slurm', module: './peers.mjs' }],
 ]);
 
 const TMPFS = 0x01021994;
