@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the test beds run: test/beds/install.sh [BED...]. Needs root, apt and micromamba, and is safe to repeat.
-# Each bed has a script in programs/, which may use CACHE and the functions below.
+# Each bed has a script in programs/, which may use CACHE and the functions below. Those in programs/on-request/, which
+# only benchmarks run, are installed only when they are named.
 set -euo pipefail
 cd "$(dirname "$0")/programs"
 
@@ -30,4 +31,9 @@ conda_forge() {
 }
 
 [ $# -gt 0 ] || set -- *.sh
-for bed; do source "./${bed%.sh}.sh"; done
+for bed; do
+  script=${bed%.sh}.sh
+  [ -e "$script" ] || script=on-request/$script
+  [ -e "$script" ] || { echo "there is no bed named $bed" >&2 && exit 1; }
+  source "./$script"
+done

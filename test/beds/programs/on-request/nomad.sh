@@ -1,0 +1,1 @@
+conda_forge nomad nomad=1.11.3
