@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, mkdirSync, realpathSync } from 'node:fs';
 import { createServer } from 'node:net';
-import { messageOf, MusterError } from '@muster/model';
+import { codeOf, messageOf, MusterError } from '@muster/model';
 
 /** Makes the folder private and holds it for as long as this process lives. Returns its real path. */
 export async function openDataDir(path: string): Promise<string> {
@@ -17,7 +17,7 @@ export async function openDataDir(path: string): Promise<string> {
     await once(lock.listen(name).unref(), 'listening');
     return dataDir;
   } catch (cause) {
-    const taken = cause instanceof Error && 'code' in cause && cause.code === 'EADDRINUSE';
+    const taken = codeOf(cause) === 'EADDRINUSE';
     throw taken
       ? new MusterError('conflict', `another muster-agent is already running on ${path}`)
       : new MusterError('invalid', `cannot use ${path} as the data folder: ${messageOf(cause)}`, { cause });

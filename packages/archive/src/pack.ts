@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
-import { MusterError } from '@muster/model';
+import { codeOf, MusterError } from '@muster/model';
 import { WriteEntry } from 'tar';
 import type { Listing } from './list.ts';
 
@@ -46,7 +46,7 @@ async function* entryOf(folder: string, path: string): AsyncIterable<Buffer> {
   try {
     yield* new WriteEntry(path, { cwd: folder, ...options });
   } catch (cause) {
-    if ((cause as NodeJS.ErrnoException).code !== 'EOF') throw cause;
+    if (codeOf(cause) !== 'EOF') throw cause;
     throw new MusterError('invalid', `${path} changed while it was being read`, { cause });
   }
 }

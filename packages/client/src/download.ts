@@ -1,14 +1,14 @@
-import http, { type IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { formatDuration, parseJson } from '@muster/model';
-import { type Endpoint, tlsOptionsOf, urlOf } from './endpoint.ts';
+import { type Endpoint, tlsOptionsOf, transportOf, urlOf } from './endpoint.ts';
 import { refusal, UnreachableError } from './errors.ts';
 
 /** The stream fails if it is cut short, or falls silent for `silenceMs`. */
 export async function download(endpoint: Endpoint, path: string, silenceMs: number): Promise<Readable> {
   const url = urlOf(endpoint, path);
-  const transport = url.protocol === 'https:' ? await import('node:https') : http;
+  const transport = await transportOf(url);
   const options = { headers: endpoint.headers, timeout: silenceMs, ...(await tlsOptionsOf(endpoint)) };
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const outgoing = transport.get(url, options, resolve);

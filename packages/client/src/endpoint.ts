@@ -1,3 +1,4 @@
+import http from 'node:http';
 import { MusterError } from '@muster/model';
 import type { TlsOptions } from '@muster/trust';
 
@@ -15,6 +16,10 @@ export interface Endpoint {
 export async function tlsOptionsOf(endpoint: Endpoint): Promise<TlsOptions> {
   const ca = await endpoint.ca();
   return ca === undefined ? {} : (await import('@muster/trust')).trusting(ca);
+}
+
+export async function transportOf(url: URL): Promise<Pick<typeof http, 'request' | 'get'>> {
+  return url.protocol === 'https:' ? import('node:https') : http;
 }
 
 export type Query = Record<string, string | number | boolean | undefined>;

@@ -1,8 +1,8 @@
 // Node's own client, not fetch: it loads faster, costs less a call, and its global agent keeps connections alive.
-import http, { type IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { formatDuration, limits, MusterError, parseJson } from '@muster/model';
-import { type Endpoint, type Query, tlsOptionsOf, urlOf } from './endpoint.ts';
+import { type Endpoint, type Query, tlsOptionsOf, transportOf, urlOf } from './endpoint.ts';
 import { refusal, UnreachableError } from './errors.ts';
 
 interface Request {
@@ -23,7 +23,7 @@ export async function request<T>(
 ): Promise<T> {
   const payload = body === undefined ? undefined : encodeBody(body);
   const url = urlOf(endpoint, path, query);
-  const transport = url.protocol === 'https:' ? await import('node:https') : http;
+  const transport = await transportOf(url);
   const tls = await tlsOptionsOf(endpoint);
   const type = Buffer.isBuffer(body) ? 'application/octet-stream' : 'application/json';
   const headers = payload ? { ...endpoint.headers, 'content-type': type } : endpoint.headers;

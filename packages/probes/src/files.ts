@@ -25,7 +25,3 @@ export function targetOf(link: string): string | null {
     return null;
   }
 }
-
-export function codeOf(error: unknown): unknown {
-  return error instanceof Error && 'code' in error ? error.code : undefined;
-}

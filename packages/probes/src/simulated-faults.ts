@@ -1,6 +1,5 @@
 import { readFile, stat } from 'node:fs/promises';
-import { faultCodeSchema, limits, messageOf } from '@muster/model';
-import { codeOf } from './files.ts';
+import { codeOf, faultCodeSchema, limits, messageOf } from '@muster/model';
 
 export interface SimulatedFault {
   word: string;

@@ -1,5 +1,5 @@
 import { type Client, UnreachableError } from '@muster/client';
-import { type Claim, type ClaimManifest, messageOf, MusterError, problemError } from '@muster/model';
+import { type Claim, type ClaimManifest, codeOf, messageOf, MusterError, problemError } from '@muster/model';
 import { nullIfMissing } from '../missing.ts';
 import { note } from '../output.ts';
 import { label, referenceTo } from '../views/index.ts';
@@ -87,8 +87,8 @@ function refuseHopeless(claim: Claim): void {
 /** Whether a failed request may still have been carried out. */
 function answerWasLost(error: unknown): boolean {
   if (!(error instanceof UnreachableError)) return false;
-  const { cause } = error;
-  return !(cause instanceof Error && 'code' in cause && (cause.code === 'ECONNREFUSED' || cause.code === 'ENOTFOUND'));
+  const code = codeOf(error.cause);
+  return code !== 'ECONNREFUSED' && code !== 'ENOTFOUND';
 }
 
 /** Returns what became of the claim. */

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
-import { type CancelTimer, formatDuration, messageOf } from '@muster/model';
+import { type CancelTimer, formatDuration, messageOf, parseJson } from '@muster/model';
 import type { Surroundings } from '../probe.ts';
 import { DCMI_POLL_MS, type DcmiChip, type DcmiFault, type DcmiMessage, dcmiMessageSchema } from './messages.ts';
 
@@ -86,7 +86,9 @@ export async function runDcmiWatcher(
     signal.addEventListener('abort', onAbort);
     child.on('error', (error) => kill(`the watcher could not be started: ${error.message}`));
     const input = child.stdio[3];
-    if (input instanceof Readable) createInterface({ input }).on('line', (line) => hear(parseMessage(line)));
+    if (input instanceof Readable) {
+      createInterface({ input }).on('line', (line) => hear(dcmiMessageSchema.safeParse(parseJson(line)).data));
+    }
     await new Promise((closed) => child.once('close', closed));
     signal.removeEventListener('abort', onAbort);
     return (
@@ -96,13 +98,5 @@ export async function runDcmiWatcher(
     return { reason: messageOf(error), lasting: false };
   } finally {
     cancelDeadline?.();
-  }
-}
-
-function parseMessage(line: string): DcmiMessage | undefined {
-  try {
-    return dcmiMessageSchema.parse(JSON.parse(line));
-  } catch {
-    return undefined;
   }
 }

@@ -1,8 +1,8 @@
 import { constants, openSync, readSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { type CancelTimer, type HostCondition, messageOf } from '@muster/model';
+import { type CancelTimer, codeOf, type HostCondition, messageOf, parseJson } from '@muster/model';
 import * as z from 'zod';
-import { codeOf, textOf } from '../files.ts';
+import { textOf } from '../files.ts';
 import type { HostCheck, Surroundings } from '../probe.ts';
 import { signIn, topicOf } from './kernel-signs.ts';
 
@@ -40,7 +40,7 @@ export class KernelLog implements HostCheck {
     this.#surroundings = surroundings;
     this.#memoryFile = memoryFile;
     const bootId = textOf(join(surroundings.root, 'proc/sys/kernel/random/boot_id')) ?? '';
-    const stored = recall(memoryFile);
+    const stored = memorySchema.safeParse(parseJson(textOf(memoryFile))).data;
     this.#memory = stored?.bootId === bootId ? stored : { bootId, sequence: -1, lines: [] };
     try {
       this.#descriptor = openKernelLog(surroundings.root);
@@ -48,7 +48,7 @@ export class KernelLog implements HostCheck {
       this.#problem = `the kernel log cannot be read: ${messageOf(error)}`;
       return;
     }
-    if (stored !== null) return;
+    if (stored !== undefined) return;
     for (const { sequence } of this.#records()) this.#memory.sequence = sequence;
     this.#remember();
   }
@@ -143,12 +143,4 @@ export class KernelLog implements HostCheck {
 
 export function openKernelLog(root: string): number {
   return openSync(join(root, 'dev/kmsg'), constants.O_RDONLY | constants.O_NONBLOCK);
-}
-
-function recall(file: string): Memory | null {
-  try {
-    return memorySchema.parse(JSON.parse(textOf(file) ?? ''));
-  } catch {
-    return null;
-  }
 }

@@ -1,7 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { codeOf, targetOf, textOf } from '../files.ts';
+import { codeOf } from '@muster/model';
+import { targetOf, textOf } from '../files.ts';
 
 export interface Holder {
   pid: number;

@@ -1,19 +1,19 @@
 import { readFile } from 'node:fs/promises';
 import type { GcpSettings } from '@muster/model';
+import type { GoogleAuth } from 'google-auth-library';
 import { Rest, type RestEnvironment, type TokenSource } from './rest.ts';
 import { generatedTokenSchema } from './wire.ts';
 
 export const CLOUD_PLATFORM_SCOPE = 'https://www.googleapis.com/auth/cloud-platform';
 
 /** The caller's own identity. With neither file, Google's library looks for credentials, the metadata server included. */
-export function tokenSourceOf({ project, accessTokenFile, credentialsFile }: GcpSettings): TokenSource {
+export function tokenSourceOf(settings: GcpSettings): TokenSource {
+  const { accessTokenFile } = settings;
   // Its lifetime is unknown, so it is read for every call.
   if (accessTokenFile !== undefined)
     return async () => ({ token: (await readFile(accessTokenFile, 'utf8')).trim(), expiresAt: 0 });
   return async () => {
-    const { GoogleAuth } = await import('google-auth-library');
-    const keyFile = credentialsFile === undefined ? {} : { keyFile: credentialsFile };
-    const client = await new GoogleAuth({ projectId: project, scopes: CLOUD_PLATFORM_SCOPE, ...keyFile }).getClient();
+    const client = await (await googleAuthOf(settings)).getClient();
     const { token } = await client.getAccessToken();
     if (!token) throw new Error('the credentials gave none');
     return { token, expiresAt: client.credentials.expiry_date ?? 0 };
@@ -21,16 +21,15 @@ export function tokenSourceOf({ project, accessTokenFile, credentialsFile }: Gcp
 }
 
 /** Only a service account's credentials say whose they are. */
-export async function callerEmailOf({
-  project,
-  accessTokenFile,
-  credentialsFile,
-}: GcpSettings): Promise<string | undefined> {
-  if (accessTokenFile !== undefined) return undefined;
-  const { GoogleAuth } = await import('google-auth-library');
-  const keyFile = credentialsFile === undefined ? {} : { keyFile: credentialsFile };
-  const credentials = await new GoogleAuth({ projectId: project, ...keyFile }).getCredentials().catch(() => undefined);
+export async function callerEmailOf(settings: GcpSettings): Promise<string | undefined> {
+  if (settings.accessTokenFile !== undefined) return undefined;
+  const credentials = await (await googleAuthOf(settings)).getCredentials().catch(() => undefined);
   return credentials?.client_email;
+}
+
+async function googleAuthOf({ project, credentialsFile }: GcpSettings): Promise<GoogleAuth> {
+  const { GoogleAuth } = await import('google-auth-library');
+  return new GoogleAuth({ projectId: project, scopes: CLOUD_PLATFORM_SCOPE, keyFile: credentialsFile });
 }
 
 /** Clients for the caller, and for each service account that the caller may impersonate. */

@@ -1,5 +1,5 @@
 // Google's errors, sorted by code and reason first and by text second. Its message is always kept.
-import { InfraError, NotFound, QuotaExhausted, type Reach, type Refusal, Unavailable } from '@muster/model';
+import { InfraError, NotFound, parseJson, QuotaExhausted, type Reach, type Refusal, Unavailable } from '@muster/model';
 import * as z from 'zod';
 import type { ComputeOperation, RpcStatus } from './wire.ts';
 
@@ -11,7 +11,7 @@ export class ApiDisabled extends InfraError {}
 
 const TRANSIENT_STATUSES = [408, 500, 502, 503, 504];
 const GRPC = { resourceExhausted: 8, failedPrecondition: 9 };
-const LONGEST_FOREIGN_BODY = 200;
+const FOREIGN_BODY_CHARACTERS = 200;
 
 const reasonsSchema = z.array(z.object({ reason: z.string().optional() })).default([]);
 const errorBodySchema = z.object({
@@ -19,12 +19,8 @@ const errorBodySchema = z.object({
 });
 
 function readError(body: string): z.infer<typeof errorBodySchema>['error'] {
-  try {
-    return errorBodySchema.parse(JSON.parse(body)).error;
-  } catch {
-    // From a proxy, not from Google.
-    return { message: body.trim().slice(0, LONGEST_FOREIGN_BODY), errors: [], details: [] };
-  }
+  const fromProxy = { message: body.trim().slice(0, FOREIGN_BODY_CHARACTERS), errors: [], details: [] };
+  return errorBodySchema.safeParse(parseJson(body)).data?.error ?? fromProxy;
 }
 
 /** `Unavailable` is the one kind that is worth a retry. */

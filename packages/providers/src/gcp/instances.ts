@@ -9,6 +9,7 @@ import {
   sliceTemplateSchema,
   Unavailable,
   workerId,
+  type WorkerStatus,
 } from '@muster/model';
 import { StartupLog } from '../startup-log.ts';
 import { CLOUD_PLATFORM_SCOPE } from './credentials.ts';
@@ -204,7 +205,7 @@ export class Instances {
   }
 }
 
-function addressesOf({ networkInterfaces: [first] }: Instance): Omit<SliceStatus['workers'][number], 'id'> {
+function addressesOf({ networkInterfaces: [first] }: Instance): Omit<WorkerStatus, 'id'> {
   return { internalAddress: first?.networkIP || null, externalAddress: first?.accessConfigs[0]?.natIP || null };
 }
 

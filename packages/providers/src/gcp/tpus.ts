@@ -11,6 +11,7 @@ import {
   queuedResourceSchema,
   type TpuNode,
   tpuOperationSchema,
+  type TpuPage,
   tpuPageSchema,
 } from './wire.ts';
 
@@ -49,7 +50,7 @@ export class Tpus {
 
   /** The zone `-` stands for all. The API has no filter, so this has other people's TPUs too. */
   async list(zone: string): Promise<Inventory> {
-    const pagesOf = (collection: string): Promise<(typeof tpuPageSchema)['_output'][]> =>
+    const pagesOf = (collection: string): Promise<TpuPage[]> =>
       this.#project.rest.pages({ url: `${this.#url(zone)}/${collection}`, reply: tpuPageSchema });
     // In this order, or a request that turns active between the two would seem to have no node.
     const pages = [...(await pagesOf('queuedResources')), ...(await pagesOf('nodes'))];

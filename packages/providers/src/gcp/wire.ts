@@ -74,6 +74,7 @@ export const tpuPageSchema = z.object({
   unreachable: list(z.string()),
   nextPageToken: z.string().optional(),
 });
+export type TpuPage = z.infer<typeof tpuPageSchema>;
 
 export const computeOperationSchema = z.object({
   name: z.string(),

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { setMaxListeners } from 'node:events';
 import { connect } from 'node:net';
 import { Duplex } from 'node:stream';
-import { type Clock, formatDuration, messageOf, MusterError, Unavailable } from '@muster/model';
+import { type Clock, codeOf, formatDuration, messageOf, MusterError, Unavailable } from '@muster/model';
 import ssh2, { type Client, type ServerHostKeyAlgorithm } from 'ssh2';
 import { sleep } from '../sleep.ts';
 import { formatDestination } from './destination.ts';
@@ -145,7 +145,7 @@ function unreachable({ host, port, jump, connectTimeoutMs }: SshTarget, cause: E
     [/Timed out/, `no SSH login within ${formatDuration(connectTimeoutMs)}`],
   ];
   // A name with several addresses fails with a code and no message.
-  const text = `${'code' in cause ? String(cause.code) : ''} ${cause.message}`;
+  const text = `${codeOf(cause) ?? ''} ${cause.message}`;
   const reason = explanations.find(([pattern]) => pattern.test(text))?.[1] ?? text.trim();
   const place = formatDestination({ host, port }) + (jump ? ` from ${jump.host}` : '');
   return new Unavailable(`cannot reach ${place}: ${reason}`, { cause });

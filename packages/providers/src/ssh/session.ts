@@ -3,7 +3,7 @@ import { type Clock, formatDuration, Unavailable } from '@muster/model';
 import type { Client, ClientChannel, PseudoTtyOptions } from 'ssh2';
 
 const SHORT_COMMAND_MS = 30_000;
-const LONGEST_OUTPUT = 64 * 1024;
+const OUTPUT_CHARACTERS = 64 * 1024;
 
 export interface CommandResult {
   readonly code: number;
@@ -35,7 +35,7 @@ export class SshSession {
     const collect = (name: keyof typeof output, stream: Readable): void => {
       stream
         .setEncoding('utf8')
-        .on('data', (text: string) => (output[name] = (output[name] + text).slice(-LONGEST_OUTPUT)));
+        .on('data', (text: string) => (output[name] = (output[name] + text).slice(-OUTPUT_CHARACTERS)));
     };
     const finish = async (channel: ClientChannel): Promise<CommandResult> => {
       collect('stdout', channel);
