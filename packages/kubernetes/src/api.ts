@@ -26,6 +26,14 @@ export interface Call {
 
 export type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
 
+/** What the runtime needs of an API server, so that a simulation can supply its own. */
+export interface ApiClient {
+  readonly server: string;
+  call<T>(method: Method, path: string, call?: Call): Promise<T>;
+  open(method: Method, path: string, call?: Call): Promise<AsyncIterable<Buffer>>;
+  close(): void;
+}
+
 /** Only what was asked for is read: no default file, variable or address is tried. */
 function loadConfig(credentials: Credentials): KubeConfig {
   const config = new KubeConfig();
@@ -51,7 +59,7 @@ function loadConfig(credentials: Credentials): KubeConfig {
  * Calls to the API server. The library supplies credentials and TLS; its generated clients are not used, as they
  * open a connection for each request.
  */
-export class Api {
+export class Api implements ApiClient {
   readonly server: string;
   readonly #config: KubeConfig;
   readonly #mayWrite: () => boolean;

@@ -1,4 +1,5 @@
 import { PassThrough } from 'node:stream';
+import { systemClock } from '@muster/model';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Cache } from './cache.ts';
 import { PODS } from './kinds.ts';
@@ -17,6 +18,7 @@ async function cacheListing(...pages: { items: object[]; metadata: object }[]) {
   };
   const seen: string[] = [];
   const cache = new Cache(api as never, PODS, {
+    clock: systemClock,
     log: { info() {}, warn() {}, error() {} },
     onChange: ({ metadata }, gone) => seen.push(`${gone ? '-' : '+'}${metadata?.uid}@${metadata?.resourceVersion}`),
     onState() {},

@@ -1,7 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1ListMeta, V1Status } from '@kubernetes/client-node';
-import { type Logger, messageOf } from '@muster/model';
-import type { Api } from './api.ts';
+import { type CancelTimer, type Clock, type Logger, messageOf } from '@muster/model';
+import type { ApiClient } from './api.ts';
 import { ApiError, hasStatus, ignoring } from './errors.ts';
 import { type Address, keyOf, type Kind, type KubeObject, pathOf } from './kinds.ts';
 import { linesOf } from './lines.ts';
@@ -15,6 +14,7 @@ const LONGEST_PAUSE_MS = 2000;
 const LOOK_FOR_KIND_MS = 5000;
 
 export interface CacheOptions<T> {
+  clock: Clock;
   log: Logger;
   labelSelector?: string;
   /** A custom resource whose definition may be missing, in which case there are none. */
@@ -39,17 +39,18 @@ export class Cache<T extends KubeObject> {
   served = false;
   /** Why it cannot be listed or watched. */
   problem: ApiError | null = null;
-  readonly #api: Pick<Api, 'call' | 'open'>;
+  readonly #api: Pick<ApiClient, 'call' | 'open'>;
   readonly #kind: Kind<T>;
   readonly #options: CacheOptions<T>;
   readonly #objects = new Map<string, T>();
   readonly #indexes: { keyOf: (object: T) => string | undefined; groups: Map<string, Set<T>> }[] = [];
-  readonly #stopping = new AbortController();
+  #stopped = false;
+  #cancelPause: CancelTimer | undefined;
   /** How far the watch has come; undefined when a list is due. */
   #version: string | undefined;
   #writtenSinceList: Set<string> | undefined;
 
-  constructor(api: Pick<Api, 'call' | 'open'>, kind: Kind<T>, options: CacheOptions<T>) {
+  constructor(api: Pick<ApiClient, 'call' | 'open'>, kind: Kind<T>, options: CacheOptions<T>) {
     this.#api = api;
     this.#kind = kind;
     this.#options = options;
@@ -79,7 +80,8 @@ export class Cache<T extends KubeObject> {
   }
 
   stop(): void {
-    this.#stopping.abort();
+    this.#stopped = true;
+    this.#cancelPause?.();
   }
 
   /** Reads from the server. Undefined when there is no such object. */
@@ -111,14 +113,13 @@ export class Cache<T extends KubeObject> {
   }
 
   async #run(): Promise<void> {
-    const { signal } = this.#stopping;
-    for (let failures = 0; !signal.aborted;) {
+    for (let failures = 0; !this.#stopped;) {
       let pauseMs = FIRST_PAUSE_MS;
       try {
         if (this.#version === undefined) await this.#list();
         await this.#watch(() => (failures = 0));
       } catch (error) {
-        if (signal.aborted) return;
+        if (this.#stopped) return;
         pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** failures++, LONGEST_PAUSE_MS);
         // 410: the server has forgotten that far back. 504: it has not come that far, as after a restore.
         if (hasStatus(error, 404, 410, 504)) this.#version = undefined;
@@ -130,7 +131,8 @@ export class Cache<T extends KubeObject> {
           this.#fail(error instanceof ApiError ? error : new ApiError(0, `the watch broke: ${messageOf(error)}`));
         }
       }
-      await sleep(pauseMs, undefined, { signal }).catch(() => {});
+      if (this.#stopped) return;
+      await new Promise<void>((resume) => (this.#cancelPause = this.#options.clock.after(pauseMs, resume)));
     }
   }
 

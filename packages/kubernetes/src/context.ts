@@ -1,14 +1,14 @@
 import type { V1ConfigMap, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
 import type { Engine } from '@muster/engine';
 import type { Clock, Logger } from '@muster/model';
-import type { Api } from './api.ts';
+import type { ApiClient } from './api.ts';
 import type { Cache } from './cache.ts';
 import type { PodGroup } from './kinds.ts';
 
 /** What the parts of the runtime share. */
 export interface Context {
   readonly engine: Engine;
-  readonly api: Api;
+  readonly api: ApiClient;
   readonly clock: Clock;
   readonly log: Logger;
   readonly volcanoPicksChips: boolean;

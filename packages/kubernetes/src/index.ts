@@ -1,2 +1,4 @@
+export type { ApiClient, Call, Method } from './api.ts';
+export { ApiError } from './errors.ts';
 export { type KubernetesOptions, KubernetesRuntime } from './runtime.ts';
 export { Lease } from './lease.ts';

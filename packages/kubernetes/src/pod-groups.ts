@@ -1,6 +1,6 @@
 import type { Instance as InstanceRecord } from '@muster/fleet';
 import { instanceName, type Logger, messageOf } from '@muster/model';
-import type { Api } from './api.ts';
+import type { ApiClient } from './api.ts';
 import { hasStatus, ignoring, RequeueError } from './errors.ts';
 import { type Address, isTerminating, keyOf, pathOf, POD_GROUPS, type PodGroup } from './kinds.ts';
 import { labelOf, OWNER_UID } from './marks.ts';
@@ -53,12 +53,12 @@ export function instanceGroup(instance: Instance, set: GroupOwner, spec: PodGrou
 
 /** Reads, creates and deletes Volcano PodGroups. It never changes one: Volcano writes its status in the same object. */
 export class PodGroupManager {
-  readonly #api: Pick<Api, 'call'>;
+  readonly #api: Pick<ApiClient, 'call'>;
   readonly #log: Logger;
   readonly #onSeen: (group: PodGroup) => void;
 
   /** `onSeen` gets each group that is read or created, for a cache. */
-  constructor(api: Pick<Api, 'call'>, log: Logger, onSeen: (group: PodGroup) => void = () => {}) {
+  constructor(api: Pick<ApiClient, 'call'>, log: Logger, onSeen: (group: PodGroup) => void = () => {}) {
     this.#api = api;
     this.#log = log;
     this.#onSeen = onSeen;

@@ -11,7 +11,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { type Clock, type LogChunk, type Logger, messageOf } from '@muster/model';
-import { Api, type Credentials } from './api.ts';
+import { Api, type ApiClient, type Credentials } from './api.ts';
 import { Cache, type CacheOptions } from './cache.ts';
 import type { Context } from './context.ts';
 import { hasStatus } from './errors.ts';
@@ -43,6 +43,8 @@ interface Surroundings {
   askAgent: AskAgent;
   clock: Clock;
   log: Logger;
+  /** Takes the place of HTTPS. It must refuse writes while `mayWrite` is false. */
+  connect?: (mayWrite: () => boolean) => ApiClient;
 }
 
 /** Runs pods on the hosts that are Kubernetes nodes. An event or a commit only tells its parts where to look. */
@@ -63,18 +65,18 @@ export class KubernetesRuntime implements Runtime {
 
   constructor(options: KubernetesOptions, surroundings: Surroundings) {
     const { credentials, volcanoPicksChips = false, protection, opensandbox = false } = options;
-    const { engine, askAgent, clock, log } = surroundings;
+    const { engine, askAgent, clock, log, connect } = surroundings;
     const isSynced = (): boolean => this.#caches.every(({ synced }) => synced);
     const mayAct = (): boolean => {
       this.#missedWork ||= !engine.acting;
       return !this.#stopped && engine.acting && isSynced();
     };
-    const api = new Api(credentials, mayAct);
+    const api = connect?.(mayAct) ?? new Api(credentials, mayAct);
     const cacheOf = <T extends KubeObject>(
       kind: Kind<T>,
-      options: Omit<CacheOptions<T>, 'log' | 'onState'>,
+      options: Omit<CacheOptions<T>, 'clock' | 'log' | 'onState'>,
     ): Cache<T> => {
-      const cache = new Cache(api, kind, { ...options, log, onState: () => this.#lookAtEverything() });
+      const cache = new Cache(api, kind, { ...options, clock, log, onState: () => this.#lookAtEverything() });
       this.#caches.push(cache);
       return cache;
     };

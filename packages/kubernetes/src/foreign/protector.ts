@@ -43,6 +43,7 @@ export class Protector {
     this.#podsOn = podsOn;
     const kind = { ...CONFIG_MAPS, root: `${CONFIG_MAPS.root}/namespaces/${DEVICE_INFO_NAMESPACE}` };
     this.#deviceInfos = new Cache(context.api, kind, {
+      clock: context.clock,
       log: context.log,
       onChange: ({ metadata: { name = '' } = {} }) => {
         if (name.startsWith(DEVICE_INFO_PREFIX)) this.lookAtNode(name.slice(DEVICE_INFO_PREFIX.length));

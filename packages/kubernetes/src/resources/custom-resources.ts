@@ -55,6 +55,7 @@ export class CustomResources {
     this.#watched = [...MUSTER_DIALECTS, ...(opensandbox ? OPENSANDBOX_DIALECTS : [])].map((dialect, index) => ({
       dialect,
       cache: new Cache(context.api, kindOf(dialect), {
+        clock: context.clock,
         log: context.log,
         optional: true,
         onChange: (object, gone) => this.#objectChanged(index, dialect, object, gone),
