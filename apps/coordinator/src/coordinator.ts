@@ -19,23 +19,22 @@ import { lockFolder, SqliteStore } from '@muster/store';
 import { Credentials } from './access/credentials.ts';
 import { addAccessRoutes } from './access/routes.ts';
 import { addSessionRoutes } from './access/session-routes.ts';
-import { addActionRoutes } from './action-routes.ts';
 import { agentGateway } from './agent-gateway.ts';
 import { addBackupRoutes } from './backup/routes.ts';
-import { addDashboardRoutes } from './dashboard.ts';
+import { addDashboardRoutes } from './dashboard/routes.ts';
 import { logDecisions } from './decision-log.ts';
-import { addExecRoute } from './exec/route.ts';
+import { addExecRoutes } from './exec/routes.ts';
 import { execRunner } from './exec/run.ts';
 import { execSocket } from './exec/socket.ts';
 import { createHttpServer } from './http-server.ts';
-import { addMaintenanceRoutes } from './maintenance-routes.ts';
 import { acquireLease, type KubernetesFlags, startKubernetes } from './kubernetes.ts';
+import { addMaintenanceRoutes } from './maintenance/routes.ts';
 import { addOverviewRoutes } from './overview/routes.ts';
 import { UsageLedger } from './overview/usage.ts';
 import { AgentBinaries } from './providers/agent-binaries.ts';
 import { type Invitation, provisioningOf } from './providers/provisioning.ts';
 import { addProviderRoutes } from './providers/routes.ts';
-import { addResourceRoutes } from './resource-routes.ts';
+import { addResourceRoutes } from './resources/routes.ts';
 import { enforceRetention, type Retention } from './retention.ts';
 import { SecretsKey } from './secrets/key.ts';
 import { addSecretRoutes } from './secrets/routes.ts';
@@ -44,8 +43,9 @@ import { advertisedUrlOf, chooseCertificates, type NetworkOptions, urlOf } from 
 import { addUploadRoutes } from './uploads/routes.ts';
 import { Uploads } from './uploads/uploads.ts';
 import { watchStream } from './watch/stream.ts';
-import { sendWebhooks, type WebhookFlags } from './webhooks.ts';
 import { serveWebSockets } from './web-sockets.ts';
+import { sendWebhooks, type WebhookFlags } from './webhooks.ts';
+import { addWorkRoutes } from './work/routes.ts';
 
 export interface CoordinatorOptions extends NetworkOptions, KubernetesFlags, Retention, WebhookFlags {
   dataDir: string;
@@ -142,7 +142,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     cleanUps.push(() => app.close());
     if (source && served)
       cleanUps.push(keepRenewed({ source, served, server: app.server as unknown as Server, clock, log }));
-    addAccessRoutes(app, credentials);
+    addAccessRoutes(app, credentials, store);
     addProviderRoutes(app, plane, { binaries, invitation });
     addBackupRoutes(app, { engine, store, credentials, dataDir });
     addResourceRoutes(app, engine, credentials, uploads);
@@ -150,11 +150,11 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     addSecretRoutes(app, engine, secretsKey);
     addSessionRoutes(app, credentials, options.onSignIn);
     addDashboardRoutes(app);
-    addOverviewRoutes(app, plane, usage);
-    addMaintenanceRoutes(app, engine);
-    addActionRoutes(app, plane, store, uploads, kubernetes);
+    addOverviewRoutes(app, plane, store, usage);
+    addMaintenanceRoutes(app, plane);
+    addWorkRoutes(app, plane, uploads, kubernetes);
     const runExec = execRunner(plane, kubernetes);
-    addExecRoute(app, credentials, runExec);
+    addExecRoutes(app, credentials, runExec);
     const sockets = {
       [AGENT_PATH]: agentGateway(plane, log),
       [EXEC_PATH]: execSocket(engine, credentials, runExec),

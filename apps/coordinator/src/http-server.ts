@@ -20,7 +20,7 @@ declare module 'fastify' {
   interface FastifyRequest {
     /** Not set on a route that is open to anyone. */
     caller: Caller;
-    /** Makes a change in the caller's name. */
+    /** Makes a change in the caller's name. On a route that takes `?dryRun=true`, that only rehearses it. */
     commit<T>(command: Command<T>): Promise<T>;
   }
 }

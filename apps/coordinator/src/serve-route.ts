@@ -1,6 +1,6 @@
 import type { Command } from '@muster/engine';
 import { errorBodySchema, type Route } from '@muster/model';
-import type { FastifyInstance, FastifyReply } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type * as z from 'zod';
 import type { Caller } from './access/caller.ts';
 
@@ -12,8 +12,7 @@ type Handler<R extends Route> = (input: {
   caller: Caller;
   /** For setting a header. */
   reply: FastifyReply;
-  /** Makes a change in the caller's name. */
-  commit: <T>(command: Command<T>) => Promise<T>;
+  commit: FastifyRequest['commit'];
 }) => z.output<R['response']> | Promise<z.output<R['response']>>;
 
 /** Returns how to serve one of the model's `routes`. */

@@ -12,6 +12,7 @@ import {
 } from '@muster/fleet';
 import { kinds, kindSchema } from '@muster/model';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { Caller } from './caller.ts';
 
 const KINDS_BY_PLURAL = new Map<string, string>([
   ...kindSchema.options.map((kind) => [kinds[kind].plural, kind] as const),
@@ -21,12 +22,13 @@ const KINDS_BY_PLURAL = new Map<string, string>([
   ['secrets', 'Secret'],
 ]);
 
-/** Gives requests their `commit`, which stores a change and its record in one transaction. */
+/** Gives requests their `commit`, which stores a change and its record in one transaction, or only rehearses it. */
 export function auditChanges(app: FastifyInstance, engine: Engine): void {
   const recorded = new WeakSet<FastifyRequest>();
 
-  app.decorateRequest('commit', function <T>(this: FastifyRequest, command: Command<T>): Promise<T> {
+  app.decorateRequest('commit', async function <T>(this: FastifyRequest, command: Command<T>): Promise<T> {
     recorded.add(this);
+    if ((this.query as { dryRun?: unknown }).dryRun === true) return engine.dryRun(command);
     return engine.request((world) => {
       const outcome = command(world);
       const writes = outcome.plan.filter((action) => action.type === 'write');
@@ -40,9 +42,7 @@ export function auditChanges(app: FastifyInstance, engine: Engine): void {
       !['GET', 'HEAD'].includes(request.method) &&
       reply.statusCode < 300 &&
       request.routeOptions.config.audited !== false;
-    if (isChange && request.caller && !recorded.has(request) && !(request.query as { dryRun?: boolean }).dryRun) {
-      recordCall(engine, request);
-    }
+    if (isChange && request.caller && !recorded.has(request)) recordCall(engine, request);
     done();
   });
 }
@@ -72,7 +72,7 @@ function callEntry(request: FastifyRequest): EventAction {
   const { method, routeOptions } = request;
   const isDeletion = method === 'DELETE' && routeOptions.url?.endsWith('/:name');
   const what = routeOptions.schema?.summary ?? `${method} ${routeOptions.url}`;
-  return entry(request, subjectInPath(request) ?? FLEET, isDeletion ? 'Deleted' : 'Called', what);
+  return auditEntry(request, subjectInPath(request) ?? FLEET, isDeletion ? 'Deleted' : 'Called', what);
 }
 
 /** Names fields and never their values, which may be secrets. */
@@ -81,9 +81,9 @@ function writeEntry(request: FastifyRequest, fleet: FleetView, { table, id, row 
   const kind = KINDS_BY_PLURAL.get(table.toLowerCase());
   if (kind === undefined) return [];
   const subject = { kind, name: id, ...(row ?? before) };
-  if (!row) return [entry(request, subject, 'Deleted', 'Deleted')];
-  if (!before) return [entry(request, subject, 'Created', 'role' in row ? `Created as ${row.role}` : 'Created')];
-  return [entry(request, subject, 'Updated', `Changed ${changedFields(before, row).join(', ')}`)];
+  if (!row) return [auditEntry(request, subject, 'Deleted', 'Deleted')];
+  if (!before) return [auditEntry(request, subject, 'Created', 'role' in row ? `Created as ${row.role}` : 'Created')];
+  return [auditEntry(request, subject, 'Updated', `Changed ${changedFields(before, row).join(', ')}`)];
 }
 
 function changedFields(before: object, after: object): string[] {
@@ -105,7 +105,12 @@ function changedChips(before: ChipRecord[], after: ChipRecord[]): string[] {
   return after.flatMap((chip, at) => changedFields(before[at] ?? {}, chip).map((each) => `chip ${chip.id}'s ${each}`));
 }
 
-function entry({ caller, ip }: FastifyRequest, subject: Subject, type: string, what: string): EventAction {
+export function auditEntry(
+  { caller, ip }: { caller: Caller; ip: string },
+  subject: Subject,
+  type: string,
+  what: string,
+): EventAction {
   const { notice } = tell(subject, type, `${what} (from ${ip})`);
   return { type: 'event', notice: { ...notice, actor: caller.name } };
 }

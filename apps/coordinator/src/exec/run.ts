@@ -1,6 +1,7 @@
 import { type Command, type ControlPlane, type Exec, findPod, type Runtime } from '@muster/engine';
-import { type PodRecord, runsInKubernetes, tell } from '@muster/fleet';
+import { type PodRecord, runsInKubernetes } from '@muster/fleet';
 import { type ExecResult, MusterError } from '@muster/model';
+import { auditEntry } from '../access/audit.ts';
 import type { Caller } from '../access/caller.ts';
 
 export interface ExecCall extends Omit<Exec, 'users'> {
@@ -26,9 +27,8 @@ export function execRunner({ engine, agents }: ControlPlane, kubernetes: Runtime
         throw new MusterError('conflict', `pod ${found.name} has ${found.state === 'ended' ? 'ended' : 'not started'}`);
       }
       // Arguments may hold secrets.
-      const what = `Asked to run ${exec.command[0]?.slice(0, 256)} (from ${ip})`;
-      const { notice } = tell({ kind: 'Pod', ...reference }, 'Exec', what);
-      return { plan: [{ type: 'event', notice: { ...notice, actor: caller.name } }], reply: () => found };
+      const what = `Asked to run ${exec.command[0]?.slice(0, 256)}`;
+      return { plan: [auditEntry({ caller, ip }, { kind: 'Pod', ...reference }, 'Exec', what)], reply: () => found };
     });
     const runtime: Runtime | undefined = runsInKubernetes(pod, engine.fleet.hosts.get(pod.host)) ? kubernetes : agents;
     if (!runtime?.exec) {

@@ -1,15 +1,21 @@
-import type { ControlPlane } from '@muster/engine';
+import { askCapacity, type ControlPlane } from '@muster/engine';
 import { type FleetStatus, parseDurationMs, routes } from '@muster/model';
+import type { SqliteStore } from '@muster/store';
 import type { FastifyInstance } from 'fastify';
 import { reaches } from '../access/caller.ts';
 import { routeServer } from '../serve-route.ts';
-import { sharedAnswers } from '../shared-answers.ts';
 import { startMetrics } from './metrics.ts';
 import { LatestReadings, readingsOf } from './readings.ts';
+import { sharedAnswers } from './shared-answers.ts';
 import { statusOf } from './status.ts';
 import type { UsageLedger } from './usage.ts';
 
-export function addOverviewRoutes(app: FastifyInstance, plane: ControlPlane, usage: UsageLedger): void {
+export function addOverviewRoutes(
+  app: FastifyInstance,
+  plane: ControlPlane,
+  store: SqliteStore,
+  usage: UsageLedger,
+): void {
   const serve = routeServer(app);
   const latest = new LatestReadings(plane);
   // Every open dashboard asks, and the answer takes a look at every chip.
@@ -22,6 +28,10 @@ export function addOverviewRoutes(app: FastifyInstance, plane: ControlPlane, usa
   serve(routes.getUsage, ({ query, caller }) =>
     usage.report(parseDurationMs(query.period), (namespace) => reaches(caller, namespace)),
   );
+  serve(routes.getCapacity, () => plane.engine.dryRun(askCapacity));
+  serve(routes.listEvents, ({ query, caller }) => ({
+    items: store.events.read({ ...query, within: caller.namespaces }),
+  }));
   serve(routes.getHostReadings, ({ params }) => readingsOf(plane, params.name, true));
   serve(routes.listReadings, async () => ({ items: await latest.get() }));
 

@@ -15,9 +15,9 @@ export function addProviderRoutes(
   const serve = routeServer(app);
   serve(routes.getCoordinator, async () => ({ advertisedUrl: (await invitation).coordinatorUrl }));
   serve(routes.setHostSsh, ({ params, body, commit }) => commit(setHostSsh(params.name, body.destination)));
-  serve(routes.tearDown, async ({ query, commit }) => {
+  serve(routes.tearDown, async ({ commit }) => {
     const unlisted = await plane.stocktaker.takeStock();
-    return { ...(query.dryRun ? plane.engine.dryRun(tearDown()) : await commit(tearDown())), unlisted };
+    return { ...(await commit(tearDown())), unlisted };
   });
 
   app.get<{ Params: { arch: Architecture } }>(

@@ -1,7 +1,7 @@
 import { type Commit, type Engine, touchedResources } from '@muster/engine';
 import { type Claim, MusterError } from '@muster/model';
 import type { FastifyReply } from 'fastify';
-import type { Credentials } from './access/credentials.ts';
+import type { Credentials } from '../access/credentials.ts';
 
 /** Given the claim after each commit that touches it; undefined once it is gone. */
 type Waiter = (claim: Claim | undefined) => void;

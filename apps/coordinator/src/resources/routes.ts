@@ -18,10 +18,10 @@ import {
 } from '@muster/model';
 import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } from 'fastify';
 import * as z from 'zod';
-import { requireMayApply, visibleTo } from './access/caller.ts';
-import type { Credentials } from './access/credentials.ts';
+import { requireMayApply, visibleTo } from '../access/caller.ts';
+import type { Credentials } from '../access/credentials.ts';
+import type { Uploads } from '../uploads/uploads.ts';
 import { ClaimWaits } from './claim-waits.ts';
-import type { Uploads } from './uploads/uploads.ts';
 
 type WaitQuery = z.infer<typeof waitQuerySchema>;
 type Path = Omit<Reference, 'kind'>;
@@ -113,7 +113,7 @@ function defaultNamespaceToPath(request: FastifyRequest<{ Params: Path }>): void
 }
 
 async function put(engine: Engine, uploads: Uploads, request: FastifyRequest<Put>): Promise<Resource | undefined> {
-  const { params: path, body: manifest, query, caller } = request;
+  const { params: path, body: manifest, caller } = request;
   const metadata: Path = manifest.metadata;
   const mismatches = (['namespace', 'name'] as const)
     .filter((field) => metadata[field] !== path[field])
@@ -122,9 +122,8 @@ async function put(engine: Engine, uploads: Uploads, request: FastifyRequest<Put
 
   requireMayApply(caller, engine.fleet, [manifest]);
   uploads.requireFor([manifest]);
-  const command = applyManifests([manifest]);
   try {
-    const [applied] = query.dryRun ? engine.dryRun(command) : await request.commit(command);
+    const [applied] = await request.commit(applyManifests([manifest]));
     return applied?.resource;
   } catch (error) {
     if (!(error instanceof MusterError) || error.problems.length === 0) throw error;
