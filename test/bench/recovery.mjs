@@ -1,34 +1,39 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { job, until } from '../support/cluster.mjs';
-import { forgiveRepeatedFaults, nextMillisecond, percentiles, withCluster } from './measure.mjs';
+import { percentiles, withCluster } from './measure.mjs';
 import { measureDcmiRecoveries } from './recovery/dcmi.mjs';
-import { measureFloor } from './recovery/floor.mjs';
+import { withFloor } from './recovery/floor.mjs';
 import { measureIdleAgents } from './recovery/idle-agents.mjs';
-import { awaitStamp, QUIET_MS, stampCommand } from './recovery/stamp.mjs';
+import { addRealHosts, measureCold, measureWithSpares } from './recovery/jobs.mjs';
 
 const ROUNDS = 200;
-const TARGET_P50_MS = 50;
+const TARGET_FLOORS = 3;
+const TARGET_P99_MS = 50;
+const TARGET_COLD_MS = 50;
 const TARGET_DCMI_MS = 100;
 const TARGET_RSS_MIB = 80;
 const TARGET_CPU_PERCENT = 0.5;
 
-export const NOTES = `A round starts just before the simulated probe's fault file is written and renamed into place, so earlier than
-the agent can see it; a probe that polls adds its interval. It ends when the last replacement pod's first command,
-\`date\`, reads the clock, so it includes starting sh and date. Each rank has a host of its own, and all run here.
-The floor is two loopback WebSocket hops, one synchronous=FULL commit and one spawn of the same command.
+export const NOTES = `A round starts just before the simulated probe's fault file is renamed into place, so earlier than the agent can see
+it; a probe that polls adds its interval. It ends when the last replacement reads the clock: a preloaded bash once it has
+read its assignment, and any other pod with \`date\`, which includes starting sh and date. All hosts run here.
+A floor is two loopback WebSocket hops, one synchronous=FULL commit, and the wake of a waiting bash or the spawn of
+that same sh and date. Its rounds take turns with Muster's.
 A DCMI round starts just before the stand-in library is told to deliver its event, and its job has one pod.
 The stand-in tools are shell scripts, and say nothing of what the real ones cost.`;
 
 export async function run(report) {
-  const floor = percentiles(await measureFloor(ROUNDS));
-  report({ what: 'floor', result: floor.text });
+  await withCluster({}, async (cluster) => {
+    await addRealHosts(cluster, 3);
+    await withFloor(cluster, async (floor) => {
+      await reportSpares(cluster, floor, report);
+      await reportCold(cluster, floor, report);
+    });
+  });
 
-  const one = percentiles(await measureRecoveries({ replicas: 1, recovery: { mode: 'force' } }));
-  const target = { text: `p50 <= ${TARGET_P50_MS} ms`, met: one.p50 <= TARGET_P50_MS };
-  report({ what: 'one pod, force', result: one.text, target });
-
-  const eight = percentiles(await measureRecoveries({ replicas: 8 }));
-  report({ what: 'eight ranks, default settings', result: eight.text });
+  const eight = await withCluster({}, async (cluster) => {
+    await addRealHosts(cluster, 9);
+    return measureCold(cluster, { rounds: ROUNDS, replicas: 8 });
+  });
+  report({ what: 'eight ranks, cold, default settings', result: percentiles(eight).text });
 
   const dcmi = percentiles(await measureDcmiRecoveries(ROUNDS));
   report({
@@ -53,29 +58,30 @@ export async function run(report) {
   }
 }
 
-/** Fails a chip under one rank after another, with one host to spare, and returns how long each recovery took. */
-function measureRecoveries({ replicas, recovery }) {
-  const hosts = Array.from({ length: replicas + 1 }, (_, at) => `host-${at}`);
-  return withCluster({ hosts }, async (cluster) => {
-    const script = `${stampCommand(cluster, '$MUSTER_ATTEMPT')}; exec sleep 600`;
-    await forgiveRepeatedFaults(cluster);
-    await cluster.apply(job('bench', { replicas, recovery, chips: 8, script }));
-    const samplesMs = [];
-    for (let attempt = 1; attempt <= ROUNDS; attempt++) {
-      const { pods } = await cluster.jobReaches('bench', { phase: 'Running', attempt });
-      const { host } = pods[attempt % replicas];
-      await sleep(QUIET_MS);
+async function reportSpares(cluster, floor, report) {
+  const floorMs = [];
+  const besideEachRound = async () => floorMs.push(await floor.wake());
+  const preloaded = await measureWithSpares(cluster, { rounds: ROUNDS, preload: true, besideEachRound });
+  const plain = await measureWithSpares(cluster, { rounds: ROUNDS, preload: false, besideEachRound });
+  const { p50, text } = percentiles(floorMs);
+  report({ what: 'floor, with a wake', result: text });
+  report(judged('one pod, force, preloaded spare', preloaded, TARGET_FLOORS * p50, TARGET_P99_MS));
+  report(judged('one pod, force, spare', plain, TARGET_FLOORS * p50, TARGET_P99_MS));
+}
 
-      const faultAt = nextMillisecond();
-      cluster.setChips(host, { 0: 'Critical' });
-      samplesMs.push((await awaitStamp(cluster, attempt + 1, replicas)) - faultAt);
+async function reportCold(cluster, floor, report) {
+  const floorMs = [];
+  const besideEachRound = async () => floorMs.push(await floor.spawn());
+  const { p50, text } = percentiles(
+    await measureCold(cluster, { rounds: ROUNDS, replicas: 1, recovery: { mode: 'force' }, besideEachRound }),
+  );
+  report({ what: 'floor, with a spawn', result: percentiles(floorMs).text });
+  const target = { text: `p50 <= ${TARGET_COLD_MS} ms`, met: p50 <= TARGET_COLD_MS };
+  report({ what: 'one pod, force, cold', result: text, target });
+}
 
-      cluster.setChips(host, {});
-      await until(`${host} to be the spare`, async () => {
-        const { chips } = (await cluster.get('hosts', host)).status;
-        return chips.every(({ health, allocated }) => health === 'Healthy' && allocated === 0);
-      });
-    }
-    return samplesMs;
-  });
+function judged(what, samplesMs, p50Ms, p99Ms) {
+  const { p50, p99, text } = percentiles(samplesMs);
+  const target = { text: `p50 <= ${p50Ms.toFixed(1)} ms, p99 <= ${p99Ms} ms`, met: p50 <= p50Ms && p99 <= p99Ms };
+  return { what, result: text, target };
 }

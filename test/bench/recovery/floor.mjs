@@ -4,30 +4,34 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WebSocket } from 'ws';
-import { nextMillisecond, withCluster } from '../measure.mjs';
-import { awaitStamp, QUIET_MS, stampCommand } from './stamp.mjs';
+import { nextMillisecond } from '../measure.mjs';
+import { awaitStamp, QUIET_MS, stampBuiltin, stampCommand } from './stamp.mjs';
 
-export function measureFloor(rounds) {
-  // The cluster only lends its folder, so that both sides commit to the same disk.
-  return withCluster({}, async (cluster) => {
-    const relay = fork(new URL('floor-relay.mjs', import.meta.url), [join(cluster.dir, 'floor.db')]);
-    try {
-      const [port] = await once(relay, 'message', { signal: AbortSignal.timeout(30_000) });
-      const socket = new WebSocket(`ws://127.0.0.1:${port}`);
-      await once(socket, 'open');
-      socket.on('message', (round) => spawn('sh', ['-c', stampCommand(cluster, round)], { stdio: 'ignore' }));
-
-      const samplesMs = [];
-      for (let round = 0; round < rounds; round++) {
-        await sleep(QUIET_MS);
-        const sentAt = nextMillisecond();
-        socket.send(String(round));
-        samplesMs.push((await awaitStamp(cluster, round, 1)) - sentAt);
-      }
-      socket.terminate();
-      return samplesMs;
-    } finally {
-      await cluster.kill(relay);
-    }
-  });
+/**
+ * Gives `use` two functions, each of which times one round: two hops and a commit, and then the wake of a waiting
+ * process or the spawn of a new one. The cluster only lends its folder, so that both sides commit to the same disk.
+ */
+export async function withFloor(cluster, use) {
+  const relay = fork(new URL('floor-relay.mjs', import.meta.url), [join(cluster.dir, 'floor.db')]);
+  const waiter = spawn('bash', ['-c', `while read -r round; do ${stampBuiltin(cluster, '$round')}; done`]);
+  try {
+    const [port] = await once(relay, 'message', { signal: AbortSignal.timeout(30_000) });
+    const socket = new WebSocket(`ws://127.0.0.1:${port}`).on('error', () => {});
+    await once(socket, 'open');
+    let rounds = 0;
+    const timeRound = async (start) => {
+      const round = `floor-${rounds++}`;
+      socket.once('message', () => start(round));
+      await sleep(QUIET_MS);
+      const sentAt = nextMillisecond();
+      socket.send(round);
+      return (await awaitStamp(cluster, round, 1)) - sentAt;
+    };
+    return await use({
+      wake: () => timeRound((round) => waiter.stdin.write(`${round}\n`)),
+      spawn: () => timeRound((round) => spawn('sh', ['-c', stampCommand(cluster, round)], { stdio: 'ignore' })),
+    });
+  } finally {
+    await Promise.all([cluster.kill(relay), cluster.kill(waiter)]);
+  }
 }

@@ -8,6 +8,11 @@ export function stampCommand(cluster, round) {
   return `date +%s%6N >>"${cluster.dir}/stamps-${round}"`;
 }
 
+/** For a bash that is already running, and reads the clock without starting a process. */
+export function stampBuiltin(cluster, round) {
+  return `now=$EPOCHREALTIME; echo "\${now/[.,]/}" >>"${cluster.dir}/stamps-${round}"`;
+}
+
 /** The wall-clock time, in ms, at which the last of a round's processes began. */
 export function awaitStamp(cluster, round, processes) {
   return until(`the processes of round ${round}`, () => {
