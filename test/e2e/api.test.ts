@@ -74,6 +74,15 @@ it('shows in a dry run what would happen, and does none of it', async () => {
   expect(ledger.starts()).toMatchObject([{ job: 'real' }]);
 });
 
+it('deletes nothing in a dry run', async () => {
+  const { cluster } = await startFleet();
+  const [{ resource }] = await cluster.apply(job('kept'));
+  const { metadata } = resource;
+  expect(await cluster.api('DELETE', 'namespaces/default/jobs/kept?dryRun=true')).toMatchObject({ metadata });
+  expect(await cluster.list('jobs')).toMatchObject([{ metadata }]);
+  expect(await cluster.list('audit')).toMatchObject([{ type: 'Created' }]);
+});
+
 it('takes as many replicas as the limit, and no more', async () => {
   const { cluster } = await startFleet();
   await cluster.apply(job('largest', { replicas: limits.replicas }));

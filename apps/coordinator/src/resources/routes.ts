@@ -83,8 +83,10 @@ function addRoutesOf(kind: Kind, app: FastifyInstance, engine: Engine, waits: Cl
       settled(visibleTo(caller, [getResource(engine.fleet, { kind, ...path })])[0], query, reply),
   );
   if (deletable) {
-    app.delete<{ Params: Path }>(item, describe(`Delete one ${one}`, writer, schema, { params }), (request) =>
-      request.commit(deleteResource({ kind, ...request.params })),
+    app.delete<{ Params: Path }>(
+      item,
+      describe(`Delete one ${one}`, writer, schema, { params, querystring: applyQuerySchema.strip() }),
+      (request) => request.commit(deleteResource({ kind, ...request.params })),
     );
   }
   if (manifest) {
