@@ -1,4 +1,5 @@
 import { createHmac } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Engine, INCIDENT_CLOSED } from '@muster/engine';
@@ -8,10 +9,11 @@ import type { Delivery, SqliteStore } from '@muster/store';
 const ANSWER_WITHIN_MS = 10_000;
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 300_000;
-/** One that a receiver will never take must not hold back the rest for ever. */
 const GIVE_UP_AFTER_MS = 86_400_000;
-const SHORTEST_SECRET = 16;
+const SHORTEST_SECRET_BYTES = 16;
 const READER = 'webhook';
+/** These say that the receiver is busy, and nothing about the post. */
+const BUSY_STATUSES = [408, 429];
 
 export interface WebhookFlags {
   webhookUrl?: string | undefined;
@@ -23,7 +25,13 @@ interface Target {
   key: Buffer;
 }
 
-/** Posts each incident once it has closed, in order. The event log is the outbox. Returns how to stop. */
+/** The receiver works, and objects to this post. */
+class Refused extends Error {}
+
+/**
+ * Posts each incident once it has closed. The event log is the outbox. Posts go in order, except that one which is
+ * refused is tried again beside the later ones. Returns how to stop.
+ */
 export function sendWebhooks(
   flags: WebhookFlags,
   { engine, store, log }: { engine: Engine; store: SqliteStore; log: Logger },
@@ -33,33 +41,60 @@ export function sendWebhooks(
   const stopping = new AbortController();
   const { signal } = stopping;
   const next = store.events.follow(READER, INCIDENT_CLOSED);
+  let lastNumber = 0;
   let sending = false;
+  /** The stored place moves in order, so a restart repeats all from the oldest that is still being tried. */
+  let earlierStored = Promise.resolve();
+
+  const deliver = async (delivery: Delivery, onRefused: () => void): Promise<void> => {
+    for (let failures = 0; ; failures++) {
+      try {
+        if (engine.acting) return await post(target, delivery, signal);
+      } catch (error) {
+        signal.throwIfAborted();
+        if (Date.now() - delivery.at >= GIVE_UP_AFTER_MS)
+          return log.error({ event: delivery.number }, 'gave up on a webhook after a day');
+        // The URL may hold a secret, and fetch keeps the useful part of its error in the cause.
+        const reason = messageOf(error instanceof Error ? (error.cause ?? error) : error);
+        log.warn({ reason }, 'a webhook failed, and will be sent again');
+        if (error instanceof Refused) onRefused();
+      }
+      await sleep(Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS), undefined, { signal });
+    }
+  };
+
+  const warnOfOutbox = (error: unknown): void => {
+    if (!signal.aborted) log.warn({ reason: messageOf(error) }, 'cannot read or store which webhooks are sent');
+  };
+
+  /** Resolves once the next may go. */
+  const send = (delivery: Delivery): Promise<void> =>
+    new Promise((letNextGo) => {
+      earlierStored = Promise.all([earlierStored, deliver(delivery, letNextGo).finally(letNextGo)])
+        .then(() => {
+          signal.throwIfAborted();
+          delivery.done();
+        })
+        .catch(warnOfOutbox);
+    });
 
   const sendAll = async (): Promise<void> => {
     if (sending) return;
     sending = true;
-    for (let failures = 0; !signal.aborted && engine.acting;) {
-      try {
-        const delivery = next();
+    try {
+      while (!signal.aborted) {
+        const delivery = next(lastNumber);
         if (!delivery) break;
-        await post(target, delivery, signal).catch((error: unknown) => {
-          if (signal.aborted || Date.now() - delivery.at < GIVE_UP_AFTER_MS) throw error;
-          log.error({ event: delivery.number }, 'gave up on a webhook after a day');
-        });
-        delivery.done();
-        failures = 0;
-      } catch (error) {
-        // The URL may hold a secret, and fetch keeps the useful part of its error in the cause.
-        const reason = messageOf(error instanceof Error ? (error.cause ?? error) : error);
-        if (!signal.aborted) log.warn({ reason }, 'a webhook failed, and will be sent again');
-        await sleep(Math.min(FIRST_PAUSE_MS * 2 ** failures++, LONGEST_PAUSE_MS), undefined, { signal }).catch(
-          () => {},
-        );
+        lastNumber = delivery.number;
+        await send(delivery);
       }
+    } catch (error) {
+      warnOfOutbox(error);
     }
     sending = false;
   };
 
+  setMaxListeners(0, signal);
   engine.onCommit(({ events }) => {
     if (events.some(({ type }) => type === INCIDENT_CLOSED)) setImmediate(() => void sendAll());
   });
@@ -78,8 +113,11 @@ function targetOf({ webhookUrl, webhookSecretFile }: WebhookFlags): Target | und
   }
   const secret = readFileSync(webhookSecretFile, 'utf8').trim();
   const key = secret.startsWith('whsec_') ? Buffer.from(secret.slice('whsec_'.length), 'base64') : Buffer.from(secret);
-  if (key.length >= SHORTEST_SECRET) return { url, key };
-  throw new MusterError('invalid', `${webhookSecretFile} must hold a secret of at least ${SHORTEST_SECRET} bytes`);
+  if (key.length >= SHORTEST_SECRET_BYTES) return { url, key };
+  throw new MusterError(
+    'invalid',
+    `${webhookSecretFile} must hold a secret of at least ${SHORTEST_SECRET_BYTES} bytes`,
+  );
 }
 
 /** Signed as the Standard Webhooks specification says, so that its libraries can check it. */
@@ -104,5 +142,8 @@ async function post({ url, key }: Target, { at, message, detail }: Delivery, sig
     signal: AbortSignal.any([signal, late.signal]),
   }).finally(() => clearTimeout(timer));
   await response.body?.cancel();
-  if (!response.ok) throw new Error(`the receiver answered ${response.status}`);
+  const { ok, status } = response;
+  if (ok) return;
+  const answer = `the receiver answered ${status}`;
+  throw status >= 400 && status < 500 && !BUSY_STATUSES.includes(status) ? new Refused(answer) : new Error(answer);
 }

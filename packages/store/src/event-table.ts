@@ -64,20 +64,23 @@ export class EventTable {
     );
   }
 
-  /** Returns how to get the reader's next event of a type that has a detail. A new reader starts from now. */
-  follow(reader: string, type: string): () => Delivery | undefined {
+  /**
+   * Returns how to get the reader's next event of a type that has a detail, or the next with a number above `after`.
+   * A new reader starts from now.
+   */
+  follow(reader: string, type: string): (after?: number) => Delivery | undefined {
     const db = this.#db;
     if (!db.prepare('SELECT 1 FROM readers WHERE name = ?').get(reader)) {
       db.prepare('INSERT INTO readers SELECT ?, coalesce(max(number), 0) FROM events').run(reader);
     }
-    const next = db.prepare<[string, string], Omit<Delivery, 'done'>>(
+    const next = db.prepare<[string, number, string], Omit<Delivery, 'done'>>(
       `SELECT number, at, message, detail FROM events
-       WHERE detail IS NOT NULL AND type = ? AND number > (SELECT number FROM readers WHERE name = ?)
+       WHERE detail IS NOT NULL AND type = ? AND number > max(?, (SELECT number FROM readers WHERE name = ?))
        ORDER BY number LIMIT 1`,
     );
     const advance = db.prepare('UPDATE readers SET number = ? WHERE name = ?');
-    return () => {
-      const event = next.get(type, reader);
+    return (after = 0) => {
+      const event = next.get(type, after, reader);
       return event && { ...event, done: () => void advance.run(event.number, reader) };
     };
   }
