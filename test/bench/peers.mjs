@@ -1,19 +1,28 @@
 // Muster beside Nomad and Slurm. BENCH_SYSTEMS and BENCH_MEASURES each narrow the run to names joined by commas.
+import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Containment, outputOf, resultOf } from '../beds/containment.mjs';
+import { NOMAD } from '../beds/nomad.mjs';
+import { SLURM_USR } from '../beds/slurm.mjs';
+import { MUSTER } from '../support/cluster.mjs';
 import { percentiles } from './measure.mjs';
 import { LOAD } from './peers/workload.mjs';
 
 const DRIVER = fileURLToPath(new URL('peers/driver.mjs', import.meta.url));
 const LONGEST_MEASURE_SECONDS = 150;
 
-const SYSTEMS = ['muster'];
+/** What each needs to have been installed. */
+const SYSTEMS = { muster: MUSTER, nomad: NOMAD, slurm: SLURM_USR };
+/** `takes` are a system's name and perhaps a variant. `speedup` is the target, over the fastest peer. */
 const MEASURES = {
-  signal: { title: 'Bad-host signal to replacement running', speedup: 20 },
-  submit: { title: 'Submit over the API to two ranks running', speedup: 5 },
-  cli: { title: 'Start of a command to two ranks running' },
-  dead: { title: 'Dead host to replacement running', speedup: 1 },
-  alarms: { title: `False alarms in ${LOAD.seconds} s of ${LOAD.loopsPerCore} busy loops a core` },
+  signal: { title: 'Bad-host signal to replacement running', takes: ['muster', 'nomad', 'slurm'], speedup: 20 },
+  submit: { title: 'Submit over the API to two ranks running', takes: ['muster', 'nomad'], speedup: 5 },
+  cli: { title: 'Start of a command to two ranks running', takes: ['muster', 'nomad', 'slurm'] },
+  dead: { title: 'Dead host to replacement running', takes: ['muster', 'nomad', 'nomad matched'], speedup: 1 },
+  alarms: {
+    title: `False alarms in ${LOAD.seconds} s of ${LOAD.loopsPerCore} busy loops a core`,
+    takes: ['muster', 'nomad', 'nomad matched'],
+  },
 };
 
 export const NOTES = `Each system has three hosts, all on this machine, and runs alone in namespaces with only a loopback network. A round
@@ -22,14 +31,36 @@ command, \`date\`, reads the clock. A moved job has one process, and the old one
 medians, and judge Muster without a spare, as its peers have none. A dead host's processes are all killed at once.`;
 
 export async function run(report) {
-  const systems = chosen('BENCH_SYSTEMS', SYSTEMS);
-  for (const measure of chosen('BENCH_MEASURES', Object.keys(MEASURES))) {
-    console.log(MEASURES[measure].title);
-    for (const system of systems) {
-      for (const result of await take(system, measure))
-        report({ what: `${system}: ${result.how}`, result: describe(result) });
-    }
+  if (process.getuid() !== 0) return report({ what: 'skipped', result: 'its namespaces need root' });
+  const systems = new Set(chosen('BENCH_SYSTEMS', Object.keys(SYSTEMS)));
+  for (const system of systems) {
+    if (existsSync(SYSTEMS[system])) continue;
+    report({ what: `${system}: skipped`, result: `not installed; run test/beds/install.sh ${system}` });
+    systems.delete(system);
   }
+
+  for (const measure of chosen('BENCH_MEASURES', Object.keys(MEASURES))) {
+    const { title, takes, speedup } = MEASURES[measure];
+    const wanted = takes.map((each) => each.split(' '));
+    const judged = [];
+    console.log(title);
+    for (const [system, ...variant] of wanted.filter(([name]) => systems.has(name))) {
+      for (const result of await take([system, measure, ...variant])) {
+        const what = `${system}: ${result.how}`;
+        report({ what, result: describe(result) });
+        if (result.isJudged) judged.push({ system, what, p50: percentiles(result.samplesMs).p50 });
+      }
+    }
+    if (speedup && wanted.every(([name]) => systems.has(name))) report(verdictOn(judged, speedup));
+  }
+}
+
+function verdictOn(judged, speedup) {
+  const ours = judged.find(({ system }) => system === 'muster');
+  const [fastest] = judged.filter((each) => each !== ours).toSorted((a, b) => a.p50 - b.p50);
+  const times = fastest.p50 / ours.p50;
+  const target = { text: `>= ${speedup}`, met: times >= speedup };
+  return { what: `beside ${fastest.what}`, result: `${times.toFixed(1)} times as fast`, target };
 }
 
 function chosen(variable, all) {
@@ -40,13 +71,13 @@ function chosen(variable, all) {
 }
 
 /** In a containment of its own, which takes every process and cgroup with it however this process ends. */
-async function take(system, measure) {
+async function take(names) {
   const box = await Containment.start();
   try {
     // Node would read those certificates at every start, which costs as much as the rest of its start.
     const env = { ...process.env, TMPDIR: box.dir, NODE_EXTRA_CA_CERTS: undefined };
-    const args = ['--verbose', LONGEST_MEASURE_SECONDS, process.execPath, DRIVER, system, measure];
-    const output = outputOf(`${measure} of ${system}`, await resultOf(box.spawn('timeout', args, { env })));
+    const args = ['--verbose', LONGEST_MEASURE_SECONDS, process.execPath, DRIVER, ...names];
+    const output = outputOf(names.join(' '), await resultOf(box.spawn('timeout', args, { env })));
     return output.split('\n').map((line) => JSON.parse(line));
   } finally {
     await box.stop();
