@@ -1,4 +1,4 @@
-import { type Engine, forgetOldRecords } from '@muster/engine';
+import { type Engine, sweepOldRecords } from '@muster/engine';
 import { type CancelTimer, type Clock, type Logger, messageOf } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { Uploads } from './uploads/uploads.ts';
@@ -12,11 +12,13 @@ export interface Retention {
   /** How long events, finished jobs and expired tokens are kept, in ms. */
   keepHistory?: number | undefined;
   keepAudit?: number | undefined;
+  /** How many records of finished jobs are kept, counting their pods and incidents. */
+  keepFinished?: number | undefined;
 }
 
 /** Deletes what is past its time, so that the database stops growing. Returns how to stop. */
 export function enforceRetention(
-  { keepHistory = 30 * DAY_MS, keepAudit = 365 * DAY_MS }: Retention,
+  { keepHistory = 30 * DAY_MS, keepAudit = 365 * DAY_MS, keepFinished = 100_000 }: Retention,
   {
     engine,
     store,
@@ -29,7 +31,7 @@ export function enforceRetention(
   let cancel = clock.after(everyMs, sweep);
 
   function sweep(): void {
-    engine.report('retention', { plan: (world) => forgetOldRecords(world, keepHistory) });
+    sweepOldRecords(engine, keepHistory, keepFinished);
     try {
       uploads.collect(engine.fleet, Math.min(DAY_MS, keepHistory));
     } catch (error) {

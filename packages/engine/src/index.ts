@@ -28,7 +28,7 @@ export type { AgentLink, AgentSession } from './process/process-runtime.ts';
 export { findHost, findPod, getResource, listResources } from './resources.ts';
 export { adopt, restoreStatus } from './restore/adopt.ts';
 export { planRestore } from './restore/holds.ts';
-export { forgetOldRecords } from './retention.ts';
+export { forgetOldRecords, sweepOldRecords } from './retention.ts';
 export { deleteSecret, type OpenSecret, setSecret, templateIn, usersOfSecrets } from './secrets.ts';
 export { INCIDENT_CLOSED } from './notices.ts';
 export { type Account, UsageMeter } from './usage-meter.ts';

@@ -18,6 +18,11 @@ export interface Touched {
   view(): Resource | undefined;
 }
 
+/** Made apart, or each view that is kept would keep all that `touchedResources` had in scope. */
+function viewOf(fleet: FleetView, reference: Reference): Touched['view'] {
+  return () => listResources(fleet, reference.kind, reference)[0];
+}
+
 /** Includes the resources that show a changed record without being it, such as a pod's job, claim and host. */
 export function touchedResources(fleet: FleetView, changes: readonly Change[]): Touched[] {
   const touched = new Map<string, Touched>();
@@ -27,7 +32,7 @@ export function touchedResources(fleet: FleetView, changes: readonly Change[]): 
     const reference = { kind, namespace: named.namespace, name: named.name };
     touched.set(`${kind} ${keyOf(reference)}`, {
       reference,
-      view: view ?? (() => listResources(fleet, kind, reference)[0]),
+      view: view ?? viewOf(fleet, reference),
     });
   }
 

@@ -10,6 +10,7 @@ import {
   parseNamespaces,
   parsePortRange,
   type PortRange,
+  wholeNumberFrom,
 } from '../arguments.ts';
 import { exportLines, type GlobalOptions } from '../connect.ts';
 import { indent, print } from '../output.ts';
@@ -39,6 +40,7 @@ interface ServeOptions extends GlobalOptions {
   tlsKey?: string;
   keepHistory?: number;
   keepAudit?: number;
+  keepFinished?: number;
   providers?: string;
   agentBinaries?: string;
 }
@@ -59,6 +61,11 @@ export function addServe(program: Command): void {
     .option('--tls-cert <file>', 'serve this PEM chain instead of making a CA; read again when it changes')
     .option('--tls-key <file>', 'the key of --tls-cert')
     .option('--keep-history <duration>', 'how long to keep events and finished jobs (default: 30d)', parseDuration)
+    .option(
+      '--keep-finished <count>',
+      'how many finished jobs and their pods and incidents to keep, in all (default: 100000)',
+      wholeNumberFrom(1),
+    )
     .option('--keep-audit <duration>', 'how long to keep the audit log (default: 365d)', parseDuration)
     .option('--webhook-url <url>', 'where to post each incident once it has closed')
     .option('--webhook-secret-file <file>', 'the secret that signs those posts')

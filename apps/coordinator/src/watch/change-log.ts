@@ -1,11 +1,15 @@
 import { type Commit, type Engine, type Touched, touchedResources } from '@muster/engine';
 
 const ENTRIES_KEPT = 100_000;
+/** How long after it has left a watcher can still resume. */
+export const RESUMABLE_FOR_MS = 120_000;
+/** Old commits are dropped many at a time. */
+const OVERDUE_MS = 10_000;
 
 /** Which resources the latest commits touched. It holds no copies, so it costs the same however many watch. */
 export class ChangeLog {
   readonly #engine: Engine;
-  #commits: { revision: number; touched: Touched[] }[] = [];
+  #commits: { revision: number; at: number; touched: Touched[] }[] = [];
   #entries = 0;
   /** Every commit after this one is known. */
   #floor: number;
@@ -17,12 +21,14 @@ export class ChangeLog {
 
   record({ revision, changes }: Commit): void {
     const touched = touchedResources(this.#engine.fleet, changes);
-    this.#commits.push({ revision, touched });
+    const now = performance.now();
+    this.#commits.push({ revision, at: now, touched });
     this.#entries += touched.length + 1;
-    if (this.#entries <= ENTRIES_KEPT) return;
+    const oldestAgeMs = now - (this.#commits[0]?.at ?? now);
+    if (this.#entries <= ENTRIES_KEPT && oldestAgeMs <= RESUMABLE_FOR_MS + OVERDUE_MS) return;
     let dropped = 0;
     for (const old of this.#commits.slice(0, -1)) {
-      if (this.#entries <= ENTRIES_KEPT / 2) break;
+      if (this.#entries <= ENTRIES_KEPT / 2 && now - old.at <= RESUMABLE_FOR_MS) break;
       this.#entries -= old.touched.length + 1;
       this.#floor = old.revision;
       dropped++;

@@ -3,13 +3,11 @@ import { parse, type Resource, type WatchMessage, watchQuerySchema } from '@must
 import type { WebSocket } from 'ws';
 import { requireNamespace } from '../access/caller.ts';
 import type { SocketRoute } from '../web-sockets.ts';
-import { ChangeLog } from './change-log.ts';
+import { ChangeLog, RESUMABLE_FOR_MS } from './change-log.ts';
 import { type Audience, changesFor, snapshotFor } from './messages.ts';
 
 /** A watcher with this much unsent is sent nothing more until it has read it. */
 const BACKLOG_BYTES = 256 * 1024;
-/** How long after the last watcher has left one can still resume. */
-const RESUMABLE_FOR_MS = 120_000;
 /** The share of the coordinator's time that sending changes may take. Past it, commits are sent together. */
 const TIME_SHARE = 0.04;
 const BURST_MS = 50;
