@@ -16,6 +16,7 @@ const BENCHMARKS = new Map([
   ],
   ['replay', { about: 'waits beside greedy first-fit; the time to replay a year of faults', module: './replay.mjs' }],
   ['peers', { about: 'moving and starting a job, beside Nomad and Slurm', module: './peers.mjs' }],
+  ['soak', { about: 'what grows in 30 minutes of faults; runs only when named', module: './soak.mjs', isLong: true }],
 ]);
 
 const TMPFS = 0x01021994;
@@ -44,7 +45,8 @@ if (unknown.length > 0) {
 }
 
 console.log(describeMachine());
-for (const name of names.length > 0 ? names : BENCHMARKS.keys()) {
+const usual = [...BENCHMARKS.keys()].filter((name) => !BENCHMARKS.get(name).isLong);
+for (const name of names.length > 0 ? names : usual) {
   const { run, NOTES } = await import(BENCHMARKS.get(name).module);
   console.log(`\n${name} (${load()} before)`);
   await run(report);
