@@ -65,6 +65,21 @@ it("reports chip-hours across a restart, and shows a token only its own namespac
   }
 });
 
+it('keeps status, top and report to the namespace that -n names', async () => {
+  const { cluster } = await startFleet(['a']);
+  for (const namespace of ['lab', 'shop']) {
+    await cluster.apply({ ...job('train', { chips: 1 }), metadata: { name: 'train', namespace } });
+    await cluster.muster(['wait', 'job', 'train', '--for', 'Running', '-n', namespace]);
+  }
+  const output = async (...words) => (await cluster.muster(words)).stdout;
+
+  expect(await output('status')).toMatch(/Jobs +2 Running/);
+  expect(await output('status', '-n', 'lab')).toMatch(/Chips +8 Healthy[^]*Jobs +1 Running/);
+  for (const command of ['top', 'report']) {
+    expect((await output(command, '-n', 'lab')).match(/\b(lab|shop)\b/g)).toEqual(['lab']);
+  }
+});
+
 it("fetches a host's readings from its agent, and says when it cannot", async () => {
   const { cluster } = await startFleet(['a']);
   const { chips } = await cluster.api('GET', 'hosts/a/readings');

@@ -14,6 +14,8 @@ export interface GlobalOptions {
 export interface Connection {
   client: Client;
   namespace: string;
+  /** Only what -n says, for a command that otherwise covers every namespace. */
+  givenNamespace: string | undefined;
 }
 
 /** The coordinator and the namespace that the command line, the environment or the current context names. */
@@ -31,6 +33,7 @@ export function connect(command: Command): Connection {
   return {
     client: new Client({ url, token, ca, allowPlainHttp }),
     namespace: options.namespace ?? defaults.namespace ?? DEFAULT_NAMESPACE,
+    givenNamespace: options.namespace,
   };
 }
 

@@ -1,11 +1,11 @@
 import type { FleetEvent } from '@muster/model';
 import type { Command } from 'commander';
 import { outputOption, wholeNumberFrom } from '../arguments.ts';
-import { connect, type GlobalOptions } from '../connect.ts';
+import { connect } from '../connect.ts';
 import { type DataFormat, note, print, printData } from '../output.ts';
 import { type Columns, tableOf } from '../views/view.ts';
 
-interface AuditOptions extends GlobalOptions {
+interface AuditOptions {
   actor?: string;
   limit: number;
   output?: DataFormat;
@@ -26,10 +26,10 @@ export function addAudit(program: Command): void {
     .option('--actor <token>', 'only changes made with this token')
     .option('--limit <count>', 'how many of the newest to show', wholeNumberFrom(1), 100)
     .addOption(outputOption('json', 'yaml'))
-    .action(async (name: string | undefined, _options: unknown, command: Command) => {
-      const { namespace, actor, limit, output } = command.optsWithGlobals<AuditOptions>();
+    .action(async (name: string | undefined, { actor, limit, output }: AuditOptions, command: Command) => {
+      const { client, givenNamespace: namespace } = connect(command);
       const query = { namespace, name, actor, limit };
-      const items = (await connect(command).client.call('listAudit', { query })).items.toReversed();
+      const items = (await client.call('listAudit', { query })).items.toReversed();
       if (output) return printData({ items }, output);
       return items.length === 0 ? note('no changes') : print(tableOf(COLUMNS, items));
     });

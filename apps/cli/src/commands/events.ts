@@ -1,7 +1,7 @@
 import type { Kind } from '@muster/model';
 import type { Command } from 'commander';
 import { kindArgument, outputOption, wholeNumberFrom } from '../arguments.ts';
-import { connect, type GlobalOptions } from '../connect.ts';
+import { connect } from '../connect.ts';
 import { type DataFormat, note, print, printData } from '../output.ts';
 import { eventTable } from '../views/event.ts';
 
@@ -24,9 +24,9 @@ export function addEvents(program: Command): void {
     .addOption(outputOption('json', 'yaml'))
     .action(async (kind: Kind | undefined, name: string | undefined, options: EventsOptions, command: Command) => {
       const { type, warnings, limit, output } = options;
-      const { namespace } = command.optsWithGlobals<GlobalOptions>();
+      const { client, givenNamespace: namespace } = connect(command);
       const query = { kind, namespace, name, type, warnings, limit };
-      const items = (await connect(command).client.call('listEvents', { query })).items.toReversed();
+      const items = (await client.call('listEvents', { query })).items.toReversed();
       if (output) return printData({ items }, output);
       return items.length === 0 ? note('no events') : print(eventTable(items));
     });

@@ -16,7 +16,8 @@ export function addReport(program: Command): void {
     )
     .addOption(new Option('-o, --output <format>', 'print data instead of text').choices(['json', 'yaml', 'csv']))
     .action(async ({ since, output }: { since: number; output?: DataFormat | 'csv' }, command: Command) => {
-      const usage = await connect(command).client.call('getUsage', { query: { period: `${since}ms` } });
+      const { client, givenNamespace: namespace } = connect(command);
+      const usage = await client.call('getUsage', { query: { namespace, period: `${since}ms` } });
       if (output === 'csv') return print(csvLines(usage));
       if (output) return printData(usage, output);
       return usage.capacity + usage.namespaces.length === 0

@@ -13,7 +13,8 @@ export function addStatus(program: Command): void {
     .description('show what broke and what Muster did, on one screen; exits 1 if something needs a person')
     .addOption(outputOption('json', 'yaml'))
     .action(async ({ output }: { output?: DataFormat }, command: Command) => {
-      const status = await connect(command).client.call('getStatus');
+      const { client, givenNamespace: namespace } = connect(command);
+      const status = await client.call('getStatus', { query: { namespace } });
       await (output ? printData(status, output) : print(statusLines(status, LISTED)));
       if (status.needingPerson > 0)
         throw new MusterError('conflict', `${count(status.needingPerson, 'problem')} for a person`);

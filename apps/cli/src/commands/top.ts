@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '@muster/client';
 import { type HostReadings, type Job, messageOf, MusterError } from '@muster/model';
 import type { Command } from 'commander';
 import { parseDuration } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import { connect, type Connection } from '../connect.ts';
 import { plain, print, table, write } from '../output.ts';
 import { statusLines } from '../views/status.ts';
 import { section } from '../views/view.ts';
@@ -19,13 +18,13 @@ export function addTop(program: Command): void {
     .description('show the status and the largest jobs with their load, live; q quits')
     .option('--interval <duration>', 'how often to redraw (default: 2s)', parseDuration)
     .action(async ({ interval = 2000 }: { interval?: number }, command: Command) => {
-      const { client } = connect(command);
-      const first = await screenOf(client);
-      return process.stdout.isTTY && process.stdin.isTTY ? runLive(client, first, interval) : print(first);
+      const connection = connect(command);
+      const first = await screenOf(connection);
+      return process.stdout.isTTY && process.stdin.isTTY ? runLive(connection, first, interval) : print(first);
     });
 }
 
-async function runLive(client: Client, first: string[], intervalMs: number): Promise<void> {
+async function runLive(connection: Connection, first: string[], intervalMs: number): Promise<void> {
   const quit = new AbortController();
   const { signal } = quit;
   const { stdin, stdout } = process;
@@ -47,7 +46,7 @@ async function runLive(client: Client, first: string[], intervalMs: number): Pro
       await draw();
       await sleep(intervalMs, undefined, { signal });
       try {
-        [lines, banner] = [await screenOf(client, signal), ''];
+        [lines, banner] = [await screenOf(connection, signal), ''];
       } catch (error) {
         if (!(error instanceof MusterError) || error.code !== 'unavailable') throw error;
         banner = `; STALE: ${messageOf(error)}`;
@@ -61,10 +60,10 @@ async function runLive(client: Client, first: string[], intervalMs: number): Pro
   }
 }
 
-async function screenOf(client: Client, signal?: AbortSignal): Promise<string[]> {
+async function screenOf({ client, givenNamespace: namespace }: Connection, signal?: AbortSignal): Promise<string[]> {
   const [status, jobs, readings] = await Promise.all([
-    client.call('getStatus', { signal }),
-    client.list('Job', { signal }),
+    client.call('getStatus', { query: { namespace }, signal }),
+    client.list('Job', { namespace, signal }),
     client.call('listReadings', { signal }),
   ]);
   const byHost = new Map(readings.items.map((host) => [host.name, host]));

@@ -52,6 +52,12 @@ export function requireNamespace(caller: Caller, namespace: string | undefined):
   if (!reaches(caller, namespace)) throw new MusterError('forbidden', outOfReach(caller, namespace));
 }
 
+/** The caller as if it reached that namespace alone. */
+export function narrowedTo(caller: Caller, namespace: string | undefined): Caller {
+  requireNamespace(caller, namespace);
+  return namespace === undefined ? caller : { ...caller, namespaces: [namespace] };
+}
+
 function outOfReach({ name, namespaces }: Caller, namespace: string | undefined): string {
   return `token ${name} does not reach namespace ${namespace}, only ${namespaces.join(', ')}`;
 }

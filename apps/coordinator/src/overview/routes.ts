@@ -2,7 +2,7 @@ import { askCapacity, type ControlPlane } from '@muster/engine';
 import { type FleetStatus, parseDurationMs, routes } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { FastifyInstance } from 'fastify';
-import { reaches } from '../access/caller.ts';
+import { narrowedTo, reaches } from '../access/caller.ts';
 import { routeServer } from '../serve-route.ts';
 import { startMetrics } from './metrics.ts';
 import { LatestReadings, readingsOf } from './readings.ts';
@@ -22,12 +22,16 @@ export function addOverviewRoutes(
   const shareStatus = sharedAnswers<FleetStatus>();
   const scrape = startMetrics(plane);
 
-  serve(routes.getStatus, ({ caller }) =>
-    shareStatus(caller.namespaces.join(), () => statusOf(plane, (namespace) => reaches(caller, namespace), Date.now())),
-  );
-  serve(routes.getUsage, ({ query, caller }) =>
-    usage.report(parseDurationMs(query.period), (namespace) => reaches(caller, namespace)),
-  );
+  serve(routes.getStatus, ({ query, caller }) => {
+    const asker = narrowedTo(caller, query.namespace);
+    return shareStatus(JSON.stringify(asker.namespaces), () =>
+      statusOf(plane, (namespace) => reaches(asker, namespace), Date.now()),
+    );
+  });
+  serve(routes.getUsage, ({ query, caller }) => {
+    const asker = narrowedTo(caller, query.namespace);
+    return usage.report(parseDurationMs(query.period), (namespace) => reaches(asker, namespace));
+  });
   serve(routes.getCapacity, () => plane.engine.dryRun(askCapacity));
   serve(routes.listEvents, ({ query, caller }) => ({
     items: store.events.read({ ...query, within: caller.namespaces }),

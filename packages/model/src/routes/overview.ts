@@ -6,6 +6,10 @@ import { parseDurationMs } from '../quantity.ts';
 import { capacitySchema } from '../queue.ts';
 import { hostParams, nothing, type Route } from './route.ts';
 
+const namespaceQuery = z.strictObject({
+  namespace: z.string().optional().describe("Leaves out other namespaces' work. Hosts and chips are still the fleet's"),
+});
+
 /** Reading the fleet as a whole. */
 export const overviewRoutes = {
   getCapacity: {
@@ -23,7 +27,7 @@ export const overviewRoutes = {
     summary: 'What is broken, what Muster did, and what needs a person',
     access: 'viewer',
     params: nothing,
-    query: nothing,
+    query: namespaceQuery,
     response: statusSchema,
   },
   getUsage: {
@@ -32,7 +36,7 @@ export const overviewRoutes = {
     summary: 'Chip-hours and goodput by namespace',
     access: 'viewer',
     params: nothing,
-    query: z.strictObject({
+    query: namespaceQuery.extend({
       period: z
         .string()
         .refine((period) => parseDurationMs(period) > 0, 'must be a time, such as 7d')
