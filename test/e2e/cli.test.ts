@@ -1,12 +1,8 @@
 // The `muster` command as a user runs it, against a real coordinator and real agents.
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { Cluster, job, ROOT, until } from '../support/cluster.mjs';
-
-/** A shell line that holds a pod until the test creates this file. */
-const gate = (cluster: Cluster, name: string): string => `until [ -e '${cluster.dir}/${name}' ]; do sleep 0.05; done`;
-const open = (cluster: Cluster, name: string): void => writeFileSync(join(cluster.dir, name), '');
+import { startFleet } from '../support/fixture.ts';
 
 async function succeed(cluster: Cluster, command: string, input?: string): Promise<string> {
   const { code, stdout, stderr } = await cluster.muster(command.split(' '), { input });
@@ -61,7 +57,7 @@ describe('on a steady fleet', () => {
   });
 
   it('runs a drill, and shows the recovery in watch, logs and describe', async () => {
-    const script = `echo "attempt $MUSTER_ATTEMPT"; ${gate(cluster, 'drilled')}`;
+    const script = `echo "attempt $MUSTER_ATTEMPT"; ${cluster.gate('drilled')}`;
     const watch = cluster.spawnMuster(['watch', 'job', 'drill']);
     await cluster.apply(job('drill', { script, replicas: 2, chips: 1 }));
     const logs = cluster.spawnMuster(['logs', 'drill', '-f']);
@@ -74,7 +70,7 @@ describe('on a steady fleet', () => {
     expect(await muster('describe job drill')).toMatch(/Charge: +Free[^]*Timeline:[^]*\| attempt 1/);
     expect(await muster('get incidents --job drill')).toMatch(/Recovered +Free/);
     expect(await muster(`fault clear ${host}`)).toContain('8 healthy');
-    open(cluster, 'drilled');
+    cluster.open('drilled');
 
     const { code, stdout } = await logs.result;
     expect(code).toBe(0);
@@ -141,7 +137,7 @@ describe('when something goes away', () => {
 
   it('carries wait, watch and logs through a restart of the coordinator', async () => {
     const cluster = await start(['a']);
-    await cluster.apply(job('train', { script: `echo before; ${gate(cluster, 'go')}; echo after` }));
+    await cluster.apply(job('train', { script: `echo before; ${cluster.gate('go')}; echo after` }));
     const logs = cluster.spawnMuster(['logs', 'train', '--follow']);
     const watch = cluster.spawnMuster(['watch', 'jobs', '-o', 'json']);
     const wait = cluster.spawnMuster(['wait', 'job', 'train']);
@@ -150,7 +146,7 @@ describe('when something goes away', () => {
     cluster.coordinator.kill('SIGTERM');
     await until('the coordinator to exit', () => cluster.coordinator.exitCode === 0);
     expect((await cluster.muster(['get', 'jobs'])).stderr).toContain(`cannot reach the coordinator at ${cluster.url}`);
-    open(cluster, 'go');
+    cluster.open('go');
     await cluster.startCoordinator();
 
     expect(await wait.result).toMatchObject({ code: 0, stdout: 'job/train Succeeded\n' });
@@ -181,5 +177,16 @@ describe('when something goes away', () => {
     const { stdout, stderr } = await cluster.muster(['logs', 'chatty']);
     expect(stdout.slice(-7)).toBe('400000\n');
     expect(stderr).toContain("dropped by the log's size cap");
+  });
+});
+
+it('asks why in the namespace of the saved context', async () => {
+  const { cluster } = await startFleet();
+  await cluster.apply({ ...job('train', { chips: 1 }), metadata: { name: 'train', namespace: 'lab' } });
+  const env = { MUSTER_URL: '', MUSTER_TOKEN: '' };
+  await cluster.muster(['login', cluster.url, '-n', 'lab'], { env, input: cluster.token });
+  expect(await cluster.muster(['why', 'train'], { env })).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('job train is number 1 of 1'),
   });
 });

@@ -1,22 +1,20 @@
-import { DEFAULT_NAMESPACE, type Why } from '@muster/model';
+import type { Why } from '@muster/model';
 import type { Command } from 'commander';
 import { outputOption } from '../arguments.ts';
-import { connect, type GlobalOptions } from '../connect.ts';
+import { connect } from '../connect.ts';
 import { type DataFormat, print, printData, table } from '../output.ts';
 import { section, withReason } from '../views/view.ts';
 
 export function addWhy(program: Command): void {
-  const command = program
+  program
     .command('why')
     .description("show a job's place in the queue, what rules hosts out, and what would let it start")
     .argument('<job>')
     .addOption(outputOption('json', 'yaml'))
-    .action(async (job: string) => {
-      const { namespace = DEFAULT_NAMESPACE, output } = command.optsWithGlobals<
-        GlobalOptions & { output?: DataFormat }
-      >();
+    .action(async (job: string, { output }: { output?: DataFormat }, command: Command) => {
+      const { client, namespace } = connect(command);
       const name = job.replace(/^jobs?\//, '');
-      const why = await connect(command).client.call('explainJob', { params: { namespace, name } });
+      const why = await client.call('explainJob', { params: { namespace, name } });
       await (output ? printData(why, output) : print(whyLines(name, why)));
     });
 }
