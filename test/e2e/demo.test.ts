@@ -84,7 +84,8 @@ it('stays for other commands until Ctrl-C, and cleans up after a stubborn job an
   const setup = demo.output.stdout.match(/^ +(export |muster\(\)).*/gm)?.join('\n');
   expect(setup).toContain('MUSTER_URL=http://127.0.0.1:');
   const stubborn = job('stubborn', { script: 'trap "" TERM; sleep 600', recovery: { graceSeconds: 600 } });
-  const script = `${setup}\necho "$1" | muster apply -f - && muster wait job stubborn --for Running --timeout 30s`;
+  // A single binary has no `node` beside it, and is no script for one.
+  const script = `node() { exit 9; }\n${setup}\necho "$1" | muster apply -f - && muster wait job stubborn --for Running --timeout 30s`;
   await promisify(execFile)('sh', ['-c', script, 'sh', JSON.stringify(stubborn)]);
 
   const [, busyHost] = /fault inject (\S+)/.exec(demo.output.stdout) ?? [];

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, ManifestInput } from '@muster/client';
 import { API_VERSION, formatDuration, type Job, type JobPhase, type NamedPod } from '@muster/model';
+import { selfCommand } from '@muster/service';
 import trainScript from '../../../../examples/checkpoint/train.sh';
 import { exportLines, shellWord } from '../connect.ts';
 import { indent, print, table } from '../output.ts';
@@ -131,7 +132,7 @@ function hostOf({ status }: Job): string {
 }
 
 function invitation({ coordinator }: Started, busyHost: string): string[] {
-  const muster = `node ${shellWord(process.argv[1] ?? '')}`;
+  const muster = selfCommand().map(shellWord).join(' ');
   return [
     'The chip is well again and the job runs on. Try these in another terminal:',
     ...indent([
