@@ -16,7 +16,7 @@ export function kindArgument(usage: '<kind>' | '[kind]'): Argument {
   return new Argument(usage, PLURALS).argParser(parseKind);
 }
 
-export function outputOption(...formats: (DataFormat | 'name')[]): Option {
+export function outputOption(...formats: (DataFormat | 'name' | 'csv')[]): Option {
   return new Option('-o, --output <format>', 'print data instead of text').choices(formats);
 }
 
@@ -24,19 +24,24 @@ export function allNamespacesOption(): Option {
   return new Option('-A, --all-namespaces', 'every namespace');
 }
 
-export function timeoutOption(): Option {
-  return new Option('--timeout <duration>', 'when to give up').argParser(parseDuration).default(300_000, '5m');
+export function timeoutOption(description = 'when to give up', usual = '5m'): Option {
+  return new Option('--timeout <duration>', description).argParser(parseDuration).default(parseDuration(usual), usual);
 }
 
 export function ttlOption(): Option {
   return new Option('--ttl <duration>', 'delete the claim this long from now').argParser(parseTtl);
 }
 
-export function wholeNumberFrom(least: number): (text: string) => number {
+export function wholeNumberFrom(least: number, most = Infinity): (text: string) => number {
   return (text) => {
-    if (/^\d{1,9}$/.test(text) && Number(text) >= least) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from ${least}.`);
+    if (/^\d{1,9}$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least}${most === Infinity ? '' : ` to ${most}`}.`);
   };
+}
+
+/** For an option that may be repeated. */
+export function collect(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
 }
 
 export function parseDuration(text: string): number {
@@ -70,15 +75,15 @@ export function parseListenAddress(text: string): ListenAddress {
   throw new InvalidArgumentError('Give HOST:PORT, such as 127.0.0.1:7420 or [::1]:7420.');
 }
 
-export interface PortRange {
-  first: number;
-  last: number;
-}
-
 export function parseNamespaces(text: string): string[] {
   const names = text.split(',').map((name) => name.trim());
   if (names.every((name) => nameSchema.safeParse(name).success)) return names;
   throw new InvalidArgumentError('Give namespaces joined by commas, such as team-a,team-b.');
+}
+
+export interface PortRange {
+  first: number;
+  last: number;
 }
 
 export function parsePortRange(text: string): PortRange {

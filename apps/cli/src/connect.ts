@@ -1,5 +1,5 @@
 import { Client } from '@muster/client';
-import { DEFAULT_NAMESPACE, DEFAULT_URL, MusterError, splitToken } from '@muster/model';
+import { DEFAULT_NAMESPACE, DEFAULT_URL, MusterError, shellQuote, splitToken } from '@muster/model';
 import { readCaFile } from '@muster/trust';
 import type { Command } from 'commander';
 import * as z from 'zod';
@@ -73,5 +73,5 @@ export function exportLines({ url, adminTokenFile }: { url: string; adminTokenFi
 }
 
 export function shellWord(text: string): string {
-  return /^[-\w./:]+$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
+  return /^[-\w./:]+$/.test(text) ? text : shellQuote(text);
 }

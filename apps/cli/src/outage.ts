@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '@muster/client';
+import { type Client, UnreachableError } from '@muster/client';
 import { MusterError, type WatchFilter, type WatchMessage } from '@muster/model';
 import { note } from './output.ts';
 
@@ -28,6 +28,25 @@ export class Outage {
   end(): void {
     if (this.cause !== null) this.#tell('the coordinator is back');
     this.cause = null;
+  }
+}
+
+export interface Patience {
+  outage: Outage;
+  signal?: AbortSignal;
+}
+
+/** Repeats a call until the coordinator answers it. */
+export async function patiently<T>(call: () => Promise<T>, { outage, signal }: Patience): Promise<T> {
+  for (;;) {
+    try {
+      const result = await call();
+      outage.end();
+      return result;
+    } catch (error) {
+      if (!(error instanceof UnreachableError)) throw error;
+      await outage.endure(error, signal);
+    }
   }
 }
 

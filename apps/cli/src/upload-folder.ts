@@ -3,8 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { count, formatBytes, messageOf, MusterError } from '@muster/model';
 import type { Connection } from './connect.ts';
-import { patiently } from './logs/tail.ts';
-import { Outage } from './outage.ts';
+import { Outage, patiently } from './outage.ts';
 import { note } from './output.ts';
 
 const CLEAR_LINE = '\r\x1b[K';

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import type { Applied } from '@muster/model';
 import type { Command } from 'commander';
-import { outputOption } from '../arguments.ts';
+import { collect, outputOption } from '../arguments.ts';
 import { connect, contextNamespace, type GlobalOptions } from '../connect.ts';
 import type { Source } from '../manifest/read.ts';
 import { type DataFormat, indent, note, print, printData } from '../output.ts';
@@ -17,11 +17,7 @@ export function addApply(program: Command): void {
   const command = program
     .command('apply')
     .description('create or update the resources in manifests, all or none')
-    .requiredOption(
-      '-f, --filename <file>',
-      'YAML or JSON, or - for standard input; may be repeated',
-      (file: string, earlier: string[] | undefined) => [...(earlier ?? []), file],
-    )
+    .requiredOption('-f, --filename <file>', 'YAML or JSON, or - for standard input; may be repeated', collect)
     .option('--dry-run', 'change nothing, and show what each job, pool or claim would get or why it would wait')
     .addOption(outputOption('json', 'yaml'))
     .action(async () => {

@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import { outputOption, wholeNumberFrom } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { type DataFormat, note, print, printData } from '../output.ts';
-import { type Columns, tableOf } from '../views/view.ts';
+import { type Columns, subjectPath, tableOf } from '../views/view.ts';
 
 interface AuditOptions {
   actor?: string;
@@ -14,7 +14,7 @@ interface AuditOptions {
 const COLUMNS: Columns<FleetEvent> = {
   TIME: ({ at }) => at,
   TOKEN: ({ actor = '' }) => actor,
-  SUBJECT: ({ kind, namespace, name }) => [kind.toLowerCase(), namespace, name].filter(Boolean).join('/'),
+  SUBJECT: subjectPath,
   CHANGE: ({ message }) => message,
 };
 

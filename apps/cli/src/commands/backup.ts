@@ -6,7 +6,7 @@ import type { Command } from 'commander';
 import { kindArgument, outputOption } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { type DataFormat, note, print, printData } from '../output.ts';
-import { type Columns, section, tableOf } from '../views/view.ts';
+import { type Columns, section, subjectPath, tableOf } from '../views/view.ts';
 
 interface RestoreOptions {
   dataDir: string;
@@ -14,11 +14,11 @@ interface RestoreOptions {
   force?: boolean;
 }
 
-const HELD_COLUMNS: Columns<Held> = { NAME: labelOf, REASON: ({ reason }) => reason };
+const HELD_COLUMNS: Columns<Held> = { NAME: subjectPath, REASON: ({ reason }) => reason };
 const STRAY_COLUMNS: Columns<Pod> = {
   NAMESPACE: ({ metadata }) => metadata.namespace ?? '',
   NAME: ({ metadata }) => metadata.name,
-  OWNER: ({ spec }) => labelOf({ kind: spec.owner.kind, name: spec.owner.name }),
+  OWNER: ({ spec }) => subjectPath({ kind: spec.owner.kind, name: spec.owner.name }),
   ATTEMPT: ({ status }) => status.attempt,
   HOST: ({ status }) => status.host,
   CHIPS: ({ status }) => status.chips.join(','),
@@ -98,11 +98,7 @@ async function adopt(
   }
   const body = kind === undefined || name === undefined ? ({ all: true } as const) : { kind, namespace, name };
   const result = await client.call('adopt', { body });
-  const lines = (list: Held[]): string[] => list.map((held) => `${labelOf(held)}: ${held.reason}`);
+  const lines = (list: Held[]): string[] => list.map((held) => `${subjectPath(held)}: ${held.reason}`);
   await (output ? printData(result, output) : print(lines(result.adopted)));
   if (result.refused.length > 0) throw new MusterError('conflict', `still held: ${lines(result.refused).join('\n')}`);
-}
-
-function labelOf({ kind, namespace, name }: Omit<Held, 'reason'>): string {
-  return [kind.toLowerCase(), namespace, name].filter(Boolean).join('/');
 }

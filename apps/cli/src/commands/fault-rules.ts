@@ -1,12 +1,9 @@
-import { createReadStream } from 'node:fs';
 import {
   API_VERSION,
   count,
   HEALTH_POLICY_NAME,
   healthPolicySpecSchema,
   mergeRules,
-  messageOf,
-  MusterError,
   parse,
   type PolicyRules,
   vendorRulesSchema,
@@ -41,10 +38,6 @@ export function addFaultRules(fault: Command): void {
 }
 
 async function readRules(file: string): Promise<PolicyRules> {
-  const { readText } = await import('../manifest/text.ts');
-  try {
-    return parse(vendorRulesSchema, JSON.parse(await readText(createReadStream(file))));
-  } catch (cause) {
-    throw new MusterError('invalid', `${file}: ${messageOf(cause)}`, { cause });
-  }
+  const { readFileAs } = await import('../read-text.ts');
+  return readFileAs(file, (text) => parse(vendorRulesSchema, JSON.parse(text)));
 }

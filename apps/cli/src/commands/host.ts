@@ -1,6 +1,6 @@
 import { type Labels, labelsSchema, parse } from '@muster/model';
 import { type Command, Option } from 'commander';
-import { outputOption, parseDuration, parseVariable, timeoutOption, wholeNumberFrom } from '../arguments.ts';
+import { outputOption, parseVariable, timeoutOption, wholeNumberFrom } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { type AddFlags, withSshFlags } from '../hosts/flags.ts';
 
@@ -61,9 +61,7 @@ function withRolloutFlags(command: Command, parallel: number): Command {
 }
 
 function joinTimeoutOption(): Option {
-  return new Option('--timeout <duration>', 'how long an agent may take to join')
-    .argParser(parseDuration)
-    .default(60_000, '1m');
+  return timeoutOption('how long an agent may take to join', '1m');
 }
 
 function parseLabel(text: string, earlier?: Labels): Labels {

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
-import { createInterface } from 'node:readline/promises';
 import { text } from 'node:stream/consumers';
 import { Client } from '@muster/client';
-import { MusterError } from '@muster/model';
+import { DEFAULT_NAMESPACE, MusterError } from '@muster/model';
 import type { Command } from 'commander';
+import { ask } from '../ask.ts';
 import { caOf, type GlobalOptions } from '../connect.ts';
 import { type Context, findContext, loadContexts, saveContexts } from '../contexts.ts';
 import { note, print } from '../output.ts';
@@ -47,16 +47,7 @@ async function login(url: string, options: LoginOptions): Promise<void> {
 }
 
 async function askForToken(): Promise<string> {
-  if (!process.stdin.isTTY) return text(process.stdin);
-  // With no output, what is typed is not shown.
-  const terminal = createInterface({ input: process.stdin, terminal: true });
-  process.stderr.write('Token: ');
-  try {
-    return await terminal.question('');
-  } finally {
-    terminal.close();
-    process.stderr.write('\n');
-  }
+  return process.stdin.isTTY ? ((await ask('Token: ', { hidden: true })) ?? '') : text(process.stdin);
 }
 
 async function list(): Promise<void> {
@@ -64,7 +55,7 @@ async function list(): Promise<void> {
   const columns: Columns<Context> = {
     NAME: ({ name }) => name,
     URL: ({ url }) => url,
-    NAMESPACE: ({ namespace = 'default' }) => namespace,
+    NAMESPACE: ({ namespace = DEFAULT_NAMESPACE }) => namespace,
     'IN USE': ({ name }) => (name === current ? 'yes' : ''),
   };
   return contexts.length === 0 ? note('no contexts; "muster login" saves one') : print(tableOf(columns, contexts));

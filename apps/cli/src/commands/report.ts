@@ -1,6 +1,6 @@
 import type { Usage } from '@muster/model';
 import { type Command, Option } from 'commander';
-import { parseDuration } from '../arguments.ts';
+import { outputOption, parseDuration } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { type DataFormat, note, print, printData, table } from '../output.ts';
 import { section } from '../views/view.ts';
@@ -14,7 +14,7 @@ export function addReport(program: Command): void {
     .addOption(
       new Option('--since <duration>', 'how far back to look').argParser(parseDuration).default(7 * 86_400_000, '7d'),
     )
-    .addOption(new Option('-o, --output <format>', 'print data instead of text').choices(['json', 'yaml', 'csv']))
+    .addOption(outputOption('json', 'yaml', 'csv'))
     .action(async ({ since, output }: { since: number; output?: DataFormat | 'csv' }, command: Command) => {
       const { client, givenNamespace: namespace } = connect(command);
       const usage = await client.call('getUsage', { query: { namespace, period: `${since}ms` } });

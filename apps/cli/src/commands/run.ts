@@ -1,6 +1,6 @@
 import { formatBytes, limits } from '@muster/model';
 import { type Command, Option } from 'commander';
-import { outputOption, parseDuration, parseVariable, wholeNumberFrom } from '../arguments.ts';
+import { collect, outputOption, parseDuration, parseVariable, wholeNumberFrom } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { interruptible } from '../interruptible.ts';
 import { type DataFormat, note, print, printData } from '../output.ts';
@@ -16,8 +16,6 @@ interface RunOptions extends JobFlags {
   dryRun?: boolean;
   output?: DataFormat;
 }
-
-const collect = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 
 export function addRun(program: Command): void {
   program

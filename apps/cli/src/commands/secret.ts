@@ -62,7 +62,7 @@ export function addSecret(program: Command): void {
 
 async function readValue(name: string, file: string | undefined): Promise<string> {
   if (file === undefined && process.stdin.isTTY) return (await ask(`Value of ${name}: `, { hidden: true })) ?? '';
-  const { readText } = await import('../manifest/text.ts');
+  const { readText } = await import('../read-text.ts');
   try {
     // Editors and `echo` add a line end that is no part of a token. Text of several lines, such as a key, needs its own.
     return (await readText(file === undefined ? process.stdin : createReadStream(file))).replace(/^(.*)\n$/, '$1');

@@ -2,7 +2,8 @@ import { writeFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type FleetEvent, limits, messageOf, MusterError } from '@muster/model';
 import type { Scenario } from '@muster/simulator';
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Command, Option } from 'commander';
+import { collect, wholeNumberFrom } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { print, printData, table } from '../output.ts';
 import { readTrace } from './simulate-pack.ts';
@@ -28,20 +29,24 @@ interface ReplayOptions {
 export function addReplay(simulate: Command): void {
   const ofTraces = ['jobs', 'faults', 'hosts', 'chipsPerHost', 'faultHosts', 'gangHosts', 'fill'];
   const madeUp = (flags: string, about: string, most: number, usual: number): Option =>
-    new Option(flags, `without --jobs: ${about}`).argParser(upTo(most)).default(usual).conflicts('jobs');
+    new Option(flags, `without --jobs: ${about}`).argParser(wholeNumberFrom(1, most)).default(usual).conflicts('jobs');
   simulate
     .command('replay')
     .description('run jobs and faults through the real engine on a virtual clock, and compare settings')
     .option('--jobs <file>', 'CSV with submission_time and duration in seconds, num_gpu and perhaps priority')
     .option('--faults <file>', 'JSON list of events with node_id, event_time in days and event_type')
     .addOption(new Option('--history <file>', 'from "muster simulate export", instead of traces').conflicts(ofTraces))
-    .option('--hosts <count>', 'the size of the fleet', upTo(MOST_HOSTS))
-    .option('--chips-per-host <count>', 'how many each has', upTo(limits.chipsPerHost), 8)
-    .option('--fault-hosts <count>', 'the size of the fleet that the faults are from, if not --hosts', upTo(MOST_HOSTS))
+    .option('--hosts <count>', 'the size of the fleet', wholeNumberFrom(1, MOST_HOSTS))
+    .option('--chips-per-host <count>', 'how many each has', wholeNumberFrom(1, limits.chipsPerHost), 8)
+    .option(
+      '--fault-hosts <count>',
+      'the size of the fleet that the faults are from, if not --hosts',
+      wholeNumberFrom(1, MOST_HOSTS),
+    )
     .addOption(madeUp('--gang-hosts <count>', 'the size of the gangs that run throughout', limits.replicas, 16))
     .addOption(madeUp('--fill <percent>', 'how much of the fleet they take', 100, 90))
-    .option('--set <settings>', 'for every run, such as restart-time=10m,checkpoint-every=1h', gather)
-    .option('--compare <settings>', 'one more run beside the first, such as spares=1,restart=pod; repeatable', gather)
+    .option('--set <settings>', 'for every run, such as restart-time=10m,checkpoint-every=1h', collect)
+    .option('--compare <settings>', 'one more run beside the first, such as spares=1,restart=pod; repeatable', collect)
     .option('--html <file>', 'also write a page with charts')
     .option('--json', 'print data instead of text')
     .addHelpText(
@@ -106,15 +111,4 @@ async function readScenario({ history, jobs, faults, hosts, fill, ...sizes }: Re
     jobs: jobs === undefined ? undefined : readJobs(jobs, await readTrace(jobs), sizes.chipsPerHost),
     faults: faults === undefined ? undefined : readFaults(faults, await textOf(faults)),
   });
-}
-
-function upTo(most: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from 1 to ${most}.`);
-  };
-}
-
-function gather(text: string, earlier: string[] = []): string[] {
-  return [...earlier, text];
 }

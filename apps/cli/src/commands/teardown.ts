@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { count, formatDuration, MusterError } from '@muster/model';
-import { type Command, Option } from 'commander';
-import { parseDuration } from '../arguments.ts';
+import type { Command } from 'commander';
+import { timeoutOption } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { print } from '../output.ts';
 
@@ -12,11 +12,7 @@ export function addTeardown(program: Command): void {
     .command('teardown')
     .description('delete every scale group and every slice of this cluster, with the work on them')
     .option('--dry-run', 'only list what would be deleted')
-    .addOption(
-      new Option('--timeout <duration>', 'how long to wait for the slices to go')
-        .argParser(parseDuration)
-        .default(60_000, '60s'),
-    )
+    .addOption(timeoutOption('how long to wait for the slices to go', '60s'))
     .action(teardown);
 }
 
@@ -33,10 +29,10 @@ async function teardown(
   ]);
 
   const deadline = Date.now() + timeout;
-  let remaining = dryRun ? [] : await client.list('Slice', {});
+  let remaining = dryRun ? [] : await client.list('Slice');
   while (remaining.length > 0 && Date.now() < deadline) {
     await sleep(POLL_MS);
-    remaining = await client.list('Slice', {});
+    remaining = await client.list('Slice');
   }
   const problems = [
     ...remaining.map(({ metadata, spec, status }) =>

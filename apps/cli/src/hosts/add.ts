@@ -2,12 +2,14 @@ import { isIP } from 'node:net';
 import type { Client } from '@muster/client';
 import { hostNameSchema, isLoopback, LENT_BY_LABEL, MusterError, parseCoordinatorUrl } from '@muster/model';
 import { formatDestination } from '@muster/providers/ssh';
+import { nullIfMissing } from '../missing.ts';
 import { AgentSource } from './agent-source.ts';
 import type { AddFlags } from './flags.ts';
 import { type ListedHost, readHostList } from './host-list.ts';
 import { withJoinToken } from './join-token.ts';
+import { awaitAgent, describeAgent } from './joined-agent.ts';
 import type { Machine } from './machine.ts';
-import { awaitAgent, describeAgent, findHost, rollOut } from './rollout.ts';
+import { rollOut } from './rollout.ts';
 
 /** Long enough for the slowest install. */
 const TOKEN_SPARE_SECONDS = 660;
@@ -43,7 +45,7 @@ export async function addHosts(
     const name = nameOf(host, machine);
     const rival = takenBy.get(name);
     takenBy.set(name, rival ?? ssh);
-    const existing = await findHost(client, name);
+    const existing = await client.get('Host', name).catch(nullIfMissing);
     if (rival !== undefined || (existing?.status.connected && existing.status.bootId !== machine.facts.bootId)) {
       const advice = `give it another, as in "${ssh} name=NAME"`;
       throw new MusterError('conflict', `the name ${name} belongs to ${rival ?? 'another machine'}; ${advice}`);

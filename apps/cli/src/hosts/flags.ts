@@ -1,5 +1,6 @@
 import type { Labels } from '@muster/model';
 import type { Command } from 'commander';
+import { collect } from '../arguments.ts';
 import type { GlobalOptions } from '../connect.ts';
 import type { DataFormat } from '../output.ts';
 
@@ -29,9 +30,8 @@ export interface AddFlags extends InstallFlags {
 }
 
 export function withSshFlags(command: Command): Command {
-  const addFile = (file: string, earlier: string[] = []): string[] => [...earlier, file];
   return command
-    .option('-i, --identity <file>', 'a private key; may be repeated', addFile)
+    .option('-i, --identity <file>', 'a private key; may be repeated', collect)
     .option('-F, --ssh-config <file>', 'the SSH config to read (default: ~/.ssh/config)')
     .option('-J, --jump <hosts>', 'jump hosts, as for ssh');
 }

@@ -1,9 +1,9 @@
 import { createReadStream } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
 import { hostNameSchema, type Labels, labelsSchema, messageOf, MusterError, parse } from '@muster/model';
 import { type Destination, formatDestination, parseDestination } from '@muster/providers/ssh';
 import * as z from 'zod';
-import { UnreadableError } from '../manifest/finding.ts';
-import { readText } from '../manifest/text.ts';
+import { readText, UnreadableError } from '../read-text.ts';
 
 const MOST_HOSTS = 10_000;
 const RANGE = /\[(\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*)\]/;
@@ -23,7 +23,7 @@ export async function readHostList(words: string[], file: string | undefined): P
   const add = (line: string): void => {
     for (const host of parseLine(line)) {
       const key = formatDestination(host.destination);
-      if (JSON.stringify(hosts.get(key) ?? host) !== JSON.stringify(host))
+      if (!isDeepStrictEqual(hosts.get(key) ?? host, host))
         throw new MusterError('invalid', `${key} is listed twice, with different settings`);
       if (hosts.set(key, host).size > MOST_HOSTS) throw tooMany();
     }

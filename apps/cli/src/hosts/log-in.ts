@@ -4,10 +4,10 @@ import type { Client } from '@muster/client';
 import { type Host, messageOf, MusterError, type Slice, SLICE_LABEL, sliceKindOf } from '@muster/model';
 import type { Remote } from '@muster/providers';
 import type { Destination, SshOverrides } from '@muster/providers/ssh';
+import { nullIfMissing } from '../missing.ts';
 import { note } from '../output.ts';
 import type { SshFlags } from './flags.ts';
 import { openGcp } from './gcp.ts';
-import { findHost } from './rollout.ts';
 import { destinationOf, SshAccess } from './ssh-access.ts';
 
 export interface LogInFlags extends SshFlags {
@@ -21,7 +21,7 @@ export async function logIn(
   command: string | undefined,
   flags: LogInFlags,
 ): Promise<number> {
-  const host = await findHost(client, name);
+  const host = await client.get('Host', name).catch(nullIfMissing);
   const slice = await cloudSliceOf(client, name, host);
   if (!slice) {
     if (!host) throw new MusterError('notFound', `host ${name} not found`);
@@ -38,7 +38,7 @@ export async function logIn(
 }
 
 /** A worker that has failed to join is the one that most needs looking at. */
-async function cloudSliceOf(client: Client, name: string, host: Host | undefined): Promise<Slice | undefined> {
+async function cloudSliceOf(client: Client, name: string, host: Host | null): Promise<Slice | undefined> {
   if (host && !(SLICE_LABEL in host.status.labels)) return undefined;
   return (await client.list('Slice')).find(
     ({ spec, status }) => spec.provider === 'gcp' && status.workers.some((worker) => worker.host === name),

@@ -4,8 +4,9 @@ import { type Host, messageOf, MusterError } from '@muster/model';
 import { waitFor } from '../wait-for.ts';
 import { AgentSource } from './agent-source.ts';
 import type { InstallFlags, RolloutFlags } from './flags.ts';
+import { awaitAgent, describeAgent } from './joined-agent.ts';
 import type { Machine } from './machine.ts';
-import { awaitAgent, describeAgent, rollOut, type Stop } from './rollout.ts';
+import { rollOut, type Stop } from './rollout.ts';
 import { destinationOf } from './ssh-access.ts';
 
 interface KnownStop extends Stop {

@@ -1,6 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, UnreachableError } from '@muster/client';
-import { count, FIRST_READING_PENDING, formatDuration, type Host, messageOf, MusterError } from '@muster/model';
+import { count, messageOf, MusterError } from '@muster/model';
 import { type Destination, formatDestination, type SshTarget } from '@muster/providers/ssh';
 import { interruptible } from '../interruptible.ts';
 import { print, printData } from '../output.ts';
@@ -9,8 +7,6 @@ import type { RolloutFlags } from './flags.ts';
 import { Machine } from './machine.ts';
 import { Progress } from './progress.ts';
 import { readSudoPassword, SshAccess } from './ssh-access.ts';
-
-const POLL_MS = 250;
 
 export interface Stop {
   readonly destination: Destination;
@@ -90,40 +86,4 @@ async function conclude(outcomes: Outcome[], { output }: RolloutFlags): Promise<
   const tally = `${failed.length} of ${count(outcomes.length, 'host')} failed${skipped > 0 ? `, ${skipped} skipped` : ''}`;
   const [first] = failed;
   throw new MusterError('unavailable', first ? `${tally}; ${first.ssh}: ${first.detail}` : tally);
-}
-
-export async function findHost(client: Client, name: string): Promise<Host | undefined> {
-  try {
-    return await client.get('Host', name);
-  } catch (error) {
-    if (error instanceof MusterError && error.code === 'notFound') return undefined;
-    throw error;
-  }
-}
-
-/** Waits until the agent on this very machine is connected under that name, and has had time to read its chips. */
-export async function awaitAgent(
-  client: Client,
-  { name, timeoutMs }: { name: string; timeoutMs: number },
-  { machine, signal, report }: Visit,
-): Promise<Host> {
-  report('waiting for the agent to join');
-  for (const deadline = Date.now() + timeoutMs; ; await sleep(POLL_MS, undefined, { signal })) {
-    const isLate = Date.now() >= deadline;
-    const host = await findHost(client, name).catch((error: unknown) => {
-      if (isLate || !(error instanceof UnreachableError)) throw error;
-      return undefined;
-    });
-    const isUp = host?.status.connected && host.status.state === 'Ready' && host.status.bootId === machine.facts.bootId;
-    if (isUp && (isLate || host.status.probeError !== FIRST_READING_PENDING)) return host;
-    if (!isLate) continue;
-    const complaint = (await machine.lastComplaint()) ?? 'see "journalctl -u muster-agent" there';
-    throw new MusterError('unavailable', `the agent did not join within ${formatDuration(timeoutMs)}: ${complaint}`);
-  }
-}
-
-export function describeAgent({ status: { chips, probeError, agentVersion } }: Host): string {
-  const models = [...new Set(chips.map(({ model }) => model))].join(', ');
-  const found = `${count(chips.length, 'chip')}${models && ` (${models})`}`;
-  return `agent ${agentVersion}, ${probeError === null ? found : `no chip reading: ${probeError}`}`;
 }

@@ -1,4 +1,4 @@
-import { accessSync, constants, createReadStream } from 'node:fs';
+import { accessSync, constants } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { type Host, messageOf, MusterError, systemClock } from '@muster/model';
@@ -13,7 +13,7 @@ import {
   type SshTarget,
 } from '@muster/providers/ssh';
 import { configDir } from '../contexts.ts';
-import { readText } from '../manifest/text.ts';
+import { readFileAs } from '../read-text.ts';
 import type { SshFlags } from './flags.ts';
 
 /** How this user reaches machines: their SSH config, their keys, and the flags of this command. */
@@ -55,10 +55,5 @@ export function destinationOf({ metadata, status }: Host): Destination {
 }
 
 export async function readSudoPassword(file: string | undefined): Promise<string | undefined> {
-  if (file === undefined) return undefined;
-  try {
-    return (await readText(createReadStream(file))).split('\n')[0];
-  } catch (cause) {
-    throw new MusterError('invalid', `${file}: ${messageOf(cause)}`, { cause });
-  }
+  return file === undefined ? undefined : readFileAs(file, (text) => text.split('\n')[0]);
 }

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@muster/client';
 import type { Job, Pod, PodStatus } from '@muster/model';
 import { nullIfMissing } from '../missing.ts';
-import { Outage } from '../outage.ts';
+import { Outage, patiently } from '../outage.ts';
 import { note } from '../output.ts';
 import { incidentsOf, podsOf } from '../owned.ts';
 import { hasEnded } from '../views/job.ts';
@@ -13,7 +13,7 @@ import { type Printer, printerFor } from './printer.ts';
 import { byAttemptAndRank, podsInAttempt, ranksOf, type Selection } from './selection.ts';
 import { requireAttempt, showLogs } from './show.ts';
 import { printStoredTail } from './stored.ts';
-import { patiently, POLL_MS, tail } from './tail.ts';
+import { POLL_MS, tail } from './tail.ts';
 
 /** Prints a job's output as it is written, until the job ends or, with an attempt selected, until its pods do. */
 export function followLogs(client: Client, job: Job, selection: Selection, signal?: AbortSignal): Promise<void> {

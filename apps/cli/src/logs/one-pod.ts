@@ -1,12 +1,12 @@
 import type { Client } from '@muster/client';
 import { MusterError, type Pod, type PodStatus } from '@muster/model';
 import { nullIfMissing } from '../missing.ts';
-import { Outage } from '../outage.ts';
+import { Outage, patiently } from '../outage.ts';
 import { note } from '../output.ts';
 import { podLabel, PodLog } from './pod-log.ts';
 import { printerFor } from './printer.ts';
 import { copySoFar } from './show.ts';
-import { patiently, tail } from './tail.ts';
+import { tail } from './tail.ts';
 
 export async function showPodLog(client: Client, pod: Pod): Promise<void> {
   const why = await copySoFar(client, pod, printerFor(pod.status.rank, 1));

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MusterError, PodStatus } from '@muster/model';
-import type { Outage } from '../outage.ts';
+import { type Patience, patiently } from '../outage.ts';
 import { isLogMissing, type PodLog } from './pod-log.ts';
 
 export const POLL_MS = 250;
@@ -10,11 +10,6 @@ const HOST_RETURN_MS = 5000;
 /** Undefined once the pod is no longer kept. */
 type Phase = PodStatus['phase'] | undefined;
 const LIVE_PHASES: Phase[] = ['Pending', 'Waiting', 'Running', 'Stopping'];
-
-interface Patience {
-  outage: Outage;
-  signal?: AbortSignal;
-}
 
 /** Prints a log as it is written, until its pod ends. Returns why the rest could not be read, or null when it was. */
 export async function tail(
@@ -37,19 +32,5 @@ export async function tail(
       if (!live && (error.code === 'notFound' || phase === 'Abandoned' || pollsLeft-- === 0)) return error;
     }
     await sleep(POLL_MS, undefined, { signal });
-  }
-}
-
-/** Repeats a call until the coordinator answers it. */
-export async function patiently<T>(call: () => Promise<T>, { outage, signal }: Patience): Promise<T> {
-  for (;;) {
-    try {
-      const result = await call();
-      outage.end();
-      return result;
-    } catch (error) {
-      if (isLogMissing(error)) throw error;
-      await outage.endure(error, signal);
-    }
   }
 }

@@ -15,8 +15,7 @@ import {
   visit,
   type YAMLError,
 } from 'yaml';
-import { UnreadableError } from './finding.ts';
-import { SIZE_LIMIT } from './text.ts';
+import { SIZE_LIMIT, UnreadableError } from '../read-text.ts';
 
 const MAX_DEPTH = 64;
 const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep`;

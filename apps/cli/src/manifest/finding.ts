@@ -36,13 +36,3 @@ export class Findings {
     return new MusterError('invalid', [heading, ...lines].join('\n  '));
   }
 }
-
-/** Ends the reading of a file, for a problem that makes the rest meaningless. */
-export class UnreadableError extends Error {
-  readonly line: number | undefined;
-
-  constructor(message: string, line?: number) {
-    super(message);
-    this.line = line;
-  }
-}

@@ -1,10 +1,10 @@
 import { limits, MusterError, type Problem } from '@muster/model';
+import { readText, UnreadableError } from '../read-text.ts';
 import { isMapping, undecidedValueOf } from './as-written.ts';
 import { checkManifest } from './check-manifest.ts';
 import { parseDocuments } from './documents.ts';
-import { type Finding, Findings, UnreadableError } from './finding.ts';
+import { type Finding, Findings } from './finding.ts';
 import { offsetOf } from './locate.ts';
-import { readText } from './text.ts';
 
 export interface Source {
   file: string;

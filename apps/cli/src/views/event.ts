@@ -1,9 +1,9 @@
 import type { FleetEvent } from '@muster/model';
-import { type Columns, tableOf } from './view.ts';
+import { type Columns, subjectPath, tableOf } from './view.ts';
 
 const columns: Columns<FleetEvent> = {
   TIME: ({ at }) => at.replace(/\.\d+/, ''),
-  SUBJECT: ({ kind, namespace, name }) => [kind.toLowerCase(), namespace, name].filter(Boolean).join('/'),
+  SUBJECT: subjectPath,
   TYPE: ({ type, warning }) => (warning ? `${type} (!)` : type),
   MESSAGE: ({ message }) => message,
 };

@@ -19,7 +19,7 @@ export const scaleGroupView: View<ScaleGroup> = {
   async describe(group, client) {
     const { metadata, spec, status } = group;
     const { lastFailure: failure } = status;
-    const slices = (await client.list('Slice', {})).filter((slice) => slice.spec.scaleGroup === metadata.name);
+    const slices = (await client.list('Slice')).filter((slice) => slice.spec.scaleGroup === metadata.name);
     return [
       ...fields(group, {
         Reason: status.reason,

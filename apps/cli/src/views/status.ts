@@ -1,6 +1,6 @@
 import { count, type FleetProblem, type FleetStatus, formatDuration, type Incident } from '@muster/model';
 import { table } from '../output.ts';
-import { age, markSimulated, section, withReason } from './view.ts';
+import { age, markSimulated, section, subjectPath, withReason } from './view.ts';
 
 /** One screen. `listed` bounds each of its lists. */
 export function statusLines(status: FleetStatus, listed: number): string[] {
@@ -43,8 +43,8 @@ function tally(counts: Record<string, number>): string {
   return some.map(([name, amount]) => `${amount} ${name}`).join(', ') || 'none';
 }
 
-function subjectOf({ kind, namespace, name }: FleetProblem): string {
-  return kind === 'Fleet' ? name : [kind.toLowerCase(), namespace, name].filter(Boolean).join('/');
+function subjectOf(problem: FleetProblem): string {
+  return problem.kind === 'Fleet' ? problem.name : subjectPath(problem);
 }
 
 function incidentRow({ metadata, spec, status: { stage, recoveryMs, faults } }: Incident): string[] {

@@ -80,6 +80,11 @@ export function since(time: string): string {
   return formatDuration(Math.max(0, Date.now() - Date.parse(time)));
 }
 
+/** `job/default/train`, for anything that events and problems can be about. */
+export function subjectPath({ kind, namespace, name }: { kind: string; namespace?: string; name: string }): string {
+  return [kind.toLowerCase(), namespace, name].filter(Boolean).join('/');
+}
+
 export function withReason(state: string, reason: string): string {
   return reason === '' ? state : `${state}: ${reason}`;
 }

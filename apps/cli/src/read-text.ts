@@ -1,10 +1,29 @@
+import { createReadStream } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { limits, messageOf } from '@muster/model';
-import { UnreadableError } from './finding.ts';
+import { limits, messageOf, MusterError } from '@muster/model';
 
 export const SIZE_LIMIT = `the limit of ${limits.bodyBytes / 2 ** 20} MiB`;
 
-/** Reads a manifest's text, with `\n` ending every line. */
+/** Ends the reading of a file, for a problem that makes the rest meaningless. */
+export class UnreadableError extends Error {
+  readonly line: number | undefined;
+
+  constructor(message: string, line?: number) {
+    super(message);
+    this.line = line;
+  }
+}
+
+/** Any failure, of `interpret` too, names the file. */
+export async function readFileAs<T>(file: string, interpret: (text: string) => T): Promise<T> {
+  try {
+    return interpret(await readText(createReadStream(file)));
+  } catch (cause) {
+    throw new MusterError('invalid', `${file}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Reads text that a person saved, with `\n` ending every line. */
 export async function readText(stream: AsyncIterable<Buffer>): Promise<string> {
   const text = legacyHookDecode(await readBytes(stream)).replace(/\r\n?/g, '\n');
   const damaged = [text.indexOf('\uFFFD'), text.indexOf('\0')].filter((offset) => offset >= 0);
