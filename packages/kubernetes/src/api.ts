@@ -12,7 +12,7 @@ import { ApiError } from './errors.ts';
 
 const ANSWER_WITHIN_MS = 15_000;
 const REREAD_CREDENTIALS_MS = 10_000;
-const LONGEST_PAUSE_S = 10;
+const LONGEST_PAUSE_SECONDS = 10;
 
 export type Credentials = { kubeconfig: string } | 'in-cluster';
 
@@ -125,7 +125,7 @@ export class Api implements ApiClient {
     const answer = await text(response);
     if (statusCode === 401) this.#options = undefined;
     if (statusCode === 429) {
-      const seconds = Math.min(Number(headers['retry-after']) || 1, LONGEST_PAUSE_S);
+      const seconds = Math.min(Number(headers['retry-after']) || 1, LONGEST_PAUSE_SECONDS);
       this.#pausedUntil = performance.now() + seconds * 1000;
     }
     const status: V1Status = headers['content-type']?.includes('json') ? (JSON.parse(answer) as V1Status) : {};

@@ -163,7 +163,7 @@ export class Cache<T extends KubeObject> {
     this.#setState(true, this.problem);
   }
 
-  async #watch(onOpen: () => void): Promise<void> {
+  async #watch(onProgress: () => void): Promise<void> {
     const query = {
       watch: 'true',
       allowWatchBookmarks: 'true',
@@ -180,7 +180,7 @@ export class Cache<T extends KubeObject> {
         this.#version = object.metadata?.resourceVersion;
         if (type !== 'BOOKMARK') this.#apply(object, type === 'DELETED');
       }
-      onOpen();
+      onProgress();
     }
   }
 

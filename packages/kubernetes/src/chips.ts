@@ -20,9 +20,17 @@ export function isAscend(resource: string | null | undefined): resource is strin
   return resource?.startsWith(ASCEND_PREFIX) ?? false;
 }
 
-/** The ids of the chips that a list such as `Ascend910-0,Ascend910-1` names. A virtual chip names its physical one last. */
-export function chipsNamed(host: HostRecord, names = ''): number[] {
-  const physicalIds = names.split(',').map((name) => Number(/-(\d+)(?:_\d+)?\s*$/.exec(name)?.[1]));
+/** Of a list such as `Ascend910-0,Ascend910-1`. A virtual chip, such as `Ascend910-2c-100-3`, names its physical one last. */
+export function physicalIdsIn(names = ''): number[] {
+  return names
+    .split(',')
+    .map((name) => Number(/-(\d+)(?:_\d+)?\s*$/.exec(name)?.[1]))
+    .filter(Number.isInteger);
+}
+
+/** The ids of the host's chips that such a list names. */
+export function chipsNamed(host: HostRecord, names: string | undefined): number[] {
+  const physicalIds = physicalIdsIn(names);
   return host.chips.filter((chip) => physicalIds.includes(physicalIdOf(chip))).map(({ id }) => id);
 }
 

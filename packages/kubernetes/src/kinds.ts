@@ -49,3 +49,7 @@ export function keyOf({ namespace, name = '' }: Address = {}): string {
 export function isTerminating({ metadata }: KubeObject): boolean {
   return Boolean(metadata?.deletionTimestamp);
 }
+
+export function hasReadyCondition({ status }: V1Node | V1Pod): boolean {
+  return status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True') ?? false;
+}

@@ -3,7 +3,7 @@ import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import type { FleetView, HostRecord, NodeRecord } from '@muster/fleet';
 import { limits } from '@muster/model';
 import { chipResourceOf, chipsHeldBy, isAscend } from './chips.ts';
-import { isTerminating } from './kinds.ts';
+import { hasReadyCondition, isTerminating } from './kinds.ts';
 import { podIdOf } from './marks.ts';
 import { hasTerminated } from './pod-status.ts';
 import { amountOf, reservedBy } from './quantities.ts';
@@ -56,9 +56,8 @@ function problemOf(
   if (!node || isTerminating(node)) return 'without their Kubernetes node';
   if (hostOfNode(fleet, node.metadata?.name)?.id !== host.id) return "on another host's node";
   if (node.spec?.unschedulable) return 'cordoned in Kubernetes';
-  if (node.status?.conditions?.find(({ type }) => type === 'Ready')?.status !== 'True')
-    return 'not ready in Kubernetes';
-  return resource && amountOf(node.status.capacity?.[resource] ?? node.status.allocatable?.[resource]) === 0
+  if (!hasReadyCondition(node)) return 'not ready in Kubernetes';
+  return resource && amountOf(node.status?.capacity?.[resource] ?? node.status?.allocatable?.[resource]) === 0
     ? `without ${resource} on their node`
     : null;
 }

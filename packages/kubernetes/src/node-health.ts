@@ -1,16 +1,15 @@
-import { createHash } from 'node:crypto';
 import type { V1Node } from '@kubernetes/client-node';
 import { healthOf, type HostRecord, timeOf } from '@muster/fleet';
 import { messageOf } from '@muster/model';
 import type { Context } from './context.ts';
 import { hasStatus, ignoring } from './errors.ts';
+import { eventObject, MESSAGE_CHARACTERS } from './event-object.ts';
 import { EVENTS, NODES, pathOf } from './kinds.ts';
 import { hostOfNode } from './node-facts.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const CONDITION = 'MusterHealthy';
 const NODES_AT_ONCE = 8;
-const MESSAGE_CHARACTERS = 1000;
 
 interface Verdict {
   status: 'True' | 'False' | 'Unknown';
@@ -64,27 +63,25 @@ export class NodeHealth {
     const verdict = verdictOn(host);
     if (!node || !verdict || (shown?.reason === verdict.reason && (shown.message ?? '') === verdict.message)) return;
 
-    const now = timeOf(clock.now());
+    const at = clock.now();
+    const now = timeOf(at);
     // The event goes first: after a lost answer the condition may already be there, and the change be forgotten.
-    if (shown || verdict.status !== 'True') await this.#announce(node, verdict, JSON.stringify(shown), now);
+    if (shown || verdict.status !== 'True') await this.#announce(node, verdict, JSON.stringify(shown), at);
     const lastTransitionTime = shown?.status === verdict.status ? shown.lastTransitionTime : now;
     await this.#patch(name, { ...verdict, lastHeartbeatTime: now, lastTransitionTime });
   }
 
-  /** Named after the change, so that a second try makes no second event. */
-  async #announce({ metadata }: V1Node, verdict: Verdict, before: string, now: string): Promise<void> {
-    const change = createHash('sha256').update([metadata?.uid, before, verdict.reason, verdict.message].join('\n'));
-    const body = {
-      metadata: { name: `muster.${change.digest('hex').slice(0, 24)}` },
-      involvedObject: { apiVersion: 'v1', kind: 'Node', name: metadata?.name, uid: metadata?.uid },
-      type: verdict.status === 'True' ? 'Normal' : 'Warning',
-      reason: verdict.reason,
-      message: verdict.message,
-      source: { component: 'muster' },
-      firstTimestamp: now,
-      lastTimestamp: now,
-      count: 1,
-    };
+  async #announce(
+    { metadata }: V1Node,
+    { status, reason, message }: Verdict,
+    before: string,
+    at: number,
+  ): Promise<void> {
+    const body = eventObject(
+      { apiVersion: 'v1', kind: 'Node', name: metadata?.name, uid: metadata?.uid },
+      { type: reason, warning: status !== 'True', message, at },
+      [metadata?.uid, before, reason, message].join('\n'),
+    );
     try {
       await this.#context.api.call('POST', pathOf(EVENTS, { namespace: 'default' }), { body }).catch(ignoring(409));
     } catch (error) {

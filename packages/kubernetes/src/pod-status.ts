@@ -1,7 +1,7 @@
 // What a Kubernetes pod says of the pod that it stands for.
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import { limits, type PodExit, type PodReport } from '@muster/model';
-import { isTerminating } from './kinds.ts';
+import { hasReadyCondition, isTerminating } from './kinds.ts';
 import { labelOf, PLACEHOLDER } from './marks.ts';
 
 const USUAL_WAITS = ['ContainerCreating', 'PodInitializing'];
@@ -55,10 +55,9 @@ export function sightingOf(object: V1Pod, gone: boolean): Sighting {
   const running = isPlaceholder(object) ? 'waiting' : 'running';
   const exit = ended || isLeftover(object) ? exitOf(object) : null;
   const state = ended ? 'ended' : started || exit ? running : 'starting';
-  const isReady = object.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
   return {
     state,
-    ready: state === 'running' && isReady && !gone && !exit,
+    ready: state === 'running' && hasReadyCondition(object) && !gone && !exit,
     exit,
     interference: interferenceWith(object, gone),
     trouble: state === 'starting' ? troubleOf(object) : undefined,

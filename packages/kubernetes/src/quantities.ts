@@ -1,8 +1,21 @@
 import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
 
 const SCALES: Record<string, number> = {
-  ...{ n: 1e-9, u: 1e-6, m: 1e-3, k: 1e3, M: 1e6, G: 1e9, T: 1e12, P: 1e15, E: 1e18 },
-  ...{ Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30, Ti: 2 ** 40, Pi: 2 ** 50, Ei: 2 ** 60 },
+  n: 1e-9,
+  u: 1e-6,
+  m: 1e-3,
+  k: 1e3,
+  M: 1e6,
+  G: 1e9,
+  T: 1e12,
+  P: 1e15,
+  E: 1e18,
+  Ki: 2 ** 10,
+  Mi: 2 ** 20,
+  Gi: 2 ** 30,
+  Ti: 2 ** 40,
+  Pi: 2 ** 50,
+  Ei: 2 ** 60,
 };
 
 /** A Kubernetes quantity in its plain unit. Unlike in a manifest, case matters: `m` is a thousandth. */
@@ -11,7 +24,8 @@ export function amountOf(quantity: string | number = 0): number {
   return Number(digits) * (SCALES[suffix] ?? 1);
 }
 
-function requestsOf({ resources }: V1Container): Record<string, string> {
+/** A limit stands in for a request that is left out. */
+export function requestsOf({ resources }: Partial<V1Container>): Record<string, string> {
   return { ...resources?.limits, ...resources?.requests };
 }
 

@@ -82,7 +82,13 @@ export class KubernetesRuntime implements Runtime {
     };
     const onChange = (object: KubeObject): void => this.#lookAtJobOf(object);
     const context = (this.#context = {
-      ...{ engine, api, clock, log, volcanoPicksChips, isSynced, mayAct },
+      engine,
+      api,
+      clock,
+      log,
+      volcanoPicksChips,
+      isSynced,
+      mayAct,
       pods: cacheOf(PODS, { onChange: (pod, gone) => this.#podChanged(pod, gone) }),
       nodes: cacheOf(NODES, { onChange: ({ metadata }) => this.#nodeChanged(metadata?.name) }),
       podGroups: cacheOf<PodGroup>(POD_GROUPS, { optional: true, onChange: (group) => this.#groupChanged(group) }),

@@ -3,6 +3,7 @@ import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { PluginFault } from '@muster/fleet';
 import { faultCodeSchema, type Level, LEVELS, levelSchema, limits } from '@muster/model';
 import * as z from 'zod';
+import { physicalIdsIn } from '../chips.ts';
 import { jsonText } from './json-text.ts';
 
 export const DEVICE_INFO_NAMESPACE = 'kube-system';
@@ -83,10 +84,6 @@ export function deviceInfoOf({ data = {} }: V1ConfigMap): DeviceInfo {
   return { family, faults, switchFault: level && { level, part: 'switch', code: '' } };
 }
 
-/** A virtual chip, such as `Ascend910-2c-100-3`, names its physical one last. */
-function idsIn(names = ''): number[] {
-  return names
-    .split(',')
-    .map((name) => Number(/-(\d+)(?:_\d+)?\s*$/.exec(name)?.[1]))
-    .filter((id) => id < limits.chipsPerHost);
+function idsIn(names: string | undefined): number[] {
+  return physicalIdsIn(names).filter((id) => id < limits.chipsPerHost);
 }

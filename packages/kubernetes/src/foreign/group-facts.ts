@@ -102,7 +102,13 @@ function jobOf(world: World, sight: GroupSight & { group: PodGroup }, known?: Fo
     labels,
     spec,
     foreign: {
-      ...{ owner: ownerOf(group), seen: true, running, unprotected, annotates, patient, history },
+      owner: ownerOf(group),
+      seen: true,
+      running,
+      unprotected,
+      annotates,
+      patient,
+      history,
       exhausted: known?.foreign.exhausted ?? false,
     },
   };

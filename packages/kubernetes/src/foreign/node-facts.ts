@@ -18,6 +18,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { limits } from '@muster/model';
+import { hasReadyCondition } from '../kinds.ts';
 import { hostOfNode } from '../node-facts.ts';
 import { amountOf } from '../quantities.ts';
 import { DEVICE_INFO_PREFIX, type DeviceInfo, deviceInfoOf } from './device-info.ts';
@@ -82,7 +83,7 @@ function hasFailedSwitch({ pluginFaults = [] }: ChipRecord): boolean {
 
 function stateOf({ node, excusesAbsence }: NodeSight, before: NodeWord['state'] = 'Ready'): NodeWord['state'] {
   if (!node) return excusesAbsence ? before : 'Gone';
-  if (node.status?.conditions?.find(({ type }) => type === 'Ready')?.status === 'True') return 'Ready';
+  if (hasReadyCondition(node)) return 'Ready';
   return before === 'NotReady' ? before : 'Suspect';
 }
 
@@ -135,6 +136,12 @@ function newAgentlessHost({ fleet, now, random }: World, node: string): HostReco
     ...UNTRIED_HOST,
     ...{ id, uid: newId(random), createdAt: now, credentialHash: '', labels: {}, agentless: true },
     facts: { agentVersion: '', address: '', labels: {}, milliCpu: 0, memoryMiB: 0 },
-    ...{ state: 'Ready', reason: '', connected: false, probeError: null, conditions: [], chips: [], judged: true },
+    state: 'Ready',
+    reason: '',
+    connected: false,
+    probeError: null,
+    conditions: [],
+    chips: [],
+    judged: true,
   };
 }

@@ -120,15 +120,13 @@ function unlisted({ now }: World, pod: Pod): Pod {
 
 function blank({ now, random }: World, job: ForeignJobRecord, object: V1Pod, rank: number, attempt: number): Pod {
   const identity = {
-    ...{
-      id: newId(random),
-      name: object.metadata?.name ?? '',
-      namespace: job.namespace,
-      rank,
-      attempt,
-      chips: [],
-      port: 0,
-    },
+    id: newId(random),
+    name: object.metadata?.name ?? '',
+    namespace: job.namespace,
+    rank,
+    attempt,
+    chips: [],
+    port: 0,
     owner: { kind: 'Job' as const, name: job.name, uid: job.id },
     demand: { chipShare: 0, milliCpu: 0, memoryMiB: 0 },
   };

@@ -1,7 +1,7 @@
-import { createHash } from 'node:crypto';
-import { type EventRecord, type Source, timeOf } from '@muster/fleet';
+import type { Source } from '@muster/fleet';
 import type { Context } from '../context.ts';
 import { ignoring } from '../errors.ts';
+import { eventObject, type Happening } from '../event-object.ts';
 import { EVENTS, pathOf } from '../kinds.ts';
 import { WorkQueue } from '../work-queue.ts';
 import { referenceTo } from './ownership.ts';
@@ -9,9 +9,6 @@ import { referenceTo } from './ownership.ts';
 const EVENTS_AT_ONCE = 4;
 /** Through an outage. Muster's own log has them all. */
 const EVENTS_KEPT = 1000;
-const MESSAGE_CHARACTERS = 1000;
-
-type Happening = Pick<EventRecord, 'type' | 'warning' | 'message' | 'at'>;
 
 /** Shows events on custom resources, for `kubectl describe`. */
 export class EventPoster {
@@ -25,23 +22,11 @@ export class EventPoster {
   }
 
   /** Events are named after their content and `occasion`, so a repeat makes no second one. */
-  post(namespace: string, source: Source, { type, warning, message, at }: Happening, occasion: unknown = at): void {
+  post(namespace: string, source: Source, happening: Happening, occasion: unknown = happening.at): void {
     if (this.#unsent.size >= EVENTS_KEPT) return;
-    const digest = createHash('sha256')
-      .update(JSON.stringify([source.uid, occasion, type, message]))
-      .digest('hex');
-    const name = `muster.${digest.slice(0, 24)}`;
-    const body = {
-      metadata: { name },
-      involvedObject: { ...referenceTo(source), namespace },
-      type: warning ? 'Warning' : 'Normal',
-      reason: type,
-      message: message.slice(0, MESSAGE_CHARACTERS),
-      source: { component: 'muster' },
-      firstTimestamp: timeOf(at),
-      lastTimestamp: timeOf(at),
-      count: 1,
-    };
+    const identity = JSON.stringify([source.uid, occasion, happening.type, happening.message]);
+    const body = eventObject({ ...referenceTo(source), namespace }, happening, identity);
+    const { name } = body.metadata;
     this.#unsent.set(name, { namespace, body });
     this.#queue.add(name);
   }

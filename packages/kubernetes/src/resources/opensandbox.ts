@@ -1,8 +1,8 @@
 // OpenSandbox's Pool and BatchSandbox, as its controller 0.2.0 writes them and its server reads them.
 import type { V1Container, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
 import { MusterError } from '@muster/model';
-import { isTerminating } from '../kinds.ts';
-import { amountOf } from '../quantities.ts';
+import { hasReadyCondition, isTerminating } from '../kinds.ts';
+import { amountOf, requestsOf } from '../quantities.ts';
 import { podsListedIn } from './claim-record.ts';
 import type { ClaimFormat, Condition, CustomObject, Dialect, Sight, Status } from './dialect.ts';
 
@@ -22,7 +22,7 @@ export function needsOf(container: Partial<V1Container> | undefined): {
   cpu: number;
   memoryMiB: number;
 } {
-  const asked = { ...container?.resources?.limits, ...container?.resources?.requests };
+  const asked = requestsOf(container ?? {});
   const [, chips] = Object.entries(asked).find(([name]) => CHIP_RESOURCE.test(name)) ?? [];
   return { chips: amountOf(chips), cpu: amountOf(asked.cpu), memoryMiB: Math.floor(amountOf(asked.memory) / MIB) };
 }
@@ -80,12 +80,7 @@ function sandboxSpecOf(object: CustomObject): unknown {
 }
 
 function isReady(pod: V1Pod): boolean {
-  const { phase, conditions = [] } = pod.status ?? {};
-  return (
-    phase === 'Running' &&
-    !isTerminating(pod) &&
-    conditions.some(({ type, status }) => type === 'Ready' && status === 'True')
-  );
+  return pod.status?.phase === 'Running' && !isTerminating(pod) && hasReadyCondition(pod);
 }
 
 function holds(type: string, reason: string, message: string): Condition {

@@ -57,7 +57,10 @@ export class OwnedPods {
       namespace: owner.namespace,
       owner: { kind: 'Pool', name: owner.name, uid: idFrom(owner.uid) },
       demand: { chipShare: 0, milliCpu: Math.ceil(cpu * 1000), memoryMiB },
-      ...{ rank: 0, attempt: 0, chips: [], port: 0 },
+      rank: 0,
+      attempt: 0,
+      chips: [],
+      port: 0,
     };
     const annotations = { [NAME]: keyOf(metadata), [IDENTITY]: JSON.stringify(identity) };
     const marks = { uid: metadata.uid, labels: { [POD_ID]: identity.id }, annotations };

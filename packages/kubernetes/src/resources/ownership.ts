@@ -1,6 +1,7 @@
 // What ties pods and groups to the custom resource that they are made for.
 import type { V1ObjectMeta, V1OwnerReference, V1Pod } from '@kubernetes/client-node';
 import { type FleetView, type PodRecord, type Source, sourceOfPod } from '@muster/fleet';
+import { parseJson } from '@muster/model';
 import * as z from 'zod';
 import type { CustomObject, Dialect } from './dialect.ts';
 import { OPENSANDBOX, POOL_NAME, POOL_REVISION } from './opensandbox.ts';
@@ -41,11 +42,9 @@ export function withOwner(fleet: FleetView, pod: PodRecord, metadata: V1ObjectMe
 
 /** A pod that does not say counts as one of an older template, and is replaced once idle. */
 export function pooledFactsOf({ metadata }: V1Pod): z.infer<typeof pooledSchema> {
-  try {
-    return pooledSchema.parse(JSON.parse(metadata?.annotations?.[POOLED] ?? ''));
-  } catch {
-    return { revision: '', namedPorts: {} };
-  }
+  return (
+    pooledSchema.safeParse(parseJson(metadata?.annotations?.[POOLED] ?? null)).data ?? { revision: '', namedPorts: {} }
+  );
 }
 
 export function controllerUidOf({ metadata }: V1Pod): string | undefined {

@@ -112,7 +112,13 @@ function takeOver({ fleet, now, random }: World, free: Map<string, PodRecord>, f
   const released = lists.released.filter((pod) => granted.has(pod));
   const release = [...new Set([...released, ...releaseOf(object, format)])].filter((pod) => granted.has(pod));
   const claim: ClaimRecord = {
-    ...{ id, namespace, name, source, terminating, unreadable, released },
+    id,
+    namespace,
+    name,
+    source,
+    terminating,
+    unreadable,
+    released,
     labels: {},
     createdAt: createdAtOf(object),
     spec: { pool: format.poolOf(object), replicas: 0, release, env: {} },
