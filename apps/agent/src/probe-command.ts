@@ -1,4 +1,4 @@
-import { type ChipReading, type Logger, MusterError } from '@muster/model';
+import { type ChipReading, escapeForTerminal, type Logger, MusterError } from '@muster/model';
 import { NO_VENDOR_FOUND } from '@muster/probes';
 import type { ProbeFlags } from './health-options.ts';
 import { hostProbe, surroundingsOf } from './host-probe.ts';
@@ -27,7 +27,7 @@ export async function probeCommand(flags: ProbeFlags & { json?: boolean }): Prom
   // Someone who asks for a reading wants to hear that the tool is missing, not that there are no chips.
   if (probe === null && flags.vendor === 'auto') throw new MusterError('unavailable', NO_VENDOR_FOUND);
   const chips = probe === null ? [] : await readOnce(probe, flags.probeTimeout);
-  console.log(flags.json ? JSON.stringify({ chips }, null, 2) : tableOf(chips));
+  console.log(flags.json ? escapeForTerminal(JSON.stringify({ chips }, null, 2)) : tableOf(chips));
 }
 
 function tableOf(chips: ChipReading[]): string {

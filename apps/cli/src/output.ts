@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
+import { escapeForTerminal } from '@muster/model';
 
 /** Resolves once the output is written, so a slow reader slows the command and a closed pipe ends it. */
 export function write(data: string | Uint8Array): Promise<void> {
@@ -33,10 +34,17 @@ export function plain(text: string): string {
 export type DataFormat = 'json' | 'yaml';
 
 export async function printData(value: unknown, format: DataFormat): Promise<void> {
-  if (format === 'json') return write(`${JSON.stringify(value, null, 2)}\n`);
-  const { stringify } = await import('yaml');
+  if (format === 'json') return write(`${escapeForTerminal(JSON.stringify(value, null, 2))}\n`);
+  const { Document, visit } = await import('yaml');
   // Quoting for YAML 1.1 as well keeps "no" and "1:30" text for the many tools that still read it.
-  return write(stringify(value, { compat: 'yaml-1.1', lineWidth: 0 }));
+  const document = new Document(value, { compat: 'yaml-1.1' });
+  visit(document, {
+    Scalar(_key, scalar) {
+      if (typeof scalar.value === 'string' && escapeForTerminal(scalar.value) !== scalar.value)
+        scalar.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return write(escapeForTerminal(document.toString({ lineWidth: 0 })));
 }
 
 /** Aligns rows of cells in columns. */

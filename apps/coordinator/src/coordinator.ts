@@ -26,6 +26,8 @@ import { logDecisions } from './decision-log.ts';
 import { addExecRoutes } from './exec/routes.ts';
 import { execRunner } from './exec/run.ts';
 import { execSocket } from './exec/socket.ts';
+import { Strangers } from './floods/strangers.ts';
+import { Unread } from './floods/unread.ts';
 import { createHttpServer } from './http-server.ts';
 import { acquireLease, type KubernetesFlags, startKubernetes } from './kubernetes.ts';
 import { addMaintenanceRoutes } from './maintenance/routes.ts';
@@ -130,16 +132,24 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     cleanUps.push(sendWebhooks(options, { engine, store, log }));
     const usage = new UsageLedger({ engine, store, clock, log });
     cleanUps.push(() => usage.stop());
-    const credentials = new Credentials(engine, { dataDir, clock, caFingerprint: served && rootFingerprintOf(served) });
+    const [strangers, unread] = [new Strangers(), new Unread()];
+    const credentials = new Credentials(engine, {
+      dataDir,
+      clock,
+      caFingerprint: served && rootFingerprintOf(served),
+      onAdmit: ({ socket }) => strangers.recognize(socket),
+    });
     const routes: string[] = [];
     const app = await createHttpServer({
       engine,
       credentials,
+      unread,
       log,
       tls: served,
       onRoute: (route) => routes.push(route),
     });
     cleanUps.push(() => app.close());
+    strangers.watch(app.server);
     if (source && served)
       cleanUps.push(keepRenewed({ source, served, server: app.server as unknown as Server, clock, log }));
     addAccessRoutes(app, credentials, store);

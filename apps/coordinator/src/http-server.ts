@@ -1,13 +1,26 @@
 import { IncomingMessage } from 'node:http';
 import swagger from '@fastify/swagger';
 import type { Command, Engine } from '@muster/engine';
-import { type Access, API_ROOT, errorStatuses, limits, type Logger, MusterError, parse, VERSION } from '@muster/model';
+import {
+  type Access,
+  API_ROOT,
+  errorStatuses,
+  formatBytes,
+  limits,
+  type Logger,
+  MusterError,
+  parse,
+  requireJsonWithinLimits,
+  VERSION,
+} from '@muster/model';
 import Fastify, { type FastifyError, type FastifyInstance, type FastifyRequest } from 'fastify';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
 import type * as z from 'zod';
 import { auditChanges } from './access/audit.ts';
 import { type Caller, requireNamespace } from './access/caller.ts';
 import type { Credentials } from './access/credentials.ts';
+import { boundRequests } from './floods/requests.ts';
+import type { Unread } from './floods/unread.ts';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
@@ -15,6 +28,8 @@ declare module 'fastify' {
     access?: Access | undefined;
     /** False for a step of a larger change, such as one part of an upload, whose last step is recorded. */
     audited?: false;
+    /** The body stays in memory until the answer, which may wait for the disk. */
+    keepsBody?: true;
   }
 
   interface FastifyRequest {
@@ -39,6 +54,7 @@ class Request extends IncomingMessage {
 export interface HttpServerOptions {
   engine: Engine;
   credentials: Credentials;
+  unread: Unread;
   log: Logger;
   /** PEM. Without it the server speaks plain HTTP. */
   tls?: { cert: string; key: string } | undefined;
@@ -50,6 +66,7 @@ export interface HttpServerOptions {
 export async function createHttpServer({
   engine,
   credentials,
+  unread,
   log,
   tls,
   onRoute,
@@ -74,6 +91,7 @@ export async function createHttpServer({
       requireNamespace(request.caller, part.namespace);
     }
   });
+  boundRequests(app, unread);
   // A body can take a minute to arrive, and its token may be revoked meanwhile.
   app.addHook('preHandler', async (request) => {
     const access = accessOf(request);
@@ -83,9 +101,14 @@ export async function createHttpServer({
   // Every body is JSON whatever its label, since curl labels it as a form by default.
   const parseJson = app.getDefaultJsonParser('error', 'error');
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser<string>('*', { parseAs: 'string' }, (request, body, done) =>
-    body === '' ? done(null, undefined) : parseJson(request, body, done),
-  );
+  app.addContentTypeParser<string>('*', { parseAs: 'string' }, (request, body, done) => {
+    try {
+      requireJsonWithinLimits(body);
+    } catch (error) {
+      return done(error as Error);
+    }
+    return body === '' ? done(null, undefined) : parseJson(request, body, done);
+  });
   app.setValidatorCompiler<z.ZodType>(({ schema }) => (input: unknown) => {
     try {
       return { value: parse(schema, input) };
@@ -99,8 +122,8 @@ export async function createHttpServer({
   app.setNotFoundHandler(({ method, url }) => {
     throw new MusterError('notFound', `there is no route ${method} ${url}`);
   });
-  app.setErrorHandler<FastifyError>((thrown, _request, reply) => {
-    const error = asMusterError(thrown);
+  app.setErrorHandler<FastifyError>((thrown, request, reply) => {
+    const error = asMusterError(thrown, request);
     if (error.code === 'internal') log.error({ err: thrown }, 'a request failed');
     return reply.status(errorStatuses[error.code]).send(bodyOf(error));
   });
@@ -135,12 +158,12 @@ export function bodyOf({ code, message, problems }: MusterError): object {
   return { code, message, problems };
 }
 
-function asMusterError(error: FastifyError): MusterError {
+function asMusterError(error: FastifyError, { routeOptions }: FastifyRequest): MusterError {
   if (error instanceof MusterError) return error;
   if (error.statusCode === errorStatuses.tooLarge) {
     return new MusterError(
       'tooLarge',
-      `the request body is larger than the limit of ${limits.bodyBytes / 2 ** 20} MiB`,
+      `the request body is larger than the limit of ${formatBytes(routeOptions.bodyLimit)}`,
     );
   }
   if (error.code === 'FST_ERR_CTP_INVALID_JSON_BODY')

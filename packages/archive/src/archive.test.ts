@@ -130,6 +130,7 @@ it.each([
   ['Truncated', tarOf({ path: 'a', size: 5000 })],
   ['incorrect header check', Buffer.from('not an archive')],
   ['it is compressed twice', gzipSync(tarOf({ path: 'a' }))],
+  ['it goes on past the end', Buffer.concat([tarOf({ path: 'a' }), gzipSync(Buffer.alloc(2 ** 25))])],
   ['TAR_', gzipSync('x'.repeat(2000))],
 ])('refuses an archive: %s', async (message, bytes) => {
   const { file, hash } = archiveOf(bytes);
@@ -138,6 +139,16 @@ it.each([
   fs.mkdirSync(join(parent, 'in'));
   await expect(unpack(file, join(parent, 'in'), { mtime })).rejects.toThrow(message);
   expect(fs.readdirSync(parent)).toEqual(['in']);
+});
+
+it.each(['0.0', '0.1', '1.0'])('refuses a sparse file in the pax format, version %s', async (version) => {
+  const folder = folderOf({ holes: 'start' });
+  fs.truncateSync(join(folder, 'holes'), 2 ** 24);
+  const tar = (...flags: string[]) => archiveOf(execFileSync('tar', ['-czC', folder, '--format=pax', ...flags, '.']));
+  const [plain, sparse] = [tar(), tar(`--sparse-version=${version}`)];
+  await checkArchive(plain.file, plain.hash);
+  await expect(checkArchive(sparse.file, sparse.hash)).rejects.toThrow('it holds a sparse file');
+  await expect(unpack(sparse.file, folderOf(), { mtime })).rejects.toThrow('it holds a sparse file');
 });
 
 it('refuses an archive with another hash', async () => {

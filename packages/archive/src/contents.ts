@@ -29,7 +29,6 @@ export class Contents {
     if (type === 'SymbolicLink' && !staysInside(linkpath, names.length - 1)) {
       throw invalid(`the link ${path} leads to ${linkpath}, which may be outside the folder`);
     }
-    for (let depth = 0; depth < names.length; depth++) this.#occupy(names.slice(0, depth).join('/'), 'Directory');
     this.#occupy(names.join('/'), type);
 
     this.sizeBytes += size;
@@ -47,6 +46,8 @@ export class Contents {
   /** No entry is reached through a link or replaces one, so each is where its path says. */
   #occupy(path: string, type: string): void {
     const earlier = this.#types.get(path);
+    if (earlier === undefined && path !== '')
+      this.#occupy(path.slice(0, Math.max(path.lastIndexOf('/'), 0)), 'Directory');
     if (earlier !== undefined && (earlier !== 'Directory' || type !== 'Directory')) {
       throw invalid(`${path} appears both as a ${earlier} and as a ${type}`);
     }

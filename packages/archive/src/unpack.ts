@@ -9,6 +9,8 @@ import { Contents } from './contents.ts';
 
 const CHUNK_BYTES = 256 * 1024;
 const GZIP_FIRST_BYTE = 0x1f;
+/** tar pads an archive to 10 KiB, unless it is told otherwise. */
+const PADDING_BYTES = 16 * 2 ** 20;
 
 interface Reading {
   strict: true;
@@ -67,10 +69,18 @@ async function read(file: string, parserFor: (reading: Reading) => Parser, signa
   const parser = parserFor({ strict: true, brotli: false, zstd: false, filter: (_path, entry) => admit(entry) });
   // The library would silently leave out a type that it does not know, such as a sparse file.
   parser.on('ignoredEntry', admit);
+  // In the pax format a sparse file looks like a plain one, whose bytes are a map of its holes and the data between.
+  parser.on('meta', (records: string) => {
+    if (/^\d+ GNU\.sparse\./m.test(records))
+      failure.abort(new MusterError('invalid', 'it holds a sparse file; make it without --sparse'));
+  });
   parser.on('error', (error: unknown) => failure.abort(error));
+  let hasEnded = false;
+  parser.on('eof', () => (hasEnded = true));
 
   async function feed(chunks: AsyncIterable<Buffer>): Promise<void> {
     let sizeBytes = 0;
+    let paddingBytes = 0;
     for await (const chunk of chunks) {
       if (sizeBytes === 0 && chunk[0] === GZIP_FIRST_BYTE)
         return failure.abort(new MusterError('invalid', 'it is compressed twice'));
@@ -80,7 +90,10 @@ async function read(file: string, parserFor: (reading: Reading) => Parser, signa
           new MusterError('tooLarge', `it expands past the limit of ${formatBytes(limits.uploadBytes)}`),
         );
       }
-      if (!parser.write(chunk)) await once(parser, 'drain', waiting);
+      // The library would keep all that follows the end, and copy it again for each chunk.
+      if (hasEnded && (paddingBytes += chunk.length) > PADDING_BYTES)
+        return failure.abort(new MusterError('invalid', 'it goes on past the end of its last file'));
+      if (!hasEnded && !parser.write(chunk)) await once(parser, 'drain', waiting);
     }
     const closed = once(parser, 'close', waiting);
     parser.end();

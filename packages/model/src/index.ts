@@ -18,6 +18,7 @@ export * from './incident.ts';
 export * from './instance-set.ts';
 export * from './inputs.ts';
 export * from './job.ts';
+export * from './json-limits.ts';
 export * from './json.ts';
 export * from './limits.ts';
 export * from './maintenance.ts';

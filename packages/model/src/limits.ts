@@ -5,6 +5,20 @@ const MIB = 1024 * KIB;
 export const limits = {
   /** An HTTP request body, and so a manifest file. */
   bodyBytes: 4 * MIB,
+  /** A body on a route that needs no user's token: signing in, and joining. */
+  openBodyBytes: 16 * KIB,
+  /** Of a body or a frame. The fields are those of one mapping. */
+  jsonDepth: 100,
+  jsonValues: 400_000,
+  jsonFields: 20_000,
+  /** Large answers and snapshots that one token's clients have yet to read. */
+  unreadBytes: 128 * MIB,
+  /** Of each kind: watch and exec. */
+  socketsPerToken: 4096,
+  /** Connections that have shown no credential yet. The largest fleet may reconnect all at once. */
+  strangers: 10_000,
+  /** Sent on one connection without waiting for their answers. */
+  pipelinedRequests: 32,
   /** One WebSocket frame from an agent. */
   agentFrameBytes: 1 * MIB,
   /** One frame to an agent: room for the peer list of the largest gang. */

@@ -3,12 +3,31 @@ import { MusterError, type Problem } from './error.ts';
 
 type Checked<T> = { ok: true; value: T } | { ok: false; problems: Problem[] };
 
-/** Parses outside data, naming every problem. Each unknown key is a problem of its own, at that key. */
+/** Each value may have several problems, so naming all those of a larger input could take seconds and gigabytes. */
+const VALUES_CHECKED_IN_FULL = 10_000;
+const EVERY_PROBLEM = { error: plainMessage };
+/** What zod's own `validate` passes: a list or an object stops at its first part of the wrong shape. */
+const FIRST_PROBLEMS = { error: plainMessage, abortEarly: true };
+
+/**
+ * Parses outside data, naming every problem, or the first ones of a very large input. Each unknown key is a problem of
+ * its own, at that key.
+ */
 export function check<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
-  const result = schema.safeParse(input, { error: plainMessage });
-  return result.success
-    ? { ok: true, value: result.data }
-    : { ok: false, problems: result.error.issues.flatMap(problemsOf) };
+  const result = schema.safeParse(input, FIRST_PROBLEMS);
+  if (result.success) return { ok: true, value: result.data };
+  const { error = result.error } = isSmall(input) ? schema.safeParse(input, EVERY_PROBLEM) : result;
+  return { ok: false, problems: error.issues.flatMap(problemsOf) };
+}
+
+function isSmall(input: unknown): boolean {
+  const values = [input];
+  for (const value of values) {
+    if (typeof value !== 'object' || value === null) continue;
+    for (const part of Array.isArray(value) ? value : Object.values(value))
+      if (values.push(part) > VALUES_CHECKED_IN_FULL) return false;
+  }
+  return true;
 }
 
 /** Like `check`, but throws one error that lists the problems. */

@@ -24,7 +24,7 @@ export function readable(line: string): string {
   const details = Object.entries(fields).map(([name, value]) => ` ${name}=${shown(value)}`);
   const text = `${clock} ${pino.levels.labels[level]?.toUpperCase().padEnd(5)} ${msg}${details.join('')}`;
   // Messages quote what pods printed, which must not steer the terminal.
-  return `${text.replaceAll(/\p{Cc}/gu, ' ')}\n`;
+  return `${text.replaceAll(/[\p{Cc}\p{Bidi_Control}]/gu, ' ')}\n`;
 }
 
 function shown(value: unknown): string {

@@ -1,4 +1,4 @@
-import { type ChipReading, messageOf } from '@muster/model';
+import { type ChipReading, escapeForTerminal, messageOf } from '@muster/model';
 import type { Finding } from '@muster/probes';
 import { hostProbe, surroundingsOf, vendorOf } from '../host-probe.ts';
 import { WARNINGS_TO_STDERR } from '../probe-command.ts';
@@ -21,7 +21,7 @@ export async function doctorCommand(flags: DoctorFlags): Promise<void> {
       if (!flags.json) console.log(`${status.padEnd(7)}  ${check.name.padEnd(width)}  ${text}`);
     }
   }
-  if (flags.json) console.log(JSON.stringify({ findings }, null, 2));
+  if (flags.json) console.log(escapeForTerminal(JSON.stringify({ findings }, null, 2)));
   const problems = findings.filter(({ status }) => status === 'problem').length;
   if (problems > 0) throw new Error(`found ${problems} ${problems === 1 ? 'problem' : 'problems'}`);
 }

@@ -1,4 +1,4 @@
-import { type Kind, kinds, type WatchMessage } from '@muster/model';
+import { escapeForTerminal, type Kind, kinds, type WatchMessage } from '@muster/model';
 import type { Command } from 'commander';
 import { allNamespacesOption, kindArgument, outputOption } from '../arguments.ts';
 import { connect } from '../connect.ts';
@@ -28,7 +28,7 @@ export function addWatch(program: Command): void {
         name,
         namespace: everywhere ? undefined : namespace,
       })) {
-        if (options.output) await write(`${JSON.stringify(message)}\n`);
+        if (options.output) await write(`${escapeForTerminal(JSON.stringify(message))}\n`);
         else await print(news(message, shown).map((line) => `${new Date().toISOString()}  ${line}`));
       }
     });

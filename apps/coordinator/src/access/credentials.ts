@@ -32,6 +32,8 @@ export interface CredentialsOptions {
   clock: Clock;
   /** Every token made here carries it. */
   caFingerprint?: string | undefined;
+  /** Told of each request that is let in. */
+  onAdmit?: (request: IncomingMessage) => void;
 }
 
 /** Every secret that opens something: the two token files, the stored tokens, and the hosts' own credentials. */
@@ -70,9 +72,9 @@ export class Credentials {
   /** The one place where a request becomes a caller, for routes and WebSockets alike. */
   admit(request: IncomingMessage, access: Exclude<Access, 'anyone'>): Caller {
     const session = request.headers.authorization === undefined ? this.sessions.tokenOf(request) : undefined;
-    if (!session) return this.admitToken(bearerOf(request), access);
-    const caller = this.#callerOf(session);
+    const caller = session ? this.#callerOf(session) : this.#identify(splitToken(bearerOf(request)).secret, access);
     requireAccess(caller, access);
+    this.#options.onAdmit?.(request);
     return caller;
   }
 

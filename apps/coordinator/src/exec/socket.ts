@@ -9,6 +9,7 @@ import {
   messageOf,
   MusterError,
   parse,
+  requireJsonWithinLimits,
 } from '@muster/model';
 import type { WebSocket } from 'ws';
 import { requireNamespace } from '../access/caller.ts';
@@ -33,6 +34,7 @@ export function execSocket(engine: Engine, credentials: Credentials, run: RunExe
     const startDeadline = setTimeout(() => socket.terminate(), START_WITHIN_MS);
 
     async function answer(firstFrame: string): Promise<object> {
+      requireJsonWithinLimits(firstFrame);
       const start = parse(execStartSchema, JSON.parse(firstFrame));
       const [stdout, stderr] = [channelOf(socket, EXEC_CHANNELS.stdout), channelOf(socket, EXEC_CHANNELS.stderr)];
       const commit: ExecCall['commit'] = (command) => engine.request(command);

@@ -12,8 +12,8 @@ import {
 } from '@muster/model';
 import type { FastifyInstance } from 'fastify';
 import * as z from 'zod';
+import { turns } from '../floods/turns.ts';
 import { routeServer } from '../serve-route.ts';
-import { turns } from './turns.ts';
 import type { Uploads } from './uploads.ts';
 
 /** A thousand hosts fetching at once would crowd out heartbeats, and none would finish sooner. */
@@ -38,7 +38,7 @@ export function addUploadRoutes(app: FastifyInstance, engine: Engine, uploads: U
     };
     raw.put<{ Params: UploadName; Querystring: { offset: number }; Body: Buffer | undefined }>(
       routes.getUpload.path,
-      { config: { access: 'operator', audited: false }, schema },
+      { config: { access: 'operator', audited: false, keepsBody: true }, schema },
       ({ params, query, body = Buffer.alloc(0) }) => uploads.write(params, query.offset, body),
     );
   });
