@@ -1,5 +1,7 @@
-import { readFile, stat } from 'node:fs/promises';
+import { readFileSync, statSync } from 'node:fs';
 import { codeOf, faultCodeSchema, limits, messageOf } from '@muster/model';
+
+const codesSchema = faultCodeSchema.array().max(limits.codesPerChip);
 
 export interface SimulatedFault {
   word: string;
@@ -16,13 +18,13 @@ export interface SimulatedFaults {
   version: string;
 }
 
-export async function readFaults(path: string, count: number): Promise<SimulatedFaults> {
+export function readFaults(path: string, count: number): SimulatedFaults {
   try {
     for (;;) {
-      const version = await versionOf(path);
-      const text = await readFile(path, 'utf8');
+      const version = versionOf(path);
+      const text = readFileSync(path, 'utf8');
       // Or the new file's events would be reported under the old version too.
-      if (version === (await versionOf(path))) return { byChip: parseFaults(text, count), version };
+      if (version === versionOf(path)) return { byChip: parseFaults(text, count), version };
     }
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return { byChip: new Map(), version: '' };
@@ -30,8 +32,8 @@ export async function readFaults(path: string, count: number): Promise<Simulated
   }
 }
 
-async function versionOf(path: string): Promise<string> {
-  const { ino, mtimeMs } = await stat(path);
+function versionOf(path: string): string {
+  const { ino, mtimeMs } = statSync(path);
   return `${ino}-${mtimeMs}`;
 }
 
@@ -59,7 +61,7 @@ function parseFaults(text: string, count: number): Map<number, SimulatedFault> {
 
 function faultOf(words: string): SimulatedFault | null {
   const [first = '', ...rest] = words.trim().split(/\s+/);
-  const codes = faultCodeSchema.array().max(limits.codesPerChip).safeParse(rest).data;
+  const codes = codesSchema.safeParse(rest).data;
   if (!/^[\w-]{1,64}$/.test(first) || codes === undefined) return null;
   return {
     word: first === 'link-down' || first === 'event' ? 'OK' : first,

@@ -21,19 +21,25 @@ export function simulatedProbe(spec: string, faultFile?: string): Probe {
       `cannot simulate ${JSON.stringify(spec)}: write MODEL:COUNT, such as 910b:8, with 1 to ${limits.chipsPerHost} chips`,
     );
   }
+  // Makes the addresses of one simulated host differ from another's.
+  const subnet = createHash('sha256')
+    .update(faultFile ?? '')
+    .digest()
+    .subarray(0, 2)
+    .join('.');
   const readings = (faults: SimulatedFaults['byChip']): ChipReading[] =>
     Array.from({ length: count }, (_, index) => index)
       .filter((index) => !faults.get(index)?.missing)
-      .map((index) => readingOf(model, index, faults.get(index), faultFile));
+      .map((index) => readingOf(model, index, subnet, faults.get(index)));
 
   if (faultFile === undefined) return { read: () => Promise.resolve(readings(new Map())) };
   const events = new Map<string, ChipEvent>();
   let tell: ((news: News) => void) | undefined;
   return {
     async read() {
-      const { byChip, version } = await readFaults(faultFile, count);
+      const { byChip, version } = readFaults(faultFile, count);
       for (const [index, fault] of byChip) {
-        const { vendor, card, chip } = readingOf(model, index);
+        const { vendor, card, chip } = readingOf(model, index, subnet);
         for (const [position, code] of fault.events.entries()) {
           const id = `${version}-${index}-${position}`;
           events.set(id, { id, code, severity: null, vendor, card, chip });
@@ -49,11 +55,9 @@ export function simulatedProbe(spec: string, faultFile?: string): Probe {
   };
 }
 
-/** `hostKey` makes the addresses of one simulated host differ from another's. */
-function readingOf(model: string, index: number, fault?: SimulatedFault, hostKey = ''): ChipReading {
+function readingOf(model: string, index: number, subnet: string, fault?: SimulatedFault): ChipReading {
   const vendor = vendorOf(model);
   const isAscend = vendor === 'ascend';
-  const subnet = createHash('sha256').update(hostKey).digest().subarray(0, 2).join('.');
   return {
     vendor,
     card: index,

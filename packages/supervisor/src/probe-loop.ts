@@ -136,9 +136,9 @@ export class ProbeLoop {
     }
     if (this.#failures > 0) this.#options.logger.info({}, 'the chip probe works again');
     this.#failures = 0;
-    this.#options.onReading?.(chips);
     this.#questionRead = question;
     this.#publishChips(chips, { ...this.#report, chips: facts.value, error: null });
+    this.#options.onReading?.(chips);
   }
 
   /** News goes out even while readings fail, and says nothing about whether they work. */

@@ -1,4 +1,4 @@
-import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn, type StdioOptions } from 'node:child_process';
+import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import type { Assignment, PodOrder } from '@muster/model';
 import type { PodCommand } from '@muster/supervisor';
 import type { Containers } from '../container/containers.ts';
@@ -11,12 +11,17 @@ import type { PodFolder } from './pod-folder.ts';
 import { LOG_SEGMENTS } from './pod-log.ts';
 import { asUser, variablesOf } from './pod-user.ts';
 import type { Preparation } from './process-pod.ts';
-import { marksOf } from './process-tree.ts';
 import runSetupScript from './run-setup.sh';
+import { StandbyShell } from './standby-shell.ts';
 import type { Tools } from './tools.ts';
 import wrapperScript from './wrapper.sh';
 
 const INHERITED_VARIABLE = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|LD_LIBRARY_PATH)$/;
+
+/** The script travels in a variable, which keeps the pod's line in `ps` short. */
+const RUN_WRAPPER = 'eval "$WRAPPER"';
+/** Linux may refuse to start a program with more, which only a spawn of the agent's own can explain. */
+const MOST_STANDBY_CHARACTERS = 40_000;
 
 /** Marked like the pod's command, so that it is swept up with its pod even if the agent dies under it. */
 const BESIDE_SCRIPT = `ulimit -S -w "$POD_MARK" 2>/dev/null || ulimit -S -x "$POD_MARK"
@@ -32,6 +37,7 @@ export interface LauncherOptions {
   agentEnv: NodeJS.ProcessEnv;
   cgroups: PodCgroups;
   containers?: Containers | null | undefined;
+  podsDir: string;
   leaseFile: string;
   logLimitBytes: number;
 }
@@ -41,9 +47,12 @@ export class Launcher {
   readonly #options: LauncherOptions;
   readonly #inherited: Record<string, string> = {};
   readonly #stdio = sealedStdio();
+  readonly standby: StandbyShell;
 
   constructor(options: LauncherOptions) {
     this.#options = options;
+    const { tools, podsDir } = options;
+    this.standby = new StandbyShell({ sh: tools.sh, podsDir, script: RUN_WRAPPER, stdio: this.#stdio });
     for (const [name, value] of Object.entries(options.agentEnv)) {
       if (value !== undefined && INHERITED_VARIABLE.test(name)) this.#inherited[name] = value;
     }
@@ -78,7 +87,7 @@ export class Launcher {
     purpose: 'check' | 'exec',
   ): PodCommand {
     if (order.container) {
-      const asHelper = { POD_MARK: String(marksOf(folder.path).helper), AS_USER: '' };
+      const asHelper = { POD_MARK: String(folder.marks.helper), AS_USER: '' };
       const client = this.#spawnBeside([], folder, this.#containers.exec(folder, order, command), asHelper);
       return containerCommand(client, (groupId) => this.#containers.kill(order, groupId));
     }
@@ -104,23 +113,20 @@ export class Launcher {
     settings: Program['env'],
   ): ChildProcessWithoutNullStreams {
     const stdio = ['pipe' as const, 'pipe' as const, 'pipe' as const, ...this.#stdio.slice(3)];
-    return this.#spawn(
-      [BESIDE_SCRIPT, 'muster-exec', ...entrances],
-      folder,
-      program,
-      settings,
-      stdio,
-    ) as ChildProcessWithoutNullStreams;
+    const { sh, bash } = this.#options.tools;
+    const [shell = sh, ...flags] = settings.PIPES && bash !== null ? [bash, '--norc'] : [sh];
+    const env = this.#shellEnv(folder, program, settings);
+    const args = [...flags, '-c', BESIDE_SCRIPT, 'muster-exec', ...entrances];
+    return spawn(shell, args, { cwd: folder.path, env, detached: true, stdio }) as ChildProcessWithoutNullStreams;
   }
 
   #spawnWrapper(folder: PodFolder, order: PodOrder, program: Program, settings: Program['env']): ChildProcess {
-    const { cgroups, leaseFile, logLimitBytes } = this.#options;
+    const { tools, cgroups, leaseFile, logLimitBytes } = this.#options;
     const { id } = order.identity;
     const entrances = cgroups.entrancesOf(id);
-    const marks = marksOf(folder.path);
+    const { marks } = folder;
     const whatWaits = order.preload ? 'read' : 'command';
-    // The script travels in a variable, which keeps the pod's line in `ps` short.
-    return this.#spawn(['eval "$WRAPPER"', 'muster-pod', id], folder, program, {
+    const env = this.#shellEnv(folder, program, {
       WRAPPER: awaitAssignmentScript + wrapperScript,
       HELPER_MARK: String(marks.helper),
       WATCHDOG_MARK: String(marks.watchdog),
@@ -133,6 +139,13 @@ export class Launcher {
       POD_CGROUPS: entrances.pod,
       ...settings,
     });
+    const exports = asExports(env);
+    const fits = exports.length <= MOST_STANDBY_CHARACTERS;
+    const options = { cwd: folder.path, env, detached: true, stdio: this.#stdio };
+    return (
+      (fits ? this.standby.become(id, () => folder.leaveWrapperVariables(exports)) : null) ??
+      spawn(tools.sh, ['-c', RUN_WRAPPER, 'muster-pod', id], options)
+    );
   }
 
   /** What a deferred pod is waiting for: the text of `$MUSTER_ASSIGNMENT`, or the script that starts its command. */
@@ -162,18 +175,10 @@ export class Launcher {
     return [bash, '--norc', '-c', script, 'muster-setup', folder.path, env, launch, ...command];
   }
 
-  #spawn(
-    script: string[],
-    folder: PodFolder,
-    program: Program,
-    settings: Program['env'],
-    stdio: StdioOptions = this.#stdio,
-  ): ChildProcess {
-    const { sh, bash, path } = this.#options.tools;
-    const [shell = sh, ...flags] = settings.PIPES && bash !== null ? [bash, '--norc'] : [sh];
-    const common = { PATH: path, POD_MARK: String(marksOf(folder.path).pod), AS_USER: asUser(folder.user).join(' ') };
-    const env = { ...common, ...settings, ...asWords(program, sh) };
-    return spawn(shell, [...flags, '-c', ...script], { cwd: folder.path, env, detached: true, stdio });
+  #shellEnv(folder: PodFolder, program: Program, settings: Program['env']): Program['env'] {
+    const { sh, path } = this.#options.tools;
+    const common = { PATH: path, POD_MARK: String(folder.marks.pod), AS_USER: asUser(folder.user).join(' ') };
+    return { ...common, ...settings, ...asWords(program, sh) };
   }
 }
 

@@ -7,6 +7,7 @@ import { Handover } from './handover.ts';
 import { writeLog } from './pod-log.ts';
 import { type PodUser, podUserSchema } from './pod-user.ts';
 import { parseStat, type ProcessId } from './process-table.ts';
+import { type Marks, marksOf } from './process-tree.ts';
 
 const RANK_TABLE = 'hccl.json';
 /** More than the variables of any program that Linux will start. */
@@ -39,6 +40,7 @@ export class PodFolder {
   readonly path: string;
   readonly handover: Handover;
   #user: PodUser | null | undefined;
+  #marks: Marks | undefined;
 
   constructor(path: string) {
     this.path = path;
@@ -49,6 +51,10 @@ export class PodFolder {
   get user(): PodUser | null {
     if (this.#user === undefined) this.#user = this.readRecord()?.user ?? null;
     return this.#user;
+  }
+
+  get marks(): Marks {
+    return (this.#marks ??= marksOf(this.path));
   }
 
   /** Apart from the other files, so that output does not wake whoever watches those. */
@@ -106,6 +112,11 @@ export class PodFolder {
     this.handover.prepare(order, this.assignmentText(order.env), user?.uid);
     // Last, so that a folder with a record is complete.
     writeFileSync(this.#file('pod.json'), JSON.stringify(record), { mode: 0o600 });
+  }
+
+  /** See standby-shell.ts. */
+  leaveWrapperVariables(exports: string): void {
+    writeFileSync(this.#file('wrapper.env'), exports, { mode: 0o600 });
   }
 
   /** Null for a pod that is forgotten, or whose folder was never finished. */
@@ -181,9 +192,8 @@ export class PodFolder {
 
   /** Deleting works on a full disk, and takes the pod's variables off it. */
   forget(): void {
-    const paths = ['pod.json', 'assigned.json', 'environment', 'setup.sh', 'container.sh'].map((name) =>
-      this.#file(name),
-    );
+    const names = ['pod.json', 'assigned.json', 'wrapper.env', 'environment', 'setup.sh', 'container.sh'];
+    const paths = names.map((name) => this.#file(name));
     for (const path of [...paths, this.handover.assignmentPath, this.handover.launchPath])
       rmSync(path, { force: true });
   }
@@ -206,7 +216,7 @@ export class PodFolder {
   }
 
   #file(name: string): string {
-    return join(this.path, name);
+    return `${this.path}/${name}`;
   }
 }
 

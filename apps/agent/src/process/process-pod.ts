@@ -3,6 +3,7 @@ import { type FSWatcher, watch } from 'node:fs';
 import { constants } from 'node:os';
 import {
   type Assignment,
+  type CancelTimer,
   limits,
   type Logger,
   messageOf,
@@ -10,19 +11,22 @@ import {
   type PodIdentity,
   type PodOrder,
   type StopSignal,
+  systemClock,
   TROUBLE_CHARACTERS,
 } from '@muster/model';
 import type { RunStatus } from '@muster/supervisor';
 import type { Facts, PodFolder } from './pod-folder.ts';
 import { readLogTail } from './pod-log.ts';
 import { type ProcessTable, readProcessTable, readProcessTableSoon } from './process-table.ts';
-import { marksOf, ProcessTree } from './process-tree.ts';
+import { ProcessTree } from './process-tree.ts';
 
 /** Events do the work. This catches what they miss, such as an adopted wrapper being killed. */
 const POLL_MS = 1000;
 /** Nothing announces that another's child has died, so an ending pod is looked at again, ever less often. */
 const FIRST_RECHECK_MS = 1;
 const LONGEST_RECHECK_MS = 250;
+/** A wrapper ends this soon after its command, and a pass over /proc before then would only have to be repeated. */
+const WRAPPER_ENDS_MS = 20;
 /** How long leftover processes may hold back the news that the command has exited. */
 const EARLY_EXIT_MS = 1000;
 /** The log writer never finishes if the pod handed its output to a process outside it. */
@@ -72,8 +76,9 @@ export class ProcessPod {
   #exitedAtMs: number | null = null;
   #emptyAtMs: number | null = null;
   #unclaimedAtMs: number | null = null;
+  #sweptAtMs = -Infinity;
   #recheckMs = FIRST_RECHECK_MS;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelLook: CancelTimer | undefined;
   #watcher: FSWatcher | undefined;
   #closed = false;
 
@@ -172,7 +177,7 @@ export class ProcessPod {
   close(): void {
     this.#closed = true;
     this.#preparing?.abort();
-    clearTimeout(this.#timer);
+    this.#cancelLook?.();
     this.#watcher?.close();
   }
 
@@ -196,9 +201,10 @@ export class ProcessPod {
     }
   }
 
+  /** Events come in bursts, which share one look. */
   #wake(): void {
     this.#recheckMs = FIRST_RECHECK_MS;
-    this.#look();
+    this.#lookAfter(0);
   }
 
   /** Cheap while the command runs: only a pod that is ending costs a pass over every process of the host. */
@@ -208,6 +214,8 @@ export class ProcessPod {
     if (tree === null) return this.#awaitClaim();
     const facts = this.folder.readFacts();
     const ending = this.#killing || this.#owesSigterm || facts.disconnected || hasExited(facts, tree);
+    if (ending && performance.now() - this.#sweptAtMs < WRAPPER_ENDS_MS && tree.isWrapperAlive())
+      return this.#recheck();
     if (ending) return readProcessTableSoon(this.#sweep);
     this.#lookAfter(POLL_MS);
     this.#publish({ state: this.#stateOf(facts), exit: null });
@@ -221,7 +229,7 @@ export class ProcessPod {
     const census = tree.census(table);
     const facts = this.folder.readFacts();
     const exited = hasExited(facts, tree);
-    const now = performance.now();
+    const now = (this.#sweptAtMs = performance.now());
 
     // After SIGTERM a shell dies at once while its child writes a checkpoint, so leftovers keep their grace.
     if (facts.disconnected || (exited && !this.#stopping)) this.#killing = true;
@@ -255,7 +263,7 @@ export class ProcessPod {
     const wrapper = this.folder.readWrapper();
     if (wrapper === null) return null;
     const justLaunched = wrapper.pid === this.#child?.pid;
-    this.#tree = new ProcessTree(wrapper, marksOf(this.folder.path), { justLaunched });
+    this.#tree = new ProcessTree(wrapper, this.folder.marks, { justLaunched });
     return this.#tree;
   }
 
@@ -273,8 +281,8 @@ export class ProcessPod {
   }
 
   #lookAfter(delayMs: number): void {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#look(), delayMs);
+    this.#cancelLook?.();
+    this.#cancelLook = systemClock.after(delayMs, () => this.#look());
   }
 
   #exitOf({ exitCode, disconnected }: Facts): PodExit {

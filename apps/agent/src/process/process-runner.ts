@@ -85,7 +85,8 @@ export class ProcessRunner implements PodRunner {
     this.#containers = containers;
     this.#podsDir = join(dataDir, 'pods');
     this.#leaseFile = join(dataDir, 'lease');
-    this.#launcher = new Launcher({ tools, cgroups, containers, agentEnv, leaseFile: this.#leaseFile, logLimitBytes });
+    const paths = { podsDir: this.#podsDir, leaseFile: this.#leaseFile };
+    this.#launcher = new Launcher({ ...paths, tools, cgroups, containers, agentEnv, logLimitBytes });
     this.#forgotten = new ForgottenPods({ logger, toolPath: tools.path });
     mkdirSync(this.#podsDir, { recursive: true });
     chmodSync(this.#podsDir, 0o711);
@@ -107,6 +108,8 @@ export class ProcessRunner implements PodRunner {
       if (assignment !== null) pod.assign(assignment, () => this.#launcher.deliver(folder, pod.order, assignment));
     }
     this.#onChange = onChange;
+    // Not before: the last agent's shell may still be reading the variables of a pod that is launched again above.
+    this.#launcher.standby.start();
     this.#removeOldCgroups();
     return [...this.#pods.values()].map(({ order, identity, assignment, status }) => ({
       order: { ...order, identity, deferred: order.deferred && assignment === null },
@@ -218,6 +221,7 @@ export class ProcessRunner implements PodRunner {
   /** Stops following the pods, and leaves them running. */
   close(): void {
     for (const pod of this.#pods.values()) pod.close();
+    this.#launcher.standby.close();
   }
 
   #removeOldCgroups(): void {
