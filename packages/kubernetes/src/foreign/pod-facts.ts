@@ -15,7 +15,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { limits, WHOLE_CHIP } from '@muster/model';
-import { ASCEND_REAL, chipsNamed } from '../chips.ts';
+import { ASCEND_REAL, chipsNamed, isChipResource } from '../chips.ts';
 import { isTerminating } from '../kinds.ts';
 import { labelOf } from '../marks.ts';
 import { hasTerminated, sightingOf } from '../pod-status.ts';
@@ -23,14 +23,13 @@ import { reservedBy } from '../quantities.ts';
 import { hostStandingFor } from './node-facts.ts';
 
 const RANK_INDEX = 'hccl/rankIndex';
-const CHIP_RESOURCE = /^(huawei\.com\/(Ascend\w+|npu)|nvidia\.com\/gpu|google\.com\/tpu)$/;
 const DELETED = 'it was deleted in Kubernetes';
 
 type Pod = ForeignPodRecord;
 
 export function chipCountOf({ spec }: V1Pod): number {
   const names = spec?.containers.flatMap(({ resources }) => Object.keys(resources?.limits ?? {})) ?? [];
-  const resource = names.find((name) => CHIP_RESOURCE.test(name));
+  const resource = names.find(isChipResource);
   return spec && resource ? reservedBy(spec, resource) : 0;
 }
 

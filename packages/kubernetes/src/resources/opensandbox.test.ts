@@ -9,6 +9,14 @@ const metadata = { namespace: 'default', name: 'box', uid: 'u1', generation: 1 }
 const waiting = (reason: string) => ({ status: { containerStatuses: [{ state: { waiting: { reason } } }] } });
 const running = { status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] } };
 
+test.each(['huawei.com/Ascend910', 'huawei.com/npu', 'nvidia.com/gpu', 'google.com/tpu'])(
+  "a pool's pods hold the chips that they ask for as %s",
+  (resource) => {
+    const containers = [{ name: 'sandbox', resources: { limits: { [resource]: '2' } } }];
+    expect(pool.specOf({ metadata, spec: { template: { spec: { containers } } } }).template.chips).toBe(2);
+  },
+);
+
 test('a sandbox whose pod has failed stays Failed, with the commonest reason', () => {
   const pods = ['ErrImagePull', 'CrashLoopBackOff', 'CrashLoopBackOff', 'ContainerCreating'].map(waiting);
   const status = sandbox.statusOf({ object: { metadata }, pods });

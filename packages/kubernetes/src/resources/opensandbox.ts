@@ -1,6 +1,7 @@
 // OpenSandbox's Pool and BatchSandbox, as its controller 0.2.0 writes them and its server reads them.
 import type { V1Container, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
 import { MusterError } from '@muster/model';
+import { isChipResource } from '../chips.ts';
 import { hasReadyCondition, isTerminating } from '../kinds.ts';
 import { amountOf, requestsOf } from '../quantities.ts';
 import { podsListedIn } from './claim-record.ts';
@@ -12,7 +13,6 @@ export const POOL_REVISION = 'sandbox.opensandbox.io/pool-revision';
 export const EVICT = 'pool.opensandbox.io/evict';
 
 const MIB = 2 ** 20;
-const CHIP_RESOURCE = /^(nvidia\.com\/gpu|google\.com\/tpu|huawei\.com\/Ascend\w+)$/;
 const FATAL_WAITS = ['CrashLoopBackOff', 'ImagePullBackOff', 'ErrImagePull', 'CreateContainerConfigError'];
 const NO_TASKS = { taskRunning: 0, taskSucceed: 0, taskFailed: 0, taskPending: 0, taskUnknown: 0 };
 
@@ -23,7 +23,7 @@ export function needsOf(container: Partial<V1Container> | undefined): {
   memoryMiB: number;
 } {
   const asked = requestsOf(container ?? {});
-  const [, chips] = Object.entries(asked).find(([name]) => CHIP_RESOURCE.test(name)) ?? [];
+  const [, chips] = Object.entries(asked).find(([name]) => isChipResource(name)) ?? [];
   return { chips: amountOf(chips), cpu: amountOf(asked.cpu), memoryMiB: Math.floor(amountOf(asked.memory) / MIB) };
 }
 
