@@ -90,10 +90,10 @@ export class Cluster {
   }
 
   /** Starts it, or starts it again on the same folder and port. */
-  async startCoordinator(moreArgs = []) {
+  async startCoordinator(moreArgs = [], env = {}) {
     const listen = this.url ? new URL(this.url).host : '127.0.0.1:0';
     const args = [MUSTER, 'serve', '--data-dir', this.dataDir, '--listen', listen, ...this.#serveArgs, ...moreArgs];
-    const child = (this.coordinator = this.#spawn(args, { log: 'coordinator' }));
+    const child = (this.coordinator = this.#spawn(args, { log: 'coordinator', env }));
     this.url = await new Promise((resolve, reject) => {
       child.stdout.on('data', (data) => resolve(/https?:\/\/\S+/.exec(data)?.[0]));
       child.on('exit', () => reject(new Error(`the coordinator exited: ${this.log('coordinator')}`)));

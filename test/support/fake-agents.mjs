@@ -12,8 +12,6 @@ export class FakeAgent {
   pods = new Map();
   /** Called with each `orders` message, before it is obeyed. */
   onOrders = () => {};
-  #url;
-  #credential;
   #facts;
   #socket;
   #heartbeatMs;
@@ -22,8 +20,8 @@ export class FakeAgent {
   constructor({ url, credential, name, address, chips, labels, kubernetesNode, heartbeatMs }) {
     this.#heartbeatMs = heartbeatMs;
     this.name = name;
-    this.#url = `${url.replace('http', 'ws')}/api/v1/agent`;
-    this.#credential = credential;
+    this.url = `${url.replace('http', 'ws')}/api/v1/agent`;
+    this.headers = { authorization: `Bearer ${credential}` };
     this.#facts = { agentVersion: 'fake', address, labels, kubernetesNode, milliCpu: 192_000, memoryMiB: 2 ** 20 };
     this.chips = Array.from({ length: chips }, (_, card) => ({
       vendor: 'ascend',
@@ -40,28 +38,38 @@ export class FakeAgent {
 
   /** Resolves once the coordinator has answered the hello. It never reconnects by itself. */
   async connect() {
-    const socket = (this.#socket = new WebSocket(this.#url, {
-      headers: { authorization: `Bearer ${this.#credential}` },
-    }));
+    const socket = (this.#socket = new WebSocket(this.url, { headers: this.headers }));
     socket.on('message', (frame) => {
       const message = JSON.parse(frame);
       if (message.type === 'welcome') this.beatEvery(this.#heartbeatMs ?? message.heartbeatMs);
-      if (message.type === 'probe') this.reportChips(message.askedAt);
-      if (message.type === 'orders') this.#obey(message);
+      else this.answer(message);
     });
     socket.on('close', () => clearInterval(this.#heartbeats));
     // A close follows, and the coordinator then shows the host as disconnected.
     socket.on('error', () => {});
     await once(socket, 'open');
-    const pods = [...this.pods.values()].map(({ identity }) => identity);
-    this.send({ type: 'hello', host: this.#facts, chips: { chips: this.chips, error: null, askedAt: null }, pods });
-    for (const [id, { state, exit }] of this.pods) this.#report(id, state, exit);
+    this.greet();
     await once(socket, 'message', { signal: AbortSignal.timeout(60_000) });
+  }
+
+  greet() {
+    const pods = [...this.pods.values()].map(({ identity }) => identity);
+    const chips = { chips: this.chips, error: null, askedAt: null };
+    this.send({ type: 'hello', host: this.#facts, chips, pods, takesPackedPeers: true });
+    for (const [id, { state, exit }] of this.pods) this.#report(id, state, exit);
+  }
+
+  answer(message) {
+    if (message.type === 'probe') this.reportChips(message.askedAt);
+    if (message.type === 'orders') this.#obey(message);
   }
 
   beatEvery(ms) {
     clearInterval(this.#heartbeats);
-    this.#heartbeats = setInterval(() => this.send({ type: 'heartbeat', sentAt: Date.now() }), ms);
+    let beats = 0;
+    // As a real agent does, it asks for an answer to one in three.
+    const beat = () => this.send({ type: 'heartbeat', sentAt: Date.now(), quiet: ++beats % 3 > 0 });
+    this.#heartbeats = setInterval(beat, ms);
   }
 
   disconnect() {
@@ -106,41 +114,34 @@ export class FakeAgent {
   }
 }
 
+/** The one named `fake-AT`. It has a loopback address of its own, and so its own pod ports. */
+export function newFakeAgent(at, { Agent = FakeAgent, chips = 8, labelsOf = () => ({}), onKubernetes, ...options }) {
+  const name = `fake-${at}`;
+  const address = `127.1.${at >> 8}.${at & 255}`;
+  const kubernetesNode = onKubernetes ? name : undefined;
+  return new Agent({ name, address, chips, labels: labelsOf(at), kubernetesNode, ...options });
+}
+
 /**
- * Joins `count` hosts, named `fake-0` onwards, and waits until they take work. Each has a loopback address of its own,
- * and so its own pod ports. They end with the coordinator. Each costs both processes one file descriptor.
- * `heartbeatMs` replaces the pace that the coordinator asks for.
+ * Joins `count` hosts, and waits until they take work. They end with the coordinator. Each costs both processes one
+ * file descriptor. `heartbeatMs` replaces the pace that the coordinator asks for.
  */
-export async function startFakeAgents(
-  cluster,
-  { count, chips = 8, labelsOf = () => ({}), onKubernetes = false, heartbeatMs },
-) {
+export async function startFakeAgents(cluster, { count, ...options }) {
   const agents = [];
   let next = 0;
   const joinInTurn = async () => {
     for (let at = next++; at < count; at = next++) {
-      const name = `fake-${at}`;
-      const { credential, status, body } = await join(cluster, name);
-      if (status !== 200) throw new Error(`${name} could not join: ${body.message}`);
-      const address = `127.1.${at >> 8}.${at & 255}`;
-      const kubernetesNode = onKubernetes ? name : undefined;
-      agents[at] = new FakeAgent({
-        url: cluster.url,
-        credential,
-        name,
-        address,
-        chips,
-        labels: labelsOf(at),
-        kubernetesNode,
-        heartbeatMs,
-      });
+      const { credential, status, body } = await join(cluster, `fake-${at}`);
+      if (status !== 200) throw new Error(`fake-${at} could not join: ${body.message}`);
+      agents[at] = newFakeAgent(at, { url: cluster.url, credential, ...options });
       await agents[at].connect();
     }
   };
   await Promise.all(Array.from({ length: JOINING_AT_ONCE }, joinInTurn));
   await until('the fake hosts to take work', async () => {
-    const hosts = await cluster.list('hosts');
-    return hosts.every(({ metadata, status }) => status.schedulable || !metadata.name.startsWith('fake-'));
+    // Listing thousands of hosts is slow, and these are the ones that connected last.
+    const hosts = await Promise.all(agents.slice(-2 * JOINING_AT_ONCE).map(({ name }) => cluster.get('hosts', name)));
+    return hosts.every(({ status }) => status.schedulable);
   });
   return agents;
 }

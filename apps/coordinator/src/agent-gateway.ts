@@ -1,5 +1,5 @@
 import type { ControlPlane } from '@muster/engine';
-import { agentMessageSchema, limits, type Logger, messageOf, parse } from '@muster/model';
+import { agentMessageSchema, type CoordinatorMessage, limits, type Logger, messageOf, parse } from '@muster/model';
 import type { WebSocket } from 'ws';
 import { POLICY_VIOLATION, type SocketRoute } from './web-sockets.ts';
 
@@ -11,6 +11,16 @@ const BACKLOG_BYTES = 2 * limits.coordinatorFrameBytes;
 
 /** Turns agents' sockets into sessions of the process runtime. Bad input ends the one connection that sent it. */
 export function agentGateway({ agents }: ControlPlane, log: Logger): SocketRoute {
+  const sharedFrames = new WeakMap<CoordinatorMessage, Buffer>();
+
+  /** A gang's peers go to thousands of hosts, from one buffer. */
+  function frameOf(message: CoordinatorMessage): string | Buffer {
+    if (message.type !== 'peers') return JSON.stringify(message);
+    const frame = sharedFrames.get(message) ?? Buffer.from(JSON.stringify(message));
+    sharedFrames.set(message, frame);
+    return frame;
+  }
+
   function serve(host: string, socket: WebSocket): void {
     const close = (reason: string): void => {
       log.warn({ host }, `closing the agent's connection: ${reason}`);
@@ -20,7 +30,7 @@ export function agentGateway({ agents }: ControlPlane, log: Logger): SocketRoute
     const session = agents.connect(host, {
       close,
       send: (message) =>
-        socket.bufferedAmount > BACKLOG_BYTES ? socket.terminate() : socket.send(JSON.stringify(message)),
+        socket.bufferedAmount > BACKLOG_BYTES ? socket.terminate() : socket.send(frameOf(message), { binary: false }),
     });
     const helloDeadline = setTimeout(() => close('no hello came'), HELLO_WITHIN_MS);
 

@@ -48,8 +48,12 @@ export class ScriptedAgent {
   /** Orders that wait for the pods whose chips they inherit. */
   #unstarted = new Map();
 
-  constructor(rig, name, { chips = 8, model = '910B3', labels = {}, cpu = 64, memoryMiB = 65_536 } = {}) {
-    Object.assign(this, { rig, name });
+  constructor(
+    rig,
+    name,
+    { chips = 8, model = '910B3', labels = {}, cpu = 64, memoryMiB = 65_536, takesPackedPeers } = {},
+  ) {
+    Object.assign(this, { rig, name, takesPackedPeers });
     this.facts = { agentVersion: 'test', address: `${name}.test`, labels, milliCpu: cpu * 1000, memoryMiB };
     const common = {
       vendor: 'ascend',
@@ -74,7 +78,8 @@ export class ScriptedAgent {
     });
     this.#session = session;
     const pods = [...this.pods.values()].map(({ order, assignment }) => (assignment ?? order).identity);
-    this.send({ type: 'hello', host: this.facts, chips: { chips: this.chips, error: null, askedAt: null }, pods });
+    const chips = { chips: this.chips, error: null, askedAt: null };
+    this.send({ type: 'hello', host: this.facts, chips, pods, takesPackedPeers: this.takesPackedPeers });
     for (const id of this.pods.keys()) this.update(id, {});
   }
 

@@ -117,8 +117,11 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
     /** Left out until every check has run once. */
     conditions: conditionsSchema.optional(),
     pods: z.array(podIdentitySchema),
+    /** Whether the agent knows the `peers` message. */
+    takesPackedPeers: z.boolean().optional(),
   }),
-  z.object({ v, type: z.literal('heartbeat'), sentAt: z.number() }),
+  // One that is `quiet` needs no answer, and gets one only ahead of an order for a pod that needs a lease.
+  z.object({ v, type: z.literal('heartbeat'), sentAt: z.number(), quiet: z.boolean().optional() }),
   z.object({ v, type: z.literal('chips'), ...chipsReportSchema.shape }),
   z.object({
     v,
@@ -180,6 +183,29 @@ export type Assignment = z.infer<typeof assignmentSchema>;
 const peerSchema = z.object({ rank: z.int(), host: z.string(), address: z.string(), port: z.int() });
 export type Peer = z.infer<typeof peerSchema>;
 
+const jobPeersSchema = z.object({
+  jobUid: idSchema,
+  peers: z.array(peerSchema),
+  /** The text of `$RANK_TABLE_FILE`, for an Ascend job whose table is complete. */
+  rankTable: z.string().optional(),
+});
+export type JobPeers = z.infer<typeof jobPeersSchema>;
+
+/** The same by columns, which pack to less than half the size. */
+export const peerColumnsSchema = jobPeersSchema
+  .omit({ peers: true })
+  .extend({
+    ranks: z.array(z.int()),
+    hosts: z.array(z.string()),
+    addresses: z.array(z.string()),
+    ports: z.array(z.int()),
+  })
+  .refine(
+    ({ ranks, hosts, addresses, ports }) => [hosts, addresses, ports].every(({ length }) => length === ranks.length),
+    'the columns differ in length',
+  );
+export type PeerColumns = z.infer<typeof peerColumnsSchema>;
+
 export const stopSignalSchema = z.enum(['SIGTERM', 'SIGKILL']);
 export type StopSignal = z.infer<typeof stopSignalSchema>;
 
@@ -194,20 +220,15 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
     type: z.literal('orders'),
     stop: z.array(z.object({ id: idSchema, signal: stopSignalSchema })),
     /** The contents of `$MUSTER_PEERS` for each job with a pod in `start` or `assign`, or one of whose ranks has moved. */
-    peers: z.array(
-      z.object({
-        jobUid: idSchema,
-        peers: z.array(peerSchema),
-        /** The text of `$RANK_TABLE_FILE`, for an Ascend job whose table is complete. */
-        rankTable: z.string().optional(),
-      }),
-    ),
+    peers: z.array(jobPeersSchema),
     start: z.array(podOrderSchema),
     /** For deferred pods, which may be in this message's `start`. A pod takes only its first. */
     assign: z.array(assignmentSchema).default([]),
     /** Ended pods whose exit is now stored, so the agent need not report them again. */
     forget: z.array(idSchema),
   }),
+  // One more entry of the `peers` of the next `orders`: its columns as JSON, in Brotli and then base64.
+  z.object({ v, type: z.literal('peers'), packed: z.string() }),
   // Asks for measurements that the agent already has: the latest, or the last hour's.
   z.object({ v, type: z.literal('sendReadings'), requestId: z.int(), history: z.boolean() }),
   // Asks for a reading that begins after this message arrives.

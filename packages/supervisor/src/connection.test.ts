@@ -52,13 +52,31 @@ test('a silent connection is redialled inside the lease, and what it says later 
   expect(bench.dials).toHaveLength(1);
   const old = bench.link;
   bench.answering = false;
-  await bench.clock.advance(5100);
+  await bench.clock.advance(7100);
   expect(bench.dials.map(({ closed }) => closed)).toEqual([true, false]);
 
   old.events.received({ v: 1, type: 'orders', stop: [], peers: [], start: [orderOf('a')], forget: [] });
   old.events.closed('late');
   expect(bench.calls).toEqual([]);
   expect(bench.link.closed).toBe(false);
+});
+
+test('asks for an answer to one heartbeat in three, and to every one while a pod needs the lease', async () => {
+  const bench = await TestBench.connected();
+  const asks = () => bench.sent('heartbeat').map(({ quiet }) => !quiet);
+  await bench.clock.advance(5000);
+  expect(asks()).toEqual([false, false, true, false, false, true]);
+  const start = [orderOf('a', { stopOnDisconnect: true })];
+  bench.tell({ v: 1, type: 'orders', stop: [], peers: [], start, assign: [], forget: [] });
+  await bench.clock.advance(3000);
+  expect(asks().slice(6)).toEqual([true, true, true]);
+});
+
+test('malformed packed peers end the connection', async () => {
+  const bench = await TestBench.connected();
+  bench.tell({ v: 1, type: 'peers', packed: 'bm90IGJyb3RsaQ==' });
+  expect(bench.link.closed).toBe(true);
+  expect(bench.warnings).toEqual([{ reason: expect.stringContaining('malformed peers') }]);
 });
 
 test('the lease runs from when the hello or the acknowledged heartbeat was sent', async () => {

@@ -5,10 +5,13 @@ import {
   type CoordinatorMessage,
   type CoordinatorMessageOf,
   formatDuration,
+  type JobPeers,
   type Logger,
+  messageOf,
   PROTOCOL_VERSION as v,
   type Random,
 } from '@muster/model';
+import { unpackPeers } from './packed-peers.ts';
 import type { Link, Transport } from './transport.ts';
 
 const FIRST_RETRY_MS = 100;
@@ -17,7 +20,7 @@ const LONGEST_RETRY_MS = 2000;
 const HANDSHAKE_TIMEOUT_MS = 5000;
 const FEWEST_MISSED_HEARTBEATS = 3;
 
-export type Request = Exclude<CoordinatorMessage, { type: 'welcome' | 'ack' }>;
+export type Request = Exclude<CoordinatorMessage, { type: 'welcome' | 'ack' | 'peers' }>;
 
 export interface ConnectionOptions {
   clock: Clock;
@@ -29,6 +32,7 @@ export interface ConnectionOptions {
   onClose?(): void;
   onRequest(request: Request): void;
   onLease(untilMs: number): void;
+  needsLease(): boolean;
 }
 
 interface Session {
@@ -37,7 +41,11 @@ interface Session {
   helloSentAt: number | null;
   /** Null until `welcome`. */
   leaseMs: number | null;
+  /** Those that asked for an answer since anything last came, and those that did not since the last answer. */
   unansweredHeartbeats: number;
+  quietHeartbeats: number;
+  /** For the next orders. */
+  unpackedPeers: JobPeers[];
 }
 
 /** Stays connected to the coordinator for ever, and turns its answers to heartbeats into a lease. */
@@ -58,6 +66,8 @@ export class Connection {
       helloSentAt: null,
       leaseMs: null,
       unansweredHeartbeats: 0,
+      quietHeartbeats: 0,
+      unpackedPeers: [],
       link: this.#options.transport.dial({
         opened: (localAddress) => {
           if (this.#session === session) this.#greet(session, localAddress);
@@ -104,9 +114,22 @@ export class Connection {
       this.#beat(session, message);
       this.#extendLease(session, session.helloSentAt);
     } else if (message.type === 'ack') {
+      session.quietHeartbeats = 0;
       this.#extendLease(session, message.sentAt);
+    } else if (message.type === 'peers') {
+      this.#unpack(session, message);
+    } else if (message.type === 'orders') {
+      this.#options.onRequest({ ...message, peers: [...message.peers, ...session.unpackedPeers.splice(0)] });
     } else {
       this.#options.onRequest(message);
+    }
+  }
+
+  #unpack(session: Session, message: CoordinatorMessageOf<'peers'>): void {
+    try {
+      session.unpackedPeers.push(unpackPeers(message));
+    } catch (error) {
+      this.#retry(`the coordinator sent malformed peers: ${messageOf(error)}`);
     }
   }
 
@@ -123,9 +146,13 @@ export class Connection {
       this.#retry(`nothing heard for ${formatDuration(allowed * heartbeatMs)}`);
       return;
     }
-    session.unansweredHeartbeats += 1;
+    // Answering is a third of what a heartbeat costs the coordinator. With no lease to keep, an answer only shows that
+    // the connection works, and that can wait a quarter of the lease.
+    const quiet = session.quietHeartbeats < Math.floor(leaseMs / 4 / heartbeatMs) && !this.#options.needsLease();
+    if (quiet) session.quietHeartbeats += 1;
+    else session.unansweredHeartbeats += 1;
     this.#wait(heartbeatMs, () => this.#beat(session, welcome));
-    this.send({ v, type: 'heartbeat', sentAt: this.#options.clock.now() });
+    this.send({ v, type: 'heartbeat', sentAt: this.#options.clock.now(), ...(quiet && { quiet }) });
   }
 
   #awaitHandshake(): void {

@@ -98,6 +98,11 @@ export class Pods {
     for (const id of forget) this.#forget(id);
   }
 
+  get needsLease(): boolean {
+    const live = [...this.#launched.values()].filter(isLive);
+    return [...live, ...this.#waiting.values()].some(({ order }) => order.stopOnDisconnect);
+  }
+
   extendLease(untilMs: number): void {
     this.#leaseUntilMs = Math.max(this.#leaseUntilMs, untilMs);
     const leased = [...this.#launched.values()].some((pod) => pod.order.stopOnDisconnect && isLive(pod));

@@ -57,6 +57,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     onClose: () => execs.abandonAll(),
     onRequest: answer,
     onLease: (untilMs) => pods.extendLease(untilMs),
+    needsLease: () => pods.needsLease,
   });
   const history = new ReadingHistory(clock);
   const probeLoop = new ProbeLoop({
@@ -114,6 +115,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       chips: probeLoop.report,
       conditions: checkLoop?.conditions,
       pods: identities,
+      takesPackedPeers: true,
     });
     for (const report of reports) connection.send({ v, type: 'pod', ...report });
   }

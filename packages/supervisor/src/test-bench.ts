@@ -164,7 +164,7 @@ export class TestBench {
 
   #hear(dial: Dial, message: AgentMessage): void {
     dial.sent.push(message);
-    if (message.type !== 'heartbeat' || !this.answering) return;
+    if (message.type !== 'heartbeat' || message.quiet || !this.answering) return;
     this.clock.after(0, () => dial.events.received({ v, type: 'ack', sentAt: message.sentAt }));
   }
 

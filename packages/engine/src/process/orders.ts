@@ -11,6 +11,7 @@ import {
 import {
   type Assignment,
   type CoordinatorMessageOf,
+  type JobPeers,
   type PodOrder,
   PROTOCOL_VERSION,
   type StopSignal,
@@ -21,11 +22,10 @@ import { rankTableOf } from '../rank-table.ts';
 import { type OpenSecret, openSecretEnv } from '../secrets.ts';
 import { taskTemplateOf } from '../task-template.ts';
 import { asSeenInContainer, containerOrderOf } from './container-order.ts';
+import { FEWEST_PACKED_PEERS, packPeers } from './packed-peers.ts';
 
 /** Keeps a frame of the largest templates well within the limit. */
 const PODS_PER_FRAME = 100;
-
-type JobPeers = CoordinatorMessageOf<'orders'>['peers'][number];
 
 interface HostOrders {
   pods: Map<string, PodRecord>;
@@ -51,6 +51,7 @@ export class Orders {
   readonly #byHost = new Map<string, HostOrders>();
   readonly #gangs = new Map<string, Gang>();
   readonly #peers = new Map<string, JobPeers>();
+  readonly #packedPeers = new Map<JobPeers, CoordinatorMessageOf<'peers'>>();
 
   constructor(fleet: FleetView, openSecret: OpenSecret | undefined) {
     this.#openSecret = openSecret;
@@ -92,7 +93,8 @@ export class Orders {
     return this.#byHost.keys();
   }
 
-  messagesFor(host: string): CoordinatorMessageOf<'orders'>[] {
+  /** The hosts of one gang are given the very same `peers` message. */
+  messagesFor(host: string, takesPackedPeers: boolean): CoordinatorMessageOf<'orders' | 'peers'>[] {
     const { pods, jobsWithNewPeers, forget } = this.#of(host);
     const record = this.#fleet.hosts.get(host);
     if (runtimeOf(record) === 'kubernetes') jobsWithNewPeers.clear();
@@ -108,16 +110,17 @@ export class Orders {
     const peers = [...jobsWithNewPeers].map((jobUid) => this.#peersOf(jobUid));
     if (stop.length + start.length + assign.length + peers.length + forget.length === 0) return [];
 
-    const messages: CoordinatorMessageOf<'orders'>[] = [];
+    const isPacked = (job: JobPeers): boolean => takesPackedPeers && job.peers.length >= FEWEST_PACKED_PEERS;
+    const messages: CoordinatorMessageOf<'orders' | 'peers'>[] = [];
     do {
       // An assignment must not overtake the start of its pod.
       const starts = start.splice(0, PODS_PER_FRAME);
       const assignments = start.length > 0 ? [] : assign.splice(0, PODS_PER_FRAME);
-      messages.push({
+      messages.push(...peers.filter(isPacked).map((job) => this.#packed(job)), {
         v: PROTOCOL_VERSION,
         type: 'orders',
         stop: stop.splice(0),
-        peers,
+        peers: peers.filter((job) => !isPacked(job)),
         start: starts,
         assign: assignments,
         forget: forget.splice(0),
@@ -187,6 +190,12 @@ export class Orders {
     };
     this.#peers.set(jobUid, peers);
     return peers;
+  }
+
+  #packed(job: JobPeers): CoordinatorMessageOf<'peers'> {
+    const packed = this.#packedPeers.get(job) ?? packPeers(job);
+    this.#packedPeers.set(job, packed);
+    return packed;
   }
 
   #gang(jobId: string): Gang | undefined {

@@ -42,6 +42,9 @@ interface Connection {
   /** Orders wait until its hello is committed; then it is told everything. */
   synced: boolean;
   askedAt: number;
+  takesPackedPeers: boolean;
+  /** When its latest heartbeat was sent, if that has had no answer. */
+  unansweredAt: number | null;
 }
 
 /** Runs pods through the hosts' agents, over whatever transport is given to `connect`. */
@@ -79,6 +82,8 @@ export class ProcessRuntime implements Runtime {
       execs: new ExecSessions(host, this.#clock, (message) => link.send(message)),
       synced: false,
       askedAt: -Infinity,
+      takesPackedPeers: false,
+      unansweredAt: null,
     };
     const uid = this.#engine.fleet.hosts.get(host)?.uid;
     let greeted = false;
@@ -107,7 +112,12 @@ export class ProcessRuntime implements Runtime {
     orders.addChanges(changes);
     for (const host of orders.hosts()) {
       const connection = this.#connections.get(host);
-      if (connection?.synced) for (const message of orders.messagesFor(host)) connection.link.send(message);
+      if (!connection?.synced) continue;
+      for (const message of orders.messagesFor(host, connection.takesPackedPeers)) {
+        // So that the pod starts with a whole lease.
+        if (message.type === 'orders' && message.start.some((pod) => pod.stopOnDisconnect)) acknowledge(connection);
+        connection.link.send(message);
+      }
     }
   }
 
@@ -157,13 +167,14 @@ export class ProcessRuntime implements Runtime {
   }
 
   #receive(connection: Connection, message: AgentMessage): void {
-    const { host, link } = connection;
+    const { host } = connection;
     this.#monitor.heard(host);
     switch (message.type) {
       case 'hello':
         return this.#greet(connection, message);
       case 'heartbeat':
-        return link.send({ v, type: 'ack', sentAt: message.sentAt });
+        connection.unansweredAt = message.sentAt;
+        return message.quiet ? undefined : acknowledge(connection);
       case 'chips':
         return this.#noteChips(connection, message);
       case 'conditions':
@@ -189,8 +200,10 @@ export class ProcessRuntime implements Runtime {
     }
   }
 
-  #greet(connection: Connection, { host: facts, chips, conditions, pods }: AgentMessageOf<'hello'>): void {
+  #greet(connection: Connection, hello: AgentMessageOf<'hello'>): void {
+    const { host: facts, chips, conditions, pods, takesPackedPeers = false } = hello;
     const { host, link } = connection;
+    connection.takesPackedPeers = takesPackedPeers;
     // Not held for the commit: a database that takes no writes must not run the leases out.
     link.send(this.#welcome);
     this.#engine.report(`hello ${host}`, {
@@ -240,4 +253,9 @@ export class ProcessRuntime implements Runtime {
     execs.failAll();
     if (reason !== undefined) link.close(reason);
   }
+}
+
+function acknowledge(connection: Connection): void {
+  if (connection.unansweredAt !== null) connection.link.send({ v, type: 'ack', sentAt: connection.unansweredAt });
+  connection.unansweredAt = null;
 }
