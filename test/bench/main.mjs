@@ -5,6 +5,7 @@ import * as os from 'node:os';
 /** Each module exports `run`, which takes a function for reporting a row, and `NOTES`. */
 const BENCHMARKS = new Map([
   ['recovery', { about: 'from a chip fault to the replacement process; an idle agent', module: './recovery.mjs' }],
+  ['scale', { about: '1,000 and 10,000 hosts: at rest, submissions, a restart', module: './scale.mjs' }],
   ['claims', { about: 'the latency and throughput of claims on a warm pool', module: './claims.mjs' }],
   ['spares', { about: 'from a chip fault to the next PyTorch step, with and without a spare', module: './spares.mjs' }],
   ['kubernetes', { about: 'binding 2,000 pods, and from a chip fault to a deletion', module: './kubernetes.mjs' }],
