@@ -1,4 +1,5 @@
 import {
+  amended,
   graceMsOf,
   jobAsSeenFrom,
   type JobRecord,
@@ -51,22 +52,24 @@ export function startAttempt(
     if (!ports) return { outOfPortsOn: host };
     const id = newId(random);
     const identity = { id, name: `${job.name}-${rank}-${id.slice(0, 6)}`, namespace: job.namespace, ...role, ...ports };
-    plan.push(put('pods', newPod(identity, { ...ports, host, address, createdAt: now, placement, after })));
+    plan.push(put('pods', newPod(identity, { host, address, createdAt: now, placement, after, ...ports })));
   }
 
   const placed = `attempt ${attempt}: ${describeSeats(seats)}${victims.length > 0 ? `, preempting ${count(victims.length, 'job')}` : ''}`;
   const waitMs = Math.max(0, ...victims.map((victim) => graceMsOf(victim)));
   plan.push(
-    put('jobs', {
-      ...job,
-      reservedHosts: undefined,
-      heldUntil: undefined,
-      attempt,
-      queued: false,
-      reason: `${placed}, not yet ready`,
-      startsAt: now + waitMs,
-      victims: victims.map((victim) => jobAsSeenFrom(job.namespace, victim)),
-    }),
+    put(
+      'jobs',
+      amended(job, {
+        reservedHosts: undefined,
+        heldUntil: undefined,
+        attempt,
+        queued: false,
+        reason: `${placed}, not yet ready`,
+        startsAt: now + waitMs,
+        victims: victims.map((victim) => jobAsSeenFrom(job.namespace, victim)),
+      }),
+    ),
   );
   for (const victim of victims)
     plan.push(tell({ kind: 'Job', ...job }, 'Preempting', `preempting ${jobAsSeenFrom(job.namespace, victim)}`));

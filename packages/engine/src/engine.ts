@@ -199,7 +199,7 @@ export class Engine {
     else batch.notices.push(...this.#observe(world, work));
 
     const changes = this.#fleet.pendingChanges();
-    const events = [...batch.notices, ...changes.flatMap(noticesOf)].map((notice) => ({ ...notice, at: world.now }));
+    const events = [...batch.notices, ...changes.flatMap(noticesOf)].map((notice) => ({ at: world.now, ...notice }));
     const isNews = changes.length + events.length > 0;
     try {
       if (isNews) this.#commit(changes, events);

@@ -5,8 +5,8 @@ import type { ChipRecord, PodRecord } from './records.ts';
 /** It takes no work until it has been judged. */
 export function newChip(facts: ChipFacts, id: number): ChipRecord {
   return {
-    ...facts,
     id,
+    ...facts,
     present: true,
     drill: null,
     cordon: null,

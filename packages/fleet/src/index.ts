@@ -1,3 +1,4 @@
+export * from './amended.ts';
 export * from './automation.ts';
 export * from './capacity.ts';
 export * from './chips.ts';

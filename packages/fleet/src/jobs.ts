@@ -14,8 +14,8 @@ export function newJob(
   given: Pick<JobRecord, 'namespace' | 'name' | 'labels' | 'spec'>,
 ): JobRecord {
   return {
-    ...given,
     id: newId(random),
+    ...given,
     createdAt: now,
     phase: 'Pending',
     reason: 'waiting to be placed',

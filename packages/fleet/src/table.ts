@@ -68,8 +68,9 @@ export class Table<R extends Row> implements TableView<R> {
   }
 }
 
-class Index<R> implements IndexView<R> {
-  readonly #groups = new Map<string, Map<string, R>>();
+class Index<R extends Row> implements IndexView<R> {
+  /** Most keys have one row, and a map for each would take more memory than the rows do. */
+  readonly #groups = new Map<string, R | Map<string, R>>();
   readonly #keysOf: (row: R) => string[];
 
   constructor(keysOf: (row: R) => string[]) {
@@ -78,7 +79,8 @@ class Index<R> implements IndexView<R> {
 
   get(key: string): R[] {
     const group = this.#groups.get(key);
-    return group ? [...group.values()] : [];
+    if (!group) return [];
+    return group instanceof Map ? [...group.values()] : [group];
   }
 
   has(key: string): boolean {
@@ -86,22 +88,29 @@ class Index<R> implements IndexView<R> {
   }
 
   count(key: string): number {
-    return this.#groups.get(key)?.size ?? 0;
+    const group = this.#groups.get(key);
+    return group instanceof Map ? group.size : Number(group !== undefined);
   }
 
   move(id: string, before: R | undefined, after: R | undefined): void {
     const keys = after ? this.#keysOf(after) : [];
     const kept = keys.length > 1 ? new Set(keys) : undefined;
     for (const key of before ? this.#keysOf(before) : []) {
-      const group = (kept?.has(key) ?? key === keys[0]) ? undefined : this.#groups.get(key);
-      if (group?.delete(id) && group.size === 0) this.#groups.delete(key);
+      if (!(kept?.has(key) ?? key === keys[0])) this.#remove(key, id);
     }
-    if (!after) return;
-    for (const key of keys) {
-      const group = this.#groups.get(key);
-      if (group) group.set(id, after);
-      else this.#groups.set(key, new Map<string, R>().set(id, after));
-    }
+    if (after) for (const key of keys) this.#add(key, after);
+  }
+
+  #add(key: string, row: R): void {
+    const group = this.#groups.get(key);
+    if (group instanceof Map) group.set(row.id, row);
+    else if (!group || group.id === row.id) this.#groups.set(key, row);
+    else this.#groups.set(key, new Map<string, R>().set(group.id, group).set(row.id, row));
+  }
+
+  #remove(key: string, id: string): void {
+    const group = this.#groups.get(key);
+    if (group instanceof Map ? group.delete(id) && group.size === 0 : group?.id === id) this.#groups.delete(key);
   }
 }
 

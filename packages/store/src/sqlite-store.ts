@@ -3,18 +3,21 @@ import { type Change, type EventRecord, type Records, type Snapshot, TABLE_NAMES
 import { messageOf, MusterError } from '@muster/model';
 import Sqlite, { type Database } from 'better-sqlite3';
 import { type BackedUpFiles, writeBackup } from './backup.ts';
+import { ChipTable } from './chip-table.ts';
 import { EventTable } from './event-table.ts';
 import { pendingMigrations } from './migrations.ts';
 import { UsageTable } from './usage-table.ts';
 
 export class SqliteStore implements Store {
   readonly #db: Database;
+  readonly #chips: ChipTable;
   readonly events: EventTable;
   readonly usage: UsageTable;
   readonly commit: Store['commit'];
 
   constructor(file: string) {
     const db = (this.#db = open(file));
+    this.#chips = new ChipTable(db);
     this.events = new EventTable(db);
     this.usage = new UsageTable(db);
     const setRevision = db.prepare('UPDATE revision SET number = ?');
@@ -31,7 +34,9 @@ export class SqliteStore implements Store {
       (revision: number, changes: readonly Change[], events: readonly EventRecord[] = []) => {
         setRevision.run(revision);
         for (const event of events) this.events.append(event);
-        for (const { table, id, after } of changes) {
+        for (const change of changes) {
+          const { table, id } = change;
+          const after = change.table === 'hosts' ? this.#chips.takeOut(change) : change.after;
           if (after) statements.get(table)?.put.run(id, JSON.stringify(after));
           else statements.get(table)?.remove.run(id);
         }
@@ -58,7 +63,8 @@ export class SqliteStore implements Store {
           return [];
         }),
     ]);
-    return { revision, unreadableClaimIds, ...Object.fromEntries(tables) } as Snapshot;
+    const snapshot = { revision, unreadableClaimIds, ...Object.fromEntries(tables) } as Snapshot;
+    return { ...snapshot, hosts: snapshot.hosts.map((host) => this.#chips.putBack(host)) };
   }
 
   backUp(file: string, files: BackedUpFiles): Promise<void> {

@@ -112,5 +112,5 @@ export function auditEntry(
   what: string,
 ): EventAction {
   const { notice } = tell(subject, type, `${what} (from ${ip})`);
-  return { type: 'event', notice: { ...notice, actor: caller.name } };
+  return { type: 'event', notice: { actor: caller.name, ...notice } };
 }

@@ -1,5 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type ChipRecord, type HostRecord, newChip, type Plan, put, withoutOneOffs, type World } from '@muster/fleet';
+import {
+  amended,
+  type ChipRecord,
+  type HostRecord,
+  newChip,
+  type Plan,
+  put,
+  withoutOneOffs,
+  type World,
+} from '@muster/fleet';
 import {
   type ChipFacts,
   type ChipsReport,
@@ -62,7 +71,7 @@ function mergeChips(known: readonly ChipRecord[], reading: ChipFacts[]): ChipRec
     unmatched.delete(chipKeyOf(chip));
     // Of the facts that a reading leaves out, these are no longer true; the rest are only not known yet.
     const { codes: _codes, codesIncomplete: _incomplete, foreignHolders: _holders, ...lasting } = chip;
-    return { ...lasting, ...facts, present: facts !== undefined };
+    return amended<ChipRecord>(lasting, { present: facts !== undefined, ...facts });
   });
 
   const takenIds = new Set(chips.map(({ id }) => id));

@@ -30,6 +30,7 @@ export class ChipFaults {
   /** The chip's history, brought up to date with its latest reading. */
   track(oneOffs: readonly ChipEvent[]): ChipFault[] {
     const signs = this.#signs();
+    if (signs.length + oneOffs.length + this.#chip.faults.length === 0) return [];
     const faults = this.#chip.faults.map((fault) => {
       if (!this.inForce(fault)) return fault;
       const at = signs.findIndex(({ code, source }) => code === fault.code && source === fault.source);
@@ -70,6 +71,7 @@ export class ChipFaults {
   #signs(): Sign[] {
     const { present, codes = [], codesIncomplete, reportedHealth: word, model, networkUp, vendor } = this.#chip;
     if (!present) return [signOf({ code: MISSING, severity: null }, 'word')];
+    if (codes.length === 0 && networkUp !== false && this.#saysOk()) return [];
     const wordCounts = codes.length === 0 || codesIncomplete || this.#rules.overrideOf(word, model) !== undefined;
     const linkDown = vendor === 'ascend' && networkUp === false ? [{ code: LINK_DOWN, severity: null }] : [];
     return [

@@ -1,4 +1,4 @@
-import type { ChipFault, ChipRecord, PluginFault } from '@muster/fleet';
+import { amended, type ChipFault, type ChipRecord, type PluginFault } from '@muster/fleet';
 import { type ChipEvent, type Level, LEVELS } from '@muster/model';
 import { LINK_DOWN } from './ascend-codes.ts';
 import { ChipFaults, strictest } from './chip-faults.ts';
@@ -42,21 +42,17 @@ export function judgeChip(rules: Rules, chip: ChipRecord, oneOffs: readonly Chip
     ...secondOpinion.filter(({ part, level }) => part === 'link' && level !== 'NotHandleFault'),
   ];
 
-  return {
-    chip: {
-      ...chip,
-      faults,
-      latch,
-      releasedAt: chip.latch && !latch ? now : chip.releasedAt,
-      health: LEVELS[level].health,
-      level: strictest([level, linkOutage?.level ?? level]),
-      reason: causes.find((cause) => cause.level === level)?.reason ?? linkOutage?.reason ?? '',
-      networkHealthy: chip.networkUp !== false && !linkOutage,
-      needsReset: CLEARED_BY_RESET.includes(realLevel),
-    },
-    failed: LEVELS[realLevel].health === 'Unhealthy',
-    dueAt: history.dueAt,
+  const verdict = {
+    faults: faults.length + chip.faults.length === 0 ? chip.faults : faults,
+    latch,
+    releasedAt: chip.latch && !latch ? now : chip.releasedAt,
+    health: LEVELS[level].health,
+    level: strictest([level, linkOutage?.level ?? level]),
+    reason: causes.find((cause) => cause.level === level)?.reason ?? linkOutage?.reason ?? '',
+    networkHealthy: chip.networkUp !== false && !linkOutage,
+    needsReset: CLEARED_BY_RESET.includes(realLevel),
   };
+  return { chip: amended(chip, verdict), failed: LEVELS[realLevel].health === 'Unhealthy', dueAt: history.dueAt };
 }
 
 export function describeFault({ code, source, text }: ChipFault): string {

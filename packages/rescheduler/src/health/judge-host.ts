@@ -23,7 +23,8 @@ export function judgeHost(world: World, host: HostRecord): Plan {
     const oneOffs = host.newEvents.filter((event) => chipKeyOf(event) === chipKeyOf(chip));
     return judgeChip(rules, chip, oneOffs, world.now);
   });
-  const chips = verdicts.map(({ chip }) => chip);
+  const isSame = verdicts.every(({ chip }, at) => chip === host.chips[at]);
+  const chips = isSame ? host.chips : verdicts.map(({ chip }) => chip);
   const failedChips = verdicts.filter(({ failed }) => failed).map(({ chip }) => chip);
   const repairDue = chipsToRepair(world, { ...host, chips }).length > 0;
   const trust = reviewTrust(

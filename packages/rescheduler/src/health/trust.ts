@@ -1,5 +1,6 @@
 // Probation for a host that has been repaired, and quarantine for one that keeps failing.
 import {
+  amended,
   type ChipRecord,
   type FleetView,
   type HostRecord,
@@ -46,7 +47,8 @@ export function reviewTrust(
     const wholeHost = mended.some((part) => !part.startsWith('chip '));
     chips = chips.map((chip) => (wholeHost || mended.includes(partOf(chip)) ? { ...chip, unproven: true } : chip));
   }
-  if (!policy.probation.burnIn) chips = chips.map((chip) => (chip.unproven ? { ...chip, unproven: false } : chip));
+  if (!policy.probation.burnIn && chips.some(({ unproven }) => unproven))
+    chips = chips.map((chip) => amended(chip, { unproven: false }));
   const trustedAt = probation ? probation.since + policy.probation.seconds * 1000 : Infinity;
   if (now >= trustedAt) probation = null;
   if (probation && !judged.probation) news.push(tell(subject, 'OnProbation', probation.reason));
