@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { headroomWarnings } from '@muster/allocator';
+import { headroomWarnings, mixedModelWarnings } from '@muster/allocator';
 import { hasEnded, type JobRecord, jobView, newJob, qualifiedName, type World } from '@muster/fleet';
 import type { JobManifest, Problem } from '@muster/model';
 import { type Outcome, refused, stored } from './outcome.ts';
@@ -24,7 +24,7 @@ export function applyJob(world: World, { metadata, spec }: JobManifest): Outcome
   };
   return stored('jobs', existing, job, (after, record) => ({
     resource: jobView(after, record),
-    warnings: hasEnded(record) ? [] : headroomWarnings(after, record),
+    warnings: hasEnded(record) ? [] : [...headroomWarnings(after, record), ...mixedModelWarnings(after, record)],
   }));
 }
 
