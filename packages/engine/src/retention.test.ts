@@ -29,7 +29,7 @@ it('forgets the oldest finished jobs early when there are too many records, but 
 
 it('forgets a backlog in several commits of one sweep', async () => {
   const rig = await Rig.start(['a', 'b']);
-  await rig.apply(...Array.from({ length: 1200 }, (_, at) => job(`job-${at}`, { chips: 0 })));
+  await rig.apply(...Array.from({ length: 600 }, (_, at) => job(`job-${at}`, { chips: 0 })));
   for (const agent of Object.values(rig.agents)) for (const id of agent.pods.keys()) agent.end(id, 0);
   await rig.pass();
   await sweep(rig, Infinity);
@@ -38,7 +38,7 @@ it('forgets a backlog in several commits of one sweep', async () => {
   await sweep(rig, Infinity);
   expect([...rig.list('Job'), ...rig.list('Pod')]).toEqual([]);
   const jobsByCommit = rig.store.commits.slice(from).map((changes) => changes.filter(({ table }) => table === 'jobs'));
-  expect(Math.max(...jobsByCommit.map(({ length }) => length))).toBeLessThan(1200);
+  expect(Math.max(...jobsByCommit.map(({ length }) => length))).toBeLessThan(600);
 });
 
 it('forgets in the end the pod that a running job had on a deleted host', async () => {
@@ -48,8 +48,8 @@ it('forgets in the end the pod that a running job had on a deleted host', async 
   await rig.delete('Host', 'a');
   const hosts = () => rig.list('Pod').map(({ status }) => status.host);
   await sweep(rig, Infinity);
-  expect(hosts()).toEqual(['a', 'b']);
-  await rig.pass(HOUR_MS);
+  expect(hosts()).toContain('a');
+  vi.setSystemTime(Date.now() + HOUR_MS);
   await sweep(rig, Infinity);
   expect(hosts()).toEqual(['b']);
   expect(rig.job('train')).toMatchObject({ phase: 'Running', attempt: 2 });

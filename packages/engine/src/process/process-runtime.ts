@@ -54,8 +54,11 @@ export class ProcessRuntime implements Runtime {
   readonly #clock: Clock;
   readonly #welcome: CoordinatorMessage;
   readonly #connections = new Map<string, Connection>();
+  /** By host, the number of the latest connection to have said hello, though it may have closed since. */
+  readonly #latestGreeted = new Map<string, number>();
   readonly #openSecret: EngineOptions['openSecret'];
   #orders: Orders;
+  #connectionsOpened = 0;
 
   constructor(engine: Engine, monitor: HostMonitor, { clock, settings, openSecret }: EngineOptions) {
     this.#engine = engine;
@@ -86,6 +89,7 @@ export class ProcessRuntime implements Runtime {
       unansweredAt: null,
     };
     const uid = this.#engine.fleet.hosts.get(host)?.uid;
+    const number = ++this.#connectionsOpened;
     let greeted = false;
     return {
       receive: (message) => {
@@ -94,7 +98,10 @@ export class ProcessRuntime implements Runtime {
         if (message.type === 'hello' && this.#changesRuntime(host, message.host.kubernetesNode)) {
           return link.close('this host still has pods, so --kubernetes-node cannot be added, changed or dropped');
         }
-        if (!greeted) this.#replace(connection);
+        // TCP goes on sending a hello that its agent has given up on, and its list of pods is stale by then.
+        if (!greeted && number < (this.#latestGreeted.get(host) ?? 0))
+          return link.close('a later connection came first');
+        if (!greeted) this.#replace(connection, number);
         greeted = true;
         if (this.#connections.get(host) === connection) this.#receive(connection, message);
       },
@@ -235,13 +242,15 @@ export class ProcessRuntime implements Runtime {
 
   #dropRemoved(changes: readonly Change[]): void {
     for (const change of changes) {
-      const connection =
-        change.table === 'hosts' && change.before?.uid !== change.after?.uid && this.#connections.get(change.id);
+      if (change.table !== 'hosts' || change.before?.uid === change.after?.uid) continue;
+      this.#latestGreeted.delete(change.id);
+      const connection = this.#connections.get(change.id);
       if (connection) this.#drop(connection, 'this host was removed');
     }
   }
 
-  #replace(connection: Connection): void {
+  #replace(connection: Connection, number: number): void {
+    this.#latestGreeted.set(connection.host, number);
     const older = this.#connections.get(connection.host);
     if (older) this.#drop(older, 'another connection now speaks for this host');
     this.#connections.set(connection.host, connection);
