@@ -6,8 +6,11 @@ import { isAlive, job, until } from './cluster.mjs';
 export class Ledger {
   #cluster;
   #file;
+  #isAlive;
 
-  constructor(cluster) {
+  /** `isPodAlive` is for pods in a pid namespace of their own. */
+  constructor(cluster, isPodAlive = isAlive) {
+    this.#isAlive = isPodAlive;
     this.#cluster = cluster;
     this.#file = join(cluster.dir, 'ledger');
     writeFileSync(this.#file, '');
@@ -68,7 +71,15 @@ export class Ledger {
 
   /** The starts whose process still runs. */
   alive(name) {
-    return this.starts(name).filter(({ pid }) => isAlive(pid));
+    return this.starts(name).filter(({ pid }) => this.#isAlive(pid));
+  }
+
+  /** The starts of a job that found an earlier copy of their rank still running. */
+  overlaps(name) {
+    const starts = this.starts(name);
+    return starts.filter(({ rank, beside }) =>
+      starts.some((other) => other.rank === rank && beside.includes(other.pid)),
+    );
   }
 
   /** Each pod that started twice, or on a chip that had no room for it. */
