@@ -28,10 +28,10 @@ type Wanted = Pick<PoolRecord, 'namespace' | 'name' | 'labels' | 'spec' | 'jobId
 
 /** The pool as it should now be stored. */
 export function configurePool({ now, random }: World, existing: PoolRecord | undefined, wanted: Wanted): PoolRecord {
+  if (existing && isDeepStrictEqual(existing.spec, wanted.spec)) return { ...existing, ...wanted };
   const revision = revisionOf(wanted.spec.template);
   const fresh = { revision, starved: false, reason: '', failure: null };
   if (!existing) return { ...wanted, ...fresh, id: newId(random), createdAt: now, generation: 1, unplaced: 0 };
-  if (isDeepStrictEqual(existing.spec, wanted.spec)) return { ...existing, ...wanted };
   return {
     ...existing,
     ...wanted,

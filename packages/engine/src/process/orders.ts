@@ -89,8 +89,10 @@ export class Orders {
     this.#of(host).forget.push(podId);
   }
 
+  /** Those with a rank to start come first, since their job is waiting for that and not for the stops elsewhere. */
   hosts(): Iterable<string> {
-    return this.#byHost.keys();
+    const starting = [...this.#byHost].filter(([, { jobsWithNewPeers }]) => jobsWithNewPeers.size > 0);
+    return new Set([...starting.map(([host]) => host), ...this.#byHost.keys()]);
   }
 
   /** The hosts of one gang are given the very same `peers` message. */
