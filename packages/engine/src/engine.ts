@@ -28,6 +28,7 @@ import { Observations } from './observations.ts';
 import { runPass } from './pass.ts';
 import type { Driver, Runtime, Store } from './ports.ts';
 import type { OpenSecret } from './secrets.ts';
+import { StormGauge } from './storm-gauge.ts';
 
 const RETRY_COMMIT_MS = 1000;
 
@@ -76,6 +77,7 @@ export class Engine {
   readonly #fleet: Fleet;
   readonly #agenda = new Agenda();
   readonly #observations = new Observations();
+  readonly #storm = new StormGauge();
   readonly #deadlines: Deadlines;
   readonly #facts = new Map<string, Fact>();
   readonly #runtimes: Runtime[] = [];
@@ -83,7 +85,7 @@ export class Engine {
   readonly #listeners = new Set<(commit: Commit) => void>();
   #requests: Request[] = [];
   #revision: number;
-  #cancelBatch: CancelTimer | undefined;
+  #nextBatch: { waitMs: number; cancel: CancelTimer } | undefined;
   #cancelRetry: CancelTimer | undefined;
   #commitError: string | null = null;
   #stopped = false;
@@ -145,6 +147,7 @@ export class Engine {
   report(key: string, fact: Fact): void {
     this.#facts.delete(key);
     this.#facts.set(key, fact);
+    this.#storm.note(this.#options.clock.now());
     this.#schedule();
   }
 
@@ -166,7 +169,7 @@ export class Engine {
           return () => resolve(outcome.reply(this.#fleet));
         },
       });
-      this.#schedule();
+      this.#schedule(0);
     });
   }
 
@@ -292,14 +295,16 @@ export class Engine {
     return { fleet: this.#fleet, now: clock.now(), settings, contact: this.contact, random };
   }
 
-  #schedule(): void {
-    if (!this.#stopped) this.#cancelBatch ??= this.#options.clock.after(0, () => this.flush());
+  #schedule(waitMs = this.#storm.waitMs(this.#options.clock.now())): void {
+    if (this.#stopped || (this.#nextBatch && this.#nextBatch.waitMs <= waitMs)) return;
+    this.#nextBatch?.cancel();
+    this.#nextBatch = { waitMs, cancel: this.#options.clock.after(waitMs, () => this.flush()) };
   }
 
   #cancelTimers(): void {
-    this.#cancelBatch?.();
+    this.#nextBatch?.cancel();
     this.#cancelRetry?.();
-    this.#cancelBatch = this.#cancelRetry = undefined;
+    this.#nextBatch = this.#cancelRetry = undefined;
   }
 }
 

@@ -14,7 +14,8 @@ function detailed(job: JobRecord, say: typeof tell, type: string, message: strin
   const { chips, chipModels, preload } = template;
   const shape = { replicas, chips, chipModels, priority, spares, preload, restart: recovery.restart };
   const detail: JobDetail = { uid: job.id, createdAt: job.createdAt, ...shape };
-  return { ...say({ kind: 'Job', ...job }, type, message).notice, detail: JSON.stringify(detail) };
+  const subject = { kind: 'Job', namespace: job.namespace, name: job.name };
+  return { detail: JSON.stringify(detail), ...say(subject, type, message).notice };
 }
 
 /** When a host's first part fails, and when its last is well again. */

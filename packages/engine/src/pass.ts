@@ -17,6 +17,7 @@ import {
   expireCordons,
   followTask,
   forEach,
+  idsOf,
   type Pass,
   PROGRESS_STEP,
   replacePods,
@@ -40,6 +41,7 @@ function step(name: string, subjects: Step['subjects'], plan: Step['plan'], role
 
 /** The pools on the agenda, and those of the jobs on it. */
 function pools({ world: { fleet }, ids }: Pass): string[] {
+  if (fleet.pools.size === 0) return [];
   return [...new Set(ids.flatMap((id) => fleet.pools.get(id) ?? fleet.poolsByJob.get(id)).map(({ id }) => id))];
 }
 
@@ -51,7 +53,7 @@ function jobs({ world: { fleet }, ids }: Pass): string[] {
 /** The sets on the agenda, gone ones too, and those whose jobs are on it. */
 function instanceSets({ world: { fleet }, ids }: Pass): string[] {
   const setIds = ids.map((id) => fleet.jobs.get(id)?.instance?.setId ?? id);
-  return [...new Set(setIds)].filter((id) => fleet.instanceSets.get(id) || fleet.jobsBySet.has(id));
+  return [...new Set(setIds.filter((id) => fleet.instanceSets.get(id) || fleet.jobsBySet.has(id)))];
 }
 
 const RUNS_WHILE: Record<Automation['state'], (step: Step) => boolean> = {
@@ -65,14 +67,14 @@ export function runPass(world: World, work: Work, batch: Batch, log: Logger, sta
   const pass = { world, ids: work.ids, apply: (plan: Plan) => batch.apply(plan), log };
   const starved = (): string[] => (work.roomGrew ? world.fleet.starvedPools().map(({ id }) => id) : []);
   const steps = [
-    step('expire pauses', everyId, forEach('pauses', expirePause), 'observes'),
-    step('expire cordons', everyId, forEach('hosts', expireCordons), 'observes'),
-    step('advance rollouts', everyId, forEach('hosts', advanceRollout), 'initiates'),
-    step('follow tasks', everyId, forEach('hosts', followTask)),
+    step('expire pauses', idsOf('pauses'), forEach('pauses', expirePause), 'observes'),
+    step('expire cordons', idsOf('hosts'), forEach('hosts', expireCordons), 'observes'),
+    step('advance rollouts', idsOf('hosts'), forEach('hosts', advanceRollout), 'initiates'),
+    step('follow tasks', idsOf('hosts'), forEach('hosts', followTask)),
     ...RESCHEDULE_STEPS,
-    step('start tasks', everyId, forEach('hosts', startTask), 'initiates'),
+    step('start tasks', idsOf('hosts'), forEach('hosts', startTask), 'initiates'),
     step('doom failed pods', everyId, doomFailedPods, 'initiates'),
-    step('evict sick pods', everyId, forEach('hosts', evictSickPods)),
+    step('evict sick pods', idsOf('hosts'), forEach('hosts', evictSickPods)),
     step('review claims', everyId, reviewClaim),
     step('replace pods', pools, forEach('pools', replacePods)),
     TEND_SLICES_STEP,
@@ -83,7 +85,7 @@ export function runPass(world: World, work: Work, batch: Batch, log: Logger, sta
       mayPreempt: world.settings.preemption && state === 'Running',
     }),
     PROGRESS_STEP,
-    step('time out starts', everyId, forEach('jobs', timeOutStart), 'initiates'),
+    step('time out starts', idsOf('jobs'), forEach('jobs', timeOutStart), 'initiates'),
     step('sync instances', instanceSets, syncInstances),
     step('sync spares', jobs, syncSpares),
     step('roll templates', pools, forEach('pools', rollTemplate)),

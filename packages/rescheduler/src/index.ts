@@ -1,7 +1,16 @@
 export { preempt, timeOutStart } from './interrupt.ts';
 export { Liveness, type Verdict } from './liveness.ts';
 export { doomFailedPods, evictSickPods, replacePods } from './pool-faults.ts';
-export { everyId, forEach, type Pass, PROGRESS_STEP, RESCHEDULE_STEPS, runSteps, type Step } from './reschedule.ts';
+export {
+  everyId,
+  forEach,
+  idsOf,
+  type Pass,
+  PROGRESS_STEP,
+  RESCHEDULE_STEPS,
+  runSteps,
+  type Step,
+} from './reschedule.ts';
 export { advanceRollout, expireCordons } from './health/cordons.ts';
 export { followTask, startTask } from './health/tasks.ts';
 export { syncInstances } from './instance-sets.ts';

@@ -23,7 +23,7 @@ export function trackProgress({ fleet, now }: World, job: JobRecord): Plan {
   if (pods.length < job.spec.replicas) return [];
   const succeeded = pods.every(hasSucceeded);
   if (!succeeded && job.phase === 'Running') return [];
-  if (!pods.every((pod) => hasSucceeded(pod) || (pod.ready && !faultOf(fleet, pod)))) return [];
+  if (!pods.every((pod) => hasSucceeded(pod) || pod.ready) || pods.some((pod) => faultOf(fleet, pod))) return [];
 
   const [incident] = job.phase === 'Recovering' ? historyOf(fleet, job.id) : [];
   const plan = succeeded ? acquitHosts(fleet, pods) : [];

@@ -37,6 +37,21 @@ export interface Step {
 
 export const everyId = ({ ids }: Pass): readonly string[] => ids;
 
+const idsByTable = new WeakMap<Pass['ids'], Partial<Record<TableName, string[]>>>();
+
+/** The ids that are of one table. They are picked out once for a pass, which may have a whole fleet's. */
+export function idsOf(table: TableName): Step['subjects'] {
+  return ({ world: { fleet }, ids }) => {
+    if (fleet[table].size === 0) return [];
+    const known = idsByTable.get(ids) ?? {};
+    idsByTable.set(ids, known);
+    return (known[table] ??= ids.filter((id) => fleet[table].get(id)));
+  };
+}
+
+const hosts = idsOf('hosts');
+const jobs = idsOf('jobs');
+
 /** Makes a step's planner out of one that takes a record. A subject that is no such record needs nothing. */
 export function forEach<T extends TableName>(
   table: T,
@@ -48,13 +63,13 @@ export function forEach<T extends TableName>(
   };
 }
 
-function hostsToJudge({ world: { fleet }, ids }: Pass): string[] {
-  return [...new Set([...fleet.unjudgedHosts().map(({ id }) => id), ...ids.filter((id) => fleet.hosts.get(id))])];
+function hostsToJudge(pass: Pass): string[] {
+  return [...new Set([...pass.world.fleet.unjudgedHosts().map(({ id }) => id), ...hosts(pass)])];
 }
 
-function placedJobs({ world, ids }: Pass): string[] {
-  return ids.filter((id) => {
-    const job = world.fleet.jobs.get(id);
+function placedJobs(pass: Pass): string[] {
+  return jobs(pass).filter((id) => {
+    const job = pass.world.fleet.jobs.get(id);
     return job !== undefined && job.attempt > 0 && !hasEnded(job);
   });
 }
@@ -68,8 +83,8 @@ export const RESCHEDULE_STEPS: readonly Step[] = [
     role: 'observes',
     onError: 'error',
   },
-  { name: 'sync incidents', subjects: everyId, plan: forEach('jobs', advanceIncident), onError: 'error' },
-  { name: 'sync budgets', subjects: everyId, plan: forEach('jobs', settleCharges), role: 'observes', onError: 'error' },
+  { name: 'sync incidents', subjects: jobs, plan: forEach('jobs', advanceIncident), onError: 'error' },
+  { name: 'sync budgets', subjects: jobs, plan: forEach('jobs', settleCharges), role: 'observes', onError: 'error' },
   { name: 'sync history', subjects: everyId, plan: syncHistory, role: 'observes', onError: 'error' },
   { name: 'escalate', subjects: everyId, plan: escalate, onError: 'warn' },
   { name: 'detect', subjects: placedJobs, plan: forEach('jobs', detect), role: 'initiates', onError: 'warn' },

@@ -46,8 +46,7 @@ export function syncSpares(world: World, jobId: string): Plan {
   const job = fleet.jobs.get(jobId);
   const [pool] = fleet.poolsByJob.get(jobId);
   // Between attempts, every standby may be about to get a rank.
-  const ranks = job ? currentPods(fleet, job) : [];
-  if (job && pool && !hasEnded(job) && ranks.length < job.spec.replicas) return [];
+  if (job && pool && !hasEnded(job) && currentPods(fleet, job).length < job.spec.replicas) return [];
   if (!job || !wantsStandbys(fleet, job)) return pool ? removePool(world, pool, 'its job no longer needs it') : [];
 
   const { namespace, name } = job;
@@ -55,6 +54,7 @@ export function syncSpares(world: World, jobId: string): Plan {
   if (wanted.generation !== pool?.generation) return [put('pools', wanted)];
 
   const request = requestOf(job.spec);
+  const ranks = currentPods(fleet, job);
   const rankHosts = new Set(ranks.map(({ host }) => host));
   const running = new Set(ranks.filter(({ exit }) => exit?.code !== 0).map(({ id }) => id));
   const isUseless = (spare: PodRecord): boolean =>
