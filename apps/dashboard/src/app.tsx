@@ -1,6 +1,7 @@
+import { messageOf } from '@muster/model';
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { call, messageOf, user } from './data/api.ts';
+import { call, user } from './data/api.ts';
 import { followFleet, staleSince, status } from './data/fleet.ts';
 import { type Place, place, replacePlace } from './data/location.ts';
 import { useShared } from './data/shared.ts';

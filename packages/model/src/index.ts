@@ -40,6 +40,7 @@ export * from './slice-status.ts';
 export * from './shell-quote.ts';
 export * from './slice-template.ts';
 export * from './template.ts';
+export * from './thrown.ts';
 export * from './topology.ts';
 export * from './tpu.ts';
 export * from './version.ts';

@@ -54,8 +54,3 @@ export function searchOf(query: Query): string {
   );
   return pairs.length === 0 ? '' : `?${new URLSearchParams(pairs).toString()}`;
 }
-
-/** The model's own would bring its schemas along, which are twice the size of the page. */
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}

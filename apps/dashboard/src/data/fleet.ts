@@ -1,7 +1,7 @@
 // What every view shares: the hosts in brief, the fleet's status, and whether they are current.
-import type { FleetStatus, HostBrief } from '@muster/model';
+import { type FleetStatus, type HostBrief, messageOf } from '@muster/model';
 import { byName } from '../format.ts';
-import { call, messageOf } from './api.ts';
+import { call } from './api.ts';
 import { Shared } from './shared.ts';
 import { recoveries, watch } from './watch.ts';
 

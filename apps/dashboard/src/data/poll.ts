@@ -1,5 +1,6 @@
+import { messageOf } from '@muster/model';
 import { useEffect, useState } from 'preact/hooks';
-import { type Answer, type Call, call, type Input, messageOf } from './api.ts';
+import { type Answer, type Call, call, type Input } from './api.ts';
 
 export interface Polled<T> {
   data?: T;

@@ -1,7 +1,8 @@
 // Every change is asked about in one dialog, which outlives the button that opened it.
+import { messageOf } from '@muster/model';
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { messageOf, user } from '../data/api.ts';
+import { user } from '../data/api.ts';
 import { refreshStatus } from '../data/fleet.ts';
 import { Shared, useShared } from '../data/shared.ts';
 import { sentence } from '../format.ts';

@@ -1,7 +1,7 @@
-import type { NamedPod } from '@muster/model';
+import { messageOf, type NamedPod } from '@muster/model';
 import type { VNode } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { type Answer, call, messageOf } from '../data/api.ts';
+import { type Answer, call } from '../data/api.ts';
 import { useQuery } from '../data/location.ts';
 import { Card, Empty, Select } from './layout.tsx';
 
