@@ -13,8 +13,7 @@ import {
   tell,
   type World,
 } from '@muster/fleet';
-import { count, demandOf } from '@muster/model';
-import { groupBy } from './domains.ts';
+import { count, demandOf, groupBy } from '@muster/model';
 import { PortPicker } from './ports.ts';
 import type { Seat } from './seats.ts';
 

@@ -1,7 +1,7 @@
 import { type FleetView, type JobRecord, type JobTopology, topologyOf } from '@muster/fleet';
+import { sum } from '@muster/model';
 import { type Block, blocksOf, type Domain, domainOf } from './domains.ts';
 import type { Draft } from './draft.ts';
-import { sum } from './packing/waste.ts';
 import { type Choices, chooseSeats, type Seat, type Vacancy } from './seats.ts';
 
 export interface Seating {

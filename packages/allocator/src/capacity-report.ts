@@ -1,10 +1,8 @@
 import { type FleetView, type HostRecord, isSchedulable, type Room, roomOf, type Shape, wiringOf } from '@muster/fleet';
-import { type FleetCapacity, templateSchema, WHOLE_CHIP } from '@muster/model';
-import { groupBy } from './domains.ts';
+import { type FleetCapacity, groupBy, sum, templateSchema, WHOLE_CHIP } from '@muster/model';
 import { Draft } from './draft.ts';
 import { requestOf } from './fit.ts';
 import { allowsSize } from './links.ts';
-import { sum } from './packing/waste.ts';
 
 type ModelCapacity = FleetCapacity['models'][number];
 

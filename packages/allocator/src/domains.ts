@@ -8,7 +8,7 @@ import {
   labelsOf,
   topologyOf,
 } from '@muster/fleet';
-import { SLICE_LABEL, SLICE_TYPE_LABEL, WORKER_INDEX_LABEL } from '@muster/model';
+import { groupBy, SLICE_LABEL, SLICE_TYPE_LABEL, WORKER_INDEX_LABEL } from '@muster/model';
 import type { Vacancy } from './seats.ts';
 
 /** Ranks that may sit on any of some hosts. */
@@ -32,15 +32,6 @@ export interface Block {
 
 function anywhere(vacancies: readonly Vacancy[]): Block {
   return { vacancies, domains: [{ name: '', parts: [{ vacancies, hosts: undefined }] }] };
-}
-
-export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
-  const groups = new Map<K, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return groups;
 }
 
 export function domainOf(fleet: FleetView, name: string, label: string): string | undefined {

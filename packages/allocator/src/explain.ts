@@ -1,11 +1,10 @@
 // Why pods do not fit. All of this visits every host, so it is not part of trying.
 import { type FleetView, type JobRecord, topologyOf } from '@muster/fleet';
-import { count } from '@muster/model';
-import { blocksOf, groupBy, slicesOf } from './domains.ts';
+import { count, groupBy, sum } from '@muster/model';
+import { blocksOf, slicesOf } from './domains.ts';
 import type { Draft } from './draft.ts';
 import type { Fit, Request } from './fit.ts';
 import { whyNeverFits, whyPodNeverFits } from './never-fits.ts';
-import { sum } from './packing/waste.ts';
 import type { Vacancy } from './seats.ts';
 
 export const WITH_ROOM = 'with room';

@@ -10,9 +10,10 @@ import {
   stopped,
   type World,
 } from '@muster/fleet';
+import { groupBy } from '@muster/model';
 import { type Attempt, startAttempt } from './attempt.ts';
 import { seatGang } from './blocks.ts';
-import { bindingBlocks, groupBy } from './domains.ts';
+import { bindingBlocks } from './domains.ts';
 import { Draft } from './draft.ts';
 import { explainGang } from './explain.ts';
 import { requestOf } from './fit.ts';

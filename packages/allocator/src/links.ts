@@ -1,5 +1,6 @@
 // Which chips of a host a pod may have together, read from its layout.
 import type { ChipRecord, Layout, Wiring } from '@muster/fleet';
+import { groupBy } from '@muster/model';
 
 export function allowsSize({ groupsBySize, gangSizes }: Layout, size: number, inGang: boolean): boolean {
   if (inGang && gangSizes) return gangSizes.includes(size);
@@ -21,12 +22,8 @@ export function linkedChips(
   const span = layout.groupsBySize?.[size];
   if (span === undefined) return free.slice(0, size).map(({ id }) => id);
 
-  const byGroup = new Map<number, ChipRecord[]>();
-  for (const chip of free.toSorted((a, b) => positionOf(a) - positionOf(b))) {
-    const group = Math.floor(positionOf(chip) / layout.groupSize);
-    byGroup.set(group, [...(byGroup.get(group) ?? []), chip]);
-  }
-  let groups = [...byGroup.values()];
+  const inOrder = free.toSorted((a, b) => positionOf(a) - positionOf(b));
+  let groups = [...groupBy(inOrder, (chip) => Math.floor(positionOf(chip) / layout.groupSize)).values()];
   if (layout.mirrored && span > 1 && !inGang) {
     const offsetOf = (chip: ChipRecord): number => positionOf(chip) % layout.groupSize;
     const isMirrored = (chip: ChipRecord): boolean =>

@@ -1,10 +1,9 @@
 // What no amount of waiting will cure on the hosts that there are, whatever their health.
 import { type FleetView, type HostRecord, type JobRecord, topologyOf, wiringOf } from '@muster/fleet';
-import { count, formatBytes, WHOLE_CHIP } from '@muster/model';
+import { count, formatBytes, sum, WHOLE_CHIP } from '@muster/model';
 import { hostsByDomain } from './domains.ts';
 import { isOfModel, type Request, requestOf, whyUnsuited } from './fit.ts';
 import { allowsSize } from './links.ts';
-import { sum } from './packing/waste.ts';
 
 const MIB = 2 ** 20;
 

@@ -1,4 +1,5 @@
 import { hasEnded, type JobRecord, type Plan, put, remove, type World } from '@muster/fleet';
+import { sum } from '@muster/model';
 import { deleteResource } from './commands/delete.ts';
 import type { Engine } from './engine.ts';
 
@@ -42,7 +43,7 @@ function forgetFinishedJobs(world: World, keepMs: number, keepRecords: number): 
   const recordsOf = ({ id }: JobRecord): number => 1 + fleet.podsByOwner.count(id) + fleet.incidentsByJob.count(id);
   // The others go with their PodGroup, or their custom resource.
   const jobs = [...fleet.jobs.values()].filter((job) => hasEnded(job) && !job.foreign && !job.source);
-  let laterRecords = jobs.reduce((sum, job) => sum + recordsOf(job), 0);
+  let laterRecords = sum(jobs.map(recordsOf));
 
   const plan: Plan = [];
   for (const job of jobs.sort((a, b) => ageMsOf(b) - ageMsOf(a))) {

@@ -1,4 +1,5 @@
 import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
+import { sum } from '@muster/model';
 
 const SCALES: Record<string, number> = {
   n: 1e-9,
@@ -33,8 +34,7 @@ export function requestsOf({ resources }: Partial<V1Container>): Record<string, 
 export function reservedBy({ containers, initContainers = [], overhead }: V1PodSpec, resource: string): number {
   const amount = (container: V1Container): number => amountOf(requestsOf(container)[resource]);
   const lasting = [...containers, ...initContainers.filter(({ restartPolicy }) => restartPolicy === 'Always')];
-  const sum = lasting.reduce((total, container) => total + amount(container), 0);
-  return Math.max(sum, ...initContainers.map(amount)) + amountOf(overhead?.[resource]);
+  return Math.max(sum(lasting.map(amount)), ...initContainers.map(amount)) + amountOf(overhead?.[resource]);
 }
 
 /** A PodGroup's `minResources`: each container's request or else its limit, times the pods. Undefined if empty. */
@@ -45,5 +45,5 @@ export function minResourcesOf({ containers }: V1PodSpec, pods: number): Record<
   }
   const spelled = (amount: number): string =>
     Number.isInteger(amount) ? String(amount) : `${Math.round(amount * 1000)}m`;
-  return totals.size === 0 ? undefined : Object.fromEntries([...totals].map(([name, sum]) => [name, spelled(sum)]));
+  return totals.size === 0 ? undefined : Object.fromEntries([...totals].map(([name, total]) => [name, spelled(total)]));
 }

@@ -4,6 +4,7 @@ export * from './agent-protocol.ts';
 export * from './api.ts';
 export * from './chip.ts';
 export * from './claim.ts';
+export * from './collections.ts';
 export * from './common.ts';
 export * from './container.ts';
 export * from './environment.ts';

@@ -13,7 +13,7 @@ import {
   topologyOf,
   type World,
 } from '@muster/fleet';
-import { count, formatDuration } from '@muster/model';
+import { count, countEach, formatDuration } from '@muster/model';
 import { describeFaults } from './faults.ts';
 
 /** How long faulty ranks wait for room in their block's domain before the whole block moves. */
@@ -25,8 +25,7 @@ export function blockMates({ fleet }: World, job: JobRecord): PodRecord[] {
   if (!topology?.required) return [];
   const pods = currentPods(fleet, job);
   const blockOf = ({ rank }: PodRecord): number => Math.floor(rank / topology.blockReplicas);
-  const sizes = new Map<number, number>();
-  for (const pod of pods) sizes.set(blockOf(pod), (sizes.get(blockOf(pod)) ?? 0) + 1);
+  const sizes = countEach(pods.map(blockOf));
   return pods.filter((pod) => sizes.get(blockOf(pod)) !== topology.blockReplicas);
 }
 

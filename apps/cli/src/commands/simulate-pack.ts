@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { messageOf, MusterError, WHOLE_CHIP } from '@muster/model';
+import { messageOf, MusterError, sum, WHOLE_CHIP } from '@muster/model';
 import type { Placement, TraceHost, TracePod } from '@muster/simulator';
 import type { Command } from 'commander';
 import { print, printData, table } from '../output.ts';
@@ -30,9 +30,9 @@ export function readTrace(file: string): Promise<Buffer> {
 
 function summary(hosts: TraceHost[], pods: TracePod[], placements: Placement[]): string[] {
   const placed = pods.filter((_, index) => placements[index]?.host !== null);
-  const capacity = hosts.reduce((sum, { chips }) => sum + chips, 0);
+  const capacity = sum(hosts.map(({ chips }) => chips));
   const chipsOf = (some: TracePod[]): string => {
-    const chips = some.reduce((sum, pod) => sum + pod.chips * pod.chipShare, 0) / WHOLE_CHIP;
+    const chips = sum(some.map((pod) => pod.chips * pod.chipShare)) / WHOLE_CHIP;
     return `${chips} chips${capacity > 0 ? ` (${((chips / capacity) * 100).toFixed(2)}%)` : ''}`;
   };
   return table([

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type HostReadings, type Job, messageOf, MusterError } from '@muster/model';
+import { type HostReadings, type Job, messageOf, MusterError, sum } from '@muster/model';
 import type { Command } from 'commander';
 import { parseDuration } from '../arguments.ts';
 import { connect, type Connection } from '../connect.ts';
@@ -97,7 +97,7 @@ function measuresOf({ status }: Job, byHost: Map<string, HostReadings>): [load: 
   const temperatures = points.flatMap(([, temperature]) => temperature ?? []);
   const loads = points.flatMap(([, , , load]) => load ?? []);
   return [
-    loads.length > 0 ? `${Math.round(loads.reduce((sum, load) => sum + load) / loads.length)}%` : '-',
+    loads.length > 0 ? `${Math.round(sum(loads) / loads.length)}%` : '-',
     temperatures.length > 0 ? `${temperatures.reduce((a, b) => Math.max(a, b))} C` : '-',
   ];
 }

@@ -1,4 +1,4 @@
-import { cordonSchema, type Host, hostStateSchema } from '@muster/model';
+import { cordonSchema, countEach, type Host, hostStateSchema } from '@muster/model';
 import { findingsOf, findingTable } from './findings.ts';
 import { age, type Columns, fields, markSimulated, pairs, section, tableOf, type View, withReason } from './view.ts';
 
@@ -68,11 +68,7 @@ function statesOf({ status: { state, cordon, quarantine } }: Host): string[] {
 
 /** `8 x 910B3 (simulated)`. */
 function models({ status }: Host): string {
-  const counts = new Map<string, number>();
-  for (const { model, simulated } of status.chips) {
-    const name = markSimulated(model, simulated);
-    counts.set(name, (counts.get(name) ?? 0) + 1);
-  }
+  const counts = countEach(status.chips.map(({ model, simulated }) => markSimulated(model, simulated)));
   return [...counts].map(([name, amount]) => `${amount} x ${name}`).join(', ') || 'none';
 }
 

@@ -1,4 +1,4 @@
-import type { ScaleGroup } from '@muster/model';
+import { type ScaleGroup, sum } from '@muster/model';
 import { sliceView, typeOf } from './slice.ts';
 import { age, fields, pairs, section, since, tableOf, type View, withReason } from './view.ts';
 
@@ -55,7 +55,7 @@ export const scaleGroupView: View<ScaleGroup> = {
 };
 
 function totalOf({ status }: ScaleGroup): number {
-  return Object.values(status.slices).reduce((sum, amount) => sum + amount, 0);
+  return sum(Object.values(status.slices));
 }
 
 function counts({ status }: ScaleGroup): string {

@@ -1,7 +1,7 @@
 // Prometheus metrics. No label holds a name that a user chose, so the number of series does not follow the fleet.
 import type { Commit, ControlPlane } from '@muster/engine';
 import { causeOf, countStanding, historyOf, needOf, poolView } from '@muster/fleet';
-import { type FaultReason, faultReasonSchema, VERSION } from '@muster/model';
+import { type FaultReason, faultReasonSchema, sum, VERSION } from '@muster/model';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { statusOf } from './status.ts';
 
@@ -73,8 +73,6 @@ export function startMetrics(plane: ControlPlane): () => Promise<{ contentType: 
 function samplesOf(plane: ControlPlane, now: number): Record<string, Sample> {
   const { fleet, commitError } = plane.engine;
   const { hosts, chips, jobs, breaker, automation, needingPerson } = statusOf(plane, () => true, now);
-  const sum = <T>(rows: Iterable<T>, amountOf: (row: T) => number): number =>
-    [...rows].reduce((total, row) => total + amountOf(row), 0);
   const queued = fleet.queuedJobs();
   const oldestQueuedAt = queued.reduce(
     (oldest, job) => (job.attempt === 0 ? Math.min(oldest, job.createdAt) : oldest),
@@ -97,7 +95,7 @@ function samplesOf(plane: ControlPlane, now: number): Record<string, Sample> {
     muster_queue_jobs: { help: 'Jobs that wait for room', value: queued.length },
     muster_queue_chips: {
       help: 'Chips that they ask for',
-      value: sum(queued, ({ spec }) => spec.replicas * spec.template.chips),
+      value: sum(queued.map(({ spec }) => spec.replicas * spec.template.chips)),
     },
     muster_queue_oldest_seconds: {
       help: 'The longest wait of a job that has yet to start',
@@ -111,13 +109,16 @@ function samplesOf(plane: ControlPlane, now: number): Record<string, Sample> {
       help: "Pods of all pools by state; spare counts jobs' warm spares",
       label: 'state',
       value: {
-        available: sum(pools, (pool) => poolView(fleet, pool).status.available),
-        starting: sum(pools, (pool) => countStanding(fleet, pool, 'cold')),
-        claimed: sum(pools, (pool) => countStanding(fleet, pool, 'held', 'heldCold')),
-        spare: sum(spares, (pool) => countStanding(fleet, pool, 'warm')),
+        available: sum(pools.map((pool) => poolView(fleet, pool).status.available)),
+        starting: sum(pools.map((pool) => countStanding(fleet, pool, 'cold'))),
+        claimed: sum(pools.map((pool) => countStanding(fleet, pool, 'held', 'heldCold'))),
+        spare: sum(spares.map((pool) => countStanding(fleet, pool, 'warm'))),
       },
     },
-    muster_claim_pods_awaited: { help: 'Pods that claims wait for', value: sum(fleet.claims.values(), needOf) },
+    muster_claim_pods_awaited: {
+      help: 'Pods that claims wait for',
+      value: sum([...fleet.claims.values()].map(needOf)),
+    },
     muster_problems_needing_person: { help: 'What `muster status` says that Muster cannot mend', value: needingPerson },
     muster_breaker_open: { help: '1 while Lost verdicts are withheld', value: Number(breaker.open) },
     muster_automation_running: {

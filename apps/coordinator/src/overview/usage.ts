@@ -1,6 +1,6 @@
 import { type Account, type Engine, UsageMeter } from '@muster/engine';
 import { timeOf } from '@muster/fleet';
-import { type CancelTimer, type Clock, type Logger, messageOf, type Usage } from '@muster/model';
+import { type CancelTimer, type Clock, type Logger, messageOf, sum, type Usage } from '@muster/model';
 import { HOUR_MS, type SqliteStore } from '@muster/store';
 
 const STORE_EVERY_MS = 60_000;
@@ -33,8 +33,7 @@ export class UsageLedger {
           .filter((each) => each.namespace === namespace && each.use === use)
           .map(({ cause, chipMs }) => [cause, chipMs / HOUR_MS]),
       );
-    const hours = (namespace: string, use: Account['use']): number =>
-      Object.values(byCause(namespace, use)).reduce((sum, each) => sum + each, 0);
+    const hours = (namespace: string, use: Account['use']): number => sum(Object.values(byCause(namespace, use)));
 
     const names = [...new Set(amounts.map(({ namespace }) => namespace))].filter(
       (name) => name !== '' && reaches(name),

@@ -1,4 +1,4 @@
-import type { HostBrief } from '@muster/model';
+import { groupBy, type HostBrief } from '@muster/model';
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { useShared } from '../data/shared.ts';
@@ -132,15 +132,11 @@ function nextInTrouble(hosts: HostBrief[], from: number): number {
 }
 
 function describe(host: HostBrief, { swatchOf }: Colouring): string {
-  const byLabel = new Map<string, number[]>();
-  for (const chip of host.chips) {
-    const { label } = swatchOf(host, chip);
-    byLabel.set(label, [...(byLabel.get(label) ?? []), chip[0]]);
-  }
+  const byLabel = groupBy(host.chips, (chip) => swatchOf(host, chip).label);
   const owners = [...new Set(host.chips.flatMap((chip) => chip[4] ?? []))].map(ownerName);
   return [
     host.chips.length === 0 ? 'no chips' : `${host.chips.length} × ${host.simulated ? 'simulated ' : ''}${host.model}`,
-    ...[...byLabel].map(([label, ids]) => `${label}: ${ranges(ids)}`),
+    ...[...byLabel].map(([label, chips]) => `${label}: ${ranges(chips.map(([id]) => id))}`),
     owners.length > 0 && `held by ${owners.join(', ')}`,
     host.unschedulable !== null && `takes no work: ${host.unschedulable}`,
   ]

@@ -1,5 +1,5 @@
 // What a chip looks like on the map. No meaning rests on red against green, and trouble has a mark as well.
-import type { HostBrief, HostReadings } from '@muster/model';
+import { countEach, type HostBrief, type HostReadings } from '@muster/model';
 import { qualified } from '../format.ts';
 
 export type BriefChip = HostBrief['chips'][number];
@@ -54,10 +54,7 @@ const OWNERS_COLOURED = 7;
 
 /** The owners of the most chips, the largest first. */
 export function largestOwners(hosts: readonly HostBrief[]): string[] {
-  const held = new Map<string, number>();
-  for (const { chips } of hosts) {
-    for (const chip of chips) if (chip[4] !== null) held.set(chip[4], (held.get(chip[4]) ?? 0) + 1);
-  }
+  const held = countEach(hosts.flatMap(({ chips }) => chips.flatMap((chip) => chip[4] ?? [])));
   return [...held]
     .sort(([, a], [, b]) => b - a)
     .slice(0, OWNERS_COLOURED)

@@ -1,4 +1,4 @@
-import type { Usage } from '@muster/model';
+import { sum, type Usage } from '@muster/model';
 import type { VNode } from 'preact';
 import { useQuery } from '../data/location.ts';
 import { usePoll } from '../data/poll.ts';
@@ -75,8 +75,7 @@ export function UsageView(): VNode {
 }
 
 function Report({ namespaces, capacity, unavailableByCause }: Usage): VNode {
-  const total = (...uses: Use[]): number =>
-    namespaces.flatMap((row) => uses.map((use) => row[use])).reduce((sum, each) => sum + each, 0);
+  const total = (...uses: Use[]): number => sum(namespaces.flatMap((row) => uses.map((use) => row[use])));
   const held = total('running', 'starting', 'lost');
   const losses = namespaces.flatMap(({ namespace, lostByCause }) =>
     Object.entries(lostByCause).map(([cause, amount]) => ({ namespace, cause, amount })),

@@ -1,7 +1,7 @@
 import { ascending, type Room, type Shape } from '@muster/fleet';
-import { WHOLE_CHIP } from '@muster/model';
+import { sum, WHOLE_CHIP } from '@muster/model';
 import { groupRank } from '../links.ts';
-import { sizeOf, sum, type Waste } from './waste.ts';
+import { sizeOf, type Waste } from './waste.ts';
 
 /** Enough to settle near-ties in favour of fuller hosts, which keeps whole hosts whole. */
 const EMPTINESS_WEIGHT = 0.01;

@@ -1,5 +1,5 @@
 import type { HostKind, Mix, Room, Shape } from '@muster/fleet';
-import { WHOLE_CHIP } from '@muster/model';
+import { sum, WHOLE_CHIP } from '@muster/model';
 
 /** Bounds the cost of a score. The rest would weigh next to nothing. */
 const SHAPES_WEIGHED = 128;
@@ -22,10 +22,6 @@ interface Weighted {
 /** The thousandths of a chip that a pod takes in all. */
 export function sizeOf({ chipCount, demand }: Shape): number {
   return chipCount * demand.chipShare;
-}
-
-export function sum(amounts: readonly number[]): number {
-  return amounts.reduce((total, amount) => total + amount, 0);
 }
 
 /** Judges what is left on a host by how well it would serve more requests like those seen. In thousandths of a chip. */

@@ -14,7 +14,7 @@ import {
   whyFrozen,
   type World,
 } from '@muster/fleet';
-import { limitOf } from '@muster/model';
+import { limitOf, sum } from '@muster/model';
 import { stopPods } from './lifecycle.ts';
 import { type Census, sizePool } from './sizing.ts';
 
@@ -25,7 +25,7 @@ function censusOf(fleet: FleetView, pool: PoolRecord): Census {
     held: countStanding(fleet, pool, 'held', 'heldCold'),
     unready: countStanding(fleet, pool, 'cold', 'heldCold') + pool.unplaced,
     all: live + countStanding(fleet, pool, 'spent', 'terminating'),
-    shortfall: [...fleet.needyClaimsByPool.inOrder(claimableName(pool))].reduce((sum, claim) => sum + needOf(claim), 0),
+    shortfall: sum([...fleet.needyClaimsByPool.inOrder(claimableName(pool))].map(needOf)),
   };
 }
 

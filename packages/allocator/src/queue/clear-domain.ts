@@ -1,8 +1,9 @@
 // Finds the victims that make room in one domain: ways to free each host, best first, until there is enough.
 import { chipsHeldBy, type FleetView, type JobRecord, type PodRecord, shapeOf } from '@muster/fleet';
+import { sum } from '@muster/model';
 import type { Domain, Part } from '../domains.ts';
 import type { Draft } from '../draft.ts';
-import { sizeOf, sum } from '../packing/waste.ts';
+import { sizeOf } from '../packing/waste.ts';
 import { isShielded, type Victim } from './victims.ts';
 
 /** Beyond those that would just be enough. Weighing every host of a large fleet would stall the coordinator. */

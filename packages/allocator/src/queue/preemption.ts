@@ -1,7 +1,7 @@
 import type { FleetView, JobRecord, PodRecord } from '@muster/fleet';
-import { type Block, type Domain, groupBy, type Part } from '../domains.ts';
+import { groupBy, sum } from '@muster/model';
+import type { Block, Domain, Part } from '../domains.ts';
 import type { Draft } from '../draft.ts';
-import { sum } from '../packing/waste.ts';
 import { clearDomain, countOf, workOf } from './clear-domain.ts';
 import type { Victim } from './victims.ts';
 

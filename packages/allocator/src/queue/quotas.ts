@@ -1,7 +1,7 @@
 // Amounts of chips are in thousandths.
 import { chipsHeldBy, currentPods, type FleetView, type JobRecord, shapeOf } from '@muster/fleet';
-import { count, WHOLE_CHIP } from '@muster/model';
-import { sizeOf, sum } from '../packing/waste.ts';
+import { count, sum, WHOLE_CHIP } from '@muster/model';
+import { sizeOf } from '../packing/waste.ts';
 
 /** What the job's vacant ranks would add to its namespace. */
 export function chipsWanted(fleet: FleetView, job: JobRecord): number {

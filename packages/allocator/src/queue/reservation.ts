@@ -1,9 +1,9 @@
 // No job says how long it runs, so a reservation is of hosts, not of time: those nearest to being free.
 import { chipsHeldBy, type FleetView, jobAsSeenFrom, type JobRecord, type PodRecord, type World } from '@muster/fleet';
+import { sum } from '@muster/model';
 import { bindingBlocks, type Domain } from '../domains.ts';
 import { Draft } from '../draft.ts';
 import { type Request, requestOf } from '../fit.ts';
-import { sum } from '../packing/waste.ts';
 import { queueOrder } from './order.ts';
 import { vacanciesOf } from '../vacancies.ts';
 

@@ -7,9 +7,8 @@ import {
   type PodRecord,
   type World,
 } from '@muster/fleet';
-import { WHOLE_CHIP } from '@muster/model';
+import { sum, WHOLE_CHIP } from '@muster/model';
 import { fitsEmptyFleet } from '../headroom.ts';
-import { sum } from '../packing/waste.ts';
 import { borrowedBy, chipsWanted, isWithinQuota } from './quotas.ts';
 
 /** A job that may be made to give way. It goes whole, since a gang is no use in part. */

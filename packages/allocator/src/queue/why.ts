@@ -1,5 +1,5 @@
 import { type FleetView, jobAsSeenFrom, type JobRecord, reasonOf, type World } from '@muster/fleet';
-import { count, type JobSpec, type Why, WHOLE_CHIP } from '@muster/model';
+import { count, type JobSpec, sum, WHOLE_CHIP, type Why } from '@muster/model';
 import { surveyFor } from '../explain.ts';
 import { draftFor, placeGang } from '../gang.ts';
 import { whyNeverFits } from '../never-fits.ts';
@@ -30,7 +30,7 @@ export function explainJob(world: World, job: JobRecord): Why {
   const queue = fleet.queuedJobs().sort(queueOrder(fleet));
   const needed = vacanciesOf(fleet, job).length;
   const { outcomes, roomByHost } = surveyFor(fleet, draftFor(fleet, job), needed);
-  const fitting = [...roomByHost.values()].reduce((sum, room) => sum + room, 0);
+  const fitting = sum([...roomByHost.values()]);
   return {
     phase,
     reason,

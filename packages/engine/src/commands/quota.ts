@@ -1,5 +1,5 @@
 import { newId, quotaView, type World } from '@muster/fleet';
-import { count, type QuotaManifest } from '@muster/model';
+import { count, type QuotaManifest, sum } from '@muster/model';
 import { type Outcome, stored } from './outcome.ts';
 
 export function applyQuota(
@@ -9,8 +9,8 @@ export function applyQuota(
   const existing = fleet.quotas.get(name);
   const quota = { id: name, uid: newId(random), createdAt: now, ...existing, labels, spec };
   return stored('quotas', existing, quota, (after, record) => {
-    const promised = [...after.quotas.values()].reduce((sum, each) => sum + each.spec.chips, 0);
-    const chips = [...after.hosts.values()].reduce((sum, host) => sum + host.chips.length, 0);
+    const promised = sum([...after.quotas.values()].map((each) => each.spec.chips));
+    const chips = sum([...after.hosts.values()].map((host) => host.chips.length));
     return {
       resource: quotaView(after, record),
       warnings: promised > chips ? [`the quotas promise ${count(promised, 'chip')}, and the fleet has ${chips}`] : [],

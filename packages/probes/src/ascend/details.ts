@@ -1,5 +1,5 @@
 // The `key : value` answers of `npu-smi info -t TYPE`.
-import { type ChipCode, type ChipFacts, faultCodeSchema } from '@muster/model';
+import { type ChipCode, type ChipFacts, faultCodeSchema, sum } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
 import { driverErrorIn } from './driver-error.ts';
 import { isAbsent } from './table.ts';
@@ -49,7 +49,7 @@ export function parseEcc(output: string): Map<number, NonNullable<ChipFacts['ecc
   const byChip = new Map<number, NonNullable<ChipFacts['ecc']>>();
   let counts: [string, string][] = [];
   const total = (pattern: RegExp): number =>
-    counts.reduce((sum, [key, value]) => sum + (pattern.test(key) ? Number(value) : 0), 0);
+    sum(counts.filter(([key]) => pattern.test(key)).map(([, value]) => Number(value)));
   for (const [key, value] of fieldsOf(output).filter(([, digits]) => /^\d{1,15}$/.test(digits))) {
     if (key.includes(' bit ')) counts.push([key, value]);
     if (key !== 'chip id' || counts.length === 0) continue;
