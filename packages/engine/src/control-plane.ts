@@ -1,4 +1,5 @@
 import { Engine, type EngineOptions } from './engine.ts';
+import { futureTimesBroughtBack } from './facts/clock.ts';
 import { foreignJobsUnseen } from './facts/foreign.ts';
 import { updateHost } from './facts/host.ts';
 import { HostMonitor } from './host-monitor.ts';
@@ -27,6 +28,7 @@ export function startControlPlane(options: EngineOptions & { provisioning?: Prov
   for (const { id, node } of engine.fleet.hosts.values()) {
     if (node) engine.report(`forget node ${id}`, updateHost(id, { node: undefined }));
   }
+  engine.report('mend stored times', futureTimesBroughtBack);
   engine.report('doubt foreign jobs', foreignJobsUnseen);
   // Before anyone can ask, so that no host is shown as ready on the word of an earlier coordinator.
   engine.flush();

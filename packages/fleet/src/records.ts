@@ -285,7 +285,7 @@ export interface IncidentRecord {
   readonly external: boolean;
   /** Null until the restart is ordered. */
   readonly charge: Charge | null;
-  /** Empty unless the charge is provisional. */
+  /** Empty unless it is still open whether hardware was the cause. */
   readonly witnesses: readonly Witness[];
   readonly timeline: readonly { readonly at: number; readonly stage: IncidentStage; readonly message: string }[];
   readonly recoveredAt: number | null;

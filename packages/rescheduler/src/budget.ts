@@ -11,11 +11,13 @@ import {
   put,
   type World,
 } from '@muster/fleet';
-import { crashedBeforeItsStop, externalCause, linkCause } from './faults.ts';
+import { crashedBeforeItsStop, externalCause, linkCause, passedCause } from './faults.ts';
 import { blameHost } from './health/blame.ts';
 
 /** How long a driver may take to show the fault behind a crash. */
 const FAULT_SHOWS_WITHIN_MS = 3000;
+/** How long the news of a crash may trail the reading that shows its chip well again. */
+const CRASH_SHOWS_WITHIN_MS = 3000;
 const VERDICT_WITHIN_MS = 30_000;
 /** A request for a reading is lost if the host is between connections. */
 const ASK_AGAIN_MS = 1000;
@@ -28,14 +30,16 @@ export function charge(
   pods: PodRecord[],
 ): { job: JobRecord; incident: IncidentRecord } {
   if (incident.charge !== null) return { job, incident };
-  if (incident.external || outlived(world, incident).some(({ external }) => external)) {
-    return { job, incident: { ...incident, charge: 'Free' } };
-  }
+  if (incident.external) return { job, incident: { ...incident, charge: 'Free' } };
   const faulty = new Set(incident.faultyPodIds);
   // A rank that has finished cannot have caused the crash, and a later fault in its hardware would excuse every one.
   const witnesses = pods
     .filter((pod) => !hasSucceeded(pod))
     .map(({ id, host, chips }) => ({ podId: id, host, chips, crashed: faulty.has(id) }));
+  // Its hardware is still looked at: if a second fault caused this crash, that one excuses peers of its own.
+  if (outlived(world, incident).some(({ external }) => external)) {
+    return { job, incident: { ...incident, charge: 'Free', witnesses } };
+  }
   return {
     job: { ...job, retriesLeft: job.retriesLeft - 1 },
     incident: { ...incident, charge: 'Provisional', witnesses },
@@ -51,11 +55,15 @@ function outlived({ fleet }: World, incident: IncidentRecord): IncidentRecord[] 
     .filter(({ attempt }) => incident.faultyPodIds.every((id) => (fleet.pods.get(id)?.attempt ?? Infinity) <= attempt));
 }
 
+function isUndecided({ charge, witnesses }: IncidentRecord): boolean {
+  return charge === 'Provisional' || witnesses.length > 0;
+}
+
 /** Spends or returns each of the job's provisional charges that can now be decided. */
 export function settleCharges(world: World, job: JobRecord): Plan {
   const settlements = world.fleet.incidentsByJob
     .get(job.id)
-    .filter((incident) => incident.charge === 'Provisional')
+    .filter(isUndecided)
     .map((incident) => ({ incident, ...settle(world, incident) }));
   const spent = settlements.find(({ outcome }) => outcome === 'Spent');
   const returned = settlements.filter(({ outcome }) => outcome === 'Returned').length;
@@ -75,6 +83,7 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   const { fleet, now, contact } = world;
   const decide = (outcome: 'Spent' | 'Returned', message: string): Settlement => {
     const external = outcome === 'Returned';
+    if (incident.charge === 'Free') return { actions: [put('incidents', { ...incident, external, witnesses: [] })] };
     return {
       outcome,
       actions: [put('incidents', { ...noted(incident, now, message), charge: outcome, external, witnesses: [] })],
@@ -84,16 +93,19 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   if (incident.external) return decide('Returned', 'the retry is returned: the program was not the only fault');
   const causes = incident.witnesses.map((witness) => {
     const crashed = witness.crashed || crashedBeforeItsStop(fleet.pods.get(witness.podId));
-    return externalCause(fleet, { ...witness, crashed });
+    const lasting = externalCause(fleet, { ...witness, crashed });
+    return lasting ?? (crashed ? passedCause(fleet, witness, incident.openedAt - CRASH_SHOWS_WITHIN_MS) : undefined);
   });
   const cause = causes.find(Boolean) ?? linkCause(fleet, incident.witnesses);
   if (cause) return decide('Returned', `the retry is returned: ${cause.reason}: ${cause.message}`);
 
-  const earlier = outlived(world, incident);
+  const earlier = incident.charge === 'Free' ? [] : outlived(world, incident);
   if (earlier.some(({ external }) => external)) return decide('Returned', 'the retry is returned: a fault took a peer');
-  if (earlier.some(({ charge }) => charge === 'Provisional')) return { actions: [] };
+  if (earlier.some(isUndecided)) return { actions: [] };
 
-  const notBefore = incident.openedAt + FAULT_SHOWS_WITHIN_MS;
+  // Time without a coordinator is time in which no host could answer, and in which the clock may have been set ahead.
+  const since = Math.max(incident.openedAt, contact.listeningSince);
+  const notBefore = since + FAULT_SHOWS_WITHIN_MS;
   if (now < notBefore) return { actions: [lookAgain(incident.jobId, notBefore)] };
   const unread = [...new Set(incident.witnesses.map(({ host }) => host))].filter(
     (host) =>
@@ -103,8 +115,7 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   );
   if (unread.length === 0) return decide('Spent', 'one retry is spent: fresh readings show no hardware fault');
 
-  // Time without a coordinator is time in which no host could answer.
-  const deadline = Math.max(incident.openedAt, contact.listeningSince) + VERDICT_WITHIN_MS;
+  const deadline = since + VERDICT_WITHIN_MS;
   if (now >= deadline) {
     // The breaker, or the wait after a restart, can keep a dead host from being called lost in time.
     const silent = unread.find((host) => fleet.hosts.get(host)?.state !== 'Ready');

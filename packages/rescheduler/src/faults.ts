@@ -1,4 +1,5 @@
 import {
+  type ChipFault,
   chipsInUse,
   type FaultRecord,
   type FleetView,
@@ -8,11 +9,13 @@ import {
   type Witness,
   isExternal,
 } from '@muster/fleet';
-import type { FaultReason, PodExit } from '@muster/model';
+import { type ChipHealth, type FaultReason, LEVELS, type PodExit } from '@muster/model';
+import { LINK_DOWN } from './health/ascend-codes.ts';
 
 export const FAULTS_KEPT = 10;
 /** A clean exit, SIGKILL, SIGTERM, and a pod that never started. */
 const CODES_OF_A_STOP = [0, 137, 143, null];
+const CRASHES_WORK: readonly ChipHealth[] = ['Degraded', 'Unhealthy'];
 
 interface Cause {
   reason: FaultReason;
@@ -69,6 +72,19 @@ export function externalCause(fleet: FleetView, { podId, host: name, chips, cras
   }
   if (exitCause === 'disconnected') {
     return { reason: 'Disconnected', message: `host ${name} stopped the pod on losing the coordinator` };
+  }
+  return undefined;
+}
+
+/** A fault that had come and gone in a chip of the pod, at `since` or later, by the time that its crash was known. */
+export function passedCause(fleet: FleetView, { podId, host: name, chips }: Witness, since: number): Cause | undefined {
+  const host = fleet.hosts.get(name);
+  const earliest = Math.max(since, (fleet.pods.get(podId)?.createdAt ?? since) + 1);
+  const explains = ({ code, level, clearedAt }: ChipFault): boolean =>
+    clearedAt !== null && clearedAt >= earliest && code !== LINK_DOWN && CRASHES_WORK.includes(LEVELS[level].health);
+  for (const { id, faults } of host ? chipsInUse(host, chips) : []) {
+    const fault = faults.find(explains);
+    if (fault) return { reason: 'CardUnhealthy', message: `chip ${id} of ${name} had ${fault.code} at the time` };
   }
   return undefined;
 }

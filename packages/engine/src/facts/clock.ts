@@ -1,0 +1,41 @@
+// A running coordinator's clock is steady, but the next one starts from the wall clock, which may have been set back.
+// Times that then lie in the future would put off every SIGKILL, verdict and back-off by as much.
+import { put, TABLE_NAMES } from '@muster/fleet';
+import type { Fact } from '../engine.ts';
+
+const MOMENTS_PAST =
+  `at since createdAt warmAt killedAt deletedAt stalledSince keptSince leavingSince openedAt stageSince
+  recoveredAt raisedAt clearedAt releasedAt startedAt endedAt readyAt phaseSince idleSince troubleSince`.split(/\s+/);
+const LONGEST_PAUSE_MS = 60_000;
+
+/** How far ahead of now each stored time can be. Those that users set, such as a claim's end, stay as they are. */
+const MOST_AHEAD_MS = new Map([
+  ...MOMENTS_PAST.map((field) => [field, 0] as const),
+  ['retryAt', LONGEST_PAUSE_MS],
+  ['heldUntil', LONGEST_PAUSE_MS],
+]);
+/** Users name what is in these. */
+const NOT_OURS = new Set(['spec', 'labels', 'facts', 'namedPorts']);
+
+export const futureTimesBroughtBack: Fact = {
+  plan: ({ fleet, now }) =>
+    TABLE_NAMES.flatMap((table) =>
+      [...fleet[table].values()].flatMap((row) => {
+        const mended = broughtBack(row, now);
+        return mended === row ? [] : [put(table, mended)];
+      }),
+    ),
+};
+
+/** The same object when nothing in it is ahead. */
+function broughtBack<T extends object>(record: T, now: number): T {
+  let mended = record;
+  for (const field in record) {
+    const value: unknown = record[field];
+    let next = value;
+    if (typeof value === 'number') next = Math.min(value, now + (MOST_AHEAD_MS.get(field) ?? Infinity));
+    else if (typeof value === 'object' && value !== null && !NOT_OURS.has(field)) next = broughtBack(value, now);
+    if (next !== value) mended = Object.assign(Array.isArray(mended) ? [] : {}, mended, { [field]: next });
+  }
+  return mended;
+}
