@@ -19,6 +19,14 @@ export function onAny<T>(
   };
 }
 
+const texts = new WeakMap<object, string>();
+
+/** As JSON. Every spec is compared after every commit, and few of them change. */
+export function textOf(spec: object | undefined): string | undefined {
+  if (spec && !texts.has(spec)) texts.set(spec, JSON.stringify(spec));
+  return spec && texts.get(spec);
+}
+
 export function randomTemplate(dice: Dice, program: Omit<Program, 'shutdownMs'>, preload: boolean): unknown {
   const sometimes = <T>(value: T): T | undefined => (dice.chance(0.2) ? value : undefined);
   return {

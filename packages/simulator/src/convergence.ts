@@ -1,7 +1,8 @@
 // What a healed world must come to. Each function names something still amiss, or returns null.
 import { currentPods, hasEnded, isCurrent, type JobRecord } from '@muster/fleet';
 import { whyPoolsUnsettled } from './pool-convergence.ts';
-import { roomFor, unreserved } from './room.ts';
+import { domainsFor, roomFor, unreserved } from './room.ts';
+import type { Machine } from './world/machine.ts';
 import type { World } from './world/world.ts';
 
 /** Every host is back, and every job has ended, really runs, or really has no room. */
@@ -51,11 +52,13 @@ function whyJobUnsettled(world: World, job: JobRecord): string | null {
   if (job.queued) {
     // Spares yield to any waiting job.
     const occupants = [...world.liveProcesses].filter(({ order }) => order.identity.owner.kind !== 'Spares');
-    const room = unreserved(world, job.id).reduce(
-      (sum, machine) => sum + roomFor(machine, job.spec.template, occupants),
-      0,
-    );
-    return room >= vacancies ? 'would fit' : null;
+    const open = new Set(unreserved(world, job.id));
+    const roomIn = (machines: readonly Machine[]): number =>
+      machines.reduce(
+        (sum, machine) => sum + (open.has(machine) ? roomFor(machine, job.spec.template, occupants) : 0),
+        0,
+      );
+    return domainsFor(job, pods, world.machines).some((domain) => roomIn(domain) >= vacancies) ? 'would fit' : null;
   }
   if (job.phase !== 'Running' || vacancies > 0) return 'neither runs nor waits for room';
 

@@ -1,4 +1,5 @@
 export type { Activity } from './activity.ts';
+export { Batch, realmOf, REALMS } from './batch.ts';
 export type { Checker } from './checkers/checker.ts';
 export { CHECKERS } from './checkers/index.ts';
 export { type Fault, FAULTS } from './faults.ts';

@@ -5,6 +5,8 @@ import { type Change, Fleet, type FleetView, put, remove, type Snapshot, TABLE_N
 export class MemoryStore implements Store {
   /** While set, every commit throws and changes nothing. */
   failing = false;
+  refusals = 0;
+  readonly #sources = new WeakMap<object, object>();
   readonly #fleet = new Fleet();
   readonly #onCommit: ((changes: Change[]) => void) | undefined;
   #revision = 0;
@@ -22,16 +24,27 @@ export class MemoryStore implements Store {
     return this.#revision;
   }
 
+  /** The object that a stored row was copied from. */
+  sourceOf(row: object): object | undefined {
+    return this.#sources.get(row);
+  }
+
   load(): Snapshot {
     const tables = TABLE_NAMES.map((table) => [table, [...this.#fleet[table].values()]]);
     return throughJson({ revision: this.#revision, ...Object.fromEntries(tables) } as Snapshot);
   }
 
   commit(revision: number, changes: readonly Change[]): void {
-    if (this.failing) throw new Error('the simulated disk is full');
-    const stored = changes.map(({ table, id, after }) =>
-      this.#fleet.apply(after ? put(table, throughJson(after)) : remove(table, id)),
-    );
+    if (this.failing) {
+      this.refusals++;
+      throw new Error('the simulated disk is full');
+    }
+    const stored = changes.map(({ table, id, after }) => {
+      if (!after) return this.#fleet.apply(remove(table, id));
+      const row = throughJson(after);
+      this.#sources.set(row, after);
+      return this.#fleet.apply(put(table, row));
+    });
     this.#fleet.settle();
     this.#revision = revision;
     this.#onCommit?.(stored);

@@ -10,7 +10,7 @@ import {
   poolOf,
   type PoolRecord,
 } from '@muster/fleet';
-import { roomFor, unreserved } from './room.ts';
+import { domainsFor, roomFor, unreserved } from './room.ts';
 import type { World } from './world/world.ts';
 
 export function whyPoolsUnsettled(world: World): string | null {
@@ -77,9 +77,9 @@ function whyStandbysUnsettled(world: World, job: JobRecord): string | null {
   const spares = standbys.filter(({ succeeds }) => !succeeds);
   if (spares.some(({ host }) => rankHosts.has(host))) return 'has a spare beside a rank';
   if (spares.length > wanted) return 'has too many spares';
-  const hasRoom = machines.some(
-    (machine) => !rankHosts.has(machine.name) && roomFor(machine, template, world.liveProcesses) > 0,
-  );
+  const hasRoom = domainsFor(job, ranks, machines)
+    .flat()
+    .some((machine) => !rankHosts.has(machine.name) && roomFor(machine, template, world.liveProcesses) > 0);
   if (spares.length < wanted && hasRoom) return 'lacks a spare that would fit';
 
   const toCover = ranks.filter(({ exit }) => template.preload && !exit).map(({ id, host }) => `${id} ${host}`);

@@ -9,7 +9,7 @@ import {
   parse,
   poolManifestSchema,
 } from '@muster/model';
-import { type Activity, onAny, randomTemplate } from './activity.ts';
+import { type Activity, onAny, randomTemplate, textOf } from './activity.ts';
 import type { Dice } from './random.ts';
 import { commandOf, programOf } from './world/program.ts';
 import type { World } from './world/world.ts';
@@ -19,6 +19,7 @@ const POOL_NAMES = 2;
 const CLAIM_NAMES = 3;
 /** Only claims with this in their name are given a time to expire. */
 const EXPIRING = 'expiring';
+const LONGEST_TTL_MS = 60_000;
 
 export const POOL_WORKLOAD: readonly Activity[] = [
   { name: 'create pool', weight: 6, perform: createPool },
@@ -81,7 +82,7 @@ function createPool(world: World): boolean {
   if (stored.poolsByName.has(keyOf(name))) return false;
   const pace = (): unknown => ({ maxUnavailable: dice.pick([0, 2, '25%', '100%']) });
   return applyPool(world, name, {
-    ...randomPods(dice),
+    ...world.fit(randomPods(dice)),
     capacity: randomCapacity(dice),
     restart: { retryIntervalSeconds: dice.pick([0.5, 5]), maxRetries: dice.pick([1, 3]) },
     scaleStrategy: pace(),
@@ -91,11 +92,18 @@ function createPool(world: World): boolean {
 }
 
 function editTemplate(world: World, { name, spec }: PoolRecord): boolean {
-  return applyPool(world, name, { ...spec, ...randomPods(world.dice) });
+  return applyPool(world, name, { ...spec, ...world.fit(randomPods(world.dice)) });
 }
 
 function editCapacity(world: World, { name, spec }: PoolRecord): boolean {
   return applyPool(world, name, { ...spec, capacity: randomCapacity(world.dice) });
+}
+
+/** A clock that was set back has put off their end by as much. */
+export function farOffClaims(world: World): ClaimRecord[] {
+  return claims(world).filter(
+    ({ spec }) => Date.parse(spec.expireTime ?? '') > world.coordinator.now() + LONGEST_TTL_MS,
+  );
 }
 
 /** A pool whose program ends by itself is refilled for ever, so it cannot settle until someone corrects it. */
@@ -113,7 +121,7 @@ function applyPool({ coordinator }: World, name: string, spec: unknown): boolean
     {
       summary: `apply pool ${name} ${text}`,
       subject: `pool ${name}`,
-      holds: (fleet) => JSON.stringify(fleet.poolsByName.get(keyOf(name))[0]?.spec) === text,
+      holds: (fleet) => textOf(fleet.poolsByName.get(keyOf(name))[0]?.spec) === text,
     },
     applyManifests([manifest]),
   );
@@ -145,7 +153,7 @@ function expires({ name }: { name: string }): boolean {
 }
 
 function createClaim(world: World): boolean {
-  const { clock, dice, stored } = world;
+  const { clock, coordinator, dice, stored } = world;
   const name = `${dice.pick(['claim', EXPIRING])}-${dice.between(1, CLAIM_NAMES)}`;
   if (stored.claimsByName.has(keyOf(name))) return false;
   return applyClaim(world, name, {
@@ -153,7 +161,9 @@ function createClaim(world: World): boolean {
     replicas: dice.pick([0, 1, 1, 1, 2, 2, 3]),
     // Tells a process which of the claims of this name it was handed to.
     env: { CLAIMED_AT: String(clock.now()) },
-    expireTime: expires({ name }) ? new Date(clock.now() + dice.spread(500, 60_000)).toISOString() : undefined,
+    expireTime: expires({ name })
+      ? new Date(coordinator.now() + dice.spread(500, LONGEST_TTL_MS)).toISOString()
+      : undefined,
   });
 }
 
@@ -185,8 +195,8 @@ function releaseSome(world: World, claim: ClaimRecord): boolean {
 }
 
 function renew(world: World, { namespace, name }: ClaimRecord): boolean {
-  const ttlMs = world.dice.spread(500, 60_000);
-  const earliest = Math.floor(world.clock.now() + ttlMs);
+  const ttlMs = world.dice.spread(500, LONGEST_TTL_MS);
+  const earliest = Math.floor(world.coordinator.now() + ttlMs);
   return editClaim(world, name, renewClaim({ kind: 'Claim', namespace, name }, ttlMs), {
     summary: `renew ${name} for ${ttlMs} ms`,
     shows: ({ spec }) => Date.parse(spec.expireTime ?? '') >= earliest,

@@ -1,3 +1,4 @@
+import type { JobRecord, PodRecord } from '@muster/fleet';
 import { demandOf, type Template, WHOLE_CHIP } from '@muster/model';
 import type { Machine } from './world/machine.ts';
 import type { PodProcess } from './world/pod-process.ts';
@@ -5,6 +6,7 @@ import type { World } from './world/world.ts';
 
 /** How many such pods the machine could take beside `occupants`, worked out without the allocator. */
 export function roomFor({ name, chips, facts }: Machine, template: Template, occupants: Iterable<PodProcess>): number {
+  if (template.slice !== undefined) return 0;
   if (Object.entries(template.hostSelector).some(([label, value]) => facts.labels[label] !== value)) return 0;
   if (template.chips > 0 && template.chipModels.length > 0 && !template.chipModels.includes(chips.model)) return 0;
 
@@ -21,6 +23,19 @@ export function roomFor({ name, chips, facts }: Machine, template: Template, occ
   }
   const byChips = Math.floor(shares / Math.max(template.chips, 1));
   return Math.min(byChips, times('milliCpu', facts.milliCpu), times('memoryMiB', facts.memoryMiB));
+}
+
+/** The sets of machines within one of which a job's next pod must go. `ranks` are those that it has. */
+export function domainsFor(
+  { spec }: JobRecord,
+  ranks: readonly PodRecord[],
+  machines: readonly Machine[],
+): (readonly Machine[])[] {
+  const { topology } = spec;
+  if (!topology?.required) return [machines];
+  const domainOf = ({ facts }: Machine): string | undefined => facts.labels[topology.domain];
+  const anchors = ranks.length > 0 ? machines.filter(({ name }) => ranks.some(({ host }) => host === name)) : machines;
+  return [...new Set(anchors.map(domainOf))].map((domain) => machines.filter((each) => domainOf(each) === domain));
 }
 
 /** The machines that no other waiting job has reserved. */

@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import type { Fault } from './faults.ts';
 import { simulate } from './simulate.ts';
+import { CALM } from './turmoil.ts';
 import { deletePod, WORKLOAD } from './workload.ts';
 
 const SEEDS = 10;
@@ -29,7 +30,7 @@ test('a rank is not replaced while a full disk keeps its stop from a reconnected
   const workload = WORKLOAD.filter(({ name }) => name === 'submit job');
   let injected = 0;
   for (let seed = 1; seed <= SEEDS; seed++) {
-    const { counts } = await simulate({ seed, workload, faults: [undeliveredStop] });
+    const { counts } = await simulate({ seed, intensity: CALM, workload, faults: [undeliveredStop] });
     injected += counts.get(undeliveredStop.name) ?? 0;
   }
   expect(injected).toBeGreaterThan(0);

@@ -1,10 +1,13 @@
 import { describe, expect, test } from 'vitest';
+import { Batch } from './batch.ts';
 import { FAULTS } from './faults.ts';
+import { HOSTS } from './realm.ts';
 import { simulate } from './simulate.ts';
+import { CALM } from './turmoil.ts';
 import { WORKLOAD } from './workload.ts';
 
-const SHORT_BATCH = 50;
-const NO_TIMEOUT = 0;
+const SEEDS = 16;
+const MOST_SEEDS = 200;
 
 /** A batch that never reached these has shown little. */
 const OUTCOMES = [
@@ -41,30 +44,24 @@ const OUTCOMES = [
   'process stopped: power',
 ];
 
-function wholeNumberIn(variable: string): number | undefined {
-  const text = process.env[variable];
-  if (!text) return undefined;
-  if (!/^\d+$/.test(text)) throw new Error(`${variable} must be a whole number, not "${text}"`);
-  return Number(text);
-}
-
-const replayedSeed = wholeNumberIn('SIMULATION_SEED');
-const seeds = wholeNumberIn('SIMULATION_SEEDS') ?? SHORT_BATCH;
-
 async function traceOf(seed: number): Promise<string[]> {
   const lines: string[] = [];
-  await simulate({ seed, trace: (line) => lines.push(line) });
+  await simulate({ seed, turmoilMs: 10_000, trace: (line) => lines.push(line) });
   return lines;
 }
 
-describe.runIf(replayedSeed === undefined)('the simulation', () => {
-  test(`every promise holds, and the healed world converges, for ${seeds} seeds`, { timeout: NO_TIMEOUT }, async () => {
-    const seen = new Set<string>();
-    for (let seed = 1; seed <= seeds; seed++) {
-      for (const name of (await simulate({ seed })).counts.keys()) seen.add(name);
+describe('the simulation', () => {
+  test(`every promise holds, and the healed world converges, for ${SEEDS} seeds`, { timeout: 300_000 }, async () => {
+    const batch = new Batch();
+    for (let seed = 1; seed <= SEEDS; seed++) expect(await batch.run(seed, HOSTS)).toBeNull();
+    const unseen = new Set([...[...WORKLOAD, ...FAULTS].map(({ name }) => name), ...OUTCOMES]);
+    for (const name of batch.counts.keys()) unseen.delete(name);
+    // What is rare takes longer to come up, and does so soonest in the cheap calm runs.
+    for (let seed = SEEDS + 1; seed <= MOST_SEEDS && unseen.size > 0; seed++) {
+      for (const name of (await simulate({ seed, intensity: CALM })).counts.keys()) unseen.delete(name);
     }
-    const expected = seeds < SHORT_BATCH ? [] : [...[...WORKLOAD, ...FAULTS].map(({ name }) => name), ...OUTCOMES];
-    expect(expected.filter((name) => !seen.has(name))).toEqual([]);
+    expect([...unseen]).toEqual([]);
+    expect(batch.describe()).toMatch(/on SQLite/);
   });
 
   test('a seed replays event for event, and another seed goes another way', async () => {
@@ -76,11 +73,6 @@ describe.runIf(replayedSeed === undefined)('the simulation', () => {
 
   test('a failure names its seed, its time and how to replay it', async () => {
     const run = simulate({ seed: 42, checkers: [(_, fail) => ({ afterStep: () => fail('planted') })] });
-    await expect(run).rejects.toThrow(/^seed 42 failed at [\d.]+ s: planted\nreplay: SIMULATION_SEED=42 npx vitest/);
+    await expect(run).rejects.toThrow(/^seed 42 failed at [\d.]+ s: planted\nreplay: npm run simulate -- --seed 42 /);
   });
-});
-
-test.runIf(replayedSeed !== undefined)('the replayed seed keeps every promise', { timeout: NO_TIMEOUT }, async () => {
-  const run = simulate({ seed: Number(replayedSeed), trace: (line) => process.stdout.write(`${line}\n`) });
-  await expect(run).resolves.toBeDefined();
 });

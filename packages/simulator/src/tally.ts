@@ -1,17 +1,29 @@
-import { type Change, isReserving } from '@muster/fleet';
+import { type Change, isReserving, type PodRecord } from '@muster/fleet';
 import type { WorldEvent } from './world/events.ts';
+
+const POD_STATES = Object.entries<(pod: PodRecord) => boolean | undefined>({
+  'pod abandoned': ({ abandoned }) => abandoned,
+  'pod inherits chips': ({ after }) => after.length > 0,
+  'pod granted': ({ holder }) => holder !== null,
+  'pod orphaned': ({ holder }) => holder?.orphaned,
+  'pod restarted for its next claim': ({ restartBy }) => restartBy !== null,
+  'spare yielded': ({ stop }) => stop?.reason.startsWith('it yielded'),
+  'spare took a rank': ({ placement }) => placement === 'took over as a spare',
+  'successor took a rank': ({ placement }) => placement === 'took over from its predecessor',
+});
 
 /** What an event adds to a run's counts, which show that a green run tried something. */
 export function talliesOf(event: WorldEvent): string[] {
-  if (event.type === 'acted') return [event.name];
+  if (event.type === 'acted' || event.type === 'tookEffect') return [event.name];
+  if (event.type === 'processStarted') return ['process started'];
   if (event.type === 'commitFailed') return ['commit failed'];
   if (event.type === 'processStopped') return [`process stopped: ${event.process.ending?.cause}`];
-  return event.type === 'committed' ? event.changes.flatMap(talliesOfChange) : [];
+  return event.type === 'committed' ? ['commit', ...event.changes.flatMap(talliesOfChange)] : [];
 }
 
 function talliesOfChange(change: Change): string[] {
-  const before = new Set(statesOf({ ...change, after: change.before } as Change));
-  return statesOf(change).filter((state) => !before.has(state));
+  const before = statesOf({ table: change.table, after: change.before } as Change);
+  return statesOf(change).filter((state) => !before.includes(state));
 }
 
 function statesOf({ table, after }: Change): string[] {
@@ -22,16 +34,7 @@ function statesOf({ table, after }: Change): string[] {
     case 'jobs':
       return [`job ${after.phase}`, ...(isReserving(after) ? ['job reserves hosts'] : [])];
     case 'pods':
-      return Object.entries({
-        'pod abandoned': after.abandoned,
-        'pod inherits chips': after.after.length > 0,
-        'pod granted': after.holder !== null,
-        'pod orphaned': after.holder?.orphaned,
-        'pod restarted for its next claim': after.restartBy !== null,
-        'spare yielded': after.stop?.reason.startsWith('it yielded'),
-        'spare took a rank': after.placement === 'took over as a spare',
-        'successor took a rank': after.placement === 'took over from its predecessor',
-      }).flatMap(([state, holds]) => (holds ? [state] : []));
+      return POD_STATES.filter(([, holds]) => holds(after)).map(([state]) => state);
     case 'pools':
       return after.failure ? ['pool backs off'] : [];
     case 'claims':
@@ -52,6 +55,7 @@ function statesOf({ table, after }: Change): string[] {
       return [];
     case 'incidents':
       return [
+        'incident opened',
         `incident ${after.stage}`,
         ...(after.charge ? [`charge ${after.charge}`] : []),
         ...after.faults.map(({ reason }) => `fault ${reason}`),

@@ -9,6 +9,8 @@ export function describeEvent(event: WorldEvent): string | null {
     const detail = 'signal' in event ? event.signal : (ending?.cause ?? `chips ${chips.join(',')}`);
     return `${event.type} ${name} on ${host}: ${detail}`;
   }
+  if (event.type === 'injected') return `fault: ${event.name} on ${event.host ?? 'the fleet'} for ${event.forMs} ms`;
+  if (event.type === 'tookEffect') return null;
   if ('request' in event) return `${event.type} ${event.request.summary}`;
   if (event.type === 'committed') return ['committed', ...event.changes.map(describeChange)].join('\n    ');
   if (event.type === 'heard' || event.type === 'sent' || event.type === 'delivered') {

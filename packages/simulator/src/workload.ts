@@ -1,14 +1,22 @@
 // What users and operators do. To add something, add an entry to `WORKLOAD`.
-import { applyManifests, clearFaults, deleteResource, injectFault } from '@muster/engine';
-import { type HostRecord, type JobRecord, type PodRecord, qualifiedName } from '@muster/fleet';
-import { API_VERSION, DEFAULT_NAMESPACE, type JobManifest, jobManifestSchema, parse } from '@muster/model';
-import { type Activity, onAny, randomTemplate } from './activity.ts';
+import { applyManifests, clearFaults, deleteResource, injectFault, releaseHost as release } from '@muster/engine';
+import { type HostRecord, type JobRecord, type PodRecord, qualifiedName, type QuotaRecord } from '@muster/fleet';
+import {
+  API_VERSION,
+  DEFAULT_NAMESPACE,
+  type JobManifest,
+  jobManifestSchema,
+  parse,
+  quotaManifestSchema,
+} from '@muster/model';
+import { type Activity, onAny, randomTemplate, textOf } from './activity.ts';
 import { POOL_WORKLOAD } from './pool-workload.ts';
 import type { Dice } from './random.ts';
 import type { World } from './world/world.ts';
 
 /** Few, so that a name is often used again while the pods of its last job are still ending. */
 const JOB_NAMES = 12;
+const NAMESPACES = [DEFAULT_NAMESPACE, DEFAULT_NAMESPACE, 'guest'] as const;
 
 export const WORKLOAD: readonly Activity[] = [
   { name: 'submit job', weight: 12, perform: submitJob },
@@ -18,6 +26,9 @@ export const WORKLOAD: readonly Activity[] = [
   { name: 'delete host', weight: 0.7, perform: onAny(({ stored }) => stored.hosts.values(), deleteHost) },
   { name: 'start drill', weight: 1.5, perform: onAny(holders, startDrill) },
   { name: 'end drills', weight: 1.5, perform: onAny(drilledHosts, endDrills) },
+  { name: 'release host', weight: 1, perform: onAny(withheldHosts, releaseHost) },
+  { name: 'set quota', weight: 1, perform: setQuota },
+  { name: 'delete quota', weight: 0.7, perform: onAny(({ stored }) => stored.quotas.values(), deleteQuota) },
   { name: 'reset breaker', weight: 2, perform: ({ coordinator }) => coordinator.resetBreaker() },
   ...POOL_WORKLOAD,
 ];
@@ -28,6 +39,22 @@ function holders({ stored }: World): PodRecord[] {
 
 export function drilledHosts({ stored }: World): HostRecord[] {
   return [...stored.hosts.values()].filter(({ chips }) => chips.some(({ drill }) => drill !== null));
+}
+
+/** Those that failed so often that Muster keeps them, or a chip of theirs, out until an operator has looked. */
+export function withheldHosts({ stored }: World): HostRecord[] {
+  return [...stored.hosts.values()].filter(
+    ({ quarantine, chips }) =>
+      chips.every(({ present }) => present) && (quarantine ?? chips.some(({ latch }) => latch)),
+  );
+}
+
+export function releaseHost({ coordinator }: World, { id }: HostRecord): boolean {
+  // Its next fault may undo this at any time.
+  return coordinator.request(
+    { summary: `release host ${id}`, subject: `release of ${id}`, holds: () => true },
+    release(id, undefined),
+  );
 }
 
 function randomSpec(dice: Dice): unknown {
@@ -42,6 +69,9 @@ function randomSpec(dice: Dice): unknown {
     priority: dice.pick([0, 0, 5]),
     spares: dice.pick([0, 0, 0, 1, 1, 2]),
     template: randomTemplate(dice, program, dice.chance(0.3)),
+    topology: dice.chance(0.2) ? { domain: 'rack', required: dice.chance(0.7) } : undefined,
+    // Long enough for any program here, unless a fault gets in the way.
+    readyTimeoutSeconds: dice.pick([6, 1800]),
     recovery: {
       restart: dice.pick(['job', 'job', 'job', 'pod', 'pod', 'never']),
       widen: dice.chance(0.7),
@@ -54,22 +84,23 @@ function randomSpec(dice: Dice): unknown {
 }
 
 function submitJob(world: World): boolean {
-  const name = `job-${world.dice.between(1, JOB_NAMES)}`;
-  if (world.stored.jobsByName.has(qualifiedName({ namespace: DEFAULT_NAMESPACE, name }))) return false;
-  return apply(world, manifestOf(name, randomSpec(world.dice)));
+  const number = world.dice.between(1, JOB_NAMES);
+  const metadata = { namespace: NAMESPACES[number % NAMESPACES.length] ?? DEFAULT_NAMESPACE, name: `job-${number}` };
+  if (world.stored.jobsByName.has(qualifiedName(metadata))) return false;
+  return apply(world, manifestOf(metadata, world.fit(randomSpec(world.dice))));
 }
 
-function editJob(world: World, { name, spec }: JobRecord): boolean {
+function editJob(world: World, { namespace, name, spec }: JobRecord): boolean {
   const { dice } = world;
   const recovery = { ...spec.recovery, mode: dice.pick(['grace', 'force']), graceSeconds: dice.pick([0, 2, 30]) };
   return apply(
     world,
-    manifestOf(name, { ...spec, priority: dice.between(0, 9), spares: dice.between(0, 2), recovery }),
+    manifestOf({ namespace, name }, { ...spec, priority: dice.between(0, 9), spares: dice.between(0, 2), recovery }),
   );
 }
 
-function manifestOf(name: string, spec: unknown): JobManifest {
-  return parse(jobManifestSchema, { apiVersion: API_VERSION, kind: 'Job', metadata: { name }, spec });
+function manifestOf(metadata: { namespace: string; name: string }, spec: unknown): JobManifest {
+  return parse(jobManifestSchema, { apiVersion: API_VERSION, kind: 'Job', metadata, spec });
 }
 
 function apply({ coordinator }: World, manifest: JobManifest): boolean {
@@ -79,7 +110,7 @@ function apply({ coordinator }: World, manifest: JobManifest): boolean {
     {
       summary: `apply job ${key} ${spec}`,
       subject: `job ${key}`,
-      holds: (fleet) => JSON.stringify(fleet.jobsByName.get(key)[0]?.spec) === spec,
+      holds: (fleet) => textOf(fleet.jobsByName.get(key)[0]?.spec) === spec,
     },
     applyManifests([manifest]),
   );
@@ -90,6 +121,27 @@ export function deleteJob({ coordinator }: World, { namespace, name }: JobRecord
   return coordinator.request(
     { summary: `delete job ${key}`, subject: `job ${key}`, holds: (fleet) => !fleet.jobsByName.has(key) },
     deleteResource({ kind: 'Job', namespace, name }),
+  );
+}
+
+function setQuota({ coordinator, dice }: World): boolean {
+  const name = dice.pick(NAMESPACES);
+  const spec = { chips: dice.pick([0, 2, 4, 8, 16]), borrow: dice.pick([0, 2, undefined]) };
+  const manifest = parse(quotaManifestSchema, { apiVersion: API_VERSION, kind: 'Quota', metadata: { name }, spec });
+  return coordinator.request(
+    {
+      summary: `apply quota ${name} ${textOf(manifest.spec)}`,
+      subject: `quota ${name}`,
+      holds: (fleet) => textOf(fleet.quotas.get(name)?.spec) === textOf(manifest.spec),
+    },
+    applyManifests([manifest]),
+  );
+}
+
+export function deleteQuota({ coordinator }: World, { id }: QuotaRecord): boolean {
+  return coordinator.request(
+    { summary: `delete quota ${id}`, subject: `quota ${id}`, holds: (fleet) => !fleet.quotas.get(id) },
+    deleteResource({ kind: 'Quota', name: id }),
   );
 }
 

@@ -29,6 +29,11 @@ export const checkBreaker: Checker = (world, fail) => {
       .filter(([host]) => !storedAsLost(host) || heardWhileLost.has(host))
       .map(([, hearing]) => hearing);
 
+  function isAnySilent(): boolean {
+    for (const hearing of silence.hosts.values()) if (maybeSilent(hearing)) return true;
+    return false;
+  }
+
   function allowVerdicts(): void {
     for (const hearing of silence.hosts.values()) {
       if (silence.atMostMsSince(hearing.at) + 1 < (hearing.connected ? lostAfterMs : RECONNECT_WITHIN_MS)) continue;
@@ -80,7 +85,9 @@ export const checkBreaker: Checker = (world, fail) => {
     afterStep() {
       const serving = world.coordinator.serving;
       const open = serving?.plane.hosts.breaker.open ?? false;
-      if (serving) {
+      // Nearly always nobody is silent, and there is nothing to work out.
+      if (!isAnySilent()) massSince = null;
+      else if (serving) {
         allowVerdicts();
         shieldSilentHosts();
       }

@@ -1,4 +1,4 @@
-import type { Change, Records, TableName } from '@muster/fleet';
+import type { Records, TableName } from '@muster/fleet';
 import type { WorldEvent } from '../world/events.ts';
 import type { World } from '../world/world.ts';
 
@@ -17,10 +17,13 @@ export interface RowChange<T extends TableName> {
   after?: Records[T];
 }
 
+const NONE: readonly never[] = [];
+
 /** What the event changed in one table; nothing unless it is a commit. */
-export function changesTo<T extends TableName>(table: T, event: WorldEvent): RowChange<T>[] {
-  const changes: readonly Change[] = event.type === 'committed' ? event.changes : [];
-  return changes.filter((change) => change.table === table) as RowChange<T>[];
+export function changesTo<T extends TableName>(table: T, event: WorldEvent): readonly RowChange<T>[] {
+  return event.type === 'committed'
+    ? (event.changes.filter((change) => change.table === table) as RowChange<T>[])
+    : NONE;
 }
 
 /** Whether a new pod, a spare or a successor was given a rank. */

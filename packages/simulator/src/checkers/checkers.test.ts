@@ -5,6 +5,7 @@ import type { AgentMessage, CoordinatorMessage, CoordinatorMessageOf } from '@mu
 import type { PodRunner } from '@muster/supervisor';
 import { expect, test } from 'vitest';
 import { simulate, type SimulationOptions } from '../simulate.ts';
+import { CALM } from '../turmoil.ts';
 import type { Tampering } from '../world/tampering.ts';
 import { checkBreaker } from './breaker.ts';
 import type { Checker } from './checker.ts';
@@ -18,6 +19,7 @@ import { checkHolders } from './holders.ts';
 import { checkLeases } from './leases.ts';
 import { checkLiveness } from './liveness.ts';
 import { checkOrders } from './orders.ts';
+import { checkPlacement } from './placement.ts';
 import { checkPools } from './pools.ts';
 import { checkPreemption } from './preemption.ts';
 import { checkReasons } from './reasons.ts';
@@ -29,7 +31,7 @@ const SEEDS_TRIED = 40;
 async function failureLike(expected: RegExp, options: Omit<SimulationOptions, 'seed'>): Promise<string> {
   let failure = 'no seed failed';
   for (let seed = 1; seed <= SEEDS_TRIED && !expected.test(failure); seed++) {
-    await simulate({ ...options, seed }).catch((error) => (failure = String(error)));
+    await simulate({ ...options, seed, intensity: CALM }).catch((error) => (failure = String(error)));
   }
   return failure;
 }
@@ -108,6 +110,21 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
     checkPreemption,
     storing('jobs', (job) => ({ ...job, spec: { ...job.spec, priority: 0 } })),
     /no job of higher priority took its place/,
+  ],
+  [
+    'a quota that is ignored',
+    checkPlacement,
+    storing('quotas', (quota) => ({ ...quota, spec: { chips: 0, borrow: 0 } })),
+    /past its quota/,
+  ],
+  [
+    'a gang that leaves its rack',
+    checkPlacement,
+    storing('jobs', (job) => ({
+      ...job,
+      spec: { ...job.spec, topology: { domain: 'rack', required: true, prefer: 'tightest' } },
+    })),
+    /spreads .* over 2 of rack/,
   ],
   [
     'a victim that is charged',

@@ -1,6 +1,9 @@
+import type { PodRecord } from '@muster/fleet';
 import { type Demand, WHOLE_CHIP } from '@muster/model';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
+
+const ABANDON_AFTER_MS = 5000;
 
 /** Live processes never take more than a machine has, and what they take stays held until they are gone. */
 export const checkChips: Checker = (world, fail) => {
@@ -26,10 +29,21 @@ export const checkChips: Checker = (world, fail) => {
     }
   }
 
+  function checkAbandoned({ name, host, stop }: PodRecord): void {
+    const outlivedMs = world.coordinator.now() - (stop?.killedAt ?? Infinity);
+    if (world.stored.hosts.get(host)?.state !== 'Lost' && outlivedMs < ABANDON_AFTER_MS)
+      fail(`${name} was abandoned before it had outlived SIGKILL by 5 s`);
+  }
+
   return {
     observe(event) {
       // Only a start or an assignment adds to what is used.
       if (event.type === 'processStarted' || event.type === 'processAssigned') checkRoom(event.process);
+      for (const { before, after: pod } of changesTo('pods', event)) {
+        // A pod that was written off and turns up again is abandoned at once.
+        if (pod?.abandoned && pod.state !== 'ended' && before?.abandoned === false && !before.writtenOff)
+          checkAbandoned(pod);
+      }
       for (const { id, after } of changesTo('hosts', event)) {
         if (!after) removedHosts.add(id);
         else if (after.connected) removedHosts.delete(id);

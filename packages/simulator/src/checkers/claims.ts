@@ -2,7 +2,7 @@ import { type ClaimRecord, heldBy, type PodRecord } from '@muster/fleet';
 import { changesTo, type Checker, wasGivenRank, wasGranted } from './checker.ts';
 
 /** Only a sound pod is handed over, and a claim keeps it until it is given back or really lost. */
-export const checkClaims: Checker = ({ clock, stored, processes }, fail) => {
+export const checkClaims: Checker = ({ coordinator, stored, processes }, fail) => {
   const deleted = new Set<string>();
 
   function checkSound({ name, host: hostName, chips, exit, doomed, evicted }: PodRecord): void {
@@ -54,7 +54,7 @@ export const checkClaims: Checker = ({ clock, stored, processes }, fail) => {
             pods.flatMap((pod) => pod.before ?? []),
           );
         const { name, spec } = after ?? before;
-        const due = deleted.has(`claim ${name}`) || clock.now() >= Date.parse(spec.expireTime ?? '');
+        const due = deleted.has(`claim ${name}`) || coordinator.now() >= Date.parse(spec.expireTime ?? '');
         if ((after?.terminating ?? true) && !due) fail(`${name} ended before its time`);
       }
     },

@@ -21,7 +21,8 @@ export const checkCommitFirst: Checker = (world, fail) => {
         fail(`${signal} for ${id} was sent before it was stored`);
     }
     for (const id of forget) {
-      if ((stored.pods.get(id)?.state ?? 'ended') !== 'ended')
+      const pod = stored.pods.get(id);
+      if (pod?.host === host && pod.state !== 'ended')
         fail(`${host} was told to forget ${id} before its exit was stored`);
     }
   }
@@ -39,7 +40,7 @@ export const checkCommitFirst: Checker = (world, fail) => {
         if (engine.fleet[table].size !== stored[table].size) fail(`the ${table} shown are not those stored`);
         for (const row of engine.fleet[table].values()) {
           const storedRow = stored[table].get(row.id);
-          if (storedRow && matched.get(row) === storedRow) continue;
+          if (storedRow && (world.store.sourceOf(storedRow) === row || matched.get(row) === storedRow)) continue;
           if (!isDeepStrictEqual(JSON.parse(JSON.stringify(row)), storedRow))
             fail(`${row.id} of ${table} is not shown as stored`);
           matched.set(row, storedRow);

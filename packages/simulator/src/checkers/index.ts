@@ -10,25 +10,36 @@ import { checkHolders } from './holders.ts';
 import { checkLeases } from './leases.ts';
 import { checkLiveness } from './liveness.ts';
 import { checkOrders } from './orders.ts';
+import { checkPlacement } from './placement.ts';
 import { checkPools } from './pools.ts';
 import { checkPreemption } from './preemption.ts';
 import { checkReasons } from './reasons.ts';
 import { checkRetries } from './retries.ts';
 
-export const CHECKERS: readonly Checker[] = [
-  checkChips,
-  checkGangs,
-  checkDurability,
-  checkCommitFirst,
-  checkOrders,
-  checkLeases,
-  checkLiveness,
-  checkBreaker,
-  checkRetries,
-  checkPreemption,
-  checkReasons,
-  checkHolders,
-  checkClaims,
-  checkPools,
-  checkErrors,
-];
+/** Each with the promise that it guards, by its number in docs/simulation.md. */
+const PROMISES = new Map<Checker, string>([
+  [checkChips, 'promise 1'],
+  [checkGangs, 'promise 2'],
+  [checkDurability, 'promise 3'],
+  [checkCommitFirst, 'promise 3'],
+  [checkOrders, 'promise 4'],
+  [checkLeases, 'promise 4'],
+  [checkLiveness, 'promise 5'],
+  [checkBreaker, 'promise 6'],
+  [checkRetries, 'promise 7'],
+  [checkPreemption, 'preemption'],
+  [checkPlacement, 'placement'],
+  [checkReasons, 'promise 8'],
+  [checkHolders, 'promise 2'],
+  [checkClaims, 'claims'],
+  [checkPools, 'pools'],
+  [checkErrors, 'errors'],
+]);
+
+export const CHECKERS: readonly Checker[] = [...PROMISES.keys()];
+
+/** What a checker's failures begin with. */
+export function promiseOf(checker: Checker): string {
+  const promise = PROMISES.get(checker);
+  return promise ? `[${promise}] ` : '';
+}

@@ -33,7 +33,8 @@ export const checkLeases: Checker = (world, fail) => {
     observe(event) {
       if (event.type === 'delivered') {
         lastWordAt.set(event.host, clock.now());
-        if (event.message.type === 'ack') answeredAt.set(event.host, event.message.sentAt);
+        if (event.message.type === 'ack')
+          answeredAt.set(event.host, event.message.sentAt - (world.machine(event.host)?.agent?.clockErrorMs ?? 0));
       }
       if (event.type === 'processStarted' || event.type === 'processAssigned') checkOverlap(event.process);
       if (event.type === 'processStopped' && event.process.ending?.cause === 'lease') checkKill(event.process);

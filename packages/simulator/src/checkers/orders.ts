@@ -25,7 +25,9 @@ export const checkOrders: Checker = ({ stored }, fail) => {
         if (!pod?.stop || before?.stop || pod.stray || !stored.jobs.get(pod.owner.uid)) continue;
         // That the incident's faults are real is checked with the reasons.
         const caused = changesTo('incidents', event).some(({ after }) => after?.jobId === pod.owner.uid);
-        if (!caused) fail(`${pod.name} was told to stop, though its job was neither deleted nor hit by a fault`);
+        const failedUnready = stored.jobs.get(pod.owner.uid)?.reason.startsWith('NotReady');
+        if (!caused && !failedUnready)
+          fail(`${pod.name} was told to stop, though its job was neither deleted nor hit by a fault`);
       }
     },
   };

@@ -24,8 +24,9 @@ function disturbs({ table, before, after }: Change): boolean {
 }
 
 /** A pool stays within `poolMax`, undoes none of its own work, backs off from crashes, and keeps spares off the ranks. */
-export const checkPools: Checker = ({ clock, stored, processes }, fail) => {
+export const checkPools: Checker = ({ coordinator: clock, stored, processes }, fail) => {
   const createdSinceDisturbance = new Set<string>();
+  const createdByOtherClock = new Set<string>();
   const crashLoops = new Map<string, CrashLoop>();
 
   function checkCreated(pod: PodRecord, pool: PoolRecord): void {
@@ -50,7 +51,7 @@ export const checkPools: Checker = ({ clock, stored, processes }, fail) => {
       host?.state === 'Ready' && host.chips.every((chip) => !chips.includes(chip.id) || chip.health === 'Healthy');
     const ownFault = program?.crashesAtStart && ending?.cause === 'bug' && sound;
     const last = crashLoops.get(pool.id) ?? { rounds: 0, pausedUntil: -Infinity };
-    if (!ownFault || revision !== pool.revision || createdAt < last.pausedUntil) return;
+    if (!ownFault || revision !== pool.revision || createdAt < last.pausedUntil || createdByOtherClock.has(id)) return;
     const rounds = clock.now() - last.pausedUntil > LONGEST_PAUSE_MS ? 1 : last.rounds + 1;
     const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** (rounds - 1), LONGEST_PAUSE_MS);
     crashLoops.set(pool.id, { rounds, pausedUntil: clock.now() + pauseMs });
@@ -58,6 +59,11 @@ export const checkPools: Checker = ({ clock, stored, processes }, fail) => {
 
   return {
     observe(event) {
+      // A pause is kept by the wall clock.
+      if (event.type === 'clockStepped') {
+        crashLoops.clear();
+        for (const { id } of stored.pods.values()) createdByOtherClock.add(id);
+      }
       if (event.type !== 'committed') return;
       if (event.changes.some(disturbs)) createdSinceDisturbance.clear();
       for (const { id, before, after } of changesTo('pools', event)) {

@@ -1,9 +1,9 @@
-import type { PodRecord } from '@muster/fleet';
+import type { JobRecord, PodRecord } from '@muster/fleet';
 import { changesTo, type Checker } from './checker.ts';
 
 /**
- * A job is preempted only by one of higher priority that is placed on its hosts in the same commit and waits for it.
- * It stops whole, with its grace period, and spends no retry.
+ * A job is preempted only by one of higher priority, or with a quota of its own to fill, that takes its hosts or its quota
+ * in the same commit and waits for it. It stops whole, with its grace period, and spends no retry.
  */
 export const checkPreemption: Checker = ({ stored }, fail) => ({
   observe(event) {
@@ -16,11 +16,14 @@ export const checkPreemption: Checker = ({ stored }, fail) => ({
       const stops = pods.flatMap(({ before: was, after: pod }): PodRecord[] =>
         pod?.owner.uid === victim.id && pod.stop?.reason.startsWith('Preempted') && !was?.stop ? [pod] : [],
       );
+      const outranks = ({ spec, namespace }: JobRecord): boolean =>
+        spec.priority > priority || (namespace !== victim.namespace && stored.quotas.get(namespace) !== undefined);
       const isReplaced = pods.some(({ before: was, after: pod }) => {
         const job = pod && was?.owner.uid !== pod.owner.uid && stored.jobs.get(pod.owner.uid);
-        return (
-          job && job.spec.priority > priority && stored.podsByOwner.get(victim.id).some(({ host }) => host === pod.host)
-        );
+        if (!job || !outranks(job)) return false;
+        const takesItsQuota =
+          job.namespace === victim.namespace && stored.quotas.get(job.namespace)?.spec.borrow !== undefined;
+        return takesItsQuota || stored.podsByOwner.get(victim.id).some(({ host }) => host === pod.host);
       });
 
       if (!isReplaced) fail(`${victim.name} was preempted, but no job of higher priority took its place`);

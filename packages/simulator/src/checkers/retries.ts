@@ -7,12 +7,18 @@ const VERDICT_WITHIN_MS = 30_000;
 
 /** Only a program's own bug spends a retry, such a bug does, and the budget adds up. */
 export const checkRetries: Checker = (world, fail) => {
-  const { clock, stored, processes } = world;
+  const { clock, coordinator, stored, processes } = world;
+  /** When each incident really opened, whatever the coordinator's clock said. */
+  const openingTimes = new Map<string, number>();
+  const openingOf = ({ id }: IncidentRecord): number => openingTimes.get(id) ?? clock.now();
   /** By job and incident. The store keeps only the latest few. */
   const history = new Map<string, Map<string, IncidentRecord>>();
   /** For each host, a time before the start of the latest good reading that was heard. */
   const readSince = new Map<string, number>();
-  const repairs: { host: string; chip: number; at: number }[] = [];
+  /** By host and chip: when it was last stored as well again. */
+  const clearedAt = new Map<string, number>();
+  const lastCleared = (host: string, chips: readonly number[]): number =>
+    Math.max(...chips.map((chip) => clearedAt.get(`${host} ${chip}`) ?? 0));
 
   const historyOf = (jobId: string): IncidentRecord[] => [...(history.get(jobId)?.values() ?? [])];
   const originsOf = ({ faultyPodIds }: IncidentRecord): PodProcess[] =>
@@ -32,38 +38,33 @@ export const checkRetries: Checker = (world, fail) => {
     return first?.scope === 'pod' && order.identity.attempt > first.attempt;
   }
 
-  /** Its chip was repaired before the crash was known, or its host, though heard from, was not read in time. */
-  function leftNoEvidence({ host, chips, ending }: PodProcess, { openedAt }: IncidentRecord): boolean {
-    const repaired = repairs.some(
-      (repair) =>
-        repair.host === host && chips.includes(repair.chip) && repair.at >= (ending?.at ?? 0) && repair.at <= openedAt,
-    );
+  /** Its chip had been well for 3 s when the crash was known, or its host, though heard from, was not read in time. */
+  function leftNoEvidence({ host, chips, ending }: PodProcess, incident: IncidentRecord): boolean {
+    const openedAt = openingOf(incident);
+    const cleared = lastCleared(host, chips);
+    const repaired = cleared >= (ending?.at ?? 0) && cleared < openedAt - FAULT_SHOWS_WITHIN_MS;
     const unread =
       stored.hosts.get(host)?.state === 'Ready' && (readSince.get(host) ?? 0) < openedAt + FAULT_SHOWS_WITHIN_MS;
     return (ending?.cause === 'chip' && repaired) || (unread && clock.now() - openedAt >= VERDICT_WITHIN_MS);
   }
 
-  /** A crash that is excused by an earlier fault is not looked into, so its own cause cannot excuse its peers. */
-  function wentUnexamined({ id }: PodProcess, { jobId }: IncidentRecord): boolean {
-    return historyOf(jobId).some(
-      ({ faultyPodIds, charge, external }) => faultyPodIds.includes(id) && charge === 'Free' && !external,
-    );
-  }
-
   function checkSpent(incident: IncidentRecord): void {
     const origins = originsOf(incident);
     if (origins.some(isBug) || incident.faultyPodIds.some(diedAsReplacement)) return;
-    if (origins.some((origin) => leftNoEvidence(origin, incident) || wentUnexamined(origin, incident))) return;
+    if (origins.some((origin) => leftNoEvidence(origin, incident))) return;
     const causes = origins.map(({ name, ending }) => `${name}: ${ending?.cause}`).join(', ');
     fail(`${incident.jobName} spent a retry on incident ${incident.number} without a bug (${causes})`);
   }
 
-  function wasTroubled({ podId, host: name, chips }: Witness): boolean {
+  function wasTroubled({ podId, host: name, chips }: Witness, incident: IncidentRecord): boolean {
+    if (lastCleared(name, chips) >= openingOf(incident) - FAULT_SHOWS_WITHIN_MS) return true;
     const host = stored.hosts.get(name);
     const cause = processes.get(podId)?.ending?.cause;
     if (!host || host.state === 'Lost' || cause === 'lease' || cause === 'power' || stored.pods.get(podId)?.writtenOff)
       return true;
-    return host.chips.some(({ id, health }) => chips.includes(id) && health !== 'Healthy');
+    return host.chips.some(
+      ({ id, health, networkHealthy }) => chips.includes(id) && (health !== 'Healthy' || !networkHealthy),
+    );
   }
 
   /** A bug goes free only when it cannot be told from other trouble that the job had at the time. */
@@ -74,9 +75,9 @@ export const checkRetries: Checker = (world, fail) => {
         number < incident.number && external && incident.openedAt - stageSince <= VERDICT_WITHIN_MS,
     );
     const stillSilent =
-      clock.now() - incident.openedAt >= VERDICT_WITHIN_MS &&
+      clock.now() - openingOf(incident) >= VERDICT_WITHIN_MS &&
       witnesses.some(({ host }) => stored.hosts.get(host)?.state === 'Suspect');
-    if (!followsFault && !stillSilent && !witnesses.some(wasTroubled))
+    if (!followsFault && !stillSilent && !witnesses.some((witness) => wasTroubled(witness, incident)))
       fail(`${incident.jobName} spent no retry on the bug of incident ${incident.number}`);
   }
 
@@ -96,12 +97,19 @@ export const checkRetries: Checker = (world, fail) => {
 
   return {
     observe(event) {
-      if (event.type === 'chipRepaired') repairs.push({ ...event, at: clock.now() });
+      for (const { id: host, before, after } of changesTo('hosts', event)) {
+        for (const { id, health } of before?.chips ?? []) {
+          const isCleared =
+            health !== 'Healthy' && after?.chips.some((chip) => chip.id === id && chip.health === 'Healthy');
+          if (isCleared) clearedAt.set(`${host} ${id}`, clock.now());
+        }
+      }
       if (event.type === 'heard' && event.message.type === 'chips' && event.message.askedAt !== null) {
-        readSince.set(event.host, event.message.askedAt);
+        readSince.set(event.host, event.message.askedAt - coordinator.now() + clock.now());
       }
       const incidents = changesTo('incidents', event);
       for (const { after } of incidents) {
+        if (after) openingTimes.set(after.id, openingOf(after));
         if (after)
           history.set(
             after.jobId,

@@ -4,7 +4,7 @@ import type { Context } from './events.ts';
 
 export interface ChipFault {
   /** What the vendor's tool shows. */
-  readonly symptom: 'Critical' | 'Alarm' | 'missing';
+  readonly symptom: 'Critical' | 'Alarm' | 'missing' | 'linkDown';
   /** Until then the tool shows a healthy chip. */
   readonly showsAt: number;
   readonly crashesPrograms: boolean;
@@ -15,13 +15,28 @@ export class Chips {
   readonly count: number;
   readonly model: string;
   readonly faults = new Map<number, ChipFault>();
-  tool: 'works' | 'fails' | 'hangs' = 'works';
   readonly #context: Context;
+  readonly #faultsRead = new WeakSet<ChipFault>();
+  #trouble: { how: 'fails' | 'hangs'; met: boolean } | null = null;
 
   constructor(context: Context, { count, model }: { count: number; model: string }) {
     this.#context = context;
     this.count = count;
     this.model = model;
+  }
+
+  wasRead(fault: ChipFault): boolean {
+    return this.#faultsRead.has(fault);
+  }
+
+  /** Returns how to mend the tool, which tells whether a reading met the trouble. */
+  breakTool(how: 'fails' | 'hangs'): (() => boolean) | null {
+    if (this.#trouble) return null;
+    const trouble = (this.#trouble = { how, met: false });
+    return () => {
+      this.#trouble = null;
+      return trouble.met;
+    };
   }
 
   /** `agent` is the clock of the agent that runs the tool. */
@@ -32,9 +47,10 @@ export class Chips {
           // Sampled at the start, which is the least that a slow tool can know.
           const reading = this.#sample();
           const finish = (): void => {
-            if (this.tool === 'hangs') agent.after(1000, finish);
-            else if (this.tool === 'fails') reject(new Error('the driver does not answer'));
-            else resolve(reading);
+            if (!this.#trouble) return resolve(reading);
+            this.#trouble.met = true;
+            if (this.#trouble.how === 'hangs') agent.after(1000, finish);
+            else reject(new Error('the driver does not answer'));
           };
           agent.after(this.#context.dice.spread(5, 700), finish);
         }),
@@ -42,15 +58,18 @@ export class Chips {
   }
 
   #sample(): ChipReading[] {
-    return Array.from({ length: this.count }, (_, id) => id).flatMap((id) => {
+    const readings: ChipReading[] = [];
+    for (let id = 0; id < this.count; id++) {
       const fault = this.faults.get(id);
-      const shown = fault && fault.showsAt <= this.#context.clock.now() ? fault.symptom : 'OK';
-      return shown === 'missing' ? [] : [readingOf(id, this.model, shown)];
-    });
+      const shown = fault && fault.showsAt <= this.#context.clock.now() ? fault : undefined;
+      if (shown) this.#faultsRead.add(shown);
+      if (shown?.symptom !== 'missing') readings.push(readingOf(id, this.model, shown?.symptom ?? 'OK'));
+    }
+    return readings;
   }
 }
 
-function readingOf(id: number, model: string, reportedHealth: string): ChipReading {
+function readingOf(id: number, model: string, symptom: string): ChipReading {
   return {
     vendor: 'ascend',
     card: id,
@@ -58,8 +77,8 @@ function readingOf(id: number, model: string, reportedHealth: string): ChipReadi
     logicId: id,
     physicalId: id,
     model,
-    reportedHealth,
-    networkUp: null,
+    reportedHealth: symptom === 'linkDown' ? 'OK' : symptom,
+    networkUp: symptom !== 'linkDown',
     simulated: true,
     busId: null,
     temperatureC: null,

@@ -20,15 +20,16 @@ export interface Wiring {
 
 /** The real control plane as a program that can be started, frozen and killed. */
 export class Coordinator {
+  /** What its next start opens. */
+  store: Store;
   readonly #context: Context & Wiring;
-  readonly #store: Store;
   readonly #settings: Settings;
   #serving: Serving | null = null;
-  #afterCommit: (() => void) | null = null;
+  #clockErrorMs = 0;
 
   constructor(context: Context & Wiring, store: Store, settings: Settings) {
     this.#context = context;
-    this.#store = store;
+    this.store = store;
     this.#settings = settings;
   }
 
@@ -36,14 +37,24 @@ export class Coordinator {
     return this.#serving;
   }
 
+  /** The time by its own clock, which is what the stored records are stamped with. */
+  now(): number {
+    return this.#context.clock.now() + this.#clockErrorMs;
+  }
+
+  /** Not to be called while it is serving. */
+  stepClock(byMs: number): void {
+    this.#clockErrorMs += byMs;
+    this.#context.emit({ type: 'clockStepped', byMs });
+  }
+
   start(): void {
-    this.#afterCommit = null;
     if (this.#serving) return;
     const { clock, dice } = this.#context;
-    const lifetime = new Lifetime(clock);
+    const lifetime = new Lifetime(clock, this.#clockErrorMs);
     this.#context.emit({ type: 'coordinatorStarted' });
     const plane = this.#context.startPlane({
-      store: { load: () => this.#store.load(), commit: (...commit) => this.#commit(...commit) },
+      store: { load: () => this.store.load(), commit: (...commit) => lifetime.effect(() => this.#commit(...commit)) },
       clock: lifetime,
       random: dice.random,
       settings: this.#settings,
@@ -60,11 +71,6 @@ export class Coordinator {
     serving.lifetime.kill();
     for (const socket of serving.sockets) socket.reset();
     this.#context.emit({ type: 'coordinatorCrashed' });
-  }
-
-  /** Dies with the next commit durable, and nobody told of it. */
-  crashAfterNextCommit(): void {
-    this.#afterCommit = () => this.crash();
   }
 
   stall(forMs: number): boolean {
@@ -121,11 +127,10 @@ export class Coordinator {
 
   #commit(...commit: Parameters<Store['commit']>): void {
     try {
-      this.#store.commit(...commit);
+      this.store.commit(...commit);
     } catch (error) {
       this.#context.emit({ type: 'commitFailed' });
       throw error;
     }
-    this.#afterCommit?.();
   }
 }

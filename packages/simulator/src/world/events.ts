@@ -15,6 +15,10 @@ export interface UserRequest {
 /** What really happened, announced as it happens. */
 export type WorldEvent =
   | { type: 'acted'; name: string }
+  | { type: 'injected'; name: string; host: string | null; forMs: number }
+  /** Known only once the fault is mended. */
+  | { type: 'tookEffect'; name: string; onWork: boolean }
+  | { type: 'clockStepped'; byMs: number }
   | { type: 'requested' | 'acknowledged'; request: UserRequest }
   | { type: 'committed'; changes: readonly Change[] }
   | { type: 'commitFailed' | 'coordinatorStarted' | 'coordinatorCrashed' | 'breakerReset' }

@@ -4,11 +4,17 @@ import type { CancelTimer, Clock } from '@muster/model';
 export class Lifetime implements Clock {
   readonly #clock: Clock;
   readonly #backlog: (() => void)[] = [];
+  /** How far the wall clock was off when it started. Like the real programs, it does not look again. */
+  readonly clockErrorMs: number;
+  /** How many callbacks its stalls have held up. */
+  waits = 0;
   #alive = true;
   #frozen = false;
+  #doom: { pointsLeft: number; die(): void } | null = null;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, clockErrorMs = 0) {
     this.#clock = clock;
+    this.clockErrorMs = clockErrorMs;
   }
 
   get alive(): boolean {
@@ -21,7 +27,7 @@ export class Lifetime implements Clock {
   }
 
   now(): number {
-    return this.#clock.now();
+    return this.#clock.now() + this.clockErrorMs;
   }
 
   after(delayMs: number, callback: () => void): CancelTimer {
@@ -39,8 +45,27 @@ export class Lifetime implements Clock {
 
   run(callback: () => void): void {
     if (!this.#alive) return;
-    if (this.#frozen) this.#backlog.push(callback);
-    else callback();
+    if (!this.#frozen) return callback();
+    this.waits++;
+    this.#backlog.push(callback);
+  }
+
+  /** Something that it does to the world. It may die just before or just after, and the dead do nothing. */
+  effect(act: () => void): void {
+    this.#passCrashPoint();
+    if (!this.#alive) return;
+    act();
+    this.#passCrashPoint();
+  }
+
+  /** Has it die at one of its next crash points. Returns how to call that off, which tells whether it came too late. */
+  dieAtEffect(points: number, die: () => void): (() => boolean) | undefined {
+    if (this.#doom) return undefined;
+    const doom = (this.#doom = { pointsLeft: points, die });
+    return () => {
+      this.#doom = null;
+      return doom.pointsLeft === 0;
+    };
   }
 
   /** Not to be called while stalled. */
@@ -51,6 +76,10 @@ export class Lifetime implements Clock {
 
   kill(): void {
     this.#alive = false;
+  }
+
+  #passCrashPoint(): void {
+    if (this.#alive && this.#doom && --this.#doom.pointsLeft === 0) this.#doom.die();
   }
 
   /** One callback a step, so that the checkers look in between. */

@@ -1,4 +1,4 @@
-import type { HostFacts } from '@muster/model';
+import { type HostFacts, PROTOCOL_VERSION } from '@muster/model';
 import { startSupervisor, type SupervisorOptions, type Transport } from '@muster/supervisor';
 import { Chips } from './chips.ts';
 import type { Coordinator } from './coordinator.ts';
@@ -30,6 +30,8 @@ export class Machine {
   readonly processes: ProcessTable;
   readonly uplink: Route;
   readonly downlink: Route;
+  /** How far its wall clock is off. */
+  clockErrorMs = 0;
   readonly #context: Context;
   readonly #coordinator: Coordinator;
   readonly #tampering: Tampering;
@@ -62,7 +64,7 @@ export class Machine {
 
   startAgent(): void {
     if (this.#agent || !this.#powered) return;
-    const agent = (this.#agent = new Lifetime(this.#context.clock));
+    const agent = (this.#agent = new Lifetime(this.#context.clock, this.clockErrorMs));
     const transport = this.#transport(agent);
     const runner = simulatedRunner(this.processes, agent);
     this.#context.emit({ type: 'agentStarted', host: this.name });
@@ -86,9 +88,21 @@ export class Machine {
     this.#context.emit({ type: 'agentCrashed', host: this.name });
   }
 
-  resetConnection(): void {
-    this.#socket?.reset();
+  /** Returns whether one was open. */
+  resetConnection(): boolean {
+    const socket = this.#socket;
+    const wasOpen = socket?.open ?? false;
     this.#socket = null;
+    socket?.reset();
+    return wasOpen;
+  }
+
+  /** Has its agent say that a pod has ended, whosever it is. Returns whether there was a connection to say it on. */
+  reportEndOf(id: string): boolean {
+    if (!this.#socket?.open) return false;
+    const exit = { cause: 'exited', code: 1, logTail: '' } as const;
+    this.#socket.send({ v: PROTOCOL_VERSION, type: 'pod', id, state: 'ended', ready: false, exit });
+    return true;
   }
 
   /** Unlike a crash of the agent, this leaves the coordinator with a connection that only falls silent. */

@@ -47,6 +47,7 @@ export class PodProcess {
   #exit: PodExit | null = null;
   #terminating = false;
   #wedged = false;
+  #wasStuck = false;
 
   constructor(context: Context, { host, order, peers }: { host: string; order: PodOrder; peers: Peer[] }) {
     this.#context = context;
@@ -104,12 +105,14 @@ export class PodProcess {
     this.#vanish();
   }
 
-  /** Sticks it in a driver: once stopped it executes nothing, but will not go. Returns how to free it. */
-  wedge(): () => void {
+  /** Sticks it in a driver: once stopped it executes nothing, but will not go. Returns how to free it, which tells whether it was stuck. */
+  wedge(): (() => boolean) | null {
+    if (this.#wedged) return null;
     this.#wedged = true;
     return () => {
       this.#wedged = false;
       if (this.ending) this.#vanish();
+      return this.#wasStuck;
     };
   }
 
@@ -139,6 +142,7 @@ export class PodProcess {
     this.#context.emit({ type: 'processStopped', process: this });
     clock.after(dice.spread(1, 200), () => {
       if (!this.#wedged) return this.#vanish();
+      this.#wasStuck = !this.gone;
       // A killed command that is stuck records no exit; one that exited has only left a stuck child.
       if (code !== SIGKILL_CODE || cause === 'lease')
         clock.after(EARLY_EXIT_MS, () => this.#publish({ state: 'running', exit }));

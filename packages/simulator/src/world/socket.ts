@@ -28,6 +28,7 @@ export class Socket implements Link {
   readonly #down: Stream;
   #agentEndOpen = true;
   #server: { serving: Serving; session: AgentSession } | null = null;
+  #greeted = false;
   #broken = false;
 
   constructor(context: Context, dialer: Dialer, coordinator: Coordinator) {
@@ -43,16 +44,28 @@ export class Socket implements Link {
     );
   }
 
+  /** Whether the coordinator has taken its hello, and neither end has closed it. */
+  get open(): boolean {
+    return this.#greeted && this.#server !== null && this.#agentEndOpen && !this.#broken;
+  }
+
   send(message: AgentMessage): void {
-    if (this.#broken) return;
+    const { agent, host } = this.#dialer;
+    if (this.#broken || !agent.alive) return;
     const frame = JSON.stringify(message);
-    this.#up.send(() =>
+    const deliver = (): void =>
       this.#atServer((session) => {
         const parsed = agentMessageSchema.parse(JSON.parse(frame));
-        this.#context.emit({ type: 'heard', host: this.#dialer.host, message: parsed });
+        const heard = { type: 'heard', host, message: parsed } as const;
+        if (parsed.type !== 'hello') this.#context.emit(heard);
         session.receive(parsed);
-      }),
-    );
+        // A hello that is refused is no sign of life.
+        if (parsed.type !== 'hello' || !this.#server) return;
+        this.#greeted = true;
+        this.#context.emit(heard);
+      });
+    if (message.type === 'heartbeat') this.#up.send(deliver);
+    else agent.effect(() => this.#up.sendNews(deliver));
   }
 
   close(): void {
@@ -60,11 +73,10 @@ export class Socket implements Link {
     this.#up.send(() => this.#atServer(() => this.#closeServerEnd()));
   }
 
-  /** Loses whatever is on its way, then tells both ends. */
+  /** Tells both ends that it is over. What is on its way is lost, or half the time arrives first. */
   reset(): void {
     this.#broken = true;
-    this.#up.dropInFlight();
-    this.#down.dropInFlight();
+    for (const stream of [this.#up, this.#down]) if (this.#context.dice.chance(0.5)) stream.dropInFlight();
     this.#up.send(() => this.#atServer(() => this.#closeServerEnd()));
     this.#tellAgentClosed('connection reset');
   }
@@ -86,14 +98,20 @@ export class Socket implements Link {
   #sendToAgent({ lifetime }: Serving, message: CoordinatorMessage): void {
     if (!lifetime.alive) return;
     const { host } = this.#dialer;
-    this.#context.emit({ type: 'sent', host, message });
-    if (this.#broken) return;
     const frame = JSON.stringify(message);
-    this.#toAgent((events) => {
+    const deliver = this.#atAgent((events) => {
       const parsed = coordinatorMessageSchema.parse(JSON.parse(frame));
       this.#context.emit({ type: 'delivered', host, message: parsed });
       events.received(parsed);
     });
+    const send = (): void => {
+      this.#context.emit({ type: 'sent', host, message });
+      if (this.#broken) return;
+      if (message.type === 'ack') this.#down.send(deliver);
+      else this.#down.sendNews(deliver);
+    };
+    if (message.type === 'orders') lifetime.effect(send);
+    else send();
   }
 
   #closeServerEnd(): void {
@@ -114,11 +132,14 @@ export class Socket implements Link {
   }
 
   #toAgent(handle: (events: LinkEvents) => void): void {
+    this.#down.send(this.#atAgent(handle));
+  }
+
+  #atAgent(handle: (events: LinkEvents) => void): () => void {
     const { agent, events } = this.#dialer;
-    this.#down.send(() =>
+    return () =>
       agent.run(() => {
         if (this.#agentEndOpen) handle(events);
-      }),
-    );
+      });
   }
 }

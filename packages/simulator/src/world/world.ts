@@ -51,6 +51,11 @@ export class World implements Context, Wiring {
     return joinHost(host, `credential of ${host}`);
   }
 
+  /** Adapts the random spec of a job or a pool to what this kind of world can run. */
+  fit<T>(spec: T): T {
+    return spec;
+  }
+
   /** Whether something that only this kind of world has really caused the fault. */
   explains(_fault: FaultRecord): boolean {
     return false;
@@ -76,6 +81,11 @@ export class World implements Context, Wiring {
     machine.chips.faults.set(chip, fault);
     this.emit({ type: 'chipFailed', host: machine.name, chip });
     for (const process of machine.processes.records.values()) this.#crashOnFailedChip(process);
+  }
+
+  repairChip({ name: host, chips }: Machine, chip: number): void {
+    chips.faults.delete(chip);
+    this.emit({ type: 'chipRepaired', host, chip });
   }
 
   #started(process: PodProcess): void {

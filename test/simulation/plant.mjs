@@ -1,0 +1,37 @@
+// `npm run simulate:planted`: shows that the simulation catches each of the planted bugs.
+import { loadSimulator } from '../bench/simulator.mjs';
+import { pathOf, PLANTED_BUGS, sourceWith } from './planted-bugs.mjs';
+
+const SEEDS_TRIED = 300;
+
+function planting(bug) {
+  const [target, contents] = [pathOf(bug), sourceWith(bug)];
+  return {
+    name: 'plant-a-bug',
+    setup: (build) =>
+      build.onLoad({ filter: /\.ts$/ }, ({ path }) => (path === target ? { contents, loader: 'ts' } : null)),
+  };
+}
+
+const failureOf = ({ simulate }, seed) =>
+  simulate({ seed }).then(
+    () => null,
+    ({ message }) => message.split('\n')[0],
+  );
+
+/** A seed counts only if it breaks the promise that the bug is about, and passes without the bug. */
+async function catchOf(bug, sound) {
+  const buggy = await loadSimulator([planting(bug)]);
+  for (let seed = 1; seed <= SEEDS_TRIED; seed++) {
+    const failure = await failureOf(buggy, seed);
+    if (failure?.includes(`[${bug.breaks}]`) && (await failureOf(sound, seed)) === null) return failure;
+  }
+  return null;
+}
+
+const sound = await loadSimulator();
+for (const bug of PLANTED_BUGS) {
+  const failure = await catchOf(bug, sound);
+  console.log(`${failure ? 'caught' : 'MISSED'}: ${bug.name}\n    ${failure ?? `not in ${SEEDS_TRIED} seeds`}`);
+  if (!failure) process.exitCode = 1;
+}

@@ -1,0 +1,104 @@
+// Bugs planted in the product's own source as it is bundled. Nothing on disk changes.
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+
+export const PLANTED_BUGS = [
+  {
+    name: 'the allocator lets a pod start on chips that their last holder has not left',
+    file: 'allocator/src/attempt.ts',
+    find: 'endingByHost.get(host)?.map(({ id }) => id) ?? []',
+    replace: '[]',
+    breaks: 'promise 1',
+  },
+  {
+    name: 'the rescheduler abandons a killed pod without waiting',
+    file: 'rescheduler/src/escalate.ts',
+    find: 'const ABANDON_AFTER_MS = 5000',
+    replace: 'const ABANDON_AFTER_MS = 500',
+    breaks: 'promise 1',
+  },
+  {
+    name: "the engine takes a host's word on another host's pod",
+    file: 'engine/src/facts/pod.ts',
+    find: "pod?.host !== host || pod.state === 'ended'",
+    replace: "!pod || pod.state === 'ended'",
+    breaks: 'promise 1',
+  },
+  {
+    name: 'the rescheduler calls a job running with a rank missing',
+    file: 'rescheduler/src/progress.ts',
+    find: 'pods.length < job.spec.replicas',
+    replace: 'pods.length === 0',
+    breaks: 'promise 2',
+  },
+  {
+    name: 'the engine keeps in memory what it could not commit',
+    file: 'engine/src/engine.ts',
+    find: /this\.#fleet\.undoTo\(0\);(?=\s+this\.#agenda\.putBack)/,
+    replace: '',
+    breaks: 'promise 3',
+  },
+  {
+    name: 'the store never updates a row',
+    file: 'store/src/sqlite-store.ts',
+    find: 'DO UPDATE SET record = excluded.record',
+    replace: 'DO NOTHING',
+    breaks: 'promise 3',
+  },
+  {
+    name: 'the agent starts a pod again when its order is repeated',
+    file: 'supervisor/src/pods.ts',
+    find: /if \(this\.#launched\.has\(id\) \|\| (this\.#waiting\.has\(id\)\) return;\s+if \(this\.#cancelled\.has\(id\)) \|\| this\.#options\.runner\.hasRun\(id\)/,
+    replace: 'if ($1',
+    breaks: 'promise 4',
+  },
+  {
+    name: 'the agent takes twice the lease that it was given',
+    file: 'supervisor/src/connection.ts',
+    find: 'onLease(sentAt + leaseMs)',
+    replace: 'onLease(sentAt + 2 * leaseMs)',
+    breaks: 'promise 4',
+  },
+  {
+    name: 'the liveness clocks run on while the coordinator is stalled',
+    file: 'rescheduler/src/liveness.ts',
+    find: 'Math.min(now - this.#sweptAt, 2 * this.sweepEveryMs)',
+    replace: '(now - this.#sweptAt)',
+    breaks: 'promise 5',
+  },
+  {
+    name: 'the breaker needs 90% of the hosts to be silent',
+    file: 'rescheduler/src/liveness.ts',
+    find: 'const BREAKER_SHARE = 0.3',
+    replace: 'const BREAKER_SHARE = 0.9',
+    breaks: 'promise 6',
+  },
+  {
+    name: 'the rescheduler trusts a reading begun right after a crash',
+    file: 'rescheduler/src/budget.ts',
+    find: 'const FAULT_SHOWS_WITHIN_MS = 3000',
+    replace: 'const FAULT_SHOWS_WITHIN_MS = 0',
+    breaks: 'promise 7',
+  },
+  {
+    name: 'the rescheduler stops pods without saying why',
+    file: 'rescheduler/src/restart.ts',
+    find: 'stopped(pod, { reason, graceMs, now })',
+    replace: "stopped(pod, { reason: '', graceMs, now })",
+    breaks: 'promise 8',
+  },
+];
+
+export function pathOf({ file }) {
+  return fileURLToPath(new URL(`../../packages/${file}`, import.meta.url));
+}
+
+/** Throws unless the bug has exactly one place in today's source. */
+export function sourceWith(bug) {
+  const source = readFileSync(pathOf(bug), 'utf8');
+  const { find } = bug;
+  const places =
+    typeof find === 'string' ? source.split(find).length - 1 : [...source.matchAll(new RegExp(find, 'g'))].length;
+  if (places !== 1) throw new Error(`"${bug.name}" fits ${places} places in packages/${bug.file}, and must fit one`);
+  return source.replace(find, bug.replace);
+}
