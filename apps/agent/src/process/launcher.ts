@@ -11,6 +11,7 @@ import type { PodFolder } from './pod-folder.ts';
 import { LOG_SEGMENTS } from './pod-log.ts';
 import { asUser, variablesOf } from './pod-user.ts';
 import type { Preparation } from './process-pod.ts';
+import { readLockableKiB } from './process-table.ts';
 import runSetupScript from './run-setup.sh';
 import { StandbyShell } from './standby-shell.ts';
 import type { Tools } from './tools.ts';
@@ -47,6 +48,7 @@ export class Launcher {
   readonly #options: LauncherOptions;
   readonly #inherited: Record<string, string> = {};
   readonly #stdio = sealedStdio();
+  readonly #lockableKiB = readLockableKiB();
   readonly standby: StandbyShell;
 
   constructor(options: LauncherOptions) {
@@ -137,6 +139,7 @@ export class Launcher {
       POD_UID: String(folder.user?.uid ?? ''),
       HELPER_CGROUPS: entrances.helpers,
       POD_CGROUPS: entrances.pod,
+      LOCKABLE_KIB: this.#lockableKiB,
       ...settings,
     });
     const exports = asExports(env);

@@ -270,8 +270,9 @@ export class ProcessPod {
   /** When this agent's wrapper has gone without a claim, a rival still gets a moment to finish writing its own. */
   #awaitClaim(): void {
     const gone = this.#child !== null && (this.#child.exitCode ?? this.#child.signalCode) !== null;
-    if (gone) this.#unclaimedAtMs ??= performance.now();
-    if (this.#unclaimedAtMs === null || performance.now() - this.#unclaimedAtMs < POLL_MS) this.#recheck();
+    if (!gone) return this.#lookAfter(POLL_MS);
+    this.#unclaimedAtMs ??= performance.now();
+    if (performance.now() - this.#unclaimedAtMs < POLL_MS) this.#recheck();
     else this.#failToStart(`its wrapper could not write to ${this.folder.path}; the disk may be full`);
   }
 

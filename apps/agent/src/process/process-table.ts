@@ -99,6 +99,12 @@ export function readMark(pid: number): number | null {
   return digits === undefined ? null : Number(digits);
 }
 
+/** This process's hard limit on locked memory, as `ulimit` takes it. */
+export function readLockableKiB(): string {
+  const bytes = /^Max locked memory +\S+ +(\d+)/m.exec(readProcFile(process.pid, 'limits'))?.[1];
+  return bytes === undefined ? 'unlimited' : String(Math.floor(Number(bytes) / 1024));
+}
+
 const readers = new Set<(table: ProcessTable) => void>();
 
 /** Pods that are stopped together share one pass over /proc. */

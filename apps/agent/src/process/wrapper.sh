@@ -9,6 +9,7 @@
 #   DEFERRED                                what waits for an assignment: `command`, `read`, or empty for nothing
 #   AS_USER, POD_UID                        the words that switch to the pod's user, and its uid; empty to stay this one
 #   HELPER_CGROUPS, POD_CGROUPS             see pod-cgroups.ts
+#   LOCKABLE_KIB                            the hard limit on locked memory, which would take a fork to read here
 #   IN_CONTAINER                            set when WORDS run a container engine; see container/containers.ts
 
 # A signal to the process group is meant for the command alone.
@@ -45,7 +46,7 @@ run_command() {
     fi
     enter_cgroups "$POD_CGROUPS"
     # Drivers pin memory. Only root can raise the hard limit.
-    ulimit -l unlimited 2>/dev/null || ulimit -l "$(ulimit -H -l)"
+    ulimit -l unlimited 2>/dev/null || ulimit -l "$LOCKABLE_KIB"
     # Programs open /dev/stdout by name, which only the pipe's owner may do.
     if [ -n "$POD_UID" ]; then chown "$POD_UID" /dev/stdout ${DEFERRED:+*.fifo}; fi
     if [ -n "$IN_CONTAINER" ]; then
