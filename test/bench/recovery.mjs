@@ -1,10 +1,12 @@
 import { percentiles, withCluster } from './measure.mjs';
+import { withCrowd } from './recovery/crowd.mjs';
 import { measureDcmiRecoveries } from './recovery/dcmi.mjs';
 import { withFloor } from './recovery/floor.mjs';
 import { measureIdleAgents } from './recovery/idle-agents.mjs';
 import { addRealHosts, measureCold, measureWithSpares } from './recovery/jobs.mjs';
 
 const ROUNDS = 200;
+const CROWD = 10_000;
 const TARGET_FLOORS = 3;
 const TARGET_P99_MS = 50;
 const TARGET_COLD_MS = 50;
@@ -16,7 +18,8 @@ export const NOTES = `A round starts just before the simulated probe's fault fil
 it; a probe that polls adds its interval. It ends when the last replacement reads the clock: a preloaded bash once it has
 read its assignment, and any other pod with \`date\`, which includes starting sh and date. All hosts run here.
 A floor is two loopback WebSocket hops, one synchronous=FULL commit, and the wake of a waiting bash or the spawn of
-that same sh and date. Its rounds take turns with Muster's.
+that same sh and date. Its rounds take turns with Muster's. The rows among fake hosts, which have a process of their
+own and need as many open files, are judged by the floor without them.
 A DCMI round starts just before the stand-in library is told to deliver its event, and its job has one pod.
 The stand-in tools are shell scripts, and say nothing of what the real ones cost.`;
 
@@ -24,8 +27,15 @@ export async function run(report) {
   await withCluster({}, async (cluster) => {
     await addRealHosts(cluster, 3);
     await withFloor(cluster, async (floor) => {
-      await reportSpares(cluster, floor, report);
       await reportCold(cluster, floor, report);
+      const { floorMs, rows } = await measureSpares(cluster, floor, '');
+      const target = { p50Ms: TARGET_FLOORS * floorMs.p50, p99Ms: TARGET_P99_MS };
+      report({ what: 'floor, with a wake', result: floorMs.text });
+      for (const row of rows) report(judged(row, target));
+
+      const crowded = await withCrowd(cluster, CROWD, () => measureSpares(cluster, floor, `, ${CROWD} hosts`));
+      report({ what: `floor, with a wake, beside ${CROWD} hosts`, result: crowded.floorMs.text });
+      for (const row of crowded.rows) report(judged(row, { p50Ms: 2 * target.p50Ms, p99Ms: 2 * target.p99Ms }));
     });
   });
 
@@ -58,15 +68,16 @@ export async function run(report) {
   }
 }
 
-async function reportSpares(cluster, floor, report) {
+async function measureSpares(cluster, floor, suffix) {
   const floorMs = [];
   const besideEachRound = async () => floorMs.push(await floor.wake());
   const preloaded = await measureWithSpares(cluster, { rounds: ROUNDS, preload: true, besideEachRound });
   const plain = await measureWithSpares(cluster, { rounds: ROUNDS, preload: false, besideEachRound });
-  const { p50, text } = percentiles(floorMs);
-  report({ what: 'floor, with a wake', result: text });
-  report(judged('one pod, force, preloaded spare', preloaded, TARGET_FLOORS * p50, TARGET_P99_MS));
-  report(judged('one pod, force, spare', plain, TARGET_FLOORS * p50, TARGET_P99_MS));
+  const rows = [
+    { what: `one pod, force, preloaded spare${suffix}`, samplesMs: preloaded },
+    { what: `one pod, force, spare${suffix}`, samplesMs: plain },
+  ];
+  return { floorMs: percentiles(floorMs), rows };
 }
 
 async function reportCold(cluster, floor, report) {
@@ -80,7 +91,7 @@ async function reportCold(cluster, floor, report) {
   report({ what: 'one pod, force, cold', result: text, target });
 }
 
-function judged(what, samplesMs, p50Ms, p99Ms) {
+function judged({ what, samplesMs }, { p50Ms, p99Ms }) {
   const { p50, p99, text } = percentiles(samplesMs);
   const target = { text: `p50 <= ${p50Ms.toFixed(1)} ms, p99 <= ${p99Ms} ms`, met: p50 <= p50Ms && p99 <= p99Ms };
   return { what, result: text, target };
