@@ -1,4 +1,5 @@
 import type { FleetView, HostRecord, PodRecord } from '@muster/fleet';
+import { withPort } from '@muster/model';
 import { visibilityOf } from './chip-visibility.ts';
 import { ascendEnvironment } from './ascend-environment.ts';
 import type { Gang } from './gang.ts';
@@ -25,7 +26,7 @@ export function rankEnvironment(fleet: FleetView, gang: Gang, pod: PodRecord, ho
     PET_NPROC_PER_NODE: String(Math.max(pod.chips.length, 1)),
     PET_MASTER_ADDR: master.address,
     PET_MASTER_PORT: rendezvousPort,
-    JAX_COORDINATOR_ADDRESS: `${master.address.includes(':') ? `[${master.address}]` : master.address}:${rendezvousPort}`,
+    JAX_COORDINATOR_ADDRESS: withPort(master.address, rendezvousPort),
     JAX_NUM_PROCESSES: replicas,
     JAX_PROCESS_ID: rank,
     ...ascendEnvironment(fleet, job, pod, {

@@ -107,12 +107,9 @@ export function listResources(fleet: FleetView, kind: Kind, { namespace, name, j
       );
     }
     case 'HealthPolicy':
-      return [...fleet.policies.values()].filter(({ id }) => (name ?? id) === id).map(policyView);
+      return named(fleet.policies).map(policyView);
     case 'Quota':
-      return [...fleet.quotas.values()]
-        .filter(({ id }) => (name ?? id) === id)
-        .sort((a, b) => byName(a.id, b.id))
-        .map((quota) => quotaView(fleet, quota));
+      return named(fleet.quotas).map((quota) => quotaView(fleet, quota));
     case 'ScaleGroup':
       return named(fleet.scaleGroups).map((group) => scaleGroupView(fleet, group));
     case 'Slice':

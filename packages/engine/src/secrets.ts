@@ -7,8 +7,9 @@ import {
   type SecretRecord,
   templatesInUse,
 } from '@muster/fleet';
-import { type Manifest, MusterError, type Problem, type Template } from '@muster/model';
+import { type Manifest, MusterError, type Problem } from '@muster/model';
 import type { Command } from './engine.ts';
+import { templateIn } from './manifest-template.ts';
 
 /** Decrypts a secret; undefined when the key is not the one that encrypted it. */
 export type OpenSecret = (secret: SecretRecord) => string | undefined;
@@ -46,13 +47,6 @@ export function usersOfSecrets(fleet: FleetView): Map<string, Set<string>> {
     }
   }
   return users;
-}
-
-/** The template from which a manifest's pods start, if it has pods. */
-export function templateIn(manifest: Manifest): { namespace: string; template: Template } | undefined {
-  if (!('spec' in manifest && 'template' in manifest.spec && 'namespace' in manifest.metadata)) return undefined;
-  const { template } = manifest.spec;
-  return 'command' in template ? { namespace: manifest.metadata.namespace, template } : undefined;
 }
 
 export function missingSecrets(fleet: FleetView, manifest: Manifest): Problem[] {

@@ -1,4 +1,5 @@
 import type { HostRecord, PodRecord } from '@muster/fleet';
+import { withPort } from '@muster/model';
 import type { Gang } from './gang.ts';
 
 /** Where JAX looks for its coordinator when it takes its peers from the variables. */
@@ -16,7 +17,7 @@ export function tpuEnvironment({ job, pods }: Gang, pod: PodRecord, host: HostRe
     TPU_WORKER_ID: String(pod.rank),
     TPU_WORKER_HOSTNAMES: addresses.join(','),
     TPU_SKIP_MDS_QUERY: '1',
-    JAX_COORDINATOR_ADDRESS: `${first.includes(':') ? `[${first}]` : first}:${JAX_TPU_PORT}`,
+    JAX_COORDINATOR_ADDRESS: withPort(first, JAX_TPU_PORT),
     JAX_PLATFORMS: 'tpu,cpu',
     PJRT_DEVICE: 'TPU',
   };

@@ -6,6 +6,11 @@ export function isLoopback(hostname: string): boolean {
   return /^(localhost|127(\.\d{1,3}){3}|\[?::1\]?)$/.test(hostname);
 }
 
+/** An IPv6 address goes in brackets. */
+export function withPort(host: string, port: number | string): string {
+  return `${host.includes(':') ? `[${host}]` : host}:${port}`;
+}
+
 /** Tokens travel in a header, so plain HTTP beyond this machine has to be asked for. */
 export function parseCoordinatorUrl(text: string, { allowPlainHttp }: { allowPlainHttp: boolean }): URL {
   const url = URL.canParse(text) ? new URL(text) : null;

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { hostname, networkInterfaces } from 'node:os';
-import { isLoopback, type Logger, MusterError, parseCoordinatorUrl } from '@muster/model';
+import { isLoopback, type Logger, MusterError, parseCoordinatorUrl, withPort } from '@muster/model';
 import { type CertificateSource, operatorCertificates, ownCertificates } from './certificates.ts';
 
 export interface NetworkOptions {
@@ -40,7 +40,7 @@ export function chooseCertificates(
 }
 
 export function urlOf(options: NetworkOptions, port: number, host = options.listen.host): string {
-  return `${speaksTls(options) ? 'https' : 'http'}://${isIP(host) === 6 ? `[${host}]` : host}:${port}`;
+  return `${speaksTls(options) ? 'https' : 'http'}://${withPort(host, port)}`;
 }
 
 export function advertisedUrlOf(options: NetworkOptions, port: number): string {

@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { MusterError } from '@muster/model';
+import { MusterError, withPort } from '@muster/model';
 
 /** A machine as a user names it. The host may be an alias from the SSH config. */
 export interface Destination {
@@ -29,6 +29,6 @@ export function parsePort(port: string, where: string): number {
 }
 
 export function formatDestination({ host, user, port }: Destination): string {
-  const place = port === undefined ? host : `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  const place = port === undefined ? host : withPort(host, port);
   return user === undefined ? place : `${user}@${place}`;
 }
