@@ -1,10 +1,7 @@
 // Parsers for the values of flags. Commander puts the flag's name before their messages.
-import { check, type Labels, labelsSchema, parseBytes, parseDurationMs, parseMilliCpu } from '@muster/model';
+import { check, KIB, type Labels, labelsSchema, MIB, parseBytes, parseDurationMs, parseMilliCpu } from '@muster/model';
 import { InvalidArgumentError } from 'commander';
 import type * as z from 'zod';
-
-const KIB = 1024;
-const MIB = 1024 * KIB;
 
 export function schemaFlag<T>(schema: z.ZodType<T>): (value: unknown) => T {
   return (value) => {

@@ -1,9 +1,8 @@
 import { type Engine, sweepOldRecords } from '@muster/engine';
-import { type CancelTimer, type Clock, type Logger, messageOf } from '@muster/model';
+import { type CancelTimer, type Clock, DAY_MS, type Logger, messageOf } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { Uploads } from './uploads/uploads.ts';
 
-const DAY_MS = 86_400_000;
 const SWEEP_EVERY_MS = 60_000;
 /** Few enough not to hold up a heartbeat. */
 const EVENTS_PER_DELETE = 2000;

@@ -1,11 +1,9 @@
 // What no amount of waiting will cure on the hosts that there are, whatever their health.
 import { type FleetView, type HostRecord, type JobRecord, topologyOf, wiringOf } from '@muster/fleet';
-import { count, formatBytes, sum, WHOLE_CHIP } from '@muster/model';
+import { count, formatBytes, MIB, sum, WHOLE_CHIP } from '@muster/model';
 import { hostsByDomain } from './domains.ts';
 import { isOfModel, type Request, requestOf, whyUnsuited } from './fit.ts';
 import { allowsSize } from './links.ts';
-
-const MIB = 2 ** 20;
 
 export function whyNeverFits(fleet: FleetView, job: JobRecord): string | undefined {
   const request = requestOf(job.spec);

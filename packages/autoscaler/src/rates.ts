@@ -1,8 +1,8 @@
 import type { ScaleGroupRecord } from '@muster/fleet';
+import { MINUTE_MS } from '@muster/model';
 
 /** How often limits that ease with time alone are looked at again. */
 export const RETHINK_MS = 10_000;
-const MINUTE_MS = 60_000;
 /** Google's own limit is said to be about 90. */
 const PROJECT_CREATES_PER_MINUTE = 60;
 const FEWEST_OUTCOMES = 3;

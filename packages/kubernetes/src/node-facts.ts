@@ -1,14 +1,12 @@
 // What a Node, and other people's pods on it, leave for Muster.
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import type { FleetView, HostRecord, NodeRecord } from '@muster/fleet';
-import { limits } from '@muster/model';
+import { limits, MIB } from '@muster/model';
 import { chipResourceOf, chipsHeldBy, isAscend } from './chips.ts';
 import { hasReadyCondition, isTerminating } from './kinds.ts';
 import { podIdOf } from './marks.ts';
 import { hasTerminated } from './pod-status.ts';
 import { amountOf, reservedBy } from './quantities.ts';
-
-const MIB = 2 ** 20;
 
 export interface NodeSight {
   node: V1Node | undefined;

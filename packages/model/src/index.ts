@@ -44,6 +44,7 @@ export * from './template.ts';
 export * from './thrown.ts';
 export * from './topology.ts';
 export * from './tpu.ts';
+export * from './units.ts';
 export * from './version.ts';
 export * from './vendor-rules.ts';
 export * from './watch.ts';

@@ -1,5 +1,4 @@
-const KIB = 1024;
-const MIB = 1024 * KIB;
+import { KIB, MIB } from './units.ts';
 
 /** Input past any of these is refused. docs/api.md lists them for users. */
 export const limits = {

@@ -6,10 +6,10 @@ import { limits } from './limits.ts';
 import { podTemplateSchema } from './pod-template.ts';
 import { parseBytes, parseMilliCpu } from './quantity.ts';
 import { withinTemplateBytes } from './size-limit.ts';
+import { MIB } from './units.ts';
 
 /** Chips are counted in thousandths, so that shares add up exactly. */
 export const WHOLE_CHIP = 1000;
-const MIB = 2 ** 20;
 
 const argumentSchema = z.string().refine((value) => !value.includes('\0'), 'must not contain a NUL character');
 

@@ -1,7 +1,6 @@
 import type { Account } from '@muster/engine';
+import { HOUR_MS } from '@muster/model';
 import type { Database } from 'better-sqlite3';
-
-export const HOUR_MS = 3_600_000;
 
 type Amount = Account & { chipMs: number };
 

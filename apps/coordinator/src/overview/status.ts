@@ -1,11 +1,10 @@
 import type { ControlPlane } from '@muster/engine';
 import { FLEET, type FleetView, incidentView, isOffered, isSchedulable } from '@muster/fleet';
-import { type FleetProblem, type FleetStatus, WHOLE_CHIP } from '@muster/model';
+import { DAY_MS, type FleetProblem, type FleetStatus, WHOLE_CHIP } from '@muster/model';
 import { problemsOf } from './problems.ts';
 
 const PROBLEMS_LISTED = 200;
 const INCIDENTS_LISTED = 10;
-const DAY_MS = 86_400_000;
 
 /** Only what is in the namespaces that `reaches` allows is named or counted, apart from hosts and their chips. */
 export function statusOf(

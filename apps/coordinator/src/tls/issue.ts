@@ -3,11 +3,11 @@
 import 'reflect-metadata';
 import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
+import { DAY_MS } from '@muster/model';
 import { OWN_CA_NAME } from '@muster/trust';
 import * as x509 from '@peculiar/x509';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-const DAY_MS = 86_400_000;
 /** Every token and agent names this one certificate, so it must outlast the fleet. */
 const CA_LIFETIME_MS = 50 * 365 * DAY_MS;
 const SERVER_LIFETIME_MS = 90 * DAY_MS;

@@ -1,6 +1,6 @@
 // OpenSandbox's Pool and BatchSandbox, as its controller 0.2.0 writes them and its server reads them.
 import type { V1Container, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
-import { MusterError } from '@muster/model';
+import { MIB, MusterError } from '@muster/model';
 import { isChipResource } from '../chips.ts';
 import { hasReadyCondition, isTerminating } from '../kinds.ts';
 import { amountOf, requestsOf } from '../quantities.ts';
@@ -12,7 +12,6 @@ export const POOL_NAME = 'sandbox.opensandbox.io/pool-name';
 export const POOL_REVISION = 'sandbox.opensandbox.io/pool-revision';
 export const EVICT = 'pool.opensandbox.io/evict';
 
-const MIB = 2 ** 20;
 const FATAL_WAITS = ['CrashLoopBackOff', 'ImagePullBackOff', 'ErrImagePull', 'CreateContainerConfigError'];
 const NO_TASKS = { taskRunning: 0, taskSucceed: 0, taskFailed: 0, taskPending: 0, taskUnknown: 0 };
 

@@ -18,14 +18,12 @@ import {
   withoutOneOffs,
   type World,
 } from '@muster/fleet';
-import { formatDuration, type HealthPolicySpec, WHOLE_CHIP } from '@muster/model';
+import { DAY_MS, formatDuration, type HealthPolicySpec, HOUR_MS, WHOLE_CHIP } from '@muster/model';
 import { describeExit } from '../faults.ts';
 import { judgeChip } from './judge-chip.ts';
 import { rulesOf } from './rules.ts';
 
 export const TASK_NAMESPACE = 'muster-system';
-const HOUR_MS = 3_600_000;
-const DAY_MS = 24 * HOUR_MS;
 /** How long a repaired chip's reading is waited for. */
 const READING_WITHIN_MS = 60_000;
 const ASK_AGAIN_MS = 1000;
