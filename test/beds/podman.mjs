@@ -7,7 +7,7 @@ import { Containment } from './containment.mjs';
 export const IMAGE = 'localhost/busybox:1';
 
 /** What Podman needs on a machine without systemd or a writable /proc/sys. */
-export const CONTAINERS_CONF = `[containers]
+const CONTAINERS_CONF = `[containers]
 default_sysctls = []
 [engine]
 cgroup_manager = "cgroupfs"

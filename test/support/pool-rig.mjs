@@ -3,7 +3,7 @@ import { parse, sliceTemplateSchema } from '@muster/model';
 import { ManualProvider } from '@muster/providers';
 import { Rig, ScriptedAgent } from '../../packages/engine/src/test-rig.mjs';
 
-export const IN_POOL = { 'muster.dev/provider': 'manual' };
+const IN_POOL = { 'muster.dev/provider': 'manual' };
 
 export function hostsConfig(template, fields) {
   return { ...parse(sliceTemplateSchema, template), namePrefix: 'test', ...fields };

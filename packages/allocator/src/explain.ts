@@ -7,7 +7,7 @@ import type { Fit, Request } from './fit.ts';
 import { whyNeverFits, whyPodNeverFits } from './never-fits.ts';
 import type { Vacancy } from './seats.ts';
 
-export const WITH_ROOM = 'with room';
+const WITH_ROOM = 'with room';
 
 export interface Survey {
   /** How many pods would fit on each host that takes any. */
@@ -16,7 +16,7 @@ export interface Survey {
   readonly outcomes: readonly { readonly outcome: string; readonly hosts: number }[];
 }
 
-export function survey(fleet: FleetView, take: (host: string) => Fit, needed: number): Survey {
+function survey(fleet: FleetView, take: (host: string) => Fit, needed: number): Survey {
   const hostsByOutcome = new Map<string, number>();
   const roomByHost = new Map<string, number>();
   for (const { id } of fleet.hosts.values()) {

@@ -1,3 +1,4 @@
+import { DEFAULT_NAMESPACE } from '@muster/model';
 import { put, remove, type Write } from './plan.ts';
 import type { ClaimRecord, PodRecord, Snapshot } from './records.ts';
 
@@ -61,7 +62,7 @@ export function unreadableClaims({ unreadableClaimIds = [], pods }: Snapshot): C
     const [first] = held;
     return {
       id,
-      namespace: first?.namespace ?? 'default',
+      namespace: first?.namespace ?? DEFAULT_NAMESPACE,
       name: first?.holder?.claimName ?? `unreadable-${id}`,
       labels: {},
       createdAt: first?.holder?.since ?? 0,

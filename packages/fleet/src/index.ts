@@ -32,6 +32,7 @@ export * from './slice-records.ts';
 export * from './slices.ts';
 export * from './sorted.ts';
 export * from './source.ts';
+export * from './time.ts';
 export * from './topology.ts';
 export * from './usage.ts';
 export * from './views.ts';

@@ -4,7 +4,8 @@ import { heldBy, needOf } from './claims.ts';
 import type { FleetView } from './fleet.ts';
 import { countOutOfReach, countStanding, poolKey, poolOf, whyFrozen } from './pools.ts';
 import type { ClaimRecord, PoolRecord } from './records.ts';
-import { failureView, metadataOf, namedPodView, timeOf, withTrouble } from './views.ts';
+import { timeOf } from './time.ts';
+import { failureView, metadataOf, namedPodView, withTrouble } from './views.ts';
 
 export function poolView(fleet: FleetView, pool: PoolRecord): Pool {
   const updated = (use: string): number => fleet.podsByRevision.count(poolKey(pool.id, `${use} ${pool.revision}`));

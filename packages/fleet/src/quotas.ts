@@ -3,6 +3,7 @@ import type { FleetView } from './fleet.ts';
 import type { Change } from './plan.ts';
 import { isCurrent } from './pods.ts';
 import type { JobRecord, PodRecord } from './records.ts';
+import { timeOf } from './time.ts';
 
 export interface QuotaRecord {
   /** The namespace. */
@@ -46,7 +47,7 @@ export function quotaView(fleet: FleetView, { id, uid, labels, createdAt, spec }
   return {
     apiVersion: API_VERSION,
     kind: 'Quota',
-    metadata: { name: id, labels, uid, createdAt: new Date(createdAt).toISOString() },
+    metadata: { name: id, labels, uid, createdAt: timeOf(createdAt) },
     spec,
     status: { used: used / WHOLE_CHIP, borrowed: Math.max(used - spec.chips * WHOLE_CHIP, 0) / WHOLE_CHIP },
   };

@@ -1,3 +1,5 @@
+import { insertionPoint } from './sorted.ts';
+
 const LONGEST_BLOCK = 128;
 
 /** Items in order, none equal to another. They are kept in short blocks, so a change moves few however many there are. */
@@ -33,20 +35,10 @@ export class SortedList<T> {
 
   /** Where the item is or belongs. */
   #find(item: T): { blockAt: number; block: T[]; at: number } {
-    const isBefore = (other: T | undefined): boolean => this.#compare(other as T, item) < 0;
-    const blockAt = countLeading(this.#blocks.length - 1, (index) => isBefore(this.#blocks[index]?.at(-1)));
+    const isBefore = (other: T): boolean => this.#compare(other, item) < 0;
+    const firstNotBefore = insertionPoint(this.#blocks, (block) => isBefore(block.at(-1) as T));
+    const blockAt = Math.min(firstNotBefore, Math.max(this.#blocks.length - 1, 0));
     const block = this.#blocks[blockAt] ?? [];
-    return { blockAt, block, at: countLeading(block.length, (index) => isBefore(block[index])) };
+    return { blockAt, block, at: insertionPoint(block, isBefore) };
   }
-}
-
-/** How many of the first `length` indexes pass `test`, given that those that do come first. */
-function countLeading(length: number, test: (index: number) => boolean): number {
-  let low = 0;
-  for (let high = length; low < high;) {
-    const middle = (low + high) >>> 1;
-    if (test(middle)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
 }

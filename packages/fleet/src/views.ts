@@ -21,8 +21,6 @@ import type { HostRecord, IncidentRecord, JobRecord, PodRecord, PoolRecord } fro
 import { whyNodeUnschedulable } from './runtimes.ts';
 import { timeOf } from './time.ts';
 
-export { timeOf };
-
 export function metadataOf(
   record: Pick<JobRecord, 'id' | 'name' | 'namespace' | 'labels' | 'createdAt'>,
 ): Job['metadata'] {

@@ -2,7 +2,7 @@ import { accessSync, constants } from 'node:fs';
 import { join } from 'node:path';
 import { readText } from '../files.ts';
 
-export const CONTROLLERS = ['cpu', 'memory'] as const;
+const CONTROLLERS = ['cpu', 'memory'] as const;
 export type Controller = (typeof CONTROLLERS)[number];
 /** In these systemd finds a unit's processes and counts them, so a pod has to leave the agent's unit there too. */
 const BOOKKEEPING = ['name=systemd', 'pids', 'devices', 'blkio'];

@@ -26,7 +26,7 @@ export interface Victim {
   readonly isRunning: boolean;
 }
 
-export function cheapestFirst(a: Victim, b: Victim): number {
+function cheapestFirst(a: Victim, b: Victim): number {
   return Number(a.isRunning) - Number(b.isRunning) || a.job.spec.priority - b.job.spec.priority || a.work - b.work;
 }
 

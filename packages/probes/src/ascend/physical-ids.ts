@@ -4,7 +4,7 @@ import { namesIn } from '../files.ts';
 import { findHccnTool } from './hccn.ts';
 
 /** The numbers of /dev/davinciN, ascending. */
-export function deviceNodeIds(root: string): number[] {
+function deviceNodeIds(root: string): number[] {
   return namesIn(join(root, 'dev'))
     .flatMap((name) => chipIdSchema.safeParse(Number(/^davinci(\d+)$/.exec(name)?.[1])).data ?? [])
     .sort((a, b) => a - b);

@@ -1,6 +1,6 @@
 // A chip's faults over time: which have begun and ended, and which have lasted or repeated too much.
 import type { ChipFault, ChipRecord, Latch } from '@muster/fleet';
-import { type ChipEvent, formatDuration, type Level, LEVELS } from '@muster/model';
+import { type ChipEvent, chipHealthSchema, formatDuration, type Level, LEVELS } from '@muster/model';
 import { LINK_DOWN } from './ascend-codes.ts';
 import { MEANINGS } from './known-codes.ts';
 import { MISSING, type Rules } from './rules.ts';
@@ -141,11 +141,11 @@ function signOf({ code, severity, text }: Pick<ChipEvent, 'code' | 'severity' | 
 }
 
 const PRECEDENCE = Object.keys(LEVELS);
-const HEALTHS = ['Healthy', 'SubHealthy', 'Degraded', 'Unhealthy'];
+const MILDEST_FIRST = chipHealthSchema.options;
 
 /** What happens to work decides first: `PreSeparateNPU` outranks a restart, but must not keep the work in place. */
 export function strictest(levels: Level[]): Level {
   const weight = (level: Level): number =>
-    HEALTHS.indexOf(LEVELS[level].health) * PRECEDENCE.length + PRECEDENCE.indexOf(level);
+    MILDEST_FIRST.indexOf(LEVELS[level].health) * PRECEDENCE.length + PRECEDENCE.indexOf(level);
   return levels.reduce((a, b) => (weight(b) > weight(a) ? b : a), 'NotHandleFault');
 }

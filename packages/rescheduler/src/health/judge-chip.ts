@@ -70,7 +70,9 @@ function holdersOf({ foreignHolders = [] }: ChipRecord): { level: Level; reason:
 /** The plugin has applied its own escalation and does its own resets, so these count towards neither. */
 function pluginFaultsOf({ policy }: Rules, { pluginFaults = [] }: ChipRecord): (PluginFault & { reason: string })[] {
   return pluginFaults.map(({ code, level, part }) => ({
-    ...{ code, part, level: policy.codes[code] ?? level },
+    code,
+    part,
+    level: policy.codes[code] ?? level,
     reason: `the device plugin reports ${code ? `fault ${code}` : level}${part === 'chip' ? '' : ` on its ${part}`}`,
   }));
 }

@@ -23,11 +23,11 @@ import { describeExit } from '../faults.ts';
 import { judgeChip } from './judge-chip.ts';
 import { rulesOf } from './rules.ts';
 
-export const TASK_NAMESPACE = 'muster-system';
+const TASK_NAMESPACE = 'muster-system';
 /** How long a repaired chip's reading is waited for. */
 const READING_WITHIN_MS = 60_000;
 const ASK_AGAIN_MS = 1000;
-const OUTPUT_SHOWN = 300;
+const OUTPUT_CHARACTERS_SHOWN = 300;
 
 type Repair = NonNullable<HealthPolicySpec['repair']>;
 
@@ -130,7 +130,7 @@ export function followTask(world: World, host: HostRecord): Plan {
 }
 
 function outputOf({ exit }: PodRecord): string {
-  const output = exit?.logTail.trim().slice(-OUTPUT_SHOWN) ?? '';
+  const output = exit?.logTail.trim().slice(-OUTPUT_CHARACTERS_SHOWN) ?? '';
   return output && `: ${output}`;
 }
 
