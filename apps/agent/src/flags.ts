@@ -1,6 +1,6 @@
 // Parsers for the values of flags. Commander puts the flag's name before their messages.
 import { check, KIB, type Labels, labelsSchema, MIB, parseBytes, parseDurationMs, parseMilliCpu } from '@muster/model';
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import type * as z from 'zod';
 
 export function schemaFlag<T>(schema: z.ZodType<T>): (value: unknown) => T {
@@ -41,4 +41,13 @@ export function cgroupFlag(text: string): string {
 function atLeast(amount: number, least: number, advice: string): number {
   if (Number.isSafeInteger(amount) && amount >= least) return amount;
   throw new InvalidArgumentError(advice);
+}
+
+/** Help shows the default as it would be typed. */
+export function withDefault(option: Option, parse: (text: string) => number, text: string): Option {
+  return option.argParser(parse).default(parse(text), text);
+}
+
+export function durationOption(flags: string, description: string, text: string): Option {
+  return withDefault(new Option(flags, description), durationMsFlag, text);
 }

@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { doctorCommand } from './doctor/doctor-command.ts';
 import { addHealthOptions, addProbeOptions } from './health-options.ts';
 import { DCMI_COMMAND } from './host-probe.ts';
+import { DATA_DIR } from './install-command.ts';
 import { addPodOptions } from './pod-options.ts';
 import { probeCommand } from './probe-command.ts';
 
@@ -18,7 +19,7 @@ export function addHealthCommands(program: Command): void {
     addPodOptions(program.command('doctor'))
       .description('say what the agent finds on this host, and what is missing')
       .option('--json', 'print JSON instead of a list')
-      .option('--data-dir <dir>', "the agent's data folder, whose disk is checked", '/var/lib/muster-agent')
+      .option('--data-dir <dir>', "the agent's data folder, whose disk is checked", DATA_DIR)
       .action(doctorCommand),
   );
   program.command(DCMI_COMMAND, { hidden: true }).action(watchDcmi);

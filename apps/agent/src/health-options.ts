@@ -1,6 +1,6 @@
 import type { ChipFacts } from '@muster/model';
 import { type Command, Option } from 'commander';
-import { durationMsFlag } from './flags.ts';
+import { durationOption } from './flags.ts';
 
 type Switch = 'on' | 'off';
 
@@ -29,7 +29,7 @@ export function addProbeOptions(command: Command): void {
     .addOption(new Option('--vendor <name>', 'whose chips to read').choices(vendors).default('auto'))
     .option('--simulate <model:count>', 'use simulated chips, such as 910b:8')
     .option('--host-root <dir>', "where the host's sys, dev, proc, etc and tmp are", '/')
-    .addOption(duration('--probe-timeout <duration>', 'when to give up on a reading or a check', '30s'));
+    .addOption(durationOption('--probe-timeout <duration>', 'when to give up on a reading or a check', '30s'));
 }
 
 /** Those, and the flags for what is watched between readings. */
@@ -45,13 +45,9 @@ export function addHealthOptions(command: Command): void {
     )
     .option('--check-disk <dir...>', 'other folders that must have room and take writes; may be repeated')
     .option('--check-dir <dir>', 'your own checks: executables that exit 0, 1 (no new work) or 100 (move work)')
-    .addOption(duration('--check-interval <duration>', 'how often the host is checked', '30s'));
+    .addOption(durationOption('--check-interval <duration>', 'how often the host is checked', '30s'));
 }
 
 function toggle(flags: string, description: string): Option {
   return new Option(flags, description).choices(['on', 'off']);
-}
-
-function duration(flags: string, description: string, text: string): Option {
-  return new Option(flags, description).argParser(durationMsFlag).default(durationMsFlag(text), text);
 }

@@ -15,7 +15,7 @@ import type { RunFlags } from './run-command.ts';
 /** The agent first, so that it reports no pod as crashed when they are stopped. */
 const UNITS = { 'muster-agent.service': agentUnit, 'muster-pods.service': podsUnit };
 const TOKEN_FILE = '/etc/muster-agent/join.token';
-const DATA_DIR = '/var/lib/muster-agent';
+export const DATA_DIR = '/var/lib/muster-agent';
 const POD_USER = 'muster-pod';
 const POD_HOME = '/var/lib/muster-pod';
 const POD_CGROUP = '/system.slice/muster-pods.service';

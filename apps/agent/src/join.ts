@@ -6,7 +6,7 @@ import type { TlsOptions } from '@muster/trust';
 import type { HostCredential } from './host-credential.ts';
 
 /** Whatever answers may not be a coordinator, and may never stop. */
-const LONGEST_BODY = 64 * 1024;
+const LONGEST_BODY_CHARACTERS = 64 * 1024;
 
 export interface JoinOptions {
   coordinator: URL;
@@ -41,7 +41,7 @@ export async function refusalOf(response: IncomingMessage): Promise<string> {
   let body = '';
   for await (const text of response.setEncoding('utf8')) {
     body += String(text);
-    if (body.length > LONGEST_BODY) break;
+    if (body.length > LONGEST_BODY_CHARACTERS) break;
   }
   return errorBodySchema.safeParse(parseJson(body)).data?.message ?? `HTTP status ${response.statusCode}`;
 }

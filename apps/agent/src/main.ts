@@ -11,16 +11,20 @@ import {
 import { addCompletion } from '@muster/service';
 import { acceptSettings } from '@muster/settings';
 import { Command, Option } from 'commander';
-import { durationMsFlag, labelFlag, logBytesFlag, memoryMiBFlag, milliCpuFlag, schemaFlag } from './flags.ts';
+import {
+  durationOption,
+  labelFlag,
+  logBytesFlag,
+  memoryMiBFlag,
+  milliCpuFlag,
+  schemaFlag,
+  withDefault,
+} from './flags.ts';
 import { addHealthCommands } from './health-commands.ts';
 import { addHealthOptions } from './health-options.ts';
 import { addInstall } from './install-command.ts';
 import { addPodOptions } from './pod-options.ts';
 import { runCommand } from './run-command.ts';
-
-function withDefault(option: Option, parse: (text: string) => number, text: string): Option {
-  return option.argParser(parse).default(parse(text), text);
-}
 
 const program = new Command('muster-agent')
   .description("Watches one host's chips and runs its pods for a Muster coordinator")
@@ -33,9 +37,7 @@ const run = program
   .option('--join-token-file <file>', "a copy of the coordinator's join.token; needed only to join")
   .requiredOption('--data-dir <dir>', "where this host's credential, pods and logs are kept")
   .option('--name <name>', "this host's name in the fleet (default: the machine's)", schemaFlag(hostNameSchema))
-  .addOption(
-    withDefault(new Option('--probe-interval <duration>', 'how often to read the chips'), durationMsFlag, '2s'),
-  )
+  .addOption(durationOption('--probe-interval <duration>', 'how often to read the chips', '2s'))
   .option('--label <name=value...>', 'labels for hostSelector; may be repeated', labelFlag)
   .option(
     '--address <address>',

@@ -1,5 +1,5 @@
 import { realpath } from 'node:fs/promises';
-import { allowsMount, isWithin, type Mount, targetOf } from '@muster/model';
+import { allowsMount, codeOf, isWithin, messageOf, type Mount, targetOf } from '@muster/model';
 
 export function bindFlag(source: string, target: string, readOnly: boolean): string {
   if (/[,"\n]/.test(source)) throw new Error(`cannot mount ${source}, which has a comma, quote or line break`);
@@ -13,8 +13,8 @@ export async function mountFlags(mounts: Mount[], allowedMounts: string[]): Prom
   const flagOf = async (mount: Mount): Promise<string> => {
     const refusal = (why: string): Error => new Error(`cannot mount ${mount.hostPath}: ${why}`);
     if (!allowsMount({ allowedMounts }, mount)) throw refusal("the agent's --allow-mount does not cover it");
-    const source = await realpath(mount.hostPath).catch((error: NodeJS.ErrnoException) => {
-      throw refusal(error.code === 'ENOENT' ? 'this host has no such path' : error.message);
+    const source = await realpath(mount.hostPath).catch((error: unknown) => {
+      throw refusal(codeOf(error) === 'ENOENT' ? 'this host has no such path' : messageOf(error));
     });
     if (!allowed.some((folder) => isWithin(folder, source))) throw refusal('a link leads it outside --allow-mount');
     return bindFlag(source, targetOf(mount), mount.readOnly);

@@ -1,6 +1,6 @@
 import { closeSync, constants, lstatSync, openSync, rmSync, symlinkSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import type { PodOrder } from '@muster/model';
+import { codeOf, type PodOrder } from '@muster/model';
 import { type Reader, replaceFile, writeFileFor } from '../files.ts';
 
 const NOBODY_LISTENING = new Set<unknown>(['ENOENT', 'ENXIO', 'EPIPE']);
@@ -56,7 +56,7 @@ export class Handover {
       writeSync(fd, '\n');
     } catch (error) {
       // Nobody is listening, and whoever comes to listen finds the file first.
-      if (!(error instanceof Error && 'code' in error && NOBODY_LISTENING.has(error.code))) throw error;
+      if (!NOBODY_LISTENING.has(codeOf(error))) throw error;
     } finally {
       if (fd !== undefined) closeSync(fd);
     }
