@@ -85,10 +85,4 @@ export class PoolRig extends Rig {
   orders(part) {
     return Object.values(this.agents).flatMap((agent) => agent.orders(part));
   }
-
-  async restartAndReconnect() {
-    this.restart();
-    for (const agent of Object.values(this.agents)) agent.connect();
-    await this.pass();
-  }
 }

@@ -206,6 +206,12 @@ export class Rig {
     });
   }
 
+  async restartAndReconnect() {
+    this.restart();
+    for (const agent of Object.values(this.agents)) agent.connect();
+    await this.pass();
+  }
+
   async addHost(name, options) {
     await this.request(joinHost(name, `credential of ${name}`));
     (this.agents[name] ??= new ScriptedAgent(this, name, options)).connect();

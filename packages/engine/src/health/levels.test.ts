@@ -120,7 +120,7 @@ describe('one-off faults', () => {
     await rig.submit('train');
     await rig.oneOff('a', 0, 'XID94');
     await rig.pass(5000);
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     await rig.oneOff('a', 0, 'XID94');
     expect(rig.job('train')).toMatchObject({ phase: 'Running', attempt: 2, retriesLeft: 3 });
   });
@@ -129,7 +129,7 @@ describe('one-off faults', () => {
     const rig = await startRig(['a']);
     const reconnect = async (bootId) => {
       rig.agents.a.facts.bootId = bootId;
-      await rig.restartCoordinator();
+      await rig.restartAndReconnect();
     };
     await reconnect('first');
     await rig.oneOff('a', 0, 'XID79');

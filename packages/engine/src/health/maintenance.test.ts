@@ -18,7 +18,7 @@ describe('a cordon', () => {
     await rig.submit('old', { chips: 1 });
     await rig.request(command({ hosts: ['a'], reason: 'firmware', ttlSeconds: 60 }));
     await rig.submit('new', { chips: 1 });
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     expect(rig.job('old')).toMatchObject({ phase: 'Running', attempt: 1 });
     // A waiting job's reason is reviewed once a second.
     await rig.pass(1000);
@@ -95,7 +95,7 @@ describe('a drain', () => {
     expect(cordonStates(rig)).toEqual(['Drained', 'Drained', 'Queued', 'Queued', undefined]);
     await rig.pass(30_000);
     await lift(rig, { hosts: ['b'] });
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     expect(cordonStates(rig)).toEqual(['Drained', undefined, 'Drained', 'Queued', undefined]);
     await rig.pass(30_000);
     expect(cordonStates(rig)).toEqual([undefined, undefined, 'Drained', 'Drained', undefined]);
@@ -108,7 +108,7 @@ describe('a pause', () => {
     await rig.submit('train', { recovery: { mode: 'force' } });
     const [host] = rig.hostsOf('train');
     await rig.request(pauseAutomation({ reason: 'driver upgrade' }));
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     await rig.setChip(host, 0, 'Critical');
     await rig.setChip(host, 1, 'Warning');
     expect(rig.job('train')).toMatchObject({ attempt: 1, incidents: 0 });
@@ -144,7 +144,7 @@ describe('observe-only', () => {
     const acting = rig.settings;
     rig.settings = observing;
     for (const agent of Object.values(rig.agents)) agent.received = [];
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
 
     await rig.raise(host, 0, '80818C00');
     await rig.raise(rig.hostsOf('doomed')[0], 7, '40F84E00');
@@ -164,7 +164,7 @@ describe('observe-only', () => {
     ).toEqual([]);
 
     rig.settings = acting;
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     await rig.pass();
     expect([rig.job('new').phase, rig.job('train').phase]).toEqual(['Running', 'Running']);
   });

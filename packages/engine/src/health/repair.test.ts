@@ -64,7 +64,7 @@ describe('repair', () => {
     const rig = await startRig(['a'], { repair: { ...repair, attempts: 2 } });
     await rig.raise('a', 0, NEEDS_RESET);
     await finishReset(rig, 'a', 1);
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     expect(resetsOn(rig, 'a')).toHaveLength(1);
     await rig.pass(10_000);
     await finishReset(rig, 'a', 0);

@@ -1,7 +1,6 @@
 // The test rig, with what an agent and an operator do about health.
-import { parse, manifestSchema } from '@muster/model';
 import { releaseHost } from '../index.ts';
-import { Rig } from '../test-rig.mjs';
+import { manifest, Rig } from '../test-rig.mjs';
 
 export const MINUTE = 60_000;
 export const HOUR = 60 * MINUTE;
@@ -17,15 +16,7 @@ export async function startRig(hosts, policy) {
   Object.assign(rig, {
     events: (type) => events.filter((event) => event.type === type).map(({ name, message }) => `${name}: ${message}`),
     chip: (host, id = 0) => rig.host(host).chips.find((chip) => chip.id === id),
-    setPolicy: (spec) =>
-      rig.apply(
-        parse(manifestSchema, {
-          apiVersion: 'muster.dev/v1',
-          kind: 'HealthPolicy',
-          metadata: { name: 'default' },
-          spec,
-        }),
-      ),
+    setPolicy: (spec) => rig.apply(manifest('HealthPolicy', 'default', spec)),
     raise: (host, card, ...codes) =>
       rig.setChip(host, card, {
         reportedHealth: 'Alarm',
@@ -35,11 +26,6 @@ export async function startRig(hosts, policy) {
     release: (host, chip) => rig.request(releaseHost(host, chip)),
     async oneOff(host, card, code, id = code) {
       rig.agents[host].reportChips({ events: [{ id, code, severity: null, vendor: 'ascend', card, chip: 0 }] });
-      await rig.pass();
-    },
-    async restartCoordinator() {
-      rig.restart();
-      for (const agent of Object.values(rig.agents)) agent.connect();
       await rig.pass();
     },
   });

@@ -10,16 +10,16 @@ describe('memory', () => {
   it('keeps counts, latches and history through restarts of both programs', async () => {
     const rig = await startRig(['a']);
     await rig.raise('a', 0, '80E01801');
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     await rig.setChip('a', 0, { codes: [], codesIncomplete: true });
     await rig.setChip('a', 0, { codes: [{ code: '80E01801', severity: null }], codesIncomplete: false });
     await rig.clear('a', 0);
     expect(rig.chip('a').latch).toBeNull();
 
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     await rig.raise('a', 0, '80E01801');
     await rig.clear('a', 0);
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     expect(rig.chip('a')).toMatchObject({ health: 'Unhealthy', latch: { reason: 'had 80E01801 2 times in 24 h' } });
 
     await rig.release('a');
@@ -84,7 +84,7 @@ describe('quarantine', () => {
       expect(rig.host('a').quarantine).toBeNull();
       await failOnce(rig, 'a', 7);
     }
-    await rig.restartCoordinator();
+    await rig.restartAndReconnect();
     expect(rig.host('a')).toMatchObject({
       schedulable: false,
       quarantine: { reason: expect.stringContaining('5 times') },
