@@ -22,7 +22,7 @@ export class HostMonitor {
     this.#engine = engine;
     this.#clock = clock;
     this.#log = log;
-    this.#liveness = new Liveness(settings, clock.now(), (host) => engine.fleet.hosts.get(host)?.slice);
+    this.#liveness = new Liveness(settings, clock.now(), (host) => engine.fleet.hostsInSlices.get(host)[0]?.slice);
     this.#nodes = new NodeLiveness(engine, clock, settings);
     for (const host of engine.fleet.hosts.values()) if (!host.agentless) this.#expectAfterRestart(host);
     engine.onCommit(({ changes }) => {

@@ -73,6 +73,9 @@ export class Fleet {
   readonly hostsQueuedByRollout = this.hosts.index(({ cordon }) =>
     cordon?.rollout && cordon.queued ? [cordon.rollout.id] : [],
   );
+  readonly drainingHosts = this.hosts.subset((host) => [host, ...host.chips].some(({ cordon }) => cordon?.drain));
+  /** By name. Far quicker to miss in than the table is to look in. */
+  readonly hostsInSlices = this.hosts.index(({ id, slice }) => (slice ? [id] : []));
   readonly unschedulableHosts = this.hosts.subset((host) => !isSchedulable(host));
 
   readonly slicesByGroup = this.slices.index((slice) => [slice.scaleGroup]);

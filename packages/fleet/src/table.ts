@@ -15,6 +15,11 @@ export interface OrderedIndexView<R> {
   inOrder(key: string): Iterable<R>;
 }
 
+export interface Subset<R> {
+  (): R[];
+  count(): number;
+}
+
 export interface TableView<R> {
   get(id: string): R | undefined;
   values(): IterableIterator<R>;
@@ -53,9 +58,9 @@ export class Table<R extends Row> implements TableView<R> {
   }
 
   /** The rows that pass `test`. Call before the first write. */
-  subset(test: (row: R) => boolean): () => R[] {
+  subset(test: (row: R) => boolean): Subset<R> {
     const index = this.index((row) => (test(row) ? [''] : []));
-    return () => index.get('');
+    return Object.assign(() => index.get(''), { count: () => index.count('') });
   }
 
   /** Returns the row that was there. */

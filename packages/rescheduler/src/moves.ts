@@ -49,7 +49,7 @@ export function plannedMoves(world: World, job: JobRecord, pods: PodRecord[]): F
 
 /** A job that cannot restart is left to finish. So is a foreign one, whose scheduler would only put it back. */
 function drainedRanks({ fleet }: World, job: JobRecord, pods: PodRecord[]): FaultRecord[] {
-  if (job.spec.recovery.restart === 'never' || job.foreign) return [];
+  if (job.spec.recovery.restart === 'never' || job.foreign || fleet.drainingHosts.count() === 0) return [];
   return pods.flatMap((pod) => {
     const message = pod.exit ? null : whyDraining(fleet, pod);
     return message === null ? [] : [faultRecord(pod, { reason: 'Drained', message })];

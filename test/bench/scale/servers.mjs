@@ -33,7 +33,7 @@ export class MusterServer {
 
   async start() {
     await this.#cluster.startCoordinator([], measuredEnv(this.#cluster));
-    await this.#cluster.api('GET', 'breaker');
+    await until('an answer', () => this.#cluster.api('GET', 'breaker'));
   }
 
   connect(count) {
@@ -83,7 +83,7 @@ export class FloorServer {
     const args = [join(dir, 'floor.db'), this.#port, ...(this.#port === 0 ? [] : [join(dataDir, 'muster.db')])];
     this.process = fork(beside('floor-server.mjs'), args, { env: { ...process.env, ...measuredEnv(this.#cluster) } });
     [this.#port] = await once(this.process, 'message');
-    await this.#call();
+    await until('an answer', () => this.#call());
   }
 
   async connect(count) {

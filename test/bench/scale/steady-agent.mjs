@@ -40,7 +40,8 @@ export class SteadyAgent extends FakeAgent {
     socket.on('open', () => opened('127.0.0.1'));
     socket.on('message', (frame) => {
       const message = JSON.parse(frame);
-      received(message);
+      // Unpacking takes each host a few milliseconds, at the same time. Here they would take turns.
+      if (message.type !== 'peers') received(message);
       if (message.type !== 'welcome') return;
       this.welcomes++;
       this.onWelcome();
