@@ -38,7 +38,7 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
     function fail(error: unknown): void {
       if (abandoned.signal.aborted) return;
       close();
-      events.closed(describe(error));
+      events.closed(describe(error), error instanceof Error && 'code' in error && error.code === 'ECONNREFUSED');
     }
 
     function close(): void {

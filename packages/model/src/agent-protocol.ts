@@ -211,7 +211,14 @@ export type StopSignal = z.infer<typeof stopSignalSchema>;
 
 export const coordinatorMessageSchema = z.discriminatedUnion('type', [
   // Answers `hello`.
-  z.object({ v, type: z.literal('welcome'), heartbeatMs: z.number().positive(), leaseMs: z.number().positive() }),
+  z.object({
+    v,
+    type: z.literal('welcome'),
+    heartbeatMs: z.number().positive(),
+    leaseMs: z.number().positive(),
+    /** How long a restarted coordinator would need to take in all of its agents. */
+    spreadMs: z.number().min(0).optional(),
+  }),
   // Echoes a heartbeat. Pods with `stopOnDisconnect` may run until `leaseMs` after `sentAt`.
   z.object({ v, type: z.literal('ack'), sentAt: z.number() }),
   // Each part is safe to repeat, and all that is outstanding is repeated after every `welcome`.

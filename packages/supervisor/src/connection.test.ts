@@ -72,6 +72,19 @@ test('asks for an answer to one heartbeat in three, and to every one while a pod
   expect(asks().slice(6)).toEqual([true, true, true]);
 });
 
+test.each([
+  { isDown: true, stopOnDisconnect: false, waitMs: 5000 },
+  { isDown: true, stopOnDisconnect: true, waitMs: 75 },
+  { isDown: false, stopOnDisconnect: false, waitMs: 75 },
+])('a large fleet returns gradually only to a coordinator that is down: %o', async ({ isDown, waitMs, ...order }) => {
+  const bench = await TestBench.connected([{ order: orderOf('a', order), status: { state: 'running', exit: null } }]);
+  bench.tell({ v: 1, type: 'welcome', heartbeatMs: 1000, leaseMs: 8000, spreadMs: 10_000 });
+  const closedAt = bench.clock.now();
+  bench.link.events.closed('refused', isDown);
+  await bench.clock.advance(waitMs);
+  expect(bench.dials[1]?.atMs).toBe(closedAt + waitMs);
+});
+
 test('malformed packed peers end the connection', async () => {
   const bench = await TestBench.connected();
   bench.tell({ v: 1, type: 'peers', packed: 'bm90IGJyb3RsaQ==' });

@@ -55,6 +55,7 @@ export class Connection {
   /** Only one thing is ever awaited: the next dial, the handshake's deadline or the next heartbeat. */
   #cancelTimer: CancelTimer | undefined;
   #failures = 0;
+  #spreadMs = 0;
   #loggedFailure: string | null = null;
 
   constructor(options: ConnectionOptions) {
@@ -75,8 +76,8 @@ export class Connection {
         received: (message) => {
           if (this.#session === session) this.#receive(session, message);
         },
-        closed: (reason) => {
-          if (this.#session === session) this.#retry(reason);
+        closed: (reason, isDown) => {
+          if (this.#session === session) this.#retry(reason, isDown);
         },
       }),
     };
@@ -109,6 +110,7 @@ export class Connection {
     if (message.type === 'welcome') {
       this.#options.logger.info({}, 'connected to the coordinator');
       this.#failures = 0;
+      this.#spreadMs = message.spreadMs ?? 0;
       this.#loggedFailure = null;
       session.leaseMs = message.leaseMs;
       this.#beat(session, message);
@@ -159,7 +161,7 @@ export class Connection {
     this.#wait(HANDSHAKE_TIMEOUT_MS, () => this.#retry(`no answer within ${formatDuration(HANDSHAKE_TIMEOUT_MS)}`));
   }
 
-  #retry(reason: string): void {
+  #retry(reason: string, isDown = false): void {
     this.close();
     if (reason !== this.#loggedFailure) {
       this.#options.logger.warn({ reason }, 'not connected to the coordinator; retrying');
@@ -168,7 +170,10 @@ export class Connection {
     const ceilingMs = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.#failures);
     this.#failures += 1;
     // Jitter keeps a whole fleet from returning at the same instant.
-    this.#wait((ceilingMs * (1 + this.#options.random())) / 2, () => this.dial());
+    const share = this.#options.random();
+    // A coordinator that is down will call no host lost for a minute once it is back, so only a lease is in a hurry.
+    const spreadMs = isDown && !this.#options.needsLease() ? this.#spreadMs : 0;
+    this.#wait(Math.max((ceilingMs * (1 + share)) / 2, spreadMs * share), () => this.dial());
   }
 
   #wait(delayMs: number, then: () => void): void {

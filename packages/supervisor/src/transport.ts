@@ -10,8 +10,8 @@ export interface LinkEvents {
   /** `localAddress` is this host's end of the connection. */
   opened(localAddress: string): void;
   received(message: CoordinatorMessage): void;
-  /** The attempt failed or the connection ended. */
-  closed(reason: string): void;
+  /** The attempt failed or the connection ended. `isDown`: the coordinator's machine answered that nothing listens. */
+  closed(reason: string, isDown?: boolean): void;
 }
 
 export interface Link {

@@ -17,6 +17,7 @@ db.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE IF N
 const insert = db.prepare('INSERT INTO records VALUES (?)');
 const store = db.transaction((rows) => rows.forEach((row) => insert.run(JSON.stringify(row))));
 
+const WELCOME = { type: 'welcome', heartbeatMs: 1000, leaseMs: 8000 };
 const agents = [];
 const reports = [];
 let ordered = 0;
@@ -47,10 +48,10 @@ new WebSocketServer({ server }).on('connection', (socket) => {
   socket.on('message', (frame) => {
     const message = JSON.parse(frame);
     const { type, sentAt, quiet } = message;
-    if (type === 'hello') socket.send(JSON.stringify({ type: 'welcome', heartbeatMs: 1000, leaseMs: 8000 }));
+    if (type === 'hello') socket.send(JSON.stringify({ spreadMs: agents.length, ...WELCOME }));
     else if (type === 'pod' && reports.push(message) === 1) setImmediate(commitReports);
     else if (type === 'heartbeat' && !quiet) socket.send(JSON.stringify({ type: 'ack', sentAt }));
   });
 });
-server.listen({ port: Number(port), host: '127.0.0.1', backlog: 4096 }, () => process.send(server.address().port));
+server.listen({ port: Number(port), host: '127.0.0.1' }, () => process.send(server.address().port));
 process.on('disconnect', () => process.exit());

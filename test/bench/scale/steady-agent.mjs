@@ -4,6 +4,7 @@ import { loadSource } from '../load-source.mjs';
 
 const { Connection } = await loadSource('packages/supervisor/src/connection.ts');
 const { systemClock } = await loadSource('packages/model/src/environment.ts');
+const PACKED_PEERS = Buffer.from('{"v":1,"type":"peers"');
 const SILENT = { info() {}, warn() {} };
 
 /** A fake agent on the real agent's connection logic: its heartbeats, its timeouts and its back-off. */
@@ -39,14 +40,15 @@ export class SteadyAgent extends FakeAgent {
     const socket = new WebSocket(this.url, { headers: this.headers, perMessageDeflate: false });
     socket.on('open', () => opened('127.0.0.1'));
     socket.on('message', (frame) => {
+      // Unpacking a gang's peers takes each host a few milliseconds, all at once. Here they would take turns.
+      if (PACKED_PEERS.equals(frame.subarray(0, PACKED_PEERS.length))) return;
       const message = JSON.parse(frame);
-      // Unpacking takes each host a few milliseconds, at the same time. Here they would take turns.
-      if (message.type !== 'peers') received(message);
+      received(message);
       if (message.type !== 'welcome') return;
       this.welcomes++;
       this.onWelcome();
     });
-    socket.on('error', () => {});
+    socket.on('error', ({ message, code }) => closed(message, code === 'ECONNREFUSED'));
     socket.on('close', () => closed('closed'));
     return { send: (message) => socket.send(JSON.stringify(message)), close: () => socket.terminate() };
   }

@@ -5,6 +5,7 @@ import {
   type ChipsReport,
   type Clock,
   type CoordinatorMessage,
+  type CoordinatorMessageOf,
   type ExecResult,
   type LogChunk,
   MusterError,
@@ -22,6 +23,9 @@ import { Questions, unreachable } from './questions.ts';
 
 const LONGEST_HEARTBEAT_MS = 1000;
 const LONGEST_LEASE_MS = 8000;
+const SPREAD_MS_PER_HOST = 1;
+/** Well within the time that hosts are given to find a restarted coordinator. */
+const LONGEST_SPREAD_MS = 30_000;
 
 /** The coordinator's end of one connection to an agent. */
 export interface AgentLink {
@@ -52,7 +56,7 @@ export class ProcessRuntime implements Runtime {
   readonly #engine: Engine;
   readonly #monitor: HostMonitor;
   readonly #clock: Clock;
-  readonly #welcome: CoordinatorMessage;
+  readonly #welcome: CoordinatorMessageOf<'welcome'>;
   readonly #connections = new Map<string, Connection>();
   /** By host, the number of the latest connection to have said hello, though it may have closed since. */
   readonly #latestGreeted = new Map<string, number>();
@@ -212,7 +216,8 @@ export class ProcessRuntime implements Runtime {
     const { host, link } = connection;
     connection.takesPackedPeers = takesPackedPeers;
     // Not held for the commit: a database that takes no writes must not run the leases out.
-    link.send(this.#welcome);
+    const spreadMs = Math.min(this.#engine.fleet.hosts.size * SPREAD_MS_PER_HOST, LONGEST_SPREAD_MS);
+    link.send({ spreadMs, ...this.#welcome });
     this.#engine.report(`hello ${host}`, {
       plan: (world) =>
         editHost(world, host, (record) =>
