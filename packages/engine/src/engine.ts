@@ -20,6 +20,7 @@ import {
   type Random,
 } from '@muster/model';
 import { Agenda, type Work } from './agenda.ts';
+import { Backlog } from './backlog.ts';
 import { Batch } from './batch.ts';
 import { ContactLog } from './contact-log.ts';
 import { Deadlines } from './deadlines.ts';
@@ -79,6 +80,7 @@ export class Engine {
   readonly #observations = new Observations();
   readonly #storm = new StormGauge();
   readonly #deadlines: Deadlines;
+  readonly #backlog: Backlog;
   readonly #facts = new Map<string, Fact>();
   readonly #runtimes: Runtime[] = [];
   readonly #drivers: Driver[] = [];
@@ -88,6 +90,7 @@ export class Engine {
   #nextBatch: { waitMs: number; cancel: CancelTimer } | undefined;
   #cancelRetry: CancelTimer | undefined;
   #commitError: string | null = null;
+  #started = false;
   #stopped = false;
 
   constructor(options: EngineOptions) {
@@ -96,10 +99,8 @@ export class Engine {
     this.#fleet = new Fleet(snapshot);
     this.#revision = snapshot.revision;
     this.contact = new ContactLog(options.clock.now());
-    this.#deadlines = new Deadlines(options.clock, (id) => {
-      this.#agenda.add([id]);
-      this.#schedule();
-    });
+    this.#deadlines = new Deadlines(options.clock, (id) => this.#lookAt([id]));
+    this.#backlog = new Backlog(options.clock, (ids) => this.#lookAt(ids));
     for (const violation of fleetViolations(this.#fleet))
       options.log.error({}, `stored state is inconsistent: ${violation}`);
     this.#agenda.addEverything(this.#fleet);
@@ -195,7 +196,7 @@ export class Engine {
     const batch = new Batch(this.#fleet, this.#agenda);
     const facts = this.#applyFacts(world, batch);
     const accepted = this.#applyRequests(world, batch);
-    const work = this.#agenda.take();
+    const work = this.#takeWork();
     const { state } = this.automation;
     runPass(world, work, batch, this.#options.log, state);
     if (state === 'Running') this.#observations.forget();
@@ -230,7 +231,20 @@ export class Engine {
     this.#stopped = true;
     this.#cancelTimers();
     this.#deadlines.clear();
+    this.#backlog.clear();
     for (const request of this.#requests.splice(0)) request.reject(shuttingDown());
+  }
+
+  #lookAt(ids: readonly string[]): void {
+    this.#agenda.add(ids);
+    this.#schedule();
+  }
+
+  #takeWork(): Work {
+    const work = this.#agenda.take();
+    if (this.#started) return work;
+    this.#started = true;
+    return { ...work, ids: this.#backlog.spread(work.ids) };
   }
 
   /** Runs the whole pass and undoes it, to learn what was withheld. */

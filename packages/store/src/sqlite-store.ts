@@ -51,9 +51,10 @@ export class SqliteStore implements Store {
       table,
       // In the order created, which breaks ties in the queue.
       this.#db
-        .prepare<[], { id: string; record: string }>(`SELECT id, record FROM ${table} ORDER BY rowid`)
+        .prepare<[], [id: string, record: string]>(`SELECT id, record FROM ${table} ORDER BY rowid`)
+        .raw()
         .all()
-        .flatMap(({ id, record }) => {
+        .flatMap(([id, record]) => {
           const row = readRecord(table, id, record);
           if (row) return [row];
           // A damaged claim costs only its own pool, which the engine freezes.

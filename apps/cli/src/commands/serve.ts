@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
 import { DEFAULT_URL } from '@muster/model';
 import { notifyReady } from '@muster/service';
 import { acceptSettings } from '@muster/settings';
@@ -124,6 +125,8 @@ async function serve(options: ServeOptions): Promise<void> {
       ...(podPorts !== undefined && { podPorts }),
     },
   });
+  // Left to itself, V8 lets the heap grow to four times what is live. Set any earlier, this would slow the load.
+  setFlagsFromString('--heap-growing-percent=40');
   const greeting = [
     `Muster is listening on ${coordinator.url}`,
     ...indent(exportLines(options.tlsCert ? { ...coordinator, url: coordinator.advertisedUrl } : coordinator)),
