@@ -168,7 +168,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const sockets = {
       [AGENT_PATH]: agentGateway(plane, log),
       [EXEC_PATH]: execSocket(engine, credentials, runExec),
-      [WATCH_PATH]: watchStream(engine),
+      [WATCH_PATH]: watchStream(engine, unread),
     };
     routes.push(...Object.keys(sockets).map((path) => `SOCKET ${path}`));
     cleanUps.push(serveWebSockets(app.server, credentials, sockets));

@@ -3,6 +3,7 @@ import { type Access, errorStatuses, messageOf, MusterError } from '@muster/mode
 import { type WebSocket, WebSocketServer } from 'ws';
 import type { Caller } from './access/caller.ts';
 import type { Credentials } from './access/credentials.ts';
+import { answerPings, giveWayWhenBusy } from './floods/sockets.ts';
 import { bodyOf } from './http-server.ts';
 
 export const POLICY_VIOLATION = 1008;
@@ -11,6 +12,8 @@ export interface SocketRoute {
   readonly access: Exclude<Access, 'anyone'>;
   /** The largest frame that the other side may send. */
   readonly maxFrameBytes: number;
+  /** How many sockets one credential may hold, and which of them loses when there is one more. */
+  readonly sockets: { readonly most: number; readonly loser: 'oldest' | 'newest' };
   /** Throws to refuse the request; otherwise returns what to do with its socket. */
   accept(caller: Caller, query: URLSearchParams, ip: string): (socket: WebSocket) => void;
 }
@@ -24,7 +27,17 @@ export function serveWebSockets(
   const endpoints = new Map(
     Object.entries(routes).map(([path, route]) => [
       path,
-      { route, sockets: new WebSocketServer({ noServer: true, maxPayload: route.maxFrameBytes }) },
+      {
+        route,
+        upgrader: new WebSocketServer({
+          noServer: true,
+          maxPayload: route.maxFrameBytes,
+          autoPong: false,
+          clientTracking: false,
+        }),
+        /** By the hash of their credential, oldest first. */
+        open: new Map<string, Set<WebSocket>>(),
+      },
     ]),
   );
 
@@ -34,13 +47,20 @@ export function serveWebSockets(
       const { pathname, searchParams } = new URL(request.url ?? '/', 'http://coordinator');
       const endpoint = endpoints.get(pathname);
       if (!endpoint) throw new MusterError('notFound', `there is no WebSocket at ${pathname}`);
-      const caller = credentials.admit(request, endpoint.route.access);
-      const serve = endpoint.route.accept(caller, searchParams, request.socket.remoteAddress ?? '');
-      endpoint.sockets.handleUpgrade(request, stream, head, (socket) => {
-        socket.on(
-          'close',
-          credentials.whenInvalid(caller, (reason) => socket.close(POLICY_VIOLATION, reason)),
-        );
+      const { route, upgrader, open } = endpoint;
+      const caller = credentials.admit(request, route.access);
+      const serve = route.accept(caller, searchParams, request.socket.remoteAddress ?? '');
+      const sockets = open.get(caller.hash) ?? new Set();
+      makeRoom(sockets, route);
+      upgrader.handleUpgrade(request, stream, head, (socket) => {
+        open.set(caller.hash, sockets.add(socket));
+        const stopWatching = credentials.whenInvalid(caller, (reason) => socket.close(POLICY_VIOLATION, reason));
+        socket.on('close', () => {
+          stopWatching();
+          if (sockets.delete(socket) && sockets.size === 0) open.delete(caller.hash);
+        });
+        answerPings(socket);
+        giveWayWhenBusy(socket, stream);
         serve(socket);
       });
     } catch (thrown) {
@@ -53,9 +73,17 @@ export function serveWebSockets(
   });
 
   return () => {
-    for (const { sockets } of endpoints.values()) {
-      sockets.close();
-      for (const socket of sockets.clients) socket.terminate();
+    for (const { upgrader, open } of endpoints.values()) {
+      upgrader.close();
+      for (const sockets of open.values()) for (const socket of sockets) socket.terminate();
     }
   };
+}
+
+function makeRoom(open: Set<WebSocket>, { sockets: { most, loser } }: SocketRoute): void {
+  const [oldest] = open;
+  if (!oldest || open.size < most) return;
+  if (loser === 'newest') throw new MusterError('unavailable', `this token is at its limit of ${most} such sockets`);
+  open.delete(oldest);
+  oldest.terminate();
 }

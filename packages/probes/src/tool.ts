@@ -65,8 +65,10 @@ export async function runTool(
     // A spawn that ran out of file descriptors has no streams, whatever the types say.
     child[stream]?.on('data', (chunk: Buffer) => {
       outputBytes += chunk.length;
-      if (outputBytes > MAX_OUTPUT_BYTES) kill(`printed more than ${MAX_OUTPUT_BYTES / 2 ** 20} MiB`);
-      else output[stream].push(chunk);
+      if (outputBytes <= MAX_OUTPUT_BYTES) return void output[stream].push(chunk);
+      kill(`printed more than ${MAX_OUTPUT_BYTES / 2 ** 20} MiB`);
+      // A child that has left the group would otherwise be read from for ever.
+      child[stream].destroy();
     });
   }
 

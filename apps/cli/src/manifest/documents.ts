@@ -19,6 +19,8 @@ import { SIZE_LIMIT, UnreadableError } from '../read-text.ts';
 
 const MAX_DEPTH = 64;
 const TOO_DEEP = `is nested more than ${MAX_DEPTH} levels deep`;
+/** Empty ones count too. */
+const MOST_DOCUMENTS = 4 * limits.resourcesPerApply;
 export const MERGE_KEY = '<<';
 
 /** For a line with a syntax error: mistakes that the parser's own message does not lead to. */
@@ -55,13 +57,20 @@ export function* parseDocuments(text: string): Generator<ParsedDocument> {
   }
 }
 
-/** Feeds the parser by hand in order to stop at deep nesting, before anything recurses into it. */
+/** Feeds the parser by hand in order to stop at deep nesting and at a mass of tiny values, before they are built. */
 function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   // Each document is lexed alone, or an unclosed quote would swallow the ones after it.
-  for (const part of text.split(/(?<=\n)(?=---\s)/)) {
+  const parts = text.split(/(?<=\n)(?=---\s)/, MOST_DOCUMENTS + 1);
+  if (parts.length > MOST_DOCUMENTS) throw new UnreadableError(`has more than ${MOST_DOCUMENTS} documents`);
+  let [items, fields] = [0, 0];
+  for (const part of parts) {
     for (const lexeme of new Lexer().lex(part)) {
+      if (lexeme === ',' || lexeme === '-' || lexeme === '?') items++;
+      else if (lexeme === ':') fields++;
+      if (Math.max(items, fields) > limits.jsonValues)
+        throw new UnreadableError(`has more than ${limits.jsonValues} values`);
       yield* parser.next(lexeme);
       if (parser.stack.length > MAX_DEPTH) throw new UnreadableError(TOO_DEEP, lines.linePos(parser.offset).line);
     }
@@ -149,6 +158,8 @@ function expand(
     spend(isScalar(node) ? node.source.length + 1 : 1, node);
     if (isSeq(node)) node.items = node.items.map(child);
     if (isMap(node)) {
+      if (node.items.length > limits.jsonFields)
+        throw new UnreadableError(`has a mapping of more than ${limits.jsonFields} fields`, lineAt(node.range[0]));
       const firstKeys = new Map<string, ParsedNode>();
       for (const pair of node.items) {
         const name = String(pair.key);

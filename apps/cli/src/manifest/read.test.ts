@@ -257,6 +257,14 @@ describe('input past the limits', () => {
     expect(await problems(text)).toEqual([expect.stringContaining('nested more than')]);
   });
 
+  it.each([
+    ['has more than 20000 documents', '---\n'.repeat(1_000_000)],
+    ['has more than 400000 values', `[${'1,'.repeat(2_000_000)}]`],
+    ['has a mapping of more than 20000 fields', `{${'a,'.repeat(limits.jsonFields + 1)}}`],
+  ])('is refused when it %s', async (message, text) => {
+    expect(await problems(text)).toEqual([expect.stringContaining(message)]);
+  });
+
   it('is refused when it has too many resources', async () => {
     const more = Array.from(
       { length: limits.resourcesPerApply },

@@ -75,6 +75,7 @@ export function execSocket(engine: Engine, credentials: Credentials, run: RunExe
   return {
     access: 'operator',
     maxFrameBytes: limits.execFrameBytes,
+    sockets: { most: limits.socketsPerToken, loser: 'newest' },
     accept(caller, query, ip) {
       const [namespace, name] = [query.get('namespace') ?? DEFAULT_NAMESPACE, query.get('pod')];
       if (name === null) throw new MusterError('invalid', 'name the pod with ?pod=NAME');

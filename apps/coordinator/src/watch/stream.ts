@@ -1,7 +1,9 @@
 import type { Engine, Touched } from '@muster/engine';
-import { parse, type Resource, type WatchMessage, watchQuerySchema } from '@muster/model';
+import { limits, parse, type Resource, type WatchMessage, watchQuerySchema } from '@muster/model';
 import type { WebSocket } from 'ws';
 import { requireNamespace } from '../access/caller.ts';
+import { endWhenSilent } from '../floods/sockets.ts';
+import type { Unread } from '../floods/unread.ts';
 import type { SocketRoute } from '../web-sockets.ts';
 import { ChangeLog, RESUMABLE_FOR_MS } from './change-log.ts';
 import { type Audience, changesFor, snapshotFor } from './messages.ts';
@@ -30,7 +32,7 @@ interface Watcher extends Audience {
 }
 
 /** A snapshot of the resources that pass a filter, then their changes. Nothing is queued for any watcher. */
-export function watchStream(engine: Engine): SocketRoute {
+export function watchStream(engine: Engine, unread: Unread): SocketRoute {
   const watchers = new Set<Watcher>();
   const log = new ChangeLog(engine);
   const snapshots = new Map<string, Update>();
@@ -74,8 +76,16 @@ export function watchStream(engine: Engine): SocketRoute {
         return touched ? updateOf(changesFor(engine, watcher, touched, viewOf)) : snapshotOf(watcher);
       });
       watcher.revision = reached;
-      if (frame) socket.send(frame, { binary: false }, () => watcher.revision !== engine.revision && catchUpSoon());
+      if (frame) send(watcher, frame);
     }
+  }
+
+  function send(watcher: Watcher, frame: Buffer): void {
+    const markRead = frame.length > BACKLOG_BYTES ? unread.add(watcher.caller, frame) : undefined;
+    watcher.socket.send(frame, { binary: false }, () => {
+      markRead?.();
+      if (watcher.revision !== engine.revision) catchUpSoon();
+    });
   }
 
   function updateOf(message: WatchMessage | undefined): Update {
@@ -99,6 +109,7 @@ export function watchStream(engine: Engine): SocketRoute {
     const audienceKey = JSON.stringify([filter, audience.caller.namespaces]);
     const watcher = { ...audience, socket, audienceKey, revision: since };
     watchers.add(watcher);
+    endWhenSilent(socket);
     socket.on('error', () => socket.terminate());
     socket.on('close', () => {
       watchers.delete(watcher);
@@ -110,10 +121,12 @@ export function watchStream(engine: Engine): SocketRoute {
   return {
     // Watchers have nothing to say.
     maxFrameBytes: 1024,
+    sockets: { most: limits.socketsPerToken, loser: 'newest' },
     access: 'viewer',
     accept(caller, parameters) {
       const query = parse(watchQuerySchema, Object.fromEntries(parameters));
       requireNamespace(caller, query.namespace);
+      unread.requireRoom(caller);
       return (socket) => serve({ caller, query }, socket);
     },
   };

@@ -103,6 +103,7 @@ describe('the Ascend probe', () => {
     ['dies after one chip', 'head -n 7 table; kill -KILL $$', 'was ended by SIGKILL'],
     ['stops within a chip', 'head -n 8 table', 'breaks off'],
     ['prints without end', 'yes', 'printed more than 4 MiB'],
+    ['leaves a daemon that prints without end', 'setsid yes &', 'printed more than 4 MiB'],
   ])('fails when the tool %s', async (_what, script, message) => {
     standIn(script);
     await expect(read()).rejects.toThrow(message);
