@@ -1,5 +1,5 @@
 // Parsers for the command line. Commander names the option and the value in front of each message.
-import { type Kind, kinds, kindSchema, nameSchema, parseDurationMs, routes } from '@muster/model';
+import { type Kind, kinds, kindSchema, type Labels, nameSchema, parseDurationMs, routes } from '@muster/model';
 import { Argument, InvalidArgumentError, Option } from 'commander';
 import type { DataFormat } from './output.ts';
 
@@ -61,6 +61,15 @@ export function parseVariable(text: string, earlier: Record<string, string> = {}
   const at = text.indexOf('=');
   if (at > 0) return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
   throw new InvalidArgumentError('Give NAME=VALUE.');
+}
+
+export function parseSelector(text: string, earlier: Labels = {}): Labels {
+  const pairs = text.split(',').map((pair): [string, string] => {
+    const [, name, value] = /^\s*([^=!\s]+)\s*==?(.*)$/.exec(pair) ?? [];
+    if (name === undefined || value === undefined) throw new InvalidArgumentError('Give NAME=VALUE, such as rack=3.');
+    return [name, value.trim()];
+  });
+  return { ...earlier, ...Object.fromEntries(pairs) };
 }
 
 export interface ListenAddress {

@@ -9,6 +9,7 @@ import { Contents } from './contents.ts';
 
 const CHUNK_BYTES = 256 * 1024;
 const GZIP_FIRST_BYTE = 0x1f;
+const PLAIN_NAME_BYTES = 100;
 /** tar pads an archive to 10 KiB, unless it is told otherwise. */
 const PADDING_BYTES = 16 * 2 ** 20;
 
@@ -69,10 +70,9 @@ async function read(file: string, parserFor: (reading: Reading) => Parser, signa
   const parser = parserFor({ strict: true, brotli: false, zstd: false, filter: (_path, entry) => admit(entry) });
   // The library would silently leave out a type that it does not know, such as a sparse file.
   parser.on('ignoredEntry', admit);
-  // In the pax format a sparse file looks like a plain one, whose bytes are a map of its holes and the data between.
   parser.on('meta', (records: string) => {
-    if (/^\d+ GNU\.sparse\./m.test(records))
-      failure.abort(new MusterError('invalid', 'it holds a sparse file; make it without --sparse'));
+    const problem = misreadIn(records);
+    if (problem) failure.abort(new MusterError('invalid', problem));
   });
   parser.on('error', (error: unknown) => failure.abort(error));
   let hasEnded = false;
@@ -109,4 +109,17 @@ async function read(file: string, parserFor: (reading: Reading) => Parser, signa
     throw failure.signal.reason ?? error;
   }
   failure.signal.throwIfAborted();
+}
+
+/** What the library would silently get wrong in a pax header, whose records are `LENGTH KEY=VALUE` and a line break. */
+function misreadIn(records: string): string | undefined {
+  // It looks like a plain file, whose bytes are a map of its holes and the data between.
+  if (/^\d+ GNU\.sparse\./m.test(records)) return 'it holds a sparse file; make it without --sparse';
+  // The library drops a record with a second line break, and takes what fitted in the plain header.
+  for (const [line, length, start = ''] of records.matchAll(/(?<=^|\n)(\d+) (?:link)?path=([^\n]*)/g)) {
+    const restBytes = Number(length) - Buffer.byteLength(line) - 1;
+    if (restBytes > 0 && Buffer.byteLength(start) + restBytes >= PLAIN_NAME_BYTES)
+      return `the long path that starts "${start.slice(0, 80)}" has a line break in it`;
+  }
+  return undefined;
 }

@@ -26,7 +26,8 @@ export function byLabel(name: string): (object: KubeObject) => string | undefine
 }
 
 const WORD = '[A-Za-z0-9]([-\\w.]{0,61}[A-Za-z0-9])?';
-const LABEL_NAME = new RegExp(`^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?${WORD}$`);
+const DOMAIN_PART = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+const LABEL_NAME = new RegExp(`^(${DOMAIN_PART}(\\.${DOMAIN_PART})*/)?${WORD}$`);
 const LABEL_VALUE = new RegExp(`^(${WORD})?$`);
 
 /** Muster's labels may hold any text. Those that Kubernetes would refuse are left out. */

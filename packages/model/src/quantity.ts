@@ -28,7 +28,8 @@ export function parseDurationMs(duration: string): number {
 
 function scale(quantity: string, units: Record<string, number>): number {
   const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?([a-z]{0,2})$/.exec(quantity.toLowerCase()) ?? [];
-  return Math.round(Number(amount) * (units[unit] ?? NaN));
+  const scaled = Math.round(Number(amount) * (units[unit] ?? NaN));
+  return Number.isSafeInteger(scaled) ? scaled : NaN;
 }
 
 export function formatDuration(ms: number): string {

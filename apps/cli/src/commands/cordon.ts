@@ -1,6 +1,6 @@
 import { type CordonResult, count, type Labels, MusterError, type Target } from '@muster/model';
-import { type Command, InvalidArgumentError } from 'commander';
-import { outputOption, parseDuration, timeoutOption, wholeNumberFrom } from '../arguments.ts';
+import type { Command } from 'commander';
+import { outputOption, parseDuration, parseSelector, timeoutOption, wholeNumberFrom } from '../arguments.ts';
 import { connect } from '../connect.ts';
 import { type DataFormat, note, print, printData } from '../output.ts';
 import { label } from '../views/index.ts';
@@ -60,15 +60,6 @@ function targeted(program: Command, name: string, description: string): Command 
 
 function withTerms(command: Command): Command {
   return command.option('--reason <text>', 'why').option('--ttl <duration>', 'end it after this long', parseDuration);
-}
-
-function parseSelector(text: string, earlier: Labels = {}): Labels {
-  const pairs = text.split(',').map((pair): [string, string] => {
-    const [, name, value] = /^\s*([^=!\s]+)\s*==?(.*)$/.exec(pair) ?? [];
-    if (name === undefined || value === undefined) throw new InvalidArgumentError('Give NAME=VALUE, such as rack=3.');
-    return [name, value.trim()];
-  });
-  return { ...earlier, ...Object.fromEntries(pairs) };
 }
 
 function targetOf(hosts: string[], { selector = {}, chip }: Options): Target {

@@ -13,16 +13,18 @@ interface Line {
 /** One line of a table. Each method throws an error that names the file, the line and the column. */
 export class Row {
   readonly #where: string;
-  readonly #cells: ReadonlyMap<string, string>;
+  readonly #cells: readonly string[];
+  readonly #positions: ReadonlyMap<string, number>;
 
-  constructor(where: string, cells: ReadonlyMap<string, string>) {
+  constructor(where: string, cells: readonly string[], positions: ReadonlyMap<string, number>) {
     this.#where = where;
     this.#cells = cells;
+    this.#positions = positions;
   }
 
   /** Empty if the cell is, or the column is missing. */
   optional(column: string): string {
-    return this.#cells.get(column) ?? '';
+    return this.#cells[this.#positions.get(column) ?? -1] ?? '';
   }
 
   text(column: string): string {
@@ -66,12 +68,12 @@ export function readTable(file: string, bytes: Buffer, columns: readonly string[
     throw new MusterError('invalid', `${file}: the header lacks ${missing}; it needs ${columns.join(', ')}`);
   }
   const names = namesOf(header);
-  const repeated = names.find((name, index) => name !== '' && names.indexOf(name) < index);
+  const positions = new Map(names.map((name, index) => [name, index]));
+  const repeated = names.find((name, index) => name !== '' && positions.get(name) !== index);
   if (repeated) throw new MusterError('invalid', `${file}: the header has ${repeated} twice`);
 
   return lines.slice(at + 1).map(({ record, info }) => {
-    const cells = new Map(names.map((name, index) => [name, record[index] ?? '']));
-    const row = new Row(`${file}, line ${info.lines}`, cells);
+    const row = new Row(`${file}, line ${info.lines}`, record, positions);
     if (record.slice(names.length).some(Boolean)) row.refuse(`it has more cells than the header's ${names.length}`);
     return row;
   });
