@@ -54,13 +54,19 @@ export function hostCareView(
   };
 }
 
-const FACT_NAMES = new Set(Object.keys(chipFactsSchema.shape));
+const FACT_NAMES = chipFactsSchema.keyof().options;
+
+function factsOf(chip: ChipRecord): ChipFacts {
+  const facts: Partial<Record<keyof ChipFacts, unknown>> = {};
+  for (const name of FACT_NAMES) if (name in chip) facts[name] = chip[name];
+  return facts as ChipFacts;
+}
 
 function chipView(chip: ChipRecord, share: number, holders: PodRecord[]): Status['chips'][number] {
   const { id, health, level, reason, networkHealthy, drill, latch } = chip;
   return {
-    ...(Object.fromEntries(Object.entries(chip).filter(([name]) => FACT_NAMES.has(name))) as ChipFacts),
     id,
+    ...factsOf(chip),
     health,
     level,
     reason: reason || (chip.unproven ? 'awaits its burn-in' : ''),

@@ -81,7 +81,7 @@ export function podView(fleet: FleetView, pod: PodRecord): Pod {
   return {
     apiVersion: API_VERSION,
     kind: 'Pod',
-    metadata: metadataOf({ ...pod, labels: {} }),
+    metadata: metadataOf({ labels: {}, ...pod }),
     spec: { owner: pod.owner, claim: pod.holder?.claimName ?? null },
     status: podStatus(fleet, pod),
   };

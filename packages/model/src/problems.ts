@@ -7,7 +7,12 @@ type Checked<T> = { ok: true; value: T } | { ok: false; problems: Problem[] };
 const VALUES_CHECKED_IN_FULL = 10_000;
 const EVERY_PROBLEM = { error: plainMessage };
 /** What zod's own `validate` passes: a list or an object stops at its first part of the wrong shape. */
-const FIRST_PROBLEMS = { error: plainMessage, abortEarly: true };
+const FIRST_PROBLEMS = {
+  error: plainMessage,
+  abortEarly: true,
+  // Otherwise zod adds it to a copy, which takes longer than checking a heartbeat does.
+  async: false,
+};
 
 /**
  * Parses outside data, naming every problem, or the first ones of a very large input. Each unknown key is a problem of

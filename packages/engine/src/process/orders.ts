@@ -138,7 +138,7 @@ export class Orders {
     if (!template) return [];
     const { command, setup, workingDir, user, readiness, progress, preload } = template;
     const secrets = openSecretEnv(this.#fleet, pod, this.#openSecret);
-    const env = { ...secrets.env, ...this.#environmentOf(pod, template.env) };
+    const env = Object.assign({}, secrets.env, this.#environmentOf(pod, template.env));
     const stopOnDisconnect = job?.spec.recovery.onDisconnect === 'stop';
     const { deferred } = pod;
     return [
