@@ -1,13 +1,13 @@
 // One coordinator and thousands of agents: at rest, under submissions, and across a restart.
 import { withCluster } from './measure.mjs';
 import { FloorServer, MusterServer } from './scale/servers.mjs';
-import { atRest, jobsPerSecond, JOBS_PER_APPLY, restart, startGang } from './scale/steps.mjs';
+import { atRest, giveChipsAddresses, jobsPerSecond, JOBS_PER_APPLY, restart, startGang } from './scale/steps.mjs';
 
 const SIZES = (process.env.MUSTER_BENCH_HOSTS ?? '1000,10000').split(',').map(Number);
 const PODS_PER_HOST = 5;
 
 export const NOTES = `Agents are fakes with eight chips each, in one process, on the real agent's connection logic and real
-WebSockets. Jobs are applied ${JOBS_PER_APPLY} at a time. The floor is a bare server that the same agents talk to: it commits
+WebSockets; they receive a gang's peers but do not unpack them. Jobs are applied ${JOBS_PER_APPLY} at a time. The floor is a bare server that the same agents talk to: it commits
 as many rows, orders as many pods, and reads the coordinator's database when it restarts. Both processes need a file
 descriptor for each host. MUSTER_BENCH_HOSTS names other sizes.`;
 
@@ -18,12 +18,14 @@ async function measure(server, hosts, inspect = async () => ({})) {
     agents = await server.connect(hosts);
     const empty = await atRest(server);
     const gangMs = await startGang(server, agents, hosts / 2);
+    await giveChipsAddresses(agents);
+    const tableMs = await startGang(server, agents, hosts / 2);
     const jobRate = await jobsPerSecond(server, agents, hosts * PODS_PER_HOST);
     const full = await atRest(server);
     const redials = agents.reduce((sum, { welcomes }) => sum + welcomes - 1, 0);
     const { servingMs, backMs, disturbed } = await restart(server, agents);
     const found = await inspect();
-    return { empty, gangMs, jobRate, full, redials, servingMs, backMs, disturbed: disturbed(), ...found };
+    return { empty, gangMs, tableMs, jobRate, full, redials, servingMs, backMs, disturbed: disturbed(), ...found };
   } finally {
     for (const agent of agents) agent.disconnect();
     await server.kill();
@@ -56,6 +58,7 @@ const FIGURES = [
   ]),
   { what: 'peak memory', of: (run) => run.full.peakMiB, show: mebibytes, growsWithWork: true },
   { what: 'a gang of half the hosts', of: (run) => run.gangMs, show: milliseconds, most: 1000, growsWithWork: true },
+  { what: 'the same with a rank table', of: (run) => run.tableMs, show: milliseconds, most: 1000, growsWithWork: true },
   { what: 'one-pod jobs a second', of: (run) => run.jobRate, show: (rate) => rate.toFixed(0), least: 2000 },
   { what: 'restart: serving', of: (run) => run.servingMs, show: milliseconds, most: 3000, growsWithWork: true },
   { what: 'restart: all back', of: (run) => run.backMs, show: milliseconds, most: 20_000, growsWithWork: true },

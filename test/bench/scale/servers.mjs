@@ -44,7 +44,6 @@ export class MusterServer {
     return this.#cluster.api('POST', 'apply', { items });
   }
 
-  /** Reports are committed in the order that they arrive, so one commit after the job's has left none behind. */
   async isRunning(name) {
     return (await this.#cluster.get('jobs', name)).status.phase === 'Running';
   }

@@ -47,6 +47,16 @@ export async function startGang(server, agents, replicas) {
   return ms;
 }
 
+/** From here on a gang's ranks are also sent HCCL's rank table, which names each of its chips. */
+export async function giveChipsAddresses(agents) {
+  for (const [at, agent] of agents.entries()) {
+    for (const chip of agent.chips) chip.deviceIp = `10.${chip.card}.${at >> 8}.${at & 255}`;
+    agent.reportChips();
+    await sleep(1);
+  }
+  await sleep(SETTLE_MS);
+}
+
 export async function jobsPerSecond(server, agents, count) {
   let next = 0;
   const applyInTurn = async () => {
