@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import { AgentBinaries, agentBinaryName, ARCHITECTURES } from '@muster/coordinator/agent-binaries';
 import { ensureSystemUser, FlagRecorder, runTool, Systemd } from '@muster/service';
 import { applyConfigFile } from '@muster/settings';
-import type { Command } from 'commander';
+import { Command } from 'commander';
 import unit from '../../../../deploy/systemd/muster.service';
 import { print } from '../output.ts';
+import { addServe } from './serve.ts';
 
 const UNITS = { 'muster.service': unit };
 const USER = 'muster';
@@ -15,7 +16,6 @@ const NOTES = `
 The flags are those of \`serve\`, without its variables. With none, the installed ones are kept, which is how to upgrade.
 Here --data-dir defaults to ${DATA_DIR}.`;
 
-/** Call it once `serve` has been added. */
 export function addInstall(program: Command): void {
   const flags = new FlagRecorder();
   const command: Command = program
@@ -23,7 +23,9 @@ export function addInstall(program: Command): void {
     .description('run the coordinator as a systemd service, or upgrade it')
     .addHelpText('after', NOTES)
     .action(() => install(command, flags));
-  for (const serve of program.commands) if (serve.name() === 'serve') flags.copyOptions(serve, command);
+  const lender = new Command();
+  addServe(lender);
+  for (const serve of lender.commands) flags.copyOptions(serve, command);
   for (const option of program.options) if (option.long === '--allow-plain-http') flags.record(program, option);
   program.command('uninstall').description("remove the coordinator's service; pods keep running").action(uninstall);
 }

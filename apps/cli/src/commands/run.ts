@@ -60,9 +60,12 @@ async function run(words: string[], options: RunOptions, command: Command): Prom
   const connection = connect(command);
   const { client, namespace } = connection;
   const manifest = manifestOf(words, namespace, options);
-  // Before the upload, which may take minutes.
-  const rehearsed = await rehearse(client, manifest);
-  if (dryRun) return output ? printData(rehearsed, output) : print(viewOf('Job').preview?.(rehearsed) ?? []);
+  if (dryRun) {
+    const rehearsed = await rehearse(client, manifest);
+    return output ? printData(rehearsed, output) : print(viewOf('Job').preview?.(rehearsed) ?? []);
+  }
+  // An upload may take minutes, so a refusal should come first.
+  if (folder !== undefined) await rehearse(client, manifest);
 
   const job = await interruptible(async (signal) => {
     if (folder !== undefined) manifest.spec.template.upload = await uploadFolder(connection, folder, signal);

@@ -1,0 +1,52 @@
+import type { Command } from 'commander';
+
+type Loader = () => Promise<(program: Command) => void>;
+
+/** In the order of the help. Each adds the command that it is named after, and perhaps some related ones. */
+const LOADERS: Record<string, Loader> = {
+  demo: async () => (await import('./demo.ts')).addDemo,
+  serve: async () => (await import('./serve.ts')).addServe,
+  install: async () => (await import('./install.ts')).addInstall,
+  host: async () => (await import('./host.ts')).addHost,
+  ssh: async () => (await import('./ssh.ts')).addSsh,
+  run: async () => (await import('./run.ts')).addRun,
+  apply: async () => (await import('./apply.ts')).addApply,
+  upload: async () => (await import('./upload.ts')).addUpload,
+  secret: async () => (await import('./secret.ts')).addSecret,
+  get: async () => (await import('./get.ts')).addGet,
+  describe: async () => (await import('./describe.ts')).addDescribe,
+  why: async () => (await import('./why.ts')).addWhy,
+  capacity: async () => (await import('./capacity.ts')).addCapacity,
+  simulate: async () => (await import('./simulate.ts')).addSimulate,
+  delete: async () => (await import('./delete.ts')).addDelete,
+  logs: async () => (await import('./logs.ts')).addLogs,
+  exec: async () => (await import('./exec.ts')).addExec,
+  wait: async () => (await import('./wait.ts')).addWait,
+  watch: async () => (await import('./watch.ts')).addWatch,
+  status: async () => (await import('./status.ts')).addStatus,
+  top: async () => (await import('./top.ts')).addTop,
+  events: async () => (await import('./events.ts')).addEvents,
+  report: async () => (await import('./report.ts')).addReport,
+  claim: async () => (await import('./claim.ts')).addClaim,
+  renew: async () => (await import('./renew.ts')).addRenew,
+  release: async () => (await import('./release.ts')).addRelease,
+  evict: async () => (await import('./evict.ts')).addEvict,
+  faults: async () => (await import('./faults.ts')).addFaults,
+  fault: async () => (await import('./fault.ts')).addFault,
+  cordon: async () => (await import('./cordon.ts')).addCordon,
+  automation: async () => (await import('./automation.ts')).addAutomation,
+  breaker: async () => (await import('./breaker.ts')).addBreaker,
+  teardown: async () => (await import('./teardown.ts')).addTeardown,
+  login: async () => (await import('./login.ts')).addLogin,
+  token: async () => (await import('./token.ts')).addToken,
+  audit: async () => (await import('./audit.ts')).addAudit,
+  backup: async () => (await import('./backup.ts')).addBackup,
+  completion: async () => (await import('./completion.ts')).addCompletionOfKinds,
+};
+
+/** Adds the command of this name, or all of them for any other word. Loading the rest would slow its start. */
+export async function addCommands(program: Command, name: string | undefined): Promise<void> {
+  const loaders = Object.entries(LOADERS);
+  const named = loaders.find(([each]) => each === name);
+  for (const [, load] of named ? [named] : loaders) (await load())(program);
+}
