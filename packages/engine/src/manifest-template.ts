@@ -6,4 +6,3 @@ export function templateIn(manifest: Manifest): { namespace: string; template: T
   const { template } = manifest.spec;
   return 'command' in template ? { namespace: manifest.metadata.namespace, template } : undefined;
 }
-

@@ -14,9 +14,10 @@ import {
   isExternal,
 } from '@muster/fleet';
 import { backOffUntil } from './back-off.ts';
-import { describeFaults, faultOf, FAULTS_KEPT } from './faults.ts';
+import { faultOf, FAULTS_KEPT } from './faults.ts';
 import { isJudged } from './foreign.ts';
 import { hungRanks, plannedMoves } from './moves.ts';
+import { describeFaults } from './wording.ts';
 
 /** Records the job's faulty pods in an incident. Stopping them is the next step's work. */
 export function detect(world: World, job: JobRecord): Plan {

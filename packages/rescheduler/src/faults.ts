@@ -7,10 +7,10 @@ import {
   type HostRecord,
   type PodRecord,
   type Witness,
-  isExternal,
 } from '@muster/fleet';
-import { type ChipHealth, type FaultReason, LEVELS, type PodExit } from '@muster/model';
+import { type ChipHealth, type FaultReason, LEVELS } from '@muster/model';
 import { LINK_DOWN } from './health/ascend-codes.ts';
+import { describeExit } from './wording.ts';
 
 export const FAULTS_KEPT = 10;
 /** A clean exit, SIGKILL, SIGTERM, and a pod that never started. */
@@ -136,13 +136,4 @@ function podCause(fleet: FleetView, pod: PodRecord): Cause | undefined {
     };
   }
   return undefined;
-}
-
-export function describeFaults(faults: readonly FaultRecord[], total = faults.length): string {
-  const first = faults.find(isExternal) ?? faults[0];
-  return `${first?.reason}: ${first?.message}${total > 1 ? ` (and ${total - 1} more)` : ''}`;
-}
-
-export function describeExit({ code }: Pick<PodExit, 'code'>): string {
-  return code === null ? 'was killed' : `exited with code ${code}`;
 }

@@ -17,7 +17,8 @@ import {
 } from '@muster/fleet';
 import { count } from '@muster/model';
 import { earlierRounds } from './back-off.ts';
-import { describeFaults, faultOf } from './faults.ts';
+import { faultOf } from './faults.ts';
+import { describeIncident } from './wording.ts';
 
 const RESTARTS_KEPT = 10;
 
@@ -64,7 +65,7 @@ export function followOwner(world: World, job: ForeignJobRecord, incident: Incid
 
 /** To delete its pods would be to restart it, so they stay. If the kubelet has restarted the container, it runs on. */
 function refuse({ fleet, now }: World, job: ForeignJobRecord, incident: IncidentRecord): Plan {
-  const reason = `${describeFaults(incident.faults, incident.faultyPodIds.length)}; no retries are left`;
+  const reason = `${describeIncident(incident)}; no retries are left`;
   const hasFailed = currentPods(fleet, job).some((pod) => pod.exit && !hasSucceeded(pod));
   const foreign = { ...job.foreign, exhausted: true };
   return [

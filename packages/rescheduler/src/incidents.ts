@@ -15,9 +15,9 @@ import {
 } from '@muster/fleet';
 import { formatDuration } from '@muster/model';
 import { failJob } from './fail.ts';
-import { describeFaults } from './faults.ts';
 import { followOwner } from './foreign.ts';
 import { blockMates, hasWidenedToBlocks, WIDEN_TO_BLOCK_AFTER_MS, widenToBlocks } from './widen-blocks.ts';
+import { AWAITING_VERDICT, describeIncident } from './wording.ts';
 
 /** How long a pod-level recovery waits for room before the whole job restarts. */
 const WIDEN_AFTER_MS = 12_000;
@@ -46,16 +46,15 @@ export function afterStopping(world: World, job: JobRecord, incident: IncidentRe
   const { fleet, now } = world;
   // A killed pod on a silent host may run on, and `onDisconnect: stop` asks for no overlap.
   const mayOverlap = modeOf(job, incident) === 'force' && job.spec.recovery.onDisconnect === 'keep';
-  const cause = describeFaults(incident.faults, incident.faultyPodIds.length);
+  const cause = describeIncident(incident);
 
   if (job.retriesLeft < 0) {
     const undecided = [incident, ...fleet.incidentsByJob.get(job.id)].some(({ charge }) => charge === 'Provisional');
     if (!undecided) return failJob(world, job, `${cause}; no retries are left`);
     if (incident.stage === 'AwaitingVerdict') return [];
-    const waiting = 'no retries are left; checking whether hardware was the cause';
     return [
-      put('incidents', noted(incident, now, waiting, 'AwaitingVerdict')),
-      put('jobs', { ...job, reason: `${cause}; ${waiting}` }),
+      put('incidents', noted(incident, now, AWAITING_VERDICT, 'AwaitingVerdict')),
+      put('jobs', { ...job, reason: `${cause}; ${AWAITING_VERDICT}` }),
     ];
   }
   if (stopping.length > 0 && !mayOverlap) return [];

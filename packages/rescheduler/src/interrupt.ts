@@ -19,7 +19,8 @@ import {
 import { count, type FaultReason, formatDuration } from '@muster/model';
 import { newIncident } from './detect.ts';
 import { failJob } from './fail.ts';
-import { describeFaults, faultRecord } from './faults.ts';
+import { faultRecord } from './faults.ts';
+import { describeFaults, describeSignals } from './wording.ts';
 
 /** The longest that a job which was not ready in time sits out before it tries again. */
 const HELD_AT_MOST_MS = 60_000;
@@ -65,8 +66,7 @@ function interrupt(
   const reason = describeFaults(faults);
   const graceMs = graceMsOf(job);
   const stops = pods.map((pod) => stopped(pod, { reason, graceMs, now }));
-  const how = graceMs === 0 ? 'SIGKILL' : `SIGTERM and ${formatDuration(graceMs)} of grace`;
-  const message = `${reason}; stopping ${count(stops.filter(isStopping).length, 'pod')} with ${how}`;
+  const message = `${reason}; stopping ${count(stops.filter(isStopping).length, 'pod')} with ${describeSignals(graceMs)}`;
   const open = openIncident(fleet, job.id);
   const incident = noted(newIncident(world, job), now, message, 'Stopping');
   return [

@@ -19,7 +19,8 @@ import {
   withoutLost,
   type World,
 } from '@muster/fleet';
-import { describeExit, externalCause } from './faults.ts';
+import { externalCause } from './faults.ts';
+import { describeExit } from './wording.ts';
 
 /** A pod that ends this soon after it was warm, or was handed over, has failed at start. */
 const EARLY_MS = 10_000;

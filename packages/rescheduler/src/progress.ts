@@ -11,8 +11,9 @@ import {
   type World,
 } from '@muster/fleet';
 import { count, formatDuration } from '@muster/model';
-import { describeFaults, faultOf } from './faults.ts';
+import { faultOf } from './faults.ts';
 import { acquitHosts } from './health/blame.ts';
+import { describeIncident } from './wording.ts';
 
 /** Moves a placed job to `Running` once every rank is ready, and to `Succeeded` once every rank has exited 0. */
 export function trackProgress({ fleet, now }: World, job: JobRecord): Plan {
@@ -30,7 +31,7 @@ export function trackProgress({ fleet, now }: World, job: JobRecord): Plan {
   let reason = `${count(pods.length, 'pod')} ready`;
   if (incident) {
     const took = formatDuration(now - incident.openedAt);
-    reason = `recovered in ${took} from ${describeFaults(incident.faults, incident.faultyPodIds.length)}`;
+    reason = `recovered in ${took} from ${describeIncident(incident)}`;
     plan.push(
       put('incidents', {
         ...noted(incident, now, `every rank is ready, after ${took}`, 'Recovered'),

@@ -12,19 +12,19 @@ import {
   stopped,
   type World,
 } from '@muster/fleet';
-import { count, formatDuration } from '@muster/model';
+import { count } from '@muster/model';
 import { charge } from './budget.ts';
 import { failJob } from './fail.ts';
-import { describeFaults } from './faults.ts';
 import { isJudged } from './foreign.ts';
 import { afterStopping } from './incidents.ts';
+import { AWAITING_VERDICT, describeIncident, describeSignals } from './wording.ts';
 
 /** Stops the pods that a newly detected fault calls for, and charges the job if its program is to blame. */
 export function restart(world: World, job: JobRecord): Plan {
   const { fleet, now } = world;
   const incident = openIncident(fleet, job.id);
   if (incident?.stage !== 'Detected' || !isJudged(world, job)) return [];
-  const reason = describeFaults(incident.faults, incident.faultyPodIds.length);
+  const reason = describeIncident(incident);
   if (job.spec.recovery.restart === 'never') return failJob(world, job, `${reason}; recovery.restart is never`);
 
   const pods = currentPods(fleet, job);
@@ -38,8 +38,10 @@ export function restart(world: World, job: JobRecord): Plan {
   const recovering: JobRecord = { ...charged.job, phase: 'Recovering', reason };
   // To delete a foreign pod is to restart it, so that waits until it is known to be paid for.
   if (job.foreign && recovering.retriesLeft < 0) {
-    const waiting = 'no retries are left; checking whether hardware was the cause';
-    return [put('jobs', recovering), put('incidents', noted(charged.incident, now, waiting, 'AwaitingVerdict'))];
+    return [
+      put('jobs', recovering),
+      put('incidents', noted(charged.incident, now, AWAITING_VERDICT, 'AwaitingVerdict')),
+    ];
   }
   const stopping = noted(charged.incident, now, describeStops(job, incident, stops, graceMs), 'Stopping');
   const stillRunning = [...stops.filter(isStopping), ...fleet.stoppingByOwner.get(job.id)];
@@ -54,10 +56,9 @@ export function restart(world: World, job: JobRecord): Plan {
 
 function describeStops({ foreign }: JobRecord, { scope }: IncidentRecord, stops: PodRecord[], graceMs: number): string {
   if (foreign?.annotates) return `annotating ${count(stops.length, 'faulty pod')}`;
-  const how = graceMs === 0 ? 'SIGKILL' : `SIGTERM and ${formatDuration(graceMs)} of grace`;
   const what = scope === 'job' ? 'the whole job' : count(stops.length, 'faulty pod');
   if (foreign)
     return `restarting ${what}: deleting ${count(stops.length, 'pod')} ${graceMs === 0 ? 'by force' : 'gracefully'}`;
   const running = stops.filter(isStopping).length;
-  return `restarting ${what}${running > 0 ? `: stopping ${count(running, 'pod')} with ${how}` : ''}`;
+  return `restarting ${what}${running > 0 ? `: stopping ${count(running, 'pod')} with ${describeSignals(graceMs)}` : ''}`;
 }

@@ -14,7 +14,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { count, countEach, formatDuration } from '@muster/model';
-import { describeFaults } from './faults.ts';
+import { describeIncident } from './wording.ts';
 
 /** How long faulty ranks wait for room in their block's domain before the whole block moves. */
 export const WIDEN_TO_BLOCK_AFTER_MS = 6000;
@@ -42,7 +42,7 @@ export function widenToBlocks({ now }: World, job: JobRecord, incident: Incident
     const message = `widened to the whole job ${waited}, as the faulty ranks share a block with rank 0`;
     return [put('incidents', { ...noted(incident, now, message, 'Detected'), scope: 'job' }), requeued];
   }
-  const order = { reason: describeFaults(incident.faults, incident.faultyPodIds.length), graceMs: graceMsOf(job), now };
+  const order = { reason: describeIncident(incident), graceMs: graceMsOf(job), now };
   const message = `widened to the blocks of the faulty ranks ${waited}: stopping ${count(mates.length, 'more pod')}`;
   return [
     ...mates.map((pod) => put('pods', stopped(pod, order))),

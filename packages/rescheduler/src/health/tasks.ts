@@ -19,7 +19,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { DAY_MS, formatDuration, type HealthPolicySpec, HOUR_MS, WHOLE_CHIP } from '@muster/model';
-import { describeExit } from '../faults.ts';
+import { describeExit } from '../wording.ts';
 import { judgeChip } from './judge-chip.ts';
 import { rulesOf } from './rules.ts';
 
