@@ -97,7 +97,7 @@ export function runPass(world: World, work: Work, batch: Batch, log: Logger, sta
     ),
     SCALE_STEP,
     // Last, so that a chip is granted again only after the commit that frees it.
-    step('release', everyId, releaseEnded, 'observes'),
+    { ...step('release', everyId, releaseEnded, 'observes'), afterRestore: 'exempt' },
   ];
   return runSteps(pass, withRestoreHolds(work, steps.filter(RUNS_WHILE[state])));
 }

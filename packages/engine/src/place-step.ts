@@ -35,6 +35,7 @@ export function placeStep(ids: Work['ids'], { roomGrew, mayPreempt }: Options): 
 
   return {
     name: 'place',
+    afterRestore: 'awaitsHosts',
     onError: 'error',
     subjects({ world: { fleet } }) {
       const jobs = roomGrew() ? fleet.queuedJobs() : ids.flatMap((id) => fleet.jobs.get(id) ?? []);

@@ -33,6 +33,11 @@ export interface Step {
    * Any other step carries out what was asked for or is under way, and is withheld only under observe-only.
    */
   readonly role?: 'observes' | 'initiates';
+  /**
+   * After a restore, a step keeps off what is held. One that is `exempt` need not, as it only sees out pods that have
+   * ended or were told to. One that `awaitsHosts` does nothing at all until the hosts have reconnected.
+   */
+  readonly afterRestore?: 'exempt' | 'awaitsHosts';
 }
 
 export const everyId = ({ ids }: Pass): readonly string[] => ids;
@@ -86,7 +91,7 @@ export const RESCHEDULE_STEPS: readonly Step[] = [
   { name: 'sync incidents', subjects: jobs, plan: forEach('jobs', advanceIncident), onError: 'error' },
   { name: 'sync budgets', subjects: jobs, plan: forEach('jobs', settleCharges), role: 'observes', onError: 'error' },
   { name: 'sync history', subjects: everyId, plan: syncHistory, role: 'observes', onError: 'error' },
-  { name: 'escalate', subjects: everyId, plan: escalate, onError: 'warn' },
+  { name: 'escalate', subjects: everyId, plan: escalate, afterRestore: 'exempt', onError: 'warn' },
   { name: 'detect', subjects: placedJobs, plan: forEach('jobs', detect), role: 'initiates', onError: 'warn' },
   { name: 'restart', subjects: placedJobs, plan: forEach('jobs', restart), onError: 'fail' },
   { name: 'record removals', subjects: placedJobs, plan: forEach('jobs', recordRemovals), onError: 'error' },

@@ -3,8 +3,6 @@ import type { Step } from '@muster/rescheduler';
 import type { Work } from '../agenda.ts';
 import { HOSTS_HOLD_ID, isHeld, reviewHold } from './holds.ts';
 
-/** These only see out pods that have ended or were told to. */
-const NEVER_HELD = ['escalate', 'release'];
 /** The end of a hold does not say whose plan it stood in the way of. */
 const TRY_AGAIN_MS = 1000;
 
@@ -17,7 +15,7 @@ export function withRestoreHolds({ roomGrew }: Work, steps: Step[]): Step[] {
       roomGrew ? [...new Set([...[...fleet.restoreHolds.values()].map(({ id }) => id), ...ids])] : ids,
     plan: reviewHold,
   };
-  return [review, ...steps.map((step) => (NEVER_HELD.includes(step.name) ? step : gated(step)))];
+  return [review, ...steps.map((step) => (step.afterRestore === 'exempt' ? step : gated(step)))];
 }
 
 function gated(step: Step): Step {
@@ -26,7 +24,7 @@ function gated(step: Step): Step {
     subjects(pass) {
       const { fleet } = pass.world;
       if (!hasHolds(fleet)) return step.subjects(pass);
-      if (step.name === 'place' && fleet.restoreHolds.get(HOSTS_HOLD_ID)) return [];
+      if (step.afterRestore === 'awaitsHosts' && fleet.restoreHolds.get(HOSTS_HOLD_ID)) return [];
       return step.subjects(pass).filter((id) => !isHeld(fleet, id));
     },
     plan(world, subject) {
@@ -39,7 +37,7 @@ function gated(step: Step): Step {
 }
 
 function hasHolds(fleet: FleetView): boolean {
-  return !fleet.restoreHolds.values().next().done;
+  return fleet.restoreHolds.size > 0;
 }
 
 /** As one job's plan does when it displaces another's pods. */
