@@ -9,7 +9,7 @@ import { readText, writeFileFor } from '../files.ts';
 import awaitAssignmentScript from '../process/await-assignment.sh';
 import { asExports, type Program } from '../process/env-words.ts';
 import type { PodFolder } from '../process/pod-folder.ts';
-import type { Preparation } from '../process/process-pod.ts';
+import type { SlowStart } from '../process/process-pod.ts';
 import { marksOf } from '../process/process-tree.ts';
 import { deviceFlags } from './devices.ts';
 import type { ContainerEngine } from './engine.ts';
@@ -50,9 +50,9 @@ export class Containers {
     order: PodOrder,
     container: ContainerOrder,
     env: Program['env'],
-    preparation: Preparation,
+    slowStart: SlowStart,
   ): Promise<Program> {
-    const image = await this.#images.ensure(container.image, preparation);
+    const image = await this.#images.ensure(container.image, slowStart);
     const command = order.command.length > 0 ? order.command : image.command;
     if (command.length === 0) throw new Error(`neither the template nor image ${container.image} has a command`);
     const flags = [
@@ -66,7 +66,7 @@ export class Containers {
         .map((name) => join(folder.path, name))
         .map((path) => bindFlag(path, path, false)),
     ];
-    preparation.signal.throwIfAborted();
+    slowStart.signal.throwIfAborted();
     const needsWork = order.upload !== undefined || !isAbsolute(order.progress?.file ?? '/');
     writeScript(folder, order, env, order.workingDir ?? (needsWork ? undefined : image.workingDir) ?? folder.workPath);
     return this.#program(folder, [

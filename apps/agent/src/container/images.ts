@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatDuration, messageOf } from '@muster/model';
+import type { SlowStart } from '../process/process-pod.ts';
 import type { ContainerEngine, ImageDefaults } from './engine.ts';
 
 const FIRST_PAUSE_MS = 2000;
 const LONGEST_PAUSE_MS = 300_000;
 
-type Explain = (trouble: string) => void;
+type Explain = SlowStart['explain'];
 
 interface Fetch {
   result: Promise<ImageDefaults>;
@@ -26,7 +27,7 @@ export class Images {
     this.#cwd = emptyFolder;
   }
 
-  async ensure(image: string, { signal, explain }: { signal: AbortSignal; explain: Explain }): Promise<ImageDefaults> {
+  async ensure(image: string, { signal, explain }: SlowStart): Promise<ImageDefaults> {
     signal.throwIfAborted();
     const fetch = this.#fetches.get(image) ?? this.#start(image);
     const leave = (): void => {

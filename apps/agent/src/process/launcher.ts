@@ -10,7 +10,7 @@ import { containerCommand, plainCommand } from './pod-command.ts';
 import type { PodFolder } from './pod-folder.ts';
 import { LOG_SEGMENTS } from './pod-log.ts';
 import { asUser, variablesOf } from './pod-user.ts';
-import type { Preparation } from './process-pod.ts';
+import type { SlowStart } from './process-pod.ts';
 import { readLockableKiB } from './process-table.ts';
 import runSetupScript from './run-setup.sh';
 import { StandbyShell } from './standby-shell.ts';
@@ -61,14 +61,14 @@ export class Launcher {
   }
 
   /** Gives the pod's wrapper: at once, or for a container when the host has its image. */
-  start(folder: PodFolder, order: PodOrder, preparation: Preparation): ChildProcess | Promise<ChildProcess> {
+  start(folder: PodFolder, order: PodOrder, slowStart: SlowStart): ChildProcess | Promise<ChildProcess> {
     if (order.container === undefined) {
       this.#options.cgroups.limit(order.identity.id, order.identity.demand);
       const program = { ...this.#surroundings(folder, order), command: this.#commandOf(folder, order) };
       return this.#spawnWrapper(folder, order, program, {});
     }
     return this.#containers
-      .prepare(folder, order, order.container, { ...order.env, ...pathsOf(folder, order) }, preparation)
+      .prepare(folder, order, order.container, { ...order.env, ...pathsOf(folder, order) }, slowStart)
       .then((program) => this.#spawnWrapper(folder, order, program, { IN_CONTAINER: 'yes', POD_CGROUPS: '' }));
   }
 

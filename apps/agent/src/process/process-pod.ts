@@ -36,14 +36,17 @@ const COULD_NOT_START = 125;
 
 const STOPPED = 143;
 
-/** For a start that takes time. It is aborted when the pod is stopped, and says meanwhile what it waits for. */
-export interface Preparation {
+/**
+ * For a start that takes time, as when an image is pulled. It is aborted when the pod is stopped, and says meanwhile
+ * what it waits for. It outlasts a lost connection, which a `Prepare`, being for a pod not yet recorded, does not.
+ */
+export interface SlowStart {
   signal: AbortSignal;
   explain(trouble: string): void;
 }
 
 /** Gives the pod's wrapper. */
-type Start = (preparation: Preparation) => ChildProcess | Promise<ChildProcess>;
+type Start = (slowStart: SlowStart) => ChildProcess | Promise<ChildProcess>;
 
 export interface ProcessPodOptions {
   order: PodOrder;

@@ -101,7 +101,7 @@ export class ProcessRunner implements PodRunner {
       }
       const pod = this.#track(record.order, folder.readAssignment());
       if (record.bootId === this.#bootId)
-        pod.adopt((preparation) => this.#launcher.start(folder, record.order, preparation));
+        pod.adopt((slowStart) => this.#launcher.start(folder, record.order, slowStart));
       else pod.endAfterReboot();
       // That agent may have died between recording the assignment and waking the pod.
       const { assignment } = pod;
@@ -134,12 +134,12 @@ export class ProcessRunner implements PodRunner {
   start(order: PodOrder, peers: Peer[], rankTable?: string): void {
     const pod = this.#track(order, null);
     this.#forgotten.reuse(pod.folder.path);
-    pod.launch((preparation) => {
+    pod.launch((slowStart) => {
       const user = this.#users.resolve(order.user);
       this.#uploads?.moveInto(pod.folder, order);
       if (order.refusal !== undefined) throw new Error(order.refusal);
       pod.folder.create({ order, bootId: this.#bootId, user }, peers, rankTable);
-      return this.#launcher.start(pod.folder, order, preparation);
+      return this.#launcher.start(pod.folder, order, slowStart);
     });
   }
 
