@@ -1,7 +1,7 @@
 import { type Account, type Engine, UsageMeter } from '@muster/engine';
 import { timeOf } from '@muster/fleet';
-import { type CancelTimer, type Clock, type Logger, messageOf, sum, type Usage } from '@muster/model';
-import { HOUR_MS, type SqliteStore } from '@muster/store';
+import { type CancelTimer, type Clock, HOUR_MS, type Logger, messageOf, sum, type Usage } from '@muster/model';
+import type { SqliteStore } from '@muster/store';
 
 const STORE_EVERY_MS = 60_000;
 
