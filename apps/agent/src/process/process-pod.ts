@@ -42,7 +42,7 @@ const STOPPED = 143;
  */
 export interface SlowStart {
   signal: AbortSignal;
-  explain(trouble: string): void;
+  explain: (trouble: string) => void;
 }
 
 /** Gives the pod's wrapper. */
