@@ -3,6 +3,8 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { loadSimulator } from '../bench/simulator.mjs';
 
 const PROGRESS_EVERY_FAULTS = 20_000;
+/** A seed that fails adds no faults, so a batch in which all do would never end. */
+const MOST_FAILURES_IN_A_ROW = 50;
 
 function wholeNumber(text) {
   if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('It must be a whole number below a billion.');
@@ -40,6 +42,7 @@ async function runBatch({ faults, from }) {
   const batch = new simulator.Batch();
   let seed = from;
   let interrupted = false;
+  let failuresInARow = 0;
   for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => (interrupted = true));
   const summary = () => {
     const { user, system } = process.cpuUsage();
@@ -51,6 +54,8 @@ async function runBatch({ faults, from }) {
     const failure = await batch.run(seed, realm);
     seed++;
     if (failure) console.log(failure);
+    failuresInARow = failure ? failuresInARow + 1 : 0;
+    interrupted ||= failuresInARow === MOST_FAILURES_IN_A_ROW;
     if (batch.faults < reportAt) continue;
     console.log(summary());
     reportAt += PROGRESS_EVERY_FAULTS;
