@@ -1,14 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { defineConfig } from 'vitest/config';
 
-// Matches the bundler, which embeds shell scripts as text.
-const shellAsText = {
-  name: 'shell-as-text',
-  load: (id) => (id.endsWith('.sh') ? `export default ${JSON.stringify(readFileSync(id, 'utf8'))}` : null),
+// Matches the bundler, which embeds shell scripts and systemd units as text.
+const filesAsText = {
+  name: 'files-as-text',
+  load: (id) => (/\.(sh|service)$/.test(id) ? `export default ${JSON.stringify(readFileSync(id, 'utf8'))}` : null),
 };
 
 export default defineConfig({
-  plugins: [shellAsText],
+  plugins: [filesAsText],
   test: {
     maxWorkers: 2,
     projects: [
