@@ -1,10 +1,11 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { basename, delimiter, resolve } from 'node:path';
 import { excerpt } from './excerpt.ts';
 
 /** Far above any real table, process list included. */
 const MAX_OUTPUT_BYTES = 4 * 2 ** 20;
+const STREAMS = ['stdout', 'stderr'] as const;
 
 export interface ToolResult {
   stdout: string;
@@ -44,7 +45,21 @@ export async function runTool(
   signal.throwIfAborted();
   // In a process group of its own, so that the children of a wrapper script die with it.
   const child = spawn(path, args, { env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
+  const output = await awaitOutput(child, signal, command);
+  const ending = child.signalCode ? `was ended by ${child.signalCode}` : `exited with status ${child.exitCode}`;
+  return { failure: child.exitCode === 0 ? null : ending, status: child.exitCode, ...output };
+}
 
+/**
+ * What the leader of a process group prints until it has closed its output, or until both streams finish with `end`.
+ * When it has to be killed, only the closing counts.
+ */
+export async function awaitOutput(
+  child: ChildProcess,
+  signal: AbortSignal,
+  command: string,
+  end?: string,
+): Promise<Pick<ToolResult, 'stdout' | 'stderr'>> {
   let problem: string | undefined;
   const kill = (why: string): void => {
     if (problem !== undefined) return;
@@ -59,29 +74,29 @@ export async function runTool(
   signal.addEventListener('abort', onAbort);
   child.on('error', (error) => kill(`could not be started: ${error.message}`));
 
-  const output = { stdout: new Array<Buffer>(), stderr: new Array<Buffer>() };
-  let outputBytes = 0;
-  for (const stream of ['stdout', 'stderr'] as const) {
-    // A spawn that ran out of file descriptors has no streams, whatever the types say.
-    child[stream]?.on('data', (chunk: Buffer) => {
-      outputBytes += chunk.length;
-      if (outputBytes <= MAX_OUTPUT_BYTES) return void output[stream].push(chunk);
-      kill(`printed more than ${MAX_OUTPUT_BYTES / 2 ** 20} MiB`);
-      // A child that has left the group would otherwise be read from for ever.
-      child[stream].destroy();
-    });
-  }
-
-  await new Promise((closed) => child.once('close', closed));
+  const output = { stdout: '', stderr: '' };
+  await new Promise((finish) => {
+    child.on('close', finish);
+    for (const stream of STREAMS) {
+      // A spawn that ran out of file descriptors has no streams.
+      child[stream]?.on('data', (chunk: Buffer) => {
+        output[stream] += chunk.toString('latin1');
+        if (output.stdout.length + output.stderr.length > MAX_OUTPUT_BYTES) {
+          kill(`printed more than ${MAX_OUTPUT_BYTES / 2 ** 20} MiB`);
+          // A child that has left the group would otherwise be read from for ever.
+          child[stream]?.destroy();
+        }
+        if (end && problem === undefined && output.stderr.endsWith(end) && output.stdout.endsWith(end)) finish(null);
+      });
+    }
+  });
   signal.removeEventListener('abort', onAbort);
+  child.removeAllListeners('error').removeAllListeners('close');
+  for (const stream of STREAMS) child[stream]?.removeAllListeners('data');
   if (problem !== undefined) throw new Error(`${command} ${problem}`);
-
-  const ending = child.signalCode ? `was ended by ${child.signalCode}` : `exited with status ${child.exitCode}`;
   return {
-    stdout: Buffer.concat(output.stdout).toString(),
-    stderr: Buffer.concat(output.stderr).toString(),
-    failure: child.exitCode === 0 ? null : ending,
-    status: child.exitCode,
+    stdout: Buffer.from(output.stdout, 'latin1').toString(),
+    stderr: Buffer.from(output.stderr, 'latin1').toString(),
   };
 }
 

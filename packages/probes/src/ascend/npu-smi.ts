@@ -1,4 +1,5 @@
 import { VISIBILITY_VARIABLES } from '@muster/model';
+import { RepeatedTool } from '../repeated-tool.ts';
 import { findTool, runEach, runTool, type ToolResult } from '../tool.ts';
 
 const INSTALL_FOLDERS = ['/usr/local/bin', '/usr/local/sbin'];
@@ -15,6 +16,12 @@ function npuSmiPath(): string {
 
 export async function npuSmi(args: string[], signal: AbortSignal): Promise<ToolResult> {
   return runTool(npuSmiPath(), args, environment(), signal);
+}
+
+/** For the call of every round. */
+export function npuSmiInfo(): (signal: AbortSignal) => Promise<ToolResult> {
+  const tool = new RepeatedTool(['info'], environment(), 'npu-smi info');
+  return (signal) => tool.run(npuSmiPath(), signal);
 }
 
 export async function npuSmiEach(calls: string[], signal: AbortSignal): Promise<string[]> {

@@ -12,7 +12,7 @@ import { driverErrorIn } from './driver-error.ts';
 import { isLost, type ListedChip, parseInfo } from './info.ts';
 import { logicIdsOf } from './mapping.ts';
 import { Network } from './network.ts';
-import { keyOf, npuSmi, npuSmiEach } from './npu-smi.ts';
+import { keyOf, npuSmi, npuSmiEach, npuSmiInfo } from './npu-smi.ts';
 import { inferPhysicalIds } from './physical-ids.ts';
 
 const DETAILS_EVERY_MS = 300_000;
@@ -27,6 +27,7 @@ export class AscendProbe implements Probe {
   readonly #dcmiCommand: string[] | undefined;
   readonly #network: Network;
   readonly #detailsQuery: SideQuery;
+  readonly #info = npuSmiInfo();
   readonly #codes = new Map<string, ChipCodes>();
   readonly #ecc = new Map<string, ChipFacts['ecc']>();
   readonly #superPods = new Map<string, ChipFacts['superPod']>();
@@ -53,7 +54,7 @@ export class AscendProbe implements Probe {
 
   async read(signal: AbortSignal): Promise<ChipReading[]> {
     const beganAtMs = this.#surroundings.clock.now();
-    const chips = await this.#number(chipsOf(await npuSmi(['info'], signal)), signal);
+    const chips = await this.#number(chipsOf(await this.#info(signal)), signal);
     this.#chips = chips;
     for (const chip of chips) this.#codesOf(chip).observe(chip.reportedHealth, beganAtMs);
     this.#network.follow(chips.flatMap((chip) => this.#physicalIdOf(chip) ?? []));

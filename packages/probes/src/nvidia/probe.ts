@@ -1,8 +1,9 @@
 import { type ChipEvent, type ChipReading, limits, messageOf } from '@muster/model';
 import type { KernelLog } from '../host/kernel-log.ts';
 import type { News, Probe, Surroundings } from '../probe.ts';
+import { RepeatedTool } from '../repeated-tool.ts';
 import { SideQuery } from '../side-query.ts';
-import { complaintOf, findTool, runTool, type ToolResult } from '../tool.ts';
+import { complaintOf, findTool, runTool } from '../tool.ts';
 import { FIELDS, parseGpus, parseRemapping, REMAP_FIELDS } from './query.ts';
 import { slotOf, xidIn } from './xid.ts';
 
@@ -16,6 +17,7 @@ export function findNvidiaSmi(): string | null {
 export class NvidiaProbe implements Probe {
   readonly #kernelLog: KernelLog | undefined;
   readonly #remappingQuery: SideQuery;
+  readonly #query = new RepeatedTool(queryOf(FIELDS), process.env, 'nvidia-smi');
   /** Lost ones stay, since the Xid that explains a loss may be read after it. */
   readonly #bySlot = new Map<string, ChipReading>();
   #gpus: ChipReading[] = [];
@@ -28,14 +30,15 @@ export class NvidiaProbe implements Probe {
       what: "the GPUs' remapped rows",
       everyMs: REMAPPING_EVERY_MS,
       run: async (signal) => {
-        this.#remapping = parseRemapping((await query(REMAP_FIELDS, signal)).stdout);
+        const { stdout } = await runTool(nvidiaSmiPath(), queryOf(REMAP_FIELDS), process.env, signal, 'nvidia-smi');
+        this.#remapping = parseRemapping(stdout);
       },
       onEnd: () => this.#onNews?.({ chips: this.#readings() }),
     });
   }
 
   async read(signal: AbortSignal): Promise<ChipReading[]> {
-    const result = await query(FIELDS, signal);
+    const result = await this.#query.run(nvidiaSmiPath(), signal);
     if (result.failure) throw new Error(`nvidia-smi ${result.failure}: ${complaintOf(result)}`);
     try {
       this.#gpus = parseGpus(result.stdout);
@@ -83,8 +86,12 @@ export class NvidiaProbe implements Probe {
   }
 }
 
-async function query(fields: string, signal: AbortSignal): Promise<ToolResult> {
+function nvidiaSmiPath(): string {
   const path = findNvidiaSmi();
   if (path === null) throw new Error('nvidia-smi is not on PATH');
-  return runTool(path, [`--query-gpu=${fields}`, '--format=csv,noheader,nounits'], process.env, signal, 'nvidia-smi');
+  return path;
+}
+
+function queryOf(fields: string): string[] {
+  return [`--query-gpu=${fields}`, '--format=csv,noheader,nounits'];
 }

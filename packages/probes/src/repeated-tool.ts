@@ -1,0 +1,75 @@
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import type { Socket } from 'node:net';
+import { constants } from 'node:os';
+import { awaitOutput, complaintOf, type ToolResult } from './tool.ts';
+
+const END = randomUUID();
+/** Runs its arguments once for each line that it reads. `cat` waits for any child that shares the tool's output. */
+const SCRIPT = `while read -r _; do
+  { "$@" </dev/null; printf '%03d${END}' $? >&2; } | cat
+  printf ${END}
+done`;
+const STATUS_DIGITS = 3;
+const COULD_NOT_START = [126, 127];
+const SIGNAL_BY_STATUS = new Map(Object.entries(constants.signals).map(([name, number]) => [128 + number, name]));
+
+/**
+ * Like `runTool`, for the call that a probe makes in every round, one at a time. It keeps a shell that starts the tool,
+ * since forking the agent would be most of what an idle agent does. The shell ends with the agent.
+ */
+export class RepeatedTool {
+  readonly #args: string[];
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #command: string;
+  #shell: ChildProcessWithoutNullStreams | undefined;
+  #path = '';
+
+  constructor(args: string[], env: NodeJS.ProcessEnv, command: string) {
+    this.#args = args;
+    this.#env = env;
+    this.#command = command;
+  }
+
+  async run(path: string, signal: AbortSignal): Promise<ToolResult> {
+    signal.throwIfAborted();
+    const shell = this.#shellFor(path);
+    const output = awaitOutput(shell, signal, this.#command, END);
+    shell.stdin?.write('\n');
+    holdOpen(shell, true);
+    const { stdout, stderr } = await output.finally(() => holdOpen(shell, false));
+    if (!stdout.endsWith(END) || !stderr.endsWith(END))
+      throw new Error(`the shell that runs ${this.#command} was ended`);
+
+    const statusAt = -END.length - STATUS_DIGITS;
+    const status = Number(stderr.slice(statusAt, -END.length));
+    const killedBy = SIGNAL_BY_STATUS.get(status);
+    const ending = killedBy ? `was ended by ${killedBy}` : `exited with status ${status}`;
+    const result = {
+      stdout: stdout.slice(0, -END.length),
+      stderr: stderr.slice(0, statusAt),
+      failure: status === 0 ? null : ending,
+      status: killedBy ? null : status,
+    };
+    if (COULD_NOT_START.includes(status))
+      throw new Error(`${this.#command} could not be started: ${complaintOf(result)}`);
+    return result;
+  }
+
+  #shellFor(path: string): ChildProcessWithoutNullStreams {
+    if (this.#shell?.stdin?.writable && path === this.#path) return this.#shell;
+    this.#shell?.stdin?.destroy();
+    this.#path = path;
+    this.#shell = spawn('/bin/sh', ['-c', SCRIPT, 'muster-probe', path, ...this.#args], {
+      env: this.#env,
+      detached: true,
+    });
+    this.#shell.stdin?.on('error', () => {});
+    return this.#shell;
+  }
+}
+
+/** A waiting shell must not keep a command such as `muster-agent probe` from exiting. */
+function holdOpen(shell: ChildProcessWithoutNullStreams, isHeld: boolean): void {
+  for (const handle of [shell, shell.stdout as Socket, shell.stderr as Socket]) handle?.[isHeld ? 'ref' : 'unref']();
+}
