@@ -229,6 +229,7 @@ export const FLOODS = [
   },
   {
     name: '100,000 wrong host names',
+    clients: 4,
     outcome: /^400 .*hosts\[0\]: must be/,
     attempt: (flooder) =>
       flooder.send(

@@ -10,6 +10,7 @@ import { uploadHashSchema } from './inputs.ts';
 import { limits } from './limits.ts';
 import { chipSeriesSchema } from './overview.ts';
 import { ownerKindSchema } from './pod.ts';
+import { stoppingItsList } from './problems.ts';
 import { demandSchema, progressSchema, readinessSchema, unixUserSchema } from './template.ts';
 
 export const PROTOCOL_VERSION = 1;
@@ -116,7 +117,7 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
     chips: chipsReportSchema,
     /** Left out until every check has run once. */
     conditions: conditionsSchema.optional(),
-    pods: z.array(podIdentitySchema),
+    pods: z.array(stoppingItsList(podIdentitySchema)),
     /** Whether the agent knows the `peers` message. */
     takesPackedPeers: z.boolean().optional(),
   }),

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { limits } from './limits.ts';
+import { stoppingItsList } from './problems.ts';
 
 export const API_VERSION = 'muster.dev/v1';
 export const DEFAULT_NAMESPACE = 'default';
@@ -11,7 +12,7 @@ export function text<T extends z.ZodType<string, string>>(schema: T): z.ZodType<
       error: ({ input }) => (input === undefined ? undefined : 'must be text; write "" for none'),
     })
     .transform(String)
-    .pipe(schema);
+    .pipe(stoppingItsList(schema));
 }
 
 export const nameSchema = z

@@ -25,6 +25,13 @@ export function check<T>(schema: z.ZodType<T>, input: unknown): Checked<T> {
   return { ok: false, problems: error.issues.flatMap(problemsOf) };
 }
 
+/** For the items of a list that may be long. The first pass then stops at any problem, such as a wrong spelling. */
+export function stoppingItsList<T extends z.ZodType>(item: T): T {
+  return item.check((payload) => {
+    if (payload.issues.length > 0) payload.aborted = true;
+  });
+}
+
 function isSmall(input: unknown): boolean {
   const values = [input];
   for (const value of values) {

@@ -29,14 +29,16 @@ export function boundRequests(app: FastifyInstance, unread: Unread): void {
 
   const linesByToken = new Map<string, ReturnType<typeof turns>>();
   app.addHook('onRequest', (request, reply, done) => {
-    const { caller, headers } = request;
+    const { caller, headers, socket } = request;
+    // Node still parses the rest of what it has read, which may be a thousand requests.
+    if (socket.destroyed) return;
     const isLarge = headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > SMALL_BYTES;
     if (!isLarge || !caller || caller.role === 'join') return done();
     const awaitTurn = linesByToken.get(caller.hash) ?? turns(LARGE_BODIES_AT_ONCE);
     linesByToken.set(caller.hash, awaitTurn);
     // Otherwise a turn ends with its body, since a claim or an exec may take minutes to answer.
     const ends = request.routeOptions.config.keepsBody ? [reply.raw] : [reply.raw, request.raw];
-    void awaitTurn(...ends).then(() => request.socket.destroyed || done());
+    void awaitTurn(...ends).then(() => socket.destroyed || done());
   });
 
   app.addHook('onSend', (request, reply, payload, done) => {
@@ -44,8 +46,10 @@ export function boundRequests(app: FastifyInstance, unread: Unread): void {
     if (typeof payload !== 'string' || payload.length <= SMALL_BYTES || !caller) return done();
     // A change that has been made is always answered.
     if (method === 'GET') unread.requireRoom(caller);
-    if (!reply.raw.destroyed) reply.raw.once('close', unread.add(caller, { length: payload.length }));
+    // Text would be held twice, as Node copies it.
+    const bytes = Buffer.from(payload);
+    if (!reply.raw.destroyed) reply.raw.once('close', unread.add(caller, bytes));
     reply.raw.setTimeout(STALLED_MS, () => reply.raw.destroy());
-    done();
+    done(null, bytes);
   });
 }

@@ -4,6 +4,7 @@ import { claimSchema, podNamesSchema } from '../claim.ts';
 import { execRequestSchema, execResponseSchema } from '../exec.ts';
 import { limits } from '../limits.ts';
 import { podSchema } from '../pod.ts';
+import { stoppingItsList } from '../problems.ts';
 import { whySchema } from '../queue.ts';
 import { manifestSchema } from '../resource.ts';
 import { namespacedParams, nothing, type Route } from './route.ts';
@@ -20,7 +21,11 @@ export const workRoutes = {
     body: z.preprocess(
       (body: unknown) => (Array.isArray(body) ? { items: body } : body),
       z.strictObject({
-        items: z.array(z.unknown()).min(1).max(limits.resourcesPerApply).pipe(z.array(manifestSchema)),
+        items: z
+          .array(z.unknown())
+          .min(1)
+          .max(limits.resourcesPerApply)
+          .pipe(z.array(stoppingItsList(manifestSchema))),
       }),
     ),
     response: z.object({ items: z.array(appliedSchema) }),
