@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { percentiles } from './measure.mjs';
 import { arrivals, capacityOf, demandOf, DERIVED_MIXES, shuffled } from './packing/mixes.mjs';
 import { bestFit, fgd } from './packing/peers.mjs';
-import { loadSimulator } from './simulator.mjs';
+import { loadSimulator } from '../support/load-source.mjs';
 
 const SEEDS = Number(process.env.MUSTER_BENCH_SEEDS ?? 10);
 const PUBLISHED = {

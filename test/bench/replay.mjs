@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { loadSimulator } from './simulator.mjs';
+import { loadSimulator } from '../support/load-source.mjs';
 import { firstFit } from './replay/first-fit.mjs';
 
 const CHIPS_PER_HOST = 8;

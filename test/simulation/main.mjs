@@ -1,6 +1,6 @@
 // `npm run simulate`: see docs/simulation.md.
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { loadSimulator } from '../bench/simulator.mjs';
+import { loadSimulator } from '../support/load-source.mjs';
 
 const PROGRESS_EVERY_FAULTS = 20_000;
 /** A seed that fails adds no faults, so a batch in which all do would never end. */

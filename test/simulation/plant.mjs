@@ -1,5 +1,5 @@
 // `npm run simulate:planted`: shows that the simulation catches each of the planted bugs.
-import { loadSimulator } from '../bench/simulator.mjs';
+import { loadSimulator } from '../support/load-source.mjs';
 import { pathOf, PLANTED_BUGS, sourceWith } from './planted-bugs.mjs';
 
 const SEEDS_TRIED = 300;

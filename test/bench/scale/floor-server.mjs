@@ -36,7 +36,7 @@ const server = createServer(async (request, response) => {
   );
   store([...items, ...pods]);
   for (const pod of pods) {
-    const orders = { type: 'orders', stop: [], start: [pod], assign: [], forget: [] };
+    const orders = { type: 'orders', stop: [], start: [pod], assign: [], peers: [], forget: [] };
     agents[pod.identity.id % agents.length].send(JSON.stringify(orders));
   }
   response.end(JSON.stringify({ items }));

@@ -1,6 +1,6 @@
 import { WebSocket } from 'ws';
 import { FakeAgent } from '../../support/fake-agents.mjs';
-import { loadSource } from '../load-source.mjs';
+import { loadSource } from '../../support/load-source.mjs';
 
 const { Connection } = await loadSource('packages/supervisor/src/connection.ts');
 const { systemClock } = await loadSource('packages/model/src/environment.ts');

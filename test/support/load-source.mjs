@@ -6,15 +6,15 @@ import { build } from 'esbuild';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
-/** Packages export TypeScript, which Node 20 cannot import. */
-export async function loadSimulator(plugins = []) {
+/** The exports of a source file, named from the repository's root. It is TypeScript, which Node 20 cannot import. */
+export async function loadSource(path, plugins = []) {
   // Inside the repository, from where the bundle finds SQLite's addon.
   mkdirSync(join(ROOT, '.cache'), { recursive: true });
-  const dir = mkdtempSync(join(ROOT, '.cache', 'simulator-'));
+  const dir = mkdtempSync(join(ROOT, '.cache', 'source-'));
   try {
-    const outfile = join(dir, 'simulator.cjs');
+    const outfile = join(dir, 'source.cjs');
     await build({
-      entryPoints: [join(ROOT, 'packages/simulator/src/index.ts')],
+      entryPoints: [join(ROOT, path)],
       outfile,
       bundle: true,
       platform: 'node',
@@ -26,4 +26,8 @@ export async function loadSimulator(plugins = []) {
   } finally {
     rmSync(dir, { recursive: true });
   }
+}
+
+export function loadSimulator(plugins) {
+  return loadSource('packages/simulator/src/index.ts', plugins);
 }
