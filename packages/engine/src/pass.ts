@@ -66,7 +66,7 @@ const RUNS_WHILE: Record<Automation['state'], (step: Step) => boolean> = {
 export function runPass(world: World, work: Work, batch: Batch, log: Logger, state: Automation['state']): Error[] {
   const pass = { world, ids: work.ids, apply: (plan: Plan) => batch.apply(plan), log };
   const starved = (): string[] => (work.roomGrew ? world.fleet.starvedPools().map(({ id }) => id) : []);
-  const steps = [
+  const steps: Step[] = [
     step('expire pauses', idsOf('pauses'), forEach('pauses', expirePause), 'observes'),
     step('expire cordons', idsOf('hosts'), forEach('hosts', expireCordons), 'observes'),
     step('advance rollouts', idsOf('hosts'), forEach('hosts', advanceRollout), 'initiates'),

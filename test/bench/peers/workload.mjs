@@ -42,7 +42,7 @@ export class Workload {
       .slice(before)
       .map(({ host }) => host);
     const proper = new Set(hosts.filter((host) => HOSTS.includes(host) && host !== notOn));
-    if (hosts.length !== processes || proper.size !== processes) throw new Error(`${this.name} ran on ${hosts}`);
+    if (hosts.length !== processes || proper.size !== processes) throw new Error(`${this.name} ran on ${hosts.join()}`);
     return at - actedAt;
   }
 
