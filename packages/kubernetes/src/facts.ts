@@ -29,7 +29,11 @@ export function planSighting(world: World, id: string, object: V1Pod, gone: bool
   const pod = fleet.pods.get(id);
   if (!pod || pod.state === 'ended' || isPromoted(pod, object)) return [];
   const { interference, trouble, ...report } = sightingOf(object, gone);
-  const [reported] = planPodReport(world, pod.host, { id, ...report });
+  // A program that had already exited is judged by its exit.
+  const doomed = pod.doomed ?? (pod.stop || pod.exit ? null : (interference ?? null));
+  // One that saves its state on SIGTERM and exits 0 has not finished. A late watch shows its deletion and exit at once.
+  const exit = doomed !== null && report.exit?.code === 0 ? { ...report.exit, code: null } : report.exit;
+  const [reported] = planPodReport(world, pod.host, { id, ...report, exit });
   const uid = object.metadata?.uid ?? '';
   const known = pod.kubernetes?.uid === uid ? pod.kubernetes : undefined;
   const deletedAt = known?.deletedAt ?? (gone || isTerminating(object) ? now : null);
@@ -38,8 +42,7 @@ export function planSighting(world: World, id: string, object: V1Pod, gone: bool
     ...(reported?.type === 'write' && reported.table === 'pods' ? (reported.row ?? pod) : pod),
     address: (!object.spec?.hostNetwork && object.status?.podIP) || pod.address,
     chips: chips ?? pod.chips,
-    // A program that had already exited is judged by its exit.
-    doomed: pod.doomed ?? (pod.stop || pod.exit ? null : (interference ?? null)),
+    doomed,
     kubernetes: {
       uid,
       placeholder: isPlaceholder(object),

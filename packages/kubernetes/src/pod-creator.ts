@@ -21,6 +21,8 @@ export class PodCreator {
   readonly #jobObjects: JobObjects;
   readonly #queue: WorkQueue;
   readonly #inFlight = new Map<string, Promise<unknown>>();
+  /** The pods whose last create failed, and may have landed all the same. */
+  readonly #inDoubt = new Set<string>();
   readonly #rejectedAt = new Map<string, number>();
   /** A job's record is replaced with every attempt. */
   readonly #gangs = new WeakMap<JobRecord, Gang>();
@@ -68,6 +70,7 @@ export class PodCreator {
   async #create(id: string): Promise<void> {
     const { engine, pods, podGroups, volcanoPicksChips } = this.#context;
     const { fleet } = engine;
+    if (this.#inDoubt.has(id)) await this.#lookFor(id);
     const pod = fleet.pods.get(id);
     const host = fleet.hosts.get(pod?.host ?? '');
     if (!pod || !host?.node || !isCurrent(pod) || pod.state === 'ended' || pod.doomed || this.#isSeen(pod)) return;
@@ -82,8 +85,18 @@ export class PodCreator {
     const placement = { fleet, pod, host, template, gang, viaVolcano: podGroups.served, volcanoPicksChips };
     const creating = pods.create(podManifest({ ...placement, decidedAt: this.#nextTime() }));
     this.#inFlight.set(id, creating);
+    this.#inDoubt.add(id);
     const object = await creating.finally(() => this.#inFlight.delete(id));
+    this.#inDoubt.delete(id);
     if (podIdOf(object) !== id) throw new Error(`another pod is named ${objectName(pod, needsPlaceholder(pod))}`);
+  }
+
+  /** A second create would not do: while it is on its way, the first pod may run and be deleted. */
+  async #lookFor(id: string): Promise<void> {
+    const { engine, pods } = this.#context;
+    const pod = engine.fleet.pods.get(id);
+    if (pod) await pods.fetch({ namespace: pod.namespace, name: objectName(pod, needsPlaceholder(pod)) });
+    this.#inDoubt.delete(id);
   }
 
   #waitsForChips(pod: PodRecord): boolean {

@@ -8,11 +8,13 @@ const containers = (main: object, side = main) => [
 ];
 const exited = { terminated: { exitCode: 7, message: 'last words' } };
 const running = { phase: 'Running', containerStatuses: containers({ running: {} }) };
+const unbound = { spec: { ...spec, nodeName: undefined }, status: { phase: 'Pending' } };
 const collected = [{ type: 'DisruptionTarget', status: 'True', reason: 'DeletionByPodGC' }];
 
 test.each([
   ['the kubelet has ended it', { spec, status: { phase: 'Failed', containerStatuses: containers(exited) } }, 'ended'],
-  ['it never had a node', { spec: { ...spec, nodeName: undefined }, status: { phase: 'Pending' } }, 'ended'],
+  ['it was deleted before it had a node', { ...unbound, metadata: { deletionTimestamp: 'now' } }, 'ended'],
+  ['it had no node when last seen, but the watch has missed the rest', unbound, 'starting'],
   ['it was deleted by force', { spec, status: running }, 'running'],
   [
     'the controller manager failed it',
@@ -35,4 +37,12 @@ test("an eviction is not the program's fault, and a passed deadline is", () => {
   const failed = (reason: string) => sightingOf({ spec, status: { phase: 'Failed', reason, message: 'why' } }, false);
   expect(failed('Evicted').interference).toBe('the kubelet ended it: Evicted: why');
   expect(failed('DeadlineExceeded').interference).toBeUndefined();
+});
+
+test.each([
+  ['Unknown', 255],
+  ['ContainerStatusUnknown', 137],
+])('a container that went with its machine (%s) has not crashed', (reason, exitCode) => {
+  const status = { phase: 'Failed', containerStatuses: containers({ terminated: { reason, exitCode } }) };
+  expect(sightingOf({ spec, status } as never, false).exit).toMatchObject({ cause: 'vanished', code: null });
 });

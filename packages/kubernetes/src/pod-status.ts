@@ -47,31 +47,37 @@ export interface Sighting extends Pick<PodReport, 'state' | 'ready' | 'exit'> {
 
 /** `gone`: it is no longer listed, and this was its last state. That is no proof that it ended, if it had a node. */
 export function sightingOf(object: V1Pod, gone: boolean): Sighting {
-  const ended = hasTerminated(object) || (gone && !object.spec?.nodeName);
+  // Unless this is the state in which it was deleted, it may have been given a node since.
+  const ended = hasTerminated(object) || (gone && isTerminating(object) && !object.spec?.nodeName);
   const main = mainStatusOf(object);
   const started = main
     ? main.state?.waiting === undefined && main.started !== false
     : object.status?.phase === 'Running';
   const running = isPlaceholder(object) ? 'waiting' : 'running';
-  const exit = ended || isLeftover(object) ? exitOf(object) : null;
+  const interference = interferenceWith(object, gone);
+  const exit = ended || isLeftover(object) ? exitOf(object, interference !== undefined) : null;
   const state = ended ? 'ended' : started || exit ? running : 'starting';
   return {
     state,
     ready: state === 'running' && hasReadyCondition(object) && !gone && !exit,
     exit,
-    interference: interferenceWith(object, gone),
+    interference,
     trouble: state === 'starting' ? troubleOf(object) : undefined,
   };
 }
 
-function exitOf(object: V1Pod): PodExit {
+function exitOf(object: V1Pod, isInterfered: boolean): PodExit {
   const { status } = object;
   const failedInit = status?.initContainerStatuses?.find(({ state }) => state?.terminated?.exitCode);
   const end = mainStatusOf(object)?.state?.terminated ?? failedInit?.state?.terminated;
   const notes = [end?.message ?? status?.message, end?.reason === 'OOMKilled' && 'the container ran out of memory'];
+  // The words of containerd and of the kubelet for a container that they no longer find, as after a reboot.
+  // The kubelet says the same of one that was deleted or evicted before it had started.
+  const isLost = end?.reason === 'Unknown' || (end?.reason === 'ContainerStatusUnknown' && !isInterfered);
   return {
-    cause: 'exited',
-    code: end?.exitCode ?? (status?.phase === 'Succeeded' ? 0 : null),
+    cause: isLost ? 'vanished' : 'exited',
+    // The code of a lost container is made up.
+    code: isLost ? null : (end?.exitCode ?? (status?.phase === 'Succeeded' ? 0 : null)),
     logTail: notes.filter(Boolean).join('\n').slice(-limits.logTailBytes),
   };
 }

@@ -184,7 +184,9 @@ export class PodTracker {
     const { engine, clock } = this.#context;
     for (const id of this.#unproven) {
       const pod = engine.fleet.pods.get(id);
-      if (pod?.kubernetes) this.#askAgent(pod, this.#gone.get(id)?.metadata?.uid ?? pod.kubernetes.uid);
+      // Were the answer to overtake the news of the deletion, the end would pass for a crash.
+      if (!pod?.kubernetes || pod.kubernetes.deletedAt === null) continue;
+      this.#askAgent(pod, this.#gone.get(id)?.metadata?.uid ?? pod.kubernetes.uid);
     }
     this.#cancelAsking = this.#unproven.size > 0 ? clock.after(ASK_AGENT_AGAIN_MS, () => this.#askAgents()) : undefined;
   }
