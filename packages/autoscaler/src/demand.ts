@@ -1,4 +1,14 @@
-import { currentPods, type FleetView, hasEnded, isLive, type JobRecord, podsOnSlice } from '@muster/fleet';
+import {
+  currentPods,
+  type FleetView,
+  hasEnded,
+  isLive,
+  type JobRecord,
+  labelsOf,
+  podsOnSlice,
+  type PoolRecord,
+  topologyOf,
+} from '@muster/fleet';
 import { demandOf, type Template } from '@muster/model';
 
 /** Pods that must be placed together. */
@@ -34,10 +44,20 @@ export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
   const pools = fleet
     .starvedPools()
     .filter(({ spec }) => spec.template.slice === undefined)
-    .map(({ name, spec, unplaced }) =>
-      want(spec.template, { name: `pool ${name}`, job: undefined, pods: 1, times: unplaced }),
+    .map((pool) =>
+      want(templateOf(fleet, pool), { name: `pool ${pool.name}`, job: undefined, pods: 1, times: pool.unplaced }),
     );
   return [...jobs, ...pools].filter(({ pods }) => pods > 0);
+}
+
+/** A spare is of use only in its ranks' domain, so no slice is bought for it elsewhere. */
+function templateOf(fleet: FleetView, { jobId, spec: { template } }: PoolRecord): Template {
+  const job = fleet.jobs.get(jobId ?? '');
+  const topology = job && topologyOf(job.spec);
+  if (!topology?.required || !job) return template;
+  const host = fleet.hosts.get(currentPods(fleet, job)[0]?.host ?? '');
+  const home = (host && labelsOf(host)[topology.domain]) ?? '';
+  return { ...template, hostSelector: { ...template.hostSelector, [topology.domain]: home } };
 }
 
 function want(template: Template, fields: Pick<Want, 'name' | 'job' | 'pods' | 'times'>): Want {

@@ -63,6 +63,8 @@ export interface SliceRecord {
   /** The provider is known to have had the create, which is never sent again. */
   readonly accepted: boolean;
   readonly operation: string | null;
+  /** A create got no answer and may yet take effect, whatever became of later ones. Until then the record stays. */
+  readonly createUnanswered?: boolean;
 
   /** What the provider last said. */
   readonly status: SliceStatus | null;

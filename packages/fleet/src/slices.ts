@@ -50,7 +50,11 @@ export function sliceView(fleet: FleetView, slice: SliceRecord): Slice {
       reason,
       orphaned: !fleet.scaleGroups.get(scaleGroup) && state !== 'DELETING',
       idleSince: idleSince === null ? null : timeOf(idleSince),
-      notes: [...(callError === null ? [] : [`the last call failed: ${callError}`]), ...(status?.notes ?? [])],
+      notes: [
+        ...(callError === null ? [] : [`the last call failed: ${callError}`]),
+        ...(slice.createUnanswered && status?.gone ? ['a create got no answer, and may still take effect'] : []),
+        ...(status?.notes ?? []),
+      ],
       workers: workersOf(slice).map((host, index) => ({
         host,
         joined: fleet.hosts.get(host) !== undefined,

@@ -444,7 +444,8 @@ describe('nothing paid for is forgotten', () => {
       ]);
       land();
       expect(rig.cloud.resources).toHaveLength(1);
-      await rig.until(() => rig.slices().length + rig.cloud.resources.length === 0, MINUTE);
+      await rig.until(() => rig.cloud.resources.length === 0, MINUTE);
+      await rig.until(() => rig.slices().length === 0, 2 * MINUTE);
     },
   );
 

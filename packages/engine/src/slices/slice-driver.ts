@@ -20,7 +20,9 @@ const FRESH_MS = 30_000;
 /** A create whose answer was lost may take effect up to this much later. */
 const LATE_CREATE_MS = 120_000;
 
-type News = Partial<Pick<SliceRecord, 'accepted' | 'operation' | 'status' | 'callError' | 'startup'>>;
+type News = Partial<
+  Pick<SliceRecord, 'accepted' | 'createUnanswered' | 'operation' | 'status' | 'callError' | 'startup'>
+>;
 
 interface Errand {
   handle?: SliceHandle;
@@ -47,8 +49,10 @@ export class SliceDriver {
     this.#clock = clock;
     this.#provisioning = provisioning;
     // The last coordinator may have died in the middle of any create.
-    for (const { id } of engine.fleet.slices.values())
-      this.#wait(id, { isWantedAgain: false, unansweredAt: clock.now() }, 0);
+    for (const { id, kind, accepted, createUnanswered } of engine.fleet.slices.values()) {
+      const isInDoubt = kind !== 'hosts' && (!accepted || createUnanswered);
+      this.#wait(id, { isWantedAgain: false, ...(isInDoubt && { unansweredAt: clock.now() }) }, 0);
+    }
   }
 
   converge(changes: readonly Change[]): void {
@@ -86,8 +90,14 @@ export class SliceDriver {
   async #takeTurn(id: string, errand: Errand): Promise<void> {
     const slice = this.#engine.fleet.slices.get(id);
     if (!slice) return void this.#errands.delete(id);
+    const askedAt = this.#clock.now();
     const news = await this.#visit(slice, errand).then(
-      (found): News => ({ callError: null, ...found }),
+      // Only a read that began after the last moment for a late create shows that there was none.
+      (found): News => ({
+        callError: null,
+        createUnanswered: askedAt - (errand.unansweredAt ?? -Infinity) < LATE_CREATE_MS,
+        ...found,
+      }),
       (error: unknown): News => ({ callError: messageOf(error) }),
     );
     if (this.#stopped) return;
@@ -105,18 +115,21 @@ export class SliceDriver {
     const handle = (errand.handle ??= providerOf(this.#provisioning, slice.provider).slice(refOf(slice)));
     // Its own timers wake it too, so it has to ask whether the gate is open.
     if (!this.#engine.acting) return slice.accepted ? { status: await handle.describe() } : {};
-    if (slice.deleteOrdered && slice.status?.state !== 'DELETING') await handle.terminate();
+    const isGoing = slice.status?.state === 'DELETING' && !slice.status.gone;
+    if (slice.deleteOrdered && !isGoing) await handle.terminate();
     const status = await handle.describe();
     // Read first, since an earlier create may have worked without its answer being stored.
-    if (!slice.accepted && status.gone) {
-      if (isLive(slice)) return this.#create(slice.id, errand);
-      if (slice.kind !== 'hosts' && this.#clock.now() - (errand.unansweredAt ?? -Infinity) < LATE_CREATE_MS)
-        throw new Unavailable('a create got no answer, and may still take effect');
-    }
+    const isUnmade = !slice.accepted && status.gone && !this.#hasJoinedWorker(slice);
+    if (isUnmade && isLive(slice)) return this.#create(slice.id, errand);
     const isBooting = slice.phase === 'agents' && isLive(slice) && !slice.startup;
     // The log only adds to what the agent's joining shows, so being unable to read it is no fault.
     const startup = isBooting && (await handle.startupResult?.().catch(() => null));
     return { accepted: true, status, ...(startup && { startup }) };
+  }
+
+  /** Then it was made, and has gone since. */
+  #hasJoinedWorker(slice: SliceRecord): boolean {
+    return workersOf(slice).some((host) => this.#engine.fleet.hosts.get(host));
   }
 
   async #create(id: string, errand: Errand): Promise<News> {
@@ -131,7 +144,7 @@ export class SliceDriver {
       return { accepted: true, operation: errand.handle.operation };
     } catch (error) {
       if (error instanceof Unavailable) {
-        errand.unansweredAt = this.#clock.now();
+        if (slice.kind !== 'hosts') errand.unansweredAt = this.#clock.now();
         throw error;
       }
       const message = messageOf(error);

@@ -58,14 +58,17 @@ function withinQuotas(fleet: FleetView, queue: JobRecord[]): JobRecord[] {
 }
 
 /** The machines are gone, which proves that their pods have ended. */
-function forget({ fleet }: World, slice: SliceRecord): Plan {
+function forget(world: World, slice: SliceRecord): Plan {
+  const { fleet } = world;
   const hosts = workersOf(slice).filter((host) => fleet.hosts.get(host));
   const pods = hosts.flatMap((host) => fleet.holdersByHost.get(host)).filter(({ state }) => state !== 'ended');
   // A pass ahead of the rest, so that their jobs count as demand without a break.
   if (pods.length > 0) return pods.map((pod) => put('pods', vanished(pod)));
+  const removals = hosts.map((host) => remove('hosts', host));
+  if (slice.createUnanswered) return removals.length > 0 ? removals : tendSlice(world, slice);
   return [
     remove('slices', slice.id),
-    ...hosts.map((host) => remove('hosts', host)),
+    ...removals,
     tell({ kind: 'Slice', name: slice.id }, 'SliceGone', 'its provider no longer has it'),
   ];
 }
