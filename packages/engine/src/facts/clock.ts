@@ -1,6 +1,7 @@
 // A running coordinator's clock is steady, but the next one starts from the wall clock, which may have been set back.
 // Times that then lie in the future would put off every SIGKILL, verdict and back-off by as much.
-import { put, TABLE_NAMES } from '@muster/fleet';
+import { isDeepStrictEqual } from 'node:util';
+import { put, type ScaleGroupRecord, TABLE_NAMES } from '@muster/fleet';
 import type { Fact } from '../engine.ts';
 
 const MOMENTS_PAST =
@@ -21,11 +22,25 @@ export const futureTimesBroughtBack: Fact = {
   plan: ({ fleet, now }) =>
     TABLE_NAMES.flatMap((table) =>
       [...fleet[table].values()].flatMap((row) => {
-        const mended = broughtBack(row, now);
+        const mended = broughtBack(
+          table === 'scaleGroups' ? withPausesBroughtBack(row as ScaleGroupRecord, now) : row,
+          now,
+        );
         return mended === row ? [] : [put(table, mended)];
       }),
     ),
 };
+
+function withPausesBroughtBack(group: ScaleGroupRecord, now: number): ScaleGroupRecord {
+  const latestUnblock = now + group.spec.timing.quotaBackoffSeconds * 1000;
+  const mended = {
+    ...group,
+    creates: group.creates.map((at) => Math.min(at, now)),
+    deletes: group.deletes.map((at) => Math.min(at, now)),
+    blocks: group.blocks.map((block) => ({ ...block, until: Math.min(block.until, latestUnblock) })),
+  };
+  return isDeepStrictEqual(mended, group) ? group : mended;
+}
 
 /** The same object when nothing in it is ahead. */
 function broughtBack<T extends object>(record: T, now: number): T {
