@@ -101,6 +101,7 @@ export class Fleet {
   readonly endedByOwner = this.pods.index((pod) => (pod.state === 'ended' ? [pod.owner.uid] : []));
   readonly troubledByOwner = this.pods.index((pod) => (pod.trouble && pod.state !== 'ended' ? [pod.owner.uid] : []));
   readonly holdersByHost = this.pods.index((pod) => (pod.holding ? [pod.host] : []));
+  readonly writtenOffByHost = this.pods.index((pod) => (pod.writtenOff ? [pod.host] : []));
   readonly foreignPodsByHost = this.pods.index(({ foreign, host }) => (foreign ? [host] : []));
   readonly foreignPodsByNode = this.pods.index(({ foreign }) => (foreign ? [foreign.node] : []));
   readonly holdersByEndpoint = this.pods.index(({ holding, address, port, namedPorts }) =>

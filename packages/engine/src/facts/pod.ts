@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isWarm, newPod, type Plan, type PodRecord, put, runsInKubernetes, type World } from '@muster/fleet';
+import { isWarm, newPod, type Plan, type PodRecord, put, runsInKubernetes, runtimeOf, type World } from '@muster/fleet';
 import type { PodIdentity, PodReport } from '@muster/model';
 
 export function vanished(pod: PodRecord): PodRecord {
@@ -36,12 +36,13 @@ export function planPodTrouble({ fleet }: World, host: string, id: string, troub
 /** Squares the database with the complete list of pods that a host has. */
 export function planPodInventory(world: World, host: string, found: PodIdentity[]): Plan {
   const { fleet, now } = world;
-  const address = fleet.hosts.get(host)?.facts.address;
-  if (address === undefined) return [];
+  const record = fleet.hosts.get(host);
+  if (!record) return [];
+  const { address } = record.facts;
   const foundIds = new Set(found.map(({ id }) => id));
   const missing = fleet.holdersByHost
     .get(host)
-    .filter((pod) => !runsInKubernetes(pod, fleet.hosts.get(host)))
+    .filter((pod) => !runsInKubernetes(pod, record))
     .filter(({ id, state }) => !foundIds.has(id) && state !== 'pending' && state !== 'ended');
 
   const unexpected = found.flatMap((identity): PodRecord[] => {
@@ -55,11 +56,17 @@ export function planPodInventory(world: World, host: string, found: PodIdentity[
     if (pod.host !== host) return [];
     // Its first report was lost. Should it now turn out to have vanished, that is not for want of being started.
     if (pod.state === 'pending') return [{ ...pod, state: 'starting' }];
-    if (!pod.writtenOff) return [];
-    const stop = pod.stop && { ...pod.stop, interrupted: true, killedAt: now };
-    return [
-      { ...pod, state: 'starting', exit: null, holding: true, writtenOff: false, stop, abandoned: stop !== null },
-    ];
+    return pod.writtenOff ? [heldAgain(pod, now)] : [];
   });
-  return [...missing.map(vanished), ...unexpected].map((pod) => put('pods', pod));
+  // An agent lists no Kubernetes pod, so those that were written off with its host hold their chips until proved ended.
+  const unproven = fleet.writtenOffByHost
+    .get(host)
+    .filter((pod) => runtimeOf(record) === 'kubernetes' && runsInKubernetes(pod, record) && !foundIds.has(pod.id))
+    .map((pod) => heldAgain(pod, now));
+  return [...missing.map(vanished), ...unexpected, ...unproven].map((pod) => put('pods', pod));
+}
+
+function heldAgain(pod: PodRecord, now: number): PodRecord {
+  const stop = pod.stop && { ...pod.stop, interrupted: true, killedAt: now };
+  return { ...pod, state: 'starting', exit: null, holding: true, writtenOff: false, stop, abandoned: stop !== null };
 }
