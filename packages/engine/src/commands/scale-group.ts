@@ -1,5 +1,5 @@
 import { condemn, configureGroup } from '@muster/autoscaler';
-import { type Plan, podsOnSlice, remove, scaleGroupView, type World } from '@muster/fleet';
+import { isLive, type Plan, podsOnSlice, remove, scaleGroupView, type World } from '@muster/fleet';
 import { MusterError, type ScaleGroupManifest, type Teardown } from '@muster/model';
 import type { Command } from '../engine.ts';
 import { joinHost } from './join.ts';
@@ -29,9 +29,12 @@ export function removeSlice(world: World, name: string): Plan {
 /** Joins on the strength of a slice's own token. */
 export function joinSlice(sliceId: string, name: string, credentialHash: string): Command<void> {
   return (world) => {
-    if (world.fleet.slicesByWorker.get(name).some(({ id }) => id === sliceId))
-      return joinHost(name, credentialHash)(world);
-    throw new MusterError('forbidden', `the join token of slice ${sliceId} does not admit a host named ${name}`);
+    const slice = world.fleet.slicesByWorker.get(name).find(({ id }) => id === sliceId);
+    if (!slice)
+      throw new MusterError('forbidden', `the join token of slice ${sliceId} does not admit a host named ${name}`);
+    // A create that landed late has booted it. The pass would remove the host in the commit that acknowledges it.
+    if (!isLive(slice) && slice.status?.gone) throw new MusterError('conflict', `slice ${sliceId} has been deleted`);
+    return joinHost(name, credentialHash)(world);
   };
 }
 
