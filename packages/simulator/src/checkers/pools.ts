@@ -7,6 +7,8 @@ const LONGEST_PAUSE_MS = 60_000;
 interface CrashLoop {
   readonly rounds: number;
   readonly pausedUntil: number;
+  /** Pods made before this belong to its last round. */
+  readonly roundEndsAt: number;
 }
 
 /** Whether a pool may now want other pods than it did. */
@@ -24,10 +26,13 @@ function disturbs({ table, before, after }: Change): boolean {
 }
 
 /** A pool stays within `poolMax`, undoes none of its own work, backs off from crashes, and keeps spares off the ranks. */
-export const checkPools: Checker = ({ coordinator: clock, stored, processes }, fail) => {
+export const checkPools: Checker = (world, fail) => {
+  const { coordinator: clock, stored, processes } = world;
   const createdSinceDisturbance = new Set<string>();
   const createdByOtherClock = new Set<string>();
   const crashLoops = new Map<string, CrashLoop>();
+  /** By pool, when each crash was stored, whatever its cause. */
+  const crashTimes = new Map<string, number[]>();
 
   function checkCreated(pod: PodRecord, pool: PoolRecord): void {
     createdSinceDisturbance.add(pod.id);
@@ -50,11 +55,15 @@ export const checkPools: Checker = ({ coordinator: clock, stored, processes }, f
     const sound =
       host?.state === 'Ready' && host.chips.every((chip) => !chips.includes(chip.id) || chip.health === 'Healthy');
     const ownFault = program?.crashesAtStart && ending?.cause === 'bug' && sound;
-    const last = crashLoops.get(pool.id) ?? { rounds: 0, pausedUntil: -Infinity };
-    if (!ownFault || revision !== pool.revision || createdAt < last.pausedUntil || createdByOtherClock.has(id)) return;
+    const crashes = [...(crashTimes.get(pool.id) ?? []), clock.now()];
+    crashTimes.set(pool.id, crashes);
+    const last = crashLoops.get(pool.id) ?? { rounds: 0, pausedUntil: -Infinity, roundEndsAt: -Infinity };
+    if (!ownFault || revision !== pool.revision || createdAt < last.roundEndsAt || createdByOtherClock.has(id)) return;
     const rounds = clock.now() - last.pausedUntil > LONGEST_PAUSE_MS ? 1 : last.rounds + 1;
     const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** (rounds - 1), LONGEST_PAUSE_MS);
-    crashLoops.set(pool.id, { rounds, pausedUntil: clock.now() + pauseMs });
+    // The pause runs from the round's first crash, which may be that of a chip whose fault had yet to show.
+    const pausedUntil = (crashes.find((at) => at > createdAt) ?? clock.now()) + pauseMs;
+    crashLoops.set(pool.id, { rounds, pausedUntil, roundEndsAt: Math.max(pausedUntil, clock.now()) });
   }
 
   return {
@@ -62,6 +71,7 @@ export const checkPools: Checker = ({ coordinator: clock, stored, processes }, f
       // A pause is kept by the wall clock.
       if (event.type === 'clockStepped') {
         crashLoops.clear();
+        crashTimes.clear();
         for (const { id } of stored.pods.values()) createdByOtherClock.add(id);
       }
       if (event.type !== 'committed') return;
@@ -77,7 +87,8 @@ export const checkPools: Checker = ({ coordinator: clock, stored, processes }, f
         if (!before && pod.restartBy === null) checkCreated(pod, pool);
         if (before?.stop || (after && !after.stop)) continue;
         if (createdSinceDisturbance.has(pod.id)) fail(`${pod.name} was created and stopped with nothing changed`);
-        if (pod.doomed === null && !pod.stop?.interrupted) noteCrash(pod, pool);
+        const isDoomed = pod.doomed !== null || world.explains({ reason: 'PodDeleted', podId: pod.id, host: pod.host });
+        if (!isDoomed && !pod.stop?.interrupted) noteCrash(pod, pool);
       }
     },
   };
