@@ -1,12 +1,16 @@
 // Many seeds in a row, and what they add up to.
 import { messageOf } from '@muster/model';
+import { CLOUD } from './cloud/realm.ts';
+import { KUBERNETES } from './kubernetes/realm.ts';
 import { HOSTS, type Realm } from './realm.ts';
 import { type FaultCount, simulate } from './simulate.ts';
 
-export const REALMS: readonly Realm[] = [HOSTS];
+export const REALMS: readonly Realm[] = [HOSTS, KUBERNETES, CLOUD];
 
+/** A fault costs more to simulate in a cluster or a cloud, so each has one seed in twenty. */
 export function realmOf(seed: number): Realm {
-  return REALMS[seed % REALMS.length] ?? HOSTS;
+  if (seed % 10 !== 0) return HOSTS;
+  return seed % 20 === 0 ? CLOUD : KUBERNETES;
 }
 
 /** A run that fails adds only its failure. */

@@ -35,6 +35,8 @@ function statesOf({ table, after }: Change): string[] {
       return [`job ${after.phase}`, ...(isReserving(after) ? ['job reserves hosts'] : [])];
     case 'pods':
       return POD_STATES.filter(([, holds]) => holds(after)).map(([state]) => state);
+    case 'slices':
+      return [`slice ${after.state}`];
     case 'pools':
       return after.failure ? ['pool backs off'] : [];
     case 'claims':
@@ -48,7 +50,6 @@ function statesOf({ table, after }: Change): string[] {
     case 'tokens':
     case 'secrets':
     case 'scaleGroups':
-    case 'slices':
     case 'loans':
     case 'policies':
     case 'pauses':

@@ -1,6 +1,13 @@
 // What users and operators do. To add something, add an entry to `WORKLOAD`.
 import { applyManifests, clearFaults, deleteResource, injectFault, releaseHost as release } from '@muster/engine';
-import { type HostRecord, type JobRecord, type PodRecord, qualifiedName, type QuotaRecord } from '@muster/fleet';
+import {
+  type FleetView,
+  type HostRecord,
+  type JobRecord,
+  type PodRecord,
+  qualifiedName,
+  type QuotaRecord,
+} from '@muster/fleet';
 import {
   API_VERSION,
   DEFAULT_NAMESPACE,
@@ -95,7 +102,10 @@ function editJob(world: World, { namespace, name, spec }: JobRecord): boolean {
   const recovery = { ...spec.recovery, mode: dice.pick(['grace', 'force']), graceSeconds: dice.pick([0, 2, 30]) };
   return apply(
     world,
-    manifestOf({ namespace, name }, { ...spec, priority: dice.between(0, 9), spares: dice.between(0, 2), recovery }),
+    manifestOf(
+      { namespace, name },
+      { ...spec, priority: dice.between(0, 9), spares: spec.template.slice ? 0 : dice.between(0, 2), recovery },
+    ),
   );
 }
 
@@ -167,24 +177,33 @@ function deleteHost({ coordinator }: World, { id, uid }: HostRecord): boolean {
   );
 }
 
-function startDrill({ coordinator }: World, { host, chips: [chip = 0] }: PodRecord): boolean {
+/** A worker goes with its slice, which no user need have asked for, and a late create may bring another of its name. */
+function wentWithSlice(fleet: FleetView, host: HostRecord | undefined): boolean {
+  return host?.slice !== undefined && fleet.hosts.get(host.id)?.uid !== host.uid;
+}
+
+function startDrill({ coordinator, stored }: World, { host, chips: [chip = 0] }: PodRecord): boolean {
+  const record = stored.hosts.get(host);
   const code = '80E01801';
   return coordinator.request(
     {
       summary: `drill on chip ${chip} of ${host}`,
       subject: `host ${host}`,
-      holds: (fleet) => fleet.hosts.get(host)?.chips.find(({ id }) => id === chip)?.drill === code,
+      holds: (fleet) =>
+        wentWithSlice(fleet, record) || fleet.hosts.get(host)?.chips.find(({ id }) => id === chip)?.drill === code,
     },
     injectFault(host, { chip, code }),
   );
 }
 
-export function endDrills({ coordinator }: World, { id }: HostRecord): boolean {
+export function endDrills({ coordinator }: World, host: HostRecord): boolean {
+  const { id } = host;
   return coordinator.request(
     {
       summary: `end the drills of ${id}`,
       subject: `host ${id}`,
-      holds: (fleet) => fleet.hosts.get(id)?.chips.every(({ drill }) => drill === null) ?? false,
+      holds: (fleet) =>
+        wentWithSlice(fleet, host) || (fleet.hosts.get(id)?.chips.every(({ drill }) => drill === null) ?? false),
     },
     clearFaults(id, undefined),
   );

@@ -1,3 +1,4 @@
+import type { SliceMembership } from '@muster/fleet';
 import { changesTo, type Checker } from './checker.ts';
 import { type Hearing, type Moment, Silence } from './silence.ts';
 
@@ -29,6 +30,11 @@ export const checkBreaker: Checker = (world, fail) => {
       .filter(([host]) => !storedAsLost(host) || heardWhileLost.has(host))
       .map(([, hearing]) => hearing);
 
+  const sliceOf = ({ host }: Hearing): SliceMembership | undefined => world.stored.hosts.get(host)?.slice;
+  /** A slice counts as one host. */
+  const countOf = (hearings: Hearing[]): number => new Set(hearings.map((each) => sliceOf(each)?.id ?? each)).size;
+  const isExplained = (hearing: Hearing): boolean => confirmedDown.has(hearing) || sliceOf(hearing)?.down === true;
+
   function isAnySilent(): boolean {
     for (const hearing of silence.hosts.values()) if (maybeSilent(hearing)) return true;
     return false;
@@ -39,16 +45,14 @@ export const checkBreaker: Checker = (world, fail) => {
       if (silence.atMostMsSince(hearing.at) + 1 < (hearing.connected ? lostAfterMs : RECONNECT_WITHIN_MS)) continue;
       const shield = shieldedAt.get(hearing);
       const shielded = shield && silence.atMostMsSince(shield) < lostAfterMs - silence.slackMs;
-      if (!shielded || confirmedDown.has(hearing)) mayBeLost.add(hearing);
+      if (!shielded || isExplained(hearing)) mayBeLost.add(hearing);
     }
   }
 
   function shieldSilentHosts(): void {
     const hosts = mayCount();
-    const silent = hosts.filter(
-      (hearing) => surelySilent(hearing) && !mayBeLost.has(hearing) && !confirmedDown.has(hearing),
-    );
-    massSince = isMass(silent.length, hosts.length) ? (massSince ?? silence.now()) : null;
+    const silent = hosts.filter((hearing) => surelySilent(hearing) && !mayBeLost.has(hearing) && !isExplained(hearing));
+    massSince = isMass(countOf(silent), countOf(hosts)) ? (massSince ?? silence.now()) : null;
     if (!massSince || silence.atLeastMsSince(massSince) <= silence.slackMs) return;
     for (const hearing of silent) {
       if (silence.atLeastMsSince(hearing.at) > suspectAfterMs + silence.slackMs) shieldedAt.set(hearing, silence.now());
@@ -57,9 +61,10 @@ export const checkBreaker: Checker = (world, fail) => {
 
   function checkOpening(): void {
     const hosts = mayCount();
-    const silent = hosts.filter(maybeSilent).length;
-    const surelyCounted = hosts.filter((hearing) => !mayBeLost.has(hearing)).length;
-    if (!isMass(silent, surelyCounted)) fail(`the breaker opened with only ${silent} of ${hosts.length} hosts silent`);
+    const silent = countOf(hosts.filter((hearing) => maybeSilent(hearing) && !sliceOf(hearing)?.down));
+    const surelyCounted = countOf(hosts.filter((hearing) => !mayBeLost.has(hearing)));
+    if (!isMass(silent, surelyCounted))
+      fail(`the breaker opened with only ${silent} of ${countOf(hosts)} hosts silent`);
   }
 
   return {
@@ -84,7 +89,9 @@ export const checkBreaker: Checker = (world, fail) => {
     },
     afterStep() {
       const serving = world.coordinator.serving;
-      const open = serving?.plane.hosts.breaker.open ?? false;
+      const breaker = serving?.plane.hosts.breaker;
+      // Kubernetes nodes have a breaker of their own.
+      const open = breaker?.open === true && !breaker.reason.includes('Kubernetes nodes');
       // Nearly always nobody is silent, and there is nothing to work out.
       if (!isAnySilent()) massSince = null;
       else if (serving) {

@@ -1,11 +1,10 @@
 // A checker that cannot fail proves nothing. Each test plants one bug and gives the run only the checker for it.
 import type { Store } from '@muster/engine';
-import { type Change, type Records, stopped, type TableName } from '@muster/fleet';
+import { type Records, stopped, type TableName } from '@muster/fleet';
 import type { AgentMessage, CoordinatorMessage, CoordinatorMessageOf } from '@muster/model';
 import type { PodRunner } from '@muster/supervisor';
 import { expect, test } from 'vitest';
-import { simulate, type SimulationOptions } from '../simulate.ts';
-import { CALM } from '../turmoil.ts';
+import { failureLike, storing } from '../test-stage.mjs';
 import type { Tampering } from '../world/tampering.ts';
 import { checkBreaker } from './breaker.ts';
 import type { Checker } from './checker.ts';
@@ -25,28 +24,8 @@ import { checkPreemption } from './preemption.ts';
 import { checkReasons } from './reasons.ts';
 import { checkRetries } from './retries.ts';
 
-const SEEDS_TRIED = 40;
-
-/** A planted bug may break other things first, so seeds are tried until one fails as expected. */
-async function failureLike(expected: RegExp, options: Omit<SimulationOptions, 'seed'>): Promise<string> {
-  let failure = 'no seed failed';
-  for (let seed = 1; seed <= SEEDS_TRIED && !expected.test(failure); seed++) {
-    await simulate({ ...options, seed, intensity: CALM }).catch((error) => (failure = String(error)));
-  }
-  return failure;
-}
-
 function committing(commit: (store: Store) => Store['commit']): Tampering {
   return { store: (store) => ({ load: () => store.load(), commit: commit(store) }) };
-}
-
-/** Stores each row as edited; one that is edited to nothing is lost. */
-function storing<T extends TableName>(table: T, edit: (row: Records[T]) => Records[T] | undefined): Tampering {
-  const doctor = (change: Change) =>
-    change.table === table && change.after
-      ? ({ ...change, after: edit(change.after as Records[T]) } as Change)
-      : change;
-  return committing((store) => (revision, changes) => store.commit(revision, changes.map(doctor)));
 }
 
 /** A restarted engine reads each row as edited, and so really acts on it. */

@@ -4,10 +4,19 @@ import { changesTo, type Checker, wasGivenRank } from './checker.ts';
 /** A commit that places any pod fills every rank once, and a job runs or succeeds only if all its ranks really did. */
 export const checkGangs: Checker = ({ stored, processes }, fail) => ({
   observe(event) {
-    for (const { after: pod } of changesTo('pods', event).filter(wasGivenRank)) {
+    const changes = changesTo('pods', event);
+    for (const { after: pod } of changes.filter(wasGivenRank)) {
       if (!pod) continue;
       const job = stored.jobs.get(pod.owner.uid);
-      const ranks = job ? currentPods(stored, job).map(({ rank }) => rank) : [];
+      // A gang may be preempted in the very commit that places it.
+      const preempted = changes.flatMap(({ before, after }) =>
+        after?.owner.uid === pod.owner.uid && !before?.stop && after.stop?.reason.startsWith('Preempted')
+          ? [after]
+          : [],
+      );
+      const ranks = [...(job ? currentPods(stored, job) : []), ...preempted]
+        .map(({ rank }) => rank)
+        .sort((a, b) => a - b);
       if (ranks.length !== job?.spec.replicas || ranks.some((rank, index) => rank !== index)) {
         fail(`${pod.name} was placed in a gang that is not whole: it has ranks ${ranks.join(', ')}`);
       }

@@ -62,6 +62,7 @@ export const checkRetries: Checker = (world, fail) => {
     const cause = processes.get(podId)?.ending?.cause;
     if (!host || host.state === 'Lost' || cause === 'lease' || cause === 'power' || stored.pods.get(podId)?.writtenOff)
       return true;
+    if (world.explains({ reason: 'NodeUnhealthy', podId, host: name })) return true;
     return host.chips.some(
       ({ id, health, networkHealthy }) => chips.includes(id) && (health !== 'Healthy' || !networkHealthy),
     );

@@ -9,6 +9,7 @@ export interface Moment {
 }
 
 export interface Hearing {
+  readonly host: string;
   /** Its last message, or else when the coordinator started or the host joined. */
   readonly at: Moment;
   readonly connected: boolean;
@@ -50,13 +51,13 @@ export class Silence {
     }
     if (event.type === 'coordinatorStarted') {
       this.#stallEndsAt = 0;
-      for (const host of this.hosts.keys()) this.hosts.set(host, { at: this.now(), connected: false });
+      for (const host of this.hosts.keys()) this.hosts.set(host, { host, at: this.now(), connected: false });
     }
     if (event.type === 'heard' && this.hosts.has(event.host))
-      this.hosts.set(event.host, { at: this.now(), connected: true });
+      this.hosts.set(event.host, { host: event.host, at: this.now(), connected: true });
     for (const { id, before, after } of changesTo('hosts', event)) {
       if (!after) this.hosts.delete(id);
-      else if (!before) this.hosts.set(id, { at: this.now(), connected: false });
+      else if (!before) this.hosts.set(id, { host: id, at: this.now(), connected: false });
     }
   }
 }

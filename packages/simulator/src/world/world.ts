@@ -13,6 +13,8 @@ import type { Tampering } from './tampering.ts';
 
 export const STARTS_AT = Date.UTC(2030, 0, 1);
 
+export type Blame = Pick<FaultRecord, 'reason' | 'podId' | 'host'>;
+
 export interface WorldSpec {
   readonly settings: Settings;
   readonly machines: readonly MachineSpec[];
@@ -57,7 +59,7 @@ export class World implements Context, Wiring {
   }
 
   /** Whether something that only this kind of world has really caused the fault. */
-  explains(_fault: FaultRecord): boolean {
+  explains(_fault: Blame): boolean {
     return false;
   }
 

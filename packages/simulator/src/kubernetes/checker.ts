@@ -1,0 +1,53 @@
+import type { V1DeleteOptions } from '@kubernetes/client-node';
+import type { Checker } from '../checkers/checker.ts';
+import { checkOrders } from '../checkers/orders.ts';
+import type { Cluster } from './cluster.ts';
+import { isPlaceholder, podIdOf } from './containers.ts';
+import { hasFinalPhase, type Pod } from './objects.ts';
+import type { Request } from './verbs.ts';
+
+/** Stands in for `checkOrders`: a pod is created and deleted only as stored, starts once, and is never forced out. */
+export const checkPodWrites: Checker = (world, report) => {
+  const fail = (violation: string): void => report(`[promise 4] ${violation}`);
+  const { server, stored, meddledPods } = world as Cluster;
+  const ordersOfAgents = checkOrders(world, fail);
+  const started = new Set<string>();
+  /** The pods that someone else deleted before Muster had stored that they exist, which it may create again. */
+  const neverSeen = new Set<string>();
+
+  function checkCreate(object: Pod): void {
+    const pod = stored.pods.get(podIdOf(object));
+    if (!pod || pod.stop || pod.state === 'ended') fail(`${object.metadata?.name} was created without an order`);
+  }
+
+  function checkDelete({ namespace, name, body }: Request): void {
+    const { gracePeriodSeconds, preconditions } = body as V1DeleteOptions;
+    const object = server.objects.get('pods', { namespace, name });
+    if (!object || hasFinalPhase(object) || (preconditions?.uid ?? object.metadata?.uid) !== object.metadata?.uid)
+      return;
+    if (gracePeriodSeconds === 0) fail(`the deletion of ${name} was forced`);
+    const pod = stored.pods.get(podIdOf(object));
+    const makesWay = isPlaceholder(object) && pod?.owner.kind === 'Job';
+    if (pod && !pod.stop && pod.state !== 'ended' && !makesWay) fail(`${name} was deleted without an order`);
+  }
+
+  server.onWrite.push((request) => {
+    if (request.plural === 'pods' && request.method === 'POST') checkCreate(request.body as Pod);
+    if (request.plural === 'pods' && request.method === 'DELETE') checkDelete(request);
+  });
+  server.objects.listen(({ plural, type, object }) => {
+    const id = plural === 'pods' && type === 'DELETED' ? podIdOf(object) : '';
+    if (meddledPods.has(id) && stored.pods.get(id)?.kubernetes?.uid !== object.metadata?.uid) neverSeen.add(id);
+  });
+
+  return {
+    observe(event) {
+      if (event.type === 'committed') ordersOfAgents.observe?.(event);
+      if (event.type !== 'processStarted') return;
+      const { id, name, order } = event.process;
+      const key = `${id} ${order.deferred}`;
+      if (started.has(key) && !neverSeen.has(id)) fail(`${name} was started twice`);
+      started.add(key);
+    },
+  };
+};

@@ -1,0 +1,86 @@
+import { deleteResource } from '@muster/engine';
+import { ApiError } from '@muster/kubernetes';
+import { expect, test } from 'vitest';
+import { Dice, seededRandom } from '../random.ts';
+import { stage } from '../test-stage.mjs';
+import { Cluster } from './cluster.ts';
+
+async function runningJob() {
+  const cluster = new Cluster(new Dice(seededRandom(1)), {});
+  const play = await stage(cluster);
+  play.submit({ image: 'trainer' });
+  await play.until(() => play.job()?.phase === 'Running');
+  const { objects } = cluster.server;
+  const [[object], [process]] = [objects.list('pods'), cluster.liveProcesses];
+  return { ...play, cluster, objects, object: object!, process: process!, machine: cluster.machine(process!.host)! };
+}
+
+const UNHARMED = { phase: 'Running', attempt: 2, retriesLeft: 3 };
+
+test('a pod that exits 0 on being evicted has not succeeded, though a late watch shows both at once', async () => {
+  const { cluster, objects, object, pass, job } = await runningJob();
+  cluster.coordinator.crash();
+  const mend = cluster.kubelets.get(object.spec!.nodeName!)!.cutOff();
+  const containerStatuses = [{ name: object.spec!.containers[0]!.name, state: { terminated: { exitCode: 0 } } }];
+  objects.update('pods', { ...objects.deletePod(object), status: { phase: 'Succeeded', containerStatuses } } as never);
+  mend();
+  cluster.coordinator.start();
+  await pass(20_000);
+  expect(job()).toMatchObject(UNHARMED);
+});
+
+test('a reboot too short to lose the host spends no retry', async () => {
+  const { machine, pass, job } = await runningJob();
+  machine.powerOff();
+  await pass(1000);
+  machine.powerOn();
+  await pass(40_000);
+  expect(job()).toMatchObject(UNHARMED);
+});
+
+test("a forced deletion spends no retry, though a full disk lets the agent's answer come first", async () => {
+  const { cluster, objects, object, pass, job } = await runningJob();
+  cluster.store.failing = true;
+  objects.deletePod(object, 0);
+  await pass(3000);
+  // Listing again renews the news of the deletion, which puts it last in the inbox.
+  cluster.server.resetWatches();
+  await pass(100);
+  cluster.store.failing = false;
+  cluster.coordinator.serving!.plane.engine.flush();
+  await pass(40_000);
+  expect(job()).toMatchObject(UNHARMED);
+});
+
+test('the pod of a removed host holds its chips again when the host is back, until it has really ended', async () => {
+  const { cluster, objects, object, process, machine, ask, pass } = await runningJob();
+  const mend = cluster.kubelets.get(machine.name)!.cutOff();
+  ask(deleteResource({ kind: 'Host', name: machine.name }));
+  objects.deletePod(object, 0);
+  await pass(5000);
+  expect([cluster.stored.hosts.get(machine.name)?.state, process.gone]).toEqual(['Ready', false]);
+  expect(cluster.stored.pods.get(process.id)).toMatchObject({ holding: true, abandoned: true });
+  mend();
+  await pass(5000);
+  expect([process.gone, cluster.stored.pods.get(process.id)?.holding]).toEqual([true, false]);
+});
+
+test('a create that got no answer is not sent again once it is found to have landed', async () => {
+  let creates = 0;
+  const cluster = new Cluster(new Dice(seededRandom(1)), {
+    api: (real) => ({
+      ...real,
+      async call(method, path, call) {
+        const answer = await real.call<never>(method, path, call);
+        if (method === 'POST' && path.endsWith('/pods')) throw new ApiError(0, 'timed out');
+        return answer;
+      },
+    }),
+  });
+  cluster.server.onWrite.push(({ method, plural }) => (creates += Number(method === 'POST' && plural === 'pods')));
+  const { submit, pass } = await stage(cluster);
+  cluster.server.routes.get('pods')!.cut();
+  submit({ image: 'trainer' });
+  await pass(5000);
+  expect([creates, cluster.liveProcesses.size]).toEqual([1, 1]);
+});

@@ -1,0 +1,61 @@
+// What the API server does with a request that has reached it.
+import type { V1DeleteOptions } from '@kubernetes/client-node';
+import { ApiError, type Call, type Method } from '@muster/kubernetes';
+import type { KubeNode, KubeObject, Objects, Plural, Pod } from './objects.ts';
+
+const PATH = /^(?:\/api\/v1|\/apis\/[^/]+\/[^/]+)(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?/;
+
+export interface Request {
+  readonly method: Method;
+  readonly plural: Plural;
+  readonly namespace: string | undefined;
+  readonly name: string | undefined;
+  readonly query: NonNullable<Call['query']>;
+  readonly body: unknown;
+}
+
+export function requestOf(method: Method, path: string, { query = {}, body }: Call = {}): Request {
+  const [, namespace, plural, name] = PATH.exec(path) ?? [];
+  return { method, plural: plural as Plural, namespace, name, query, body: body && JSON.parse(JSON.stringify(body)) };
+}
+
+/** Muster's only selector asks that a label be there. */
+export function selects({ namespace, query: { labelSelector } }: Request, { metadata }: KubeObject): boolean {
+  const isLabelled = labelSelector === undefined || metadata?.labels?.[labelSelector] !== undefined;
+  return isLabelled && (namespace === undefined || namespace === metadata?.namespace);
+}
+
+export function serve(objects: Objects, request: Request): object {
+  const { method, plural, namespace, name, body } = request;
+  if (method === 'POST') return objects.create(plural, body as KubeObject);
+  if (name === undefined) {
+    const items = objects.list(plural).filter((object) => selects(request, object));
+    return { items, metadata: { resourceVersion: String(objects.version) } };
+  }
+  const found = objects.get(plural, { namespace, name });
+  if (!found) throw new ApiError(404, `${plural} "${name}" not found`, 'NotFound');
+  switch (method) {
+    case 'GET':
+      return found;
+    case 'PUT':
+      if ((body as KubeObject).metadata?.resourceVersion !== found.metadata?.resourceVersion)
+        throw new ApiError(409, 'the object has been modified', 'Conflict');
+      return objects.update(plural, body as KubeObject);
+    case 'PATCH':
+      return objects.update('nodes', withConditions(found as KubeNode, body as KubeNode));
+    case 'DELETE': {
+      const { preconditions, gracePeriodSeconds } = body as V1DeleteOptions;
+      if (preconditions?.uid !== undefined && preconditions.uid !== found.metadata?.uid)
+        throw new ApiError(409, 'the UID in the precondition does not match', 'Conflict');
+      return plural === 'pods' ? objects.deletePod(found as Pod, gracePeriodSeconds) : objects.remove(plural, found);
+    }
+  }
+}
+
+/** A strategic merge of a Node's conditions, which is the one patch that jobs and pools need. */
+export function withConditions(node: KubeNode, patch: KubeNode): KubeNode {
+  const given = patch.status?.conditions ?? [];
+  const kept = (node.status?.conditions ?? []).filter(({ type }) => !given.some((each) => each.type === type));
+  const conditions = [...kept, ...given.filter((condition) => !('$patch' in condition))];
+  return { ...node, status: { ...node.status, conditions } };
+}
