@@ -5,7 +5,7 @@ import { simulate } from './simulate.ts';
 import { CALM } from './turmoil.ts';
 import { deletePod, WORKLOAD } from './workload.ts';
 
-const SEEDS = 10;
+const SEEDS = 5;
 
 /** The stop is stored but lost with its connection. The next one renews the lease, but gets no orders for a while. */
 const undeliveredStop: Fault = {

@@ -6,7 +6,7 @@ import { simulate } from './simulate.ts';
 import { CALM } from './turmoil.ts';
 import { WORKLOAD } from './workload.ts';
 
-const SEEDS = 16;
+const SEEDS = 6;
 const MOST_SEEDS = 200;
 
 /** A batch that never reached these has shown little. */

@@ -4,7 +4,10 @@ import { type Records, stopped, type TableName } from '@muster/fleet';
 import type { AgentMessage, CoordinatorMessage, CoordinatorMessageOf } from '@muster/model';
 import type { PodRunner } from '@muster/supervisor';
 import { expect, test } from 'vitest';
+import { FAULTS } from '../faults.ts';
+import type { SimulationOptions } from '../simulate.ts';
 import { failureLike, storing } from '../test-stage.mjs';
+import { WORKLOAD } from '../workload.ts';
 import type { Tampering } from '../world/tampering.ts';
 import { checkBreaker } from './breaker.ts';
 import type { Checker } from './checker.ts';
@@ -65,18 +68,31 @@ function ordering(edit: (orders: Orders) => Partial<Orders>): Tampering {
   return relaying({ down: (message) => (message.type === 'orders' ? { ...message, ...edit(message) } : message) });
 }
 
-const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
+type Focus = Pick<SimulationOptions, 'workload' | 'faults'>;
+
+/** Leaves out all other work and faults, so that a rare coincidence comes up within a few seeds. */
+function only(...names: string[]): Focus {
+  const isNamed = ({ name }: { name: string }) => names.includes(name);
+  return { workload: WORKLOAD.filter(isNamed), faults: FAULTS.filter(isNamed) };
+}
+
+const JOBS = only('submit job', 'delete job');
+const CLAIMS = ['create pool', 'create claim', 'delete claim'];
+
+const PLANTED_BUGS: [string, Checker, Tampering, RegExp, Focus?][] = [
   [
     'a pod that does not wait for the chips it inherits',
     checkChips,
     ordering(({ start }) => ({ start: start.map((order) => ({ ...order, after: [] })) })),
     /over-commit/,
+    only('submit job', 'delete pod'),
   ],
   [
     'an abandoned pod whose chips are let go',
     checkChips,
     storing('pods', (pod) => ({ ...pod, holding: pod.holding && !pod.abandoned })),
     /its chips are not held/,
+    only('submit job', 'delete job', 'unkillable process', 'partition'),
   ],
   [
     'a gang placed without a rank',
@@ -89,6 +105,7 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
     checkPreemption,
     storing('jobs', (job) => ({ ...job, spec: { ...job.spec, priority: 0 } })),
     /no job of higher priority took its place/,
+    JOBS,
   ],
   [
     'a quota that is ignored',
@@ -110,6 +127,7 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
     checkPreemption,
     storing('incidents', (incident) => ({ ...incident, charge: 'Spent' })),
     /was charged for being preempted/,
+    JOBS,
   ],
   [
     'a crash reported as success',
@@ -202,6 +220,7 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
     checkBreaker,
     storing('hosts', (host) => (host.reason.includes('breaker') ? { ...host, state: 'Lost' } : host)),
     /the breaker should withhold/,
+    only('mass partition'),
   ],
   [
     'a chip fault charged to the program',
@@ -213,6 +232,7 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
           : message,
     }),
     /spent a retry .* without a bug/,
+    only('submit job', 'chip failure'),
   ],
   [
     'a bug that is forgiven',
@@ -253,6 +273,7 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
     checkHolders,
     storing('pools', (pool) => ({ ...pool, spec: { ...pool.spec, recycle: 'Delete' } })),
     /had left it/,
+    only(...CLAIMS),
   ],
   [
     "a process that is told of another's claim",
@@ -271,12 +292,14 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
     checkClaims,
     storing('pods', (pod) => ({ ...pod, doomed: null })),
     /taken from .* without a cause/,
+    only(...CLAIMS, 'start drill'),
   ],
   [
     'a restart that expires claims',
     checkClaims,
     loading('claims', (claim) => ({ ...claim, spec: { ...claim.spec, expireTime: new Date(0).toISOString() } })),
     /ended before its time/,
+    only(...CLAIMS, 'coordinator crash'),
   ],
   [
     'a pool that ignores poolMax',
@@ -317,26 +340,30 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp][] = [
   ],
 ];
 
-test.each(PLANTED_BUGS)('%s is caught', async (_, checker, tampering, violation) => {
-  expect(await failureLike(violation, { checkers: [checker], tampering, convergeWithinMs: 0 })).toMatch(violation);
+test.each(PLANTED_BUGS)('%s is caught', async (_, checker, tampering, violation, focus) => {
+  const options = { ...focus, checkers: [checker], tampering, convergeWithinMs: 0 };
+  expect(await failureLike(violation, options)).toMatch(violation);
 });
 
-const PLANTED_STALLS: [string, Tampering, RegExp][] = [
+const PLANTED_STALLS: [string, Tampering, RegExp, Focus?][] = [
   ['agents that never forget an exit', ordering(() => ({ forget: [] })), /the agent still keeps the exit/],
   [
     'claims that never reach their pods',
     ordering(({ assign }) => ({ assign: assign.filter(({ identity }) => identity.owner.kind === 'Job') })),
     /has not been told of/,
+    only(...CLAIMS),
   ],
   [
     'pods that are never taken back',
     storing('pods', (pod) => ({ ...pod, holder: pod.holder && { ...pod.holder, claimId: 'gone' } })),
     /is held by no claim/,
+    only(...CLAIMS),
   ],
   [
     'claims that get less than they ask for',
     storing('claims', (claim) => ({ ...claim, spec: { ...claim.spec, replicas: claim.spec.replicas + 1 } })),
     /waits while .* is idle|lacks pods that would fit/,
+    only(...CLAIMS),
   ],
   [
     'spares that do not yield',
@@ -348,10 +375,12 @@ const PLANTED_STALLS: [string, Tampering, RegExp][] = [
       })),
     })),
     /but would fit/,
+    only('submit job', 'create pool'),
   ],
 ];
 
-test.each(PLANTED_STALLS)('a world with %s does not converge', async (_, tampering, problem) => {
+test.each(PLANTED_STALLS)('a world with %s does not converge', async (_, tampering, problem, focus) => {
   const expected = new RegExp(`does not converge: .*(${problem.source})`);
-  expect(await failureLike(expected, { checkers: [], tampering })).toMatch(expected);
+  const options = { ...focus, checkers: [], tampering, turmoilMs: 45_000, convergeWithinMs: 180_000 };
+  expect(await failureLike(expected, options)).toMatch(expected);
 });

@@ -5,6 +5,7 @@ import { FAULTS } from '../faults.ts';
 import { simulate } from '../simulate.ts';
 import { failureLike, neverSeen, storing } from '../test-stage.mjs';
 import { CALM, ROUGH } from '../turmoil.ts';
+import { WORKLOAD } from '../workload.ts';
 import { checkSlices } from './checker.ts';
 import type { CloudTampering } from './cloud.ts';
 import { CLOUD_FAULTS } from './faults.ts';
@@ -17,9 +18,14 @@ test('every promise holds in a cloud, through each of its faults', { timeout: 30
   expect(
     await neverSeen(expected, {
       realm,
-      faults: CLOUD_FAULTS,
-      intensity: { ...ROUGH, briefShare: 0.7 },
-      turmoilMs: 40_000,
+      // Evenly, or the rarest would take many seeds.
+      faults: CLOUD_FAULTS.map((fault) => ({ ...fault, weight: 1 })),
+      workload: [
+        ...WORKLOAD.filter(({ name }) => name === 'submit job'),
+        ...GROUP_WORKLOAD.map((each) => ({ ...each, weight: Math.max(each.weight, 3) })),
+      ],
+      intensity: { ...ROUGH, briefShare: 0.3 },
+      turmoilMs: 60_000,
     }),
   ).toEqual([]);
 });

@@ -83,7 +83,7 @@ test('a clock that was set back does not hold up the next create', async () => {
 test("no slice is bought for a spare outside its ranks' domain", async () => {
   const cloud = new Cloud(new Dice(seededRandom(1)), {});
   const { apply, submit, job, pass } = await stage(cloud);
-  submit({}, { spares: 2, topology: { domain: 'rack' } });
+  submit({}, { spares: 9, topology: { domain: 'rack' } });
   apply('ScaleGroup', 'g', { zones: ['east1-a'], maxSlices: 1, template });
   await pass(30_000);
   expect([job().phase, cloud.stored.starvedPools().length, cloud.stored.slices.size]).toEqual(['Running', 1, 0]);
