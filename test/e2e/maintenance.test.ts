@@ -66,6 +66,8 @@ it('withholds a drain while paused, then drains and uncordons', async () => {
     'host/a draining (dry run)\n  job/train, with 1 pod there, restarts whole, at no cost in retries\n',
   );
 
+  expect(await succeed(cluster, 'drain', 'a', 'b', '--dry-run')).toContain('job/train, with 1 pod on these hosts,');
+
   await succeed(cluster, 'automation', 'pause');
   await succeed(cluster, 'drain', 'a', '--reason', 'cables');
   expect(await succeed(cluster, 'events', '--type', 'Withheld')).toContain('would stop 1 pod on a: Drained');

@@ -83,10 +83,12 @@ async function cordon(hosts: string[], options: Options, command: Command, drain
 }
 
 function resultLines({ hosts, affected }: CordonResult, options: Options): string[] {
+  // After several hosts, "there" would read as the last of them.
+  const where = hosts.length > 1 ? 'on these hosts' : 'there';
   return [
     ...hosts.map(({ name, state }) => hostLine(name, state.toLowerCase(), options)),
     ...affected.map(
-      ({ pods, effect, ...reference }) => `  ${label(reference)}, with ${count(pods, 'pod')} there, ${effect}`,
+      ({ pods, effect, ...reference }) => `  ${label(reference)}, with ${count(pods, 'pod')} ${where}, ${effect}`,
     ),
   ];
 }
