@@ -79,6 +79,7 @@ it('ends nothing and starts nothing twice after an older backup, and lets the op
   await cluster.delete('pods', stray.metadata.name);
   await cluster.jobReaches('new', { phase: 'Running' });
   expect(await succeeds(cluster, 'adopt')).toContain('nothing is held');
+  expect(await cluster.muster(['adopt', '--all'])).toMatchObject({ code: 0, stderr: 'nothing is held\n' });
 
   // An adopted job is a job like any other.
   await cluster.delete('pods', (await cluster.get('jobs', 'unknown')).status.pods[0].name);

@@ -101,4 +101,5 @@ async function adopt(
   const lines = (list: Held[]): string[] => list.map((held) => `${subjectPath(held)}: ${held.reason}`);
   await (output ? printData(result, output) : print(lines(result.adopted)));
   if (result.refused.length > 0) throw new MusterError('conflict', `still held: ${lines(result.refused).join('\n')}`);
+  if (result.adopted.length === 0) note('nothing is held');
 }
