@@ -67,8 +67,8 @@ export class FakeAgent {
   beatEvery(ms) {
     clearInterval(this.#heartbeats);
     let beats = 0;
-    // As a real agent does, it asks for an answer to one in three.
-    const beat = () => this.send({ type: 'heartbeat', sentAt: Date.now(), quiet: ++beats % 3 > 0 });
+    // As a real agent does, it asks for an answer to one in four.
+    const beat = () => this.send({ type: 'heartbeat', sentAt: Date.now(), quiet: ++beats % 4 > 0 });
     this.#heartbeats = setInterval(beat, ms);
   }
 

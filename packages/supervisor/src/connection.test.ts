@@ -52,7 +52,7 @@ test('a silent connection is redialled inside the lease, and what it says later 
   expect(bench.dials).toHaveLength(1);
   const old = bench.link;
   bench.answering = false;
-  await bench.clock.advance(7100);
+  await bench.clock.advance(8100);
   expect(bench.dials.map(({ closed }) => closed)).toEqual([true, false]);
 
   old.events.received({ v: 1, type: 'orders', stop: [], peers: [], start: [orderOf('a')], forget: [] });
@@ -61,15 +61,15 @@ test('a silent connection is redialled inside the lease, and what it says later 
   expect(bench.link.closed).toBe(false);
 });
 
-test('asks for an answer to one heartbeat in three, and to every one while a pod needs the lease', async () => {
+test('asks for an answer to one heartbeat in four, and to every one while a pod needs the lease', async () => {
   const bench = await TestBench.connected();
   const asks = () => bench.sent('heartbeat').map(({ quiet }) => !quiet);
-  await bench.clock.advance(5000);
-  expect(asks()).toEqual([false, false, true, false, false, true]);
+  await bench.clock.advance(7000);
+  expect(asks()).toEqual([false, false, false, true, false, false, false, true]);
   const start = [orderOf('a', { stopOnDisconnect: true })];
   bench.tell({ v: 1, type: 'orders', stop: [], peers: [], start, assign: [], forget: [] });
   await bench.clock.advance(3000);
-  expect(asks().slice(6)).toEqual([true, true, true]);
+  expect(asks().slice(8)).toEqual([true, true, true]);
 });
 
 test.each([

@@ -143,14 +143,15 @@ export class Connection {
   #beat(session: Session, welcome: CoordinatorMessageOf<'welcome'>): void {
     const { heartbeatMs, leaseMs } = welcome;
     // Half the lease leaves time to redial. Counting heartbeats keeps a pause of the agent from looking like silence.
-    const allowed = Math.max(FEWEST_MISSED_HEARTBEATS, Math.floor(leaseMs / 2 / heartbeatMs));
+    const inHalfALease = Math.floor(leaseMs / 2 / heartbeatMs);
+    const allowed = Math.max(FEWEST_MISSED_HEARTBEATS, inHalfALease);
     if (session.unansweredHeartbeats >= allowed) {
       this.#retry(`nothing heard for ${formatDuration(allowed * heartbeatMs)}`);
       return;
     }
-    // Answering is a third of what a heartbeat costs the coordinator. With no lease to keep, an answer only shows that
-    // the connection works, and that can wait a quarter of the lease.
-    const quiet = session.quietHeartbeats < Math.floor(leaseMs / 4 / heartbeatMs) && !this.#options.needsLease();
+    // An answer costs the coordinator more than the heartbeat does. With no lease to keep, an answer only shows that
+    // the connection works, and that can wait the other half: the redial still comes before the host is lost.
+    const quiet = session.quietHeartbeats + 1 < inHalfALease && !this.#options.needsLease();
     if (quiet) session.quietHeartbeats += 1;
     else session.unansweredHeartbeats += 1;
     this.#wait(heartbeatMs, () => this.#beat(session, welcome));
