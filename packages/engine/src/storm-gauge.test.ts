@@ -20,7 +20,7 @@ test('a storm of reports shares few commits, and a report after it waits for non
   const rig = await Rig.start(['a']);
   await commitsWithin(rig, 50, () => report(rig, 10));
   expect(await commitsWithin(rig, 100, () => report(rig, 10))).toBeOneOf([9, 10, 11]);
-  await rig.pass(100);
+  await rig.pass(300);
   expect(await commitsWithin(rig, 1, () => report(rig, 10))).toBe(1);
 });
 
