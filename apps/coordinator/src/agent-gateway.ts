@@ -73,6 +73,7 @@ export function agentGateway({ agents }: ControlPlane, log: Logger): SocketRoute
     maxFrameBytes: limits.agentFrameBytes,
     sockets: { most: SOCKETS_PER_HOST, loser: 'oldest' },
     access: 'host',
+    waitsInLine: true,
     accept: (caller) => (socket) => serve(caller.name, socket),
   };
 }

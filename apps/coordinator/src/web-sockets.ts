@@ -1,9 +1,11 @@
-import { type Server, STATUS_CODES } from 'node:http';
+import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
+import type { Duplex } from 'node:stream';
 import { type Access, errorStatuses, messageOf, MusterError } from '@muster/model';
 import { type WebSocket, WebSocketServer } from 'ws';
 import type { Caller } from './access/caller.ts';
 import type { Credentials } from './access/credentials.ts';
 import { answerPings, giveWayWhenBusy } from './floods/sockets.ts';
+import { WaitingLine } from './floods/waiting-line.ts';
 import { bodyOf } from './http-server.ts';
 
 export const POLICY_VIOLATION = 1008;
@@ -14,6 +16,8 @@ export interface SocketRoute {
   readonly maxFrameBytes: number;
   /** How many sockets one credential may hold, and which of them loses when there is one more. */
   readonly sockets: { readonly most: number; readonly loser: 'oldest' | 'newest' };
+  /** For those that come in thousands, and so let other connections go first. */
+  readonly waitsInLine?: true;
   /** Throws to refuse the request; otherwise returns what to do with its socket. */
   accept(caller: Caller, query: URLSearchParams, ip: string): (socket: WebSocket) => void;
 }
@@ -41,35 +45,37 @@ export function serveWebSockets(
     ]),
   );
 
+  const line = new WaitingLine(server);
+
+  async function upgrade(request: IncomingMessage, stream: Duplex, head: Buffer): Promise<void> {
+    const { pathname, searchParams } = new URL(request.url ?? '/', 'http://coordinator');
+    const endpoint = endpoints.get(pathname);
+    if (!endpoint) throw new MusterError('notFound', `there is no WebSocket at ${pathname}`);
+    const { route, upgrader, open } = endpoint;
+    if (route.waitsInLine) await line.wait(credentials.admit(request, route.access).hash);
+    // After the wait, in which the credential may have ended.
+    const caller = credentials.admit(request, route.access);
+    const serve = route.accept(caller, searchParams, request.socket.remoteAddress ?? '');
+    const sockets = open.get(caller.hash) ?? new Set();
+    makeRoom(sockets, route);
+    upgrader.handleUpgrade(request, stream, head, (socket) => {
+      open.set(caller.hash, sockets.add(socket));
+      const stopWatching = credentials.whenInvalid(caller, (reason) => socket.close(POLICY_VIOLATION, reason));
+      socket.on('close', () => {
+        stopWatching();
+        if (sockets.delete(socket) && sockets.size === 0) open.delete(caller.hash);
+      });
+      // The library is already closing it. Ending it now would reset the connection, and lose the code that says why.
+      socket.on('error', () => {});
+      answerPings(socket);
+      giveWayWhenBusy(socket, stream);
+      serve(socket);
+    });
+  }
+
   server.on('upgrade', (request, stream, head) => {
     stream.on('error', () => stream.destroy());
-    try {
-      const { pathname, searchParams } = new URL(request.url ?? '/', 'http://coordinator');
-      const endpoint = endpoints.get(pathname);
-      if (!endpoint) throw new MusterError('notFound', `there is no WebSocket at ${pathname}`);
-      const { route, upgrader, open } = endpoint;
-      const caller = credentials.admit(request, route.access);
-      const serve = route.accept(caller, searchParams, request.socket.remoteAddress ?? '');
-      const sockets = open.get(caller.hash) ?? new Set();
-      makeRoom(sockets, route);
-      upgrader.handleUpgrade(request, stream, head, (socket) => {
-        open.set(caller.hash, sockets.add(socket));
-        const stopWatching = credentials.whenInvalid(caller, (reason) => socket.close(POLICY_VIOLATION, reason));
-        socket.on('close', () => {
-          stopWatching();
-          if (sockets.delete(socket) && sockets.size === 0) open.delete(caller.hash);
-        });
-        answerPings(socket);
-        giveWayWhenBusy(socket, stream);
-        serve(socket);
-      });
-    } catch (thrown) {
-      const error = thrown instanceof MusterError ? thrown : new MusterError('invalid', messageOf(thrown));
-      const status = errorStatuses[error.code];
-      const body = JSON.stringify(bodyOf(error));
-      const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(body)}`;
-      stream.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${body}`, () => stream.destroy());
-    }
+    upgrade(request, stream, head).catch((thrown: unknown) => refuse(stream, thrown));
   });
 
   return () => {
@@ -86,4 +92,12 @@ function makeRoom(open: Set<WebSocket>, { sockets: { most, loser } }: SocketRout
   if (loser === 'newest') throw new MusterError('unavailable', `this token is at its limit of ${most} such sockets`);
   open.delete(oldest);
   oldest.terminate();
+}
+
+function refuse(stream: Duplex, thrown: unknown): void {
+  const error = thrown instanceof MusterError ? thrown : new MusterError('invalid', messageOf(thrown));
+  const status = errorStatuses[error.code];
+  const body = JSON.stringify(bodyOf(error));
+  const headers = `Connection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(body)}`;
+  stream.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${body}`, () => stream.destroy());
 }

@@ -63,7 +63,6 @@ export function execSocket(engine: Engine, credentials: Credentials, run: RunExe
           socket.send(JSON.stringify(last), () => socket.close());
         });
     });
-    socket.on('error', () => socket.terminate());
     socket.on('close', () => {
       clearTimeout(startDeadline);
       clearInterval(pings);

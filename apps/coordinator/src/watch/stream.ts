@@ -110,7 +110,6 @@ export function watchStream(engine: Engine, unread: Unread): SocketRoute {
     const watcher = { ...audience, socket, audienceKey, revision: since };
     watchers.add(watcher);
     endWhenSilent(socket);
-    socket.on('error', () => socket.terminate());
     socket.on('close', () => {
       watchers.delete(watcher);
       lastWatchedAt = performance.now();
