@@ -106,7 +106,8 @@ export function planDisplacement(
 ): Plan {
   return fleet.holdersByHost.get(host.id).flatMap((pod) => {
     const template = (fleet.jobs.get(pod.owner.uid) ?? fleet.pools.get(pod.owner.uid))?.spec.template;
-    const isOnItsWay = pod.state === 'pending' || (pod.state === 'starting' && !isBound(pod));
+    // The news that a pod exists is stored a little later, so even a pending one may be running.
+    const isOnItsWay = (pod.state === 'pending' || pod.state === 'starting') && !isBound(pod);
     if (!template || !isOnItsWay || !isCurrent(pod) || pod.doomed !== null) return [];
     const lostChip = checkChips && pod.chips.some((id) => host.node?.taken.chips.includes(id));
     const obstacle =

@@ -84,3 +84,16 @@ test('a create that got no answer is not sent again once it is found to have lan
   await pass(5000);
   expect([creates, cluster.liveProcesses.size]).toEqual([1, 1]);
 });
+
+test('a cordon leaves alone a pod that has just reached its node', async () => {
+  const cluster = new Cluster(new Dice(seededRandom(1)), {});
+  const { objects } = cluster.server;
+  const { submit, pass, until, job } = await stage(cluster);
+  for (const kubelet of cluster.kubelets.values()) cluster.clock.after(2000, kubelet.cutOff());
+  submit({ image: 'trainer' });
+  const name = await until(() => objects.list('pods')[0]?.spec?.nodeName);
+  expect([...cluster.stored.pods.values()].map(({ state }) => state)).toEqual(['pending']);
+  objects.update('nodes', { ...objects.get('nodes', { name }), spec: { unschedulable: true } });
+  await pass(10_000);
+  expect(job()).toMatchObject({ phase: 'Running', attempt: 1 });
+});
