@@ -3,6 +3,7 @@ import { loadSimulator } from '../support/load-source.mjs';
 import { pathOf, PLANTED_BUGS, sourceWith } from './planted-bugs.mjs';
 
 const SEEDS_TRIED = 300;
+const BROKEN_PROMISE = /\[(promise \d|slices)\]/;
 
 function planting(bug) {
   const [target, contents] = [pathOf(bug), sourceWith(bug)];
@@ -13,8 +14,8 @@ function planting(bug) {
   };
 }
 
-const failureOf = ({ simulate }, seed) =>
-  simulate({ seed }).then(
+const failureOf = ({ simulate, REALMS }, { realm = 'hosts' }, seed) =>
+  simulate({ seed, realm: REALMS.find(({ name }) => name === realm) }).then(
     () => null,
     ({ message }) => message.split('\n')[0],
   );
@@ -23,8 +24,8 @@ const failureOf = ({ simulate }, seed) =>
 async function catchOf(bug, sound) {
   const buggy = await loadSimulator([planting(bug)]);
   for (let seed = 1; seed <= SEEDS_TRIED; seed++) {
-    const failure = await failureOf(buggy, seed);
-    if (failure?.includes('[promise') && (await failureOf(sound, seed)) === null) return failure;
+    const failure = await failureOf(buggy, bug, seed);
+    if (BROKEN_PROMISE.test(failure) && (await failureOf(sound, bug, seed)) === null) return failure;
   }
   return null;
 }

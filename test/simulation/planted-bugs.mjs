@@ -75,6 +75,27 @@ export const PLANTED_BUGS = [
     find: 'stopped(pod, { reason, graceMs, now })',
     replace: "stopped(pod, { reason: '', graceMs, now })",
   },
+  {
+    name: 'the Kubernetes runtime kills a pod by forcing its deletion',
+    realm: 'kubernetes',
+    file: 'kubernetes/src/pod-tracker.ts',
+    find: 'const KILL_GRACE_SECONDS = 1',
+    replace: 'const KILL_GRACE_SECONDS = 0',
+  },
+  {
+    name: 'the Kubernetes runtime takes a forced deletion for proof that a pod ended',
+    realm: 'kubernetes',
+    file: 'kubernetes/src/pod-status.ts',
+    find: '(gone && isTerminating(object) && !object.spec?.nodeName)',
+    replace: 'gone',
+  },
+  {
+    name: 'the engine forgets a slice whose unanswered create may still land',
+    realm: 'cloud',
+    file: 'engine/src/slices/slice-driver.ts',
+    find: 'const LATE_CREATE_MS = 120_000',
+    replace: 'const LATE_CREATE_MS = 0',
+  },
 ];
 
 export function pathOf({ file }) {
