@@ -1,7 +1,7 @@
 // The Kubernetes pod that stands for one of Muster's.
 import type { V1Container, V1EnvVar, V1Pod, V1PodSpec, V1Volume } from '@kubernetes/client-node';
 import { type Gang, podEnvironment, rankEnvironment } from '@muster/engine';
-import { type FleetView, graceMsOf, type HostRecord, identityOf, type PodRecord } from '@muster/fleet';
+import { type FleetView, graceMsOf, hasSucceeded, type HostRecord, identityOf, type PodRecord } from '@muster/fleet';
 import { type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { ascendAnnotations, isAscend } from './chips.ts';
 import { mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
@@ -133,9 +133,12 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
 }
 
 /** A pod created with a node's name would skip Volcano, its queues and its gang check. */
-function pinning({ host, viaVolcano }: Placement, { affinity }: Partial<V1PodSpec>): Partial<V1PodSpec> {
+function pinning(placement: Placement, { affinity }: Partial<V1PodSpec>): Partial<V1PodSpec> {
+  const { host, gang, viaVolcano, volcanoPicksChips } = placement;
   const nodeName = host.facts.kubernetesNode ?? '';
-  if (!viaVolcano) return { nodeName };
+  // Anyone may delete the pod of a rank that has finished, and the gang check would then never pass again.
+  const isPartlyDone = !volcanoPicksChips && gang?.pods.some(hasSucceeded);
+  if (!viaVolcano || isPartlyDone) return { nodeName };
   // The node was chosen to meet the podTemplate's own terms.
   const nodeSelectorTerms = [{ matchFields: [{ key: 'metadata.name', operator: 'In', values: [nodeName] }] }];
   return {

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { Dice, seededRandom } from '../random.ts';
 import { stage } from '../test-stage.mjs';
 import { Cluster } from './cluster.ts';
+import { podIdOf } from './containers.ts';
 
 async function runningJob() {
   const cluster = new Cluster(new Dice(seededRandom(1)), {});
@@ -96,4 +97,21 @@ test('a cordon leaves alone a pod that has just reached its node', async () => {
   objects.update('nodes', { ...objects.get('nodes', { name }), spec: { unschedulable: true } });
   await pass(10_000);
   expect(job()).toMatchObject({ phase: 'Running', attempt: 1 });
+});
+
+test("a rank is replaced under Volcano though a finished rank's pod has been deleted", async () => {
+  const clusters = Array.from({ length: 10 }, (_, seed) => new Cluster(new Dice(seededRandom(seed)), {}));
+  const cluster = clusters.find(({ server }) => server.routes.has('podgroups'))!;
+  const { objects } = cluster.server;
+  const { submit, pass, until, job } = await stage(cluster);
+  submit({ image: 'trainer' }, { replicas: 2, recovery: { restart: 'pod' } });
+  await until(() => job()?.phase === 'Running');
+  expect(objects.list('podgroups')).toHaveLength(1);
+  const [finished, other] = objects.list('pods');
+  cluster.processes.get(podIdOf(finished!))!.finish();
+  await pass(2000);
+  objects.deletePod(objects.get('pods', finished!.metadata)!);
+  objects.deletePod(other!);
+  await pass(20_000);
+  expect([job().phase, job().attempt, cluster.liveProcesses.size]).toEqual(['Running', 2, 1]);
 });

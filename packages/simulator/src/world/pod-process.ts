@@ -96,6 +96,10 @@ export class PodProcess {
     this.#stop(cause, 1, origin);
   }
 
+  finish(): void {
+    this.#stop('finished', 0);
+  }
+
   loseLease(): void {
     this.#stop('lease', SIGKILL_CODE);
   }
@@ -125,7 +129,7 @@ export class PodProcess {
     if (this.order.deferred) return this.#publish({ state: 'waiting', exit: null });
     this.runningSince = clock.now();
     this.#publish({ state: 'running', exit: null });
-    if (runMs !== null) clock.after(runMs + dice.between(0, 500), () => this.#stop('finished', 0));
+    if (runMs !== null) clock.after(runMs + dice.between(0, 500), () => this.finish());
     if (dice.chance(bugChance)) clock.after(dice.spread(5, 20_000), () => this.#stop('bug', 1));
   }
 
