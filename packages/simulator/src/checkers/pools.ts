@@ -48,13 +48,14 @@ export const checkPools: Checker = (world, fail) => {
       fail(`${pod.name} was put beside a rank on ${pod.host}`);
   }
 
-  function noteCrash({ id, createdAt, revision, host: name, chips }: PodRecord, pool: PoolRecord): void {
+  function noteCrash({ id, createdAt, revision, host: name, chips, doomed }: PodRecord, pool: PoolRecord): void {
     const { ending, program } = processes.get(id) ?? {};
     // A crash on sick hardware is put down to that.
     const host = stored.hosts.get(name);
     const sound =
       host?.state === 'Ready' && host.chips.every((chip) => !chips.includes(chip.id) || chip.health === 'Healthy');
-    const ownFault = program?.crashesAtStart && ending?.cause === 'bug' && sound;
+    const isDoomed = doomed !== null || world.explains({ reason: 'PodDeleted', podId: id, host: name });
+    const ownFault = program?.crashesAtStart && ending?.cause === 'bug' && sound && !isDoomed;
     const crashes = [...(crashTimes.get(pool.id) ?? []), clock.now()];
     crashTimes.set(pool.id, crashes);
     const last = crashLoops.get(pool.id) ?? { rounds: 0, pausedUntil: -Infinity, roundEndsAt: -Infinity };
@@ -87,8 +88,7 @@ export const checkPools: Checker = (world, fail) => {
         if (!before && pod.restartBy === null) checkCreated(pod, pool);
         if (before?.stop || (after && !after.stop)) continue;
         if (createdSinceDisturbance.has(pod.id)) fail(`${pod.name} was created and stopped with nothing changed`);
-        const isDoomed = pod.doomed !== null || world.explains({ reason: 'PodDeleted', podId: pod.id, host: pod.host });
-        if (!isDoomed && !pod.stop?.interrupted) noteCrash(pod, pool);
+        if (!pod.stop?.interrupted) noteCrash(pod, pool);
       }
     },
   };

@@ -1,4 +1,5 @@
 import type { IncidentRecord, Witness } from '@muster/fleet';
+import type { WorldEvent } from '../world/events.ts';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
 
@@ -48,10 +49,15 @@ export const checkRetries: Checker = (world, fail) => {
     return (ending?.cause === 'chip' && repaired) || (unread && clock.now() - openedAt >= VERDICT_WITHIN_MS);
   }
 
+  /** An agent lists no Kubernetes pod, so only the watch can tell of one that a brief power loss took. */
+  function isLossUntold({ id, host, ending }: PodProcess): boolean {
+    return ending?.cause === 'power' && !!stored.hosts.get(host)?.node && stored.pods.get(id)?.exit === null;
+  }
+
   function checkSpent(incident: IncidentRecord): void {
     const origins = originsOf(incident);
     if (origins.some(isBug) || incident.faultyPodIds.some(diedAsReplacement)) return;
-    if (origins.some((origin) => leftNoEvidence(origin, incident))) return;
+    if (origins.some((origin) => leftNoEvidence(origin, incident) || isLossUntold(origin))) return;
     const causes = origins.map(({ name, ending }) => `${name}: ${ending?.cause}`).join(', ');
     fail(`${incident.jobName} spent a retry on incident ${incident.number} without a bug (${causes})`);
   }
@@ -96,6 +102,25 @@ export const checkRetries: Checker = (world, fail) => {
     if (job.phase === 'Running' && spent > retries) fail(`${job.name} runs on after its last retry`);
   }
 
+  /** An old incident is dropped by the commit that settles it, and then only the job's budget shows the verdict. */
+  function settledUnseen(incident: IncidentRecord | undefined, event: WorldEvent): IncidentRecord | undefined {
+    if (incident?.charge !== 'Provisional' || !stored.jobs.get(incident.jobId)) return undefined;
+    const ofJob = changesTo('incidents', event).filter(
+      ({ before, after }) => (after ?? before)?.jobId === incident.jobId,
+    );
+    const isCharged = (each?: IncidentRecord): number =>
+      Number(each?.charge === 'Spent' || each?.charge === 'Provisional');
+    const seenCharges = ofJob.reduce(
+      (sum, { before, after }) => sum + (after ? isCharged(after) - isCharged(before) : 0),
+      0,
+    );
+    const job = changesTo('jobs', event).find(({ id }) => id === incident.jobId);
+    const returned = (job?.after?.retriesLeft ?? 0) - (job?.before?.retriesLeft ?? 0) + seenCharges;
+    const dropped = ofJob.filter(({ before, after }) => !after && before?.charge === 'Provisional');
+    const isReturned = dropped.findIndex(({ id }) => id === incident.id) < returned;
+    return { ...incident, charge: isReturned ? 'Returned' : 'Spent', external: isReturned };
+  }
+
   return {
     observe(event) {
       for (const { id: host, before, after } of changesTo('hosts', event)) {
@@ -108,7 +133,10 @@ export const checkRetries: Checker = (world, fail) => {
       if (event.type === 'heard' && event.message.type === 'chips' && event.message.askedAt !== null) {
         readSince.set(event.host, event.message.askedAt - coordinator.now() + clock.now());
       }
-      const incidents = changesTo('incidents', event);
+      const incidents = changesTo('incidents', event).map((change) => ({
+        ...change,
+        after: change.after ?? settledUnseen(change.before, event),
+      }));
       for (const { after } of incidents) {
         if (after) openingTimes.set(after.id, openingOf(after));
         if (after)
