@@ -271,6 +271,15 @@ describe('quotas', () => {
     await rig.submit('high', { priority: 1 });
     expect([preempted(rig), rig.get('Quota', 'default').status.used]).toEqual([['low'], 8]);
   });
+
+  it("spare another namespace's job when the one that must go for the allowance leaves room enough", async () => {
+    const rig = await Rig.start(['a', 'b']);
+    await rig.apply(quota('default', { chips: 8, borrow: 0 }), job('low'));
+    await rig.pass(60_000);
+    await rig.apply(inSpace('lab', job('younger')));
+    await rig.submit('high', { priority: 1 });
+    expect(preempted(rig)).toEqual(['low']);
+  });
 });
 
 describe('a gang that is not ready in time', () => {

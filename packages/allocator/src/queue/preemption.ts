@@ -39,8 +39,28 @@ export function chooseVictims(search: Search, candidates: readonly Victim[]): Vi
 }
 
 function chooseAmong(search: Search, candidates: readonly Victim[]): Victim[] | undefined {
+  const forRoom = makeRoom(search, candidates, []);
+  if (!forRoom) return undefined;
+  const chosen = new Set(forRoom);
+  const isOwn = ({ job, chips }: Victim): boolean => job.namespace === search.job.namespace && chips > 0;
+  let excess = search.excess - sum(forRoom.filter(isOwn).map(({ chips }) => chips));
+  if (excess <= 0) return forRoom;
+  while (excess > 0) {
+    const own = candidates.filter((victim) => isOwn(victim) && !chosen.has(victim));
+    const next = own.find(({ chips }) => chips >= excess) ?? own[0];
+    if (!next) return undefined;
+    chosen.add(next);
+    excess -= next.chips;
+  }
+  // Those that go for the quota leave room too, which may spare the others.
+  return makeRoom(search, candidates, [...chosen].filter(isOwn)) ?? [...chosen];
+}
+
+/** `going`, and the victims that it takes besides. */
+function makeRoom(search: Search, candidates: readonly Victim[], going: readonly Victim[]): Victim[] | undefined {
   const draft = search.draft.fork();
-  const chosen = new Set<Victim>();
+  const chosen = new Set(going);
+  for (const { pods } of going) draft.vacate(pods);
   const tenantsByHost = new Map<string, Map<Victim, PodRecord[]>>();
   for (const victim of candidates) {
     for (const [host, pods] of groupBy(victim.pods, (pod) => pod.host)) {
@@ -73,16 +93,6 @@ function chooseAmong(search: Search, candidates: readonly Victim[]): Victim[] | 
     }
     estimates.delete(keyOf(best));
     if (search.blocks.length > 1) for (const part of best.parts) occupy(draft, part);
-  }
-
-  const isOwn = ({ job, chips }: Victim): boolean => job.namespace === search.job.namespace && chips > 0;
-  let excess = search.excess - sum([...chosen].filter(isOwn).map(({ chips }) => chips));
-  while (excess > 0) {
-    const own = candidates.filter((victim) => isOwn(victim) && !chosen.has(victim));
-    const next = own.find(({ chips }) => chips >= excess) ?? own[0];
-    if (!next) return undefined;
-    chosen.add(next);
-    excess -= next.chips;
   }
   return [...chosen];
 }
