@@ -118,3 +118,28 @@ describe('applying a job again', () => {
     await expect(rig.submit('train', { chips: 4 })).rejects.toThrow('spec.template: cannot change');
   });
 });
+
+it('lets an agent keep an exit that a later hello in the same commit has made a stray of', async () => {
+  const rig = await Rig.start(['a']);
+  await rig.submit('train');
+  const agent = rig.agents.a;
+  const [[id, pod]] = agent.pods;
+  await rig.delete('Job', 'train');
+  expect(rig.plane.engine.fleet.pods.size).toBe(0);
+  // As if the order to forget it had been lost.
+  agent.pods.set(id, pod);
+  agent.disconnect();
+  await rig.pass();
+  rig.store.failing = true;
+  agent.connect();
+  await rig.pass();
+  const repeat = vi.spyOn(agent, 'update').mockImplementation(() => {});
+  rig.store.failing = false;
+  agent.connect();
+  await rig.pass();
+  expect([rig.plane.engine.fleet.pods.get(id).stray, agent.pods.has(id)]).toEqual([true, true]);
+  repeat.mockRestore();
+  agent.update(id, {});
+  await rig.pass();
+  expect([rig.plane.engine.fleet.pods.size, agent.pods.size]).toEqual([0, 0]);
+});

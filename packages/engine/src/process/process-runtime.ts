@@ -194,7 +194,10 @@ export class ProcessRuntime implements Runtime {
         return this.#engine.report(`pod ${host} ${message.id}`, {
           plan: (world) => planPodReport(world, host, message),
           committed: () => {
-            if (message.state === 'ended') this.#orders.addForget(host, message.id);
+            // A later hello in the same commit may have stored it as a stray, which only this report's repeat will end.
+            const pod = this.#engine.fleet.pods.get(message.id);
+            const isSettled = pod?.host !== host || pod.state === 'ended';
+            if (message.state === 'ended' && isSettled) this.#orders.addForget(host, message.id);
           },
         });
       case 'preparing':
