@@ -1,14 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { RepeatedTool } from './repeated-tool.ts';
-import { TestMachine } from './test-machine.ts';
+import { patience, TestMachine } from './test-machine.ts';
 
 function setUp() {
   const machine = new TestMachine();
   const tool = new RepeatedTool(['a b', '$HOME'], process.env, 'tool');
   const run = (script: string, name = 'tool') => {
     machine.tool(name, script);
-    return tool.run(machine.path(`bin/${name}`), AbortSignal.timeout(20_000));
+    return tool.run(machine.path(`bin/${name}`), patience());
   };
   return { machine, run };
 }
@@ -29,6 +29,20 @@ test('each run gives only its own output and status, and arguments stay text', a
 
 test('a run lasts until a child that shares the output has ended', async () => {
   expect(await setUp().run('{ sleep 0.1; echo late; } &')).toMatchObject({ stdout: 'late\n' });
+});
+
+test('a run ends although such a child writes to standard error after the tool has exited', async () => {
+  expect(await setUp().run('{ sleep 0.1; echo late >&2; } &\necho early >&2; exit 3')).toMatchObject({
+    stderr: 'early\nlate\n',
+    status: 3,
+  });
+});
+
+test('the tool needs nothing else on PATH', async () => {
+  const machine = new TestMachine();
+  machine.tool('tool', 'echo read');
+  const tool = new RepeatedTool([], { PATH: machine.path('bin') }, 'tool');
+  expect(await tool.run(machine.path('bin/tool'), patience())).toMatchObject({ stdout: 'read\n', status: 0 });
 });
 
 test('one shell serves every run, and is replaced once it has been killed', async () => {

@@ -5,12 +5,15 @@ import { constants } from 'node:os';
 import { awaitOutput, complaintOf, type ToolResult } from './tool.ts';
 
 const END = randomUUID();
-/** Runs its arguments once for each line that it reads. `cat` waits for any child that shares the tool's output. */
+/**
+ * Runs its arguments once for each line that it reads. `cat` waits for any child that shares the tool's output, and
+ * such a child may go on writing to standard error after the status.
+ */
 const SCRIPT = `while read -r _; do
-  { "$@" </dev/null; printf '%03d${END}' $? >&2; } | cat
+  { "$@" </dev/null; printf '%03d${END}' $? >&2; } | command -p cat
   printf ${END}
 done`;
-const STATUS_DIGITS = 3;
+const STATUS = new RegExp(`(\\d{3})${END}`);
 const COULD_NOT_START = [126, 127];
 const SIGNAL_BY_STATUS = new Map(Object.entries(constants.signals).map(([name, number]) => [128 + number, name]));
 
@@ -38,16 +41,16 @@ export class RepeatedTool {
     shell.stdin?.write('\n');
     holdOpen(shell, true);
     const { stdout, stderr } = await output.finally(() => holdOpen(shell, false));
-    if (!stdout.endsWith(END) || !stderr.endsWith(END))
+    const [, digits] = STATUS.exec(stderr) ?? [];
+    if (!stdout.endsWith(END) || digits === undefined)
       throw new Error(`the shell that runs ${this.#command} was ended`);
 
-    const statusAt = -END.length - STATUS_DIGITS;
-    const status = Number(stderr.slice(statusAt, -END.length));
+    const status = Number(digits);
     const killedBy = SIGNAL_BY_STATUS.get(status);
     const ending = killedBy ? `was ended by ${killedBy}` : `exited with status ${status}`;
     const result = {
       stdout: stdout.slice(0, -END.length),
-      stderr: stderr.slice(0, statusAt),
+      stderr: stderr.replace(STATUS, ''),
       failure: status === 0 ? null : ending,
       status: killedBy ? null : status,
     };

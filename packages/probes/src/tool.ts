@@ -51,7 +51,7 @@ export async function runTool(
 }
 
 /**
- * What the leader of a process group prints until it has closed its output, or until both streams finish with `end`.
+ * What the leader of a process group prints until it has closed its output, or until both streams have had `end`.
  * When it has to be killed, only the closing counts.
  */
 export async function awaitOutput(
@@ -86,7 +86,7 @@ export async function awaitOutput(
           // A child that has left the group would otherwise be read from for ever.
           child[stream]?.destroy();
         }
-        if (end && problem === undefined && output.stderr.endsWith(end) && output.stdout.endsWith(end)) finish(null);
+        if (end && problem === undefined && output.stdout.endsWith(end) && output.stderr.includes(end)) finish(null);
       });
     }
   });
