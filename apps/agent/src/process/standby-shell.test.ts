@@ -1,15 +1,32 @@
 import { readFileSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { isAlive, type ProcessInfo, readProcessTable } from './process-table.ts';
+import { StandbyShell } from './standby-shell.ts';
 import { TestHost, until } from './test-host.ts';
 
-function standbyOf(host: TestHost): ProcessInfo | undefined {
-  const folder = join(host.dataDir, 'pods');
-  return readProcessTable().processes.find(
+function shellsIn(folder: string): ProcessInfo[] {
+  return readProcessTable().processes.filter(
     ({ pid, parentPid, alive }) => alive && parentPid === process.pid && readlinkSync(`/proc/${pid}/cwd`) === folder,
   );
 }
+
+function standbyOf(host: TestHost): ProcessInfo | undefined {
+  return shellsIn(join(host.dataDir, 'pods'))[0];
+}
+
+test('only one shell waits after an agent has begun by launching a pod again', () => {
+  const podsDir = new TestHost().dataDir;
+  const standby = new StandbyShell({ sh: '/bin/sh', podsDir, script: '', stdio: ['ignore', 'ignore', 'ignore'] });
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  expect(standby.become('pod', () => {})).toBeNull();
+  standby.start();
+  vi.runAllTimers();
+  const shells = shellsIn(podsDir);
+  standby.close();
+  expect(shells).toHaveLength(1);
+});
 
 describe.each(['/bin/sh', '/bin/bash'])('with %s as the wrapper', (sh) => {
   test('the waiting shell becomes the wrapper of one pod, and another then waits', async () => {

@@ -25,6 +25,7 @@ export class StandbyShell {
   }
 
   start(): void {
+    clearTimeout(this.#refill);
     const { sh, podsDir, script, stdio } = this.#options;
     try {
       const shell = spawn(sh, ['-c', SCRIPT, sh, script], {
