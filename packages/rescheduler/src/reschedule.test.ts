@@ -136,3 +136,12 @@ describe('a rescheduling pass', () => {
     expect(Object.values(pass.log).flatMap(({ mock }) => mock.calls)).toEqual([]);
   });
 });
+
+it('looks at the ids as they are now when a pass is run again', () => {
+  const { pass, stopped } = faultyFleet();
+  pass.ids = ['x'];
+  runSteps(pass, RESCHEDULE_STEPS);
+  pass.ids.push('y');
+  runSteps(pass, RESCHEDULE_STEPS);
+  expect(stopped()).toEqual(['x', 'y']);
+});

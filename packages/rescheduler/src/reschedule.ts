@@ -106,6 +106,8 @@ export function runSteps(pass: Pass, steps: readonly Step[]): Error[] {
   if (!world?.fleet || !world.settings || !log) {
     return [new MusterError('invalid', 'invalid argument: a pass needs a fleet, settings and a log')];
   }
+  // A caller may give the same list again, after it or the fleet has changed.
+  idsByTable.delete(pass.ids);
   const failures: Error[] = [];
   for (const step of steps) {
     for (const subject of step.subjects(pass)) {
