@@ -55,7 +55,7 @@ export function explainGang(fleet: FleetView, job: JobRecord, draft: Draft, vaca
   const topology = topologyOf(job.spec);
   const { slice } = job.spec.template;
   if (slice !== undefined && slicesOf(fleet, slice).size === 0)
-    return `waiting for a ${slice} slice: the fleet has none`;
+    return `waiting for a slice of type ${slice}: the fleet has none`;
   if (!topology?.required)
     return describe(fleet, found, podsFitting(found, vacancies.length), whyNeverFits(fleet, job));
 

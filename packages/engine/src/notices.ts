@@ -9,10 +9,16 @@ import {
   isExternal,
   isOpen,
 } from '@muster/fleet';
-import { formatDuration } from '@muster/model';
+import { formatDuration, type IncidentStage } from '@muster/model';
 import { jobNotices, outageNotices } from './history-notices.ts';
 
 export const INCIDENT_CLOSED = 'IncidentClosed';
+
+const WITHOUT_RECOVERY: Partial<Record<IncidentStage, string>> = {
+  JobFailed: 'the job failed',
+  Interrupted: 'its recovery was interrupted',
+  Expired: 'the job is still waiting',
+};
 
 /** The events that follow from a change alone: a host's state, a job's phase, each step of an incident, a pool's troubles. */
 export function noticesOf(change: Change): Notice[] {
@@ -55,7 +61,7 @@ function incidentNotices(before: IncidentRecord | undefined, after: IncidentReco
   const outcome = !after
     ? 'its job was deleted'
     : recoveryMs === null
-      ? stage
+      ? (WITHOUT_RECOVERY[stage] ?? 'closed')
       : `recovered in ${formatDuration(recoveryMs)}`;
   const message = `${namespace}/${name}, incident ${number}: ${(faults.find(isExternal) ?? faults[0])?.message}; ${outcome}`;
   // A program's output may hold anything, and this leaves the coordinator.

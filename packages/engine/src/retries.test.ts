@@ -32,6 +32,16 @@ describe('the retry budget', () => {
     expect(rig.job('train').phase).toBe('Failed');
   });
 
+  it('says in plain words that the job failed when its last incident closes', async () => {
+    const rig = await Rig.start(['a']);
+    const events = [];
+    rig.plane.engine.onCommit((commit) => events.push(...commit.events));
+    await rig.submit('train', { recovery: { retries: 0 } });
+    await rig.exit('train', 0, 7);
+    await rig.pass(3100);
+    expect(events.find(({ type }) => type === 'IncidentClosed').message).toMatch(/code 7; the job failed$/);
+  });
+
   it('is not refilled by an edit', async () => {
     const rig = await Rig.start(['a']);
     await rig.submit('train');

@@ -192,7 +192,7 @@ describe('a TPU slice', () => {
   it('is taken whole, by worker index, once all of it has joined, and again whole after a fault', async () => {
     const rig = await Rig.start(['plain']);
     await rig.submit('train', { slice, chips: 0 });
-    expect(rig.job('train').reason).toBe('waiting for a v5litepod-16 slice: the fleet has none');
+    expect(rig.job('train').reason).toBe('waiting for a slice of type v5litepod-16: the fleet has none');
     await addSlice(rig, 'part', [0, 1, 2]);
     expect(rig.job('train').pods).toEqual([]);
     await addSlice(rig, 'one', [2, 0, 3, 1]);
