@@ -73,6 +73,7 @@ const INPUTS = {
     frames(
       { type: 'welcome', heartbeatMs: 1000, leaseMs: 8000 },
       { type: 'orders', stop: [{ id, signal: 'SIGTERM' }], peers: [], start: [order], forget: [id] },
+      { type: 'peers', packed: 'aGk=' },
       { type: 'exec', execId: 1, podId: id, command: ['ls'], users: null },
     ),
   ],

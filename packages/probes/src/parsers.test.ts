@@ -1,5 +1,5 @@
 import { writeFileSync } from 'node:fs';
-import { chipFactsSchema, limits } from '@muster/model';
+import { chipFactsSchema, hostConditionSchema, limits, MusterError } from '@muster/model';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import {
@@ -16,12 +16,14 @@ import { driverErrorIn } from './ascend/driver-error.ts';
 import { parseDeviceIp, parseHccnConf, parseLinkDowns, parseLinkUp, parseNetHealthy } from './ascend/hccn.ts';
 import { parseInfo } from './ascend/info.ts';
 import { logicIdsOf } from './ascend/mapping.ts';
+import { diskCheck } from './host/disk.ts';
 import { KernelLog } from './host/kernel-log.ts';
 import { topicOf } from './host/kernel-signs.ts';
 import { parseGpus, parseRemapping } from './nvidia/query.ts';
 import { slotOf, xidIn } from './nvidia/xid.ts';
 import { readFaults } from './simulated-faults.ts';
-import { TestMachine } from './test-machine.ts';
+import { simulatedProbe } from './simulated.ts';
+import { patience, TestMachine } from './test-machine.ts';
 
 const RULE = '+============+==============+============================+';
 const INFO = `${RULE}
@@ -153,5 +155,25 @@ it('takes or refuses a damaged file of simulated faults', () => {
   forAll(asSaved, damaged(sound), (save, text) => {
     expect(read(save(sound)).byChip).toEqual(byChip);
     valueOrRefusal(Error, () => read(text));
+  });
+});
+
+it('simulates as many chips as MODEL:COUNT says, and of any other text nothing that the coordinator refuses', async () => {
+  await forAll(fc.integer({ min: 1, max: limits.chipsPerHost }), damaged('910b:8'), async (count, text) => {
+    expect(await simulatedProbe(`910b:${count}`).read(patience())).toHaveLength(count);
+    const chips = await valueOrRefusal(MusterError, () => simulatedProbe(text).read(patience()));
+    expect(chipFactsSchema.array().safeParse(chips ?? []).error).toBeUndefined();
+  });
+});
+
+it('calls a disk full by the figures of stat alone, and makes of damaged ones a refusal or a condition', async () => {
+  const machine = new TestMachine();
+  machine.tool('stat', 'cat figures');
+  const check = (figures: string) => (machine.write('figures', figures), diskCheck(machine.root).run(patience()));
+  await forSome(0.1, fc.nat(200), damaged('4096 1000 500 1000 500\n'), async (freeBlocks, text) => {
+    const severities = (await check(`4096 1000 ${freeBlocks} 1000 500\n`)).map(({ severity }) => severity);
+    expect(severities).toEqual(freeBlocks < 100 ? ['Degraded'] : []);
+    const conditions = await valueOrRefusal(Error, () => check(text));
+    expect(hostConditionSchema.array().safeParse(conditions ?? []).error).toBeUndefined();
   });
 });

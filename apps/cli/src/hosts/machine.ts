@@ -1,4 +1,4 @@
-import { MusterError, shellQuote } from '@muster/model';
+import { MusterError, parseJson, shellQuote } from '@muster/model';
 import type { CommandResult, RunOptions, SshSession } from '@muster/providers/ssh';
 import * as z from 'zod';
 import type { AgentBinary, Architecture } from './agent-source.ts';
@@ -94,7 +94,7 @@ export class Machine {
     const script = `journalctl --output=cat --lines=50 "_SYSTEMD_INVOCATION_ID=$(systemctl show --property=InvocationID muster-agent | cut -d = -f 2)"`;
     const { stdout } = await this.#asRoot(['sh', '-c', script]);
     const reason = [...stdout.matchAll(/"reason":("(?:[^"\\]|\\.)*")/g)].at(-1)?.[1];
-    return reason === undefined ? undefined : String(JSON.parse(reason));
+    return z.string().safeParse(parseJson(reason ?? null)).data;
   }
 
   #asRoot(words: string[], { input = [], ...options }: RunOptions = {}): Promise<CommandResult> {
