@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import {
   AGENT_PATH,
   check,
+  codeOf,
   coordinatorMessageSchema,
   errorStatuses,
   limits,
@@ -38,7 +39,7 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
     function fail(error: unknown): void {
       if (abandoned.signal.aborted) return;
       close();
-      events.closed(describe(error), error instanceof Error && 'code' in error && error.code === 'ECONNREFUSED');
+      events.closed(describe(error), codeOf(error) === 'ECONNREFUSED');
     }
 
     function close(): void {

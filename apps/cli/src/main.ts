@@ -1,4 +1,4 @@
-import { messageOf, VERSION } from '@muster/model';
+import { codeOf, messageOf, VERSION } from '@muster/model';
 import { Command } from 'commander';
 import { addCommands } from './commands/index.ts';
 import { note } from './output.ts';
@@ -23,7 +23,7 @@ for (const stream of [process.stdout, process.stderr]) stream.on('error', () => 
 
 main().catch((error: unknown) => {
   // The reader, such as `head`, has all that it wanted.
-  if (error instanceof Error && 'code' in error && error.code === 'EPIPE') return;
+  if (codeOf(error) === 'EPIPE') return;
   note(`error: ${messageOf(error)}`);
   // Calling process.exit would cut off output that a pipe has not yet taken.
   process.exitCode = 1;
