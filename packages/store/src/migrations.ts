@@ -5,11 +5,10 @@ import type { Database } from 'better-sqlite3';
  * A database at version N has had the first N of these. Never edit one that has been released; add another.
  * Each record is one JSON document, because all reading is done from memory.
  */
-const MIGRATIONS: readonly string[] = [
+export const MIGRATIONS: readonly string[] = [
   `CREATE TABLE revision (number INTEGER NOT NULL) STRICT;
    INSERT INTO revision VALUES (0);
    CREATE TABLE hosts (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
-   CREATE TABLE chips (host TEXT PRIMARY KEY, list TEXT NOT NULL) STRICT;
    CREATE TABLE jobs (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
    CREATE TABLE pods (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
    CREATE TABLE incidents (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
@@ -36,6 +35,9 @@ const MIGRATIONS: readonly string[] = [
    ) STRICT, WITHOUT ROWID;
    CREATE INDEX events_by_age ON events (actor IS NOT NULL, at);
    CREATE INDEX events_by_name ON events (name);`,
+  `CREATE TABLE chips (host TEXT PRIMARY KEY, list TEXT NOT NULL) STRICT;
+   INSERT INTO chips SELECT id, record -> 'chips' FROM hosts;
+   UPDATE hosts SET record = json_set(record, '$.chips', json_array());`,
 ];
 
 /** Throws before anything is written if the database comes from a newer release. */

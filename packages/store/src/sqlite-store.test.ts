@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { lockFolder, SqliteStore } from './index.ts';
-import { pendingMigrations } from './migrations.ts';
+import { MIGRATIONS, pendingMigrations } from './migrations.ts';
 
 function scratch() {
   const folder = mkdtempSync(join(tmpdir(), 'muster-store-'));
@@ -79,6 +79,16 @@ describe('the SQLite store', () => {
 });
 
 describe('migrations', () => {
+  it('keep the chips of a database that has them inside its hosts', () => {
+    const { file } = scratch();
+    const host = { id: 'a', createdAt: 1798277514037.6255, chips: [{ id: 0, reason: 'é "x"', latch: null }] };
+    const db = new Sqlite(file);
+    pendingMigrations(db, MIGRATIONS.slice(0, 1))();
+    db.prepare('INSERT INTO hosts VALUES (?, ?)').run(host.id, JSON.stringify(host));
+    db.close();
+    expect(new SqliteStore(file).load().hosts).toEqual([host]);
+  });
+
   it('run in order from where the database is, all or none', () => {
     const db = new Sqlite(':memory:');
     const steps = ['CREATE TABLE t (n)', 'INSERT INTO t VALUES (1)'];
