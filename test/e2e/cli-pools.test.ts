@@ -153,7 +153,7 @@ it.each([
   ['claim Warm', 'lower-case'],
   ['claim warm --env MODEL', 'NAME=VALUE'],
   ['claim warm --env 1A=b', 'variable name'],
-  ['claim warm --ttl 99999999999d', 'too long'],
+  ['claim warm --ttl 99999999d', 'too long'],
   ['renew absent --ttl 1h', 'not found'],
   ['release absent', 'not found'],
   ['evict absent', 'not found'],

@@ -82,7 +82,10 @@ it(
     await runsOn(3);
     cluster.open('finish');
     expect(await cluster.jobReaches('train', { phase: 'Succeeded' })).toMatchObject({ attempt: 3, retriesLeft: 3 });
-    await until('the last slice to go', async () => (await cluster.list('slices')).length === 0);
+    // The first is remembered for two minutes, as its create got no answer.
+    await until('the other slices to go', async () =>
+      (await cluster.list('slices')).every(({ metadata: { name } }) => name === first),
+    );
     expect([cloud.resources, await cluster.list('hosts'), cloud.creates.length, restarts.length]).toEqual([
       [],
       [],
