@@ -39,7 +39,8 @@ it(
     await cluster.apply(
       scaleGroup('v5e', {
         zones: ZONES,
-        maxSlices: 2,
+        // A slice whose create got no answer keeps its place for two minutes, even once it has gone.
+        maxSlices: 3,
         template: {
           acceleratorVariant: 'v5litepod-16',
           capacityType: 'spot',
@@ -82,9 +83,8 @@ it(
     await runsOn(3);
     cluster.open('finish');
     expect(await cluster.jobReaches('train', { phase: 'Succeeded' })).toMatchObject({ attempt: 3, retriesLeft: 3 });
-    // The first is remembered for two minutes, as its create got no answer.
-    await until('the other slices to go', async () =>
-      (await cluster.list('slices')).every(({ metadata: { name } }) => name === first),
+    await until('the last slice to go', async () =>
+      (await cluster.list('slices')).every(({ status }) => status.notes.join().includes('a create got no answer')),
     );
     expect([cloud.resources, await cluster.list('hosts'), cloud.creates.length, restarts.length]).toEqual([
       [],
