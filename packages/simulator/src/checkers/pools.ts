@@ -78,7 +78,9 @@ export const checkPools: Checker = (world, fail) => {
       if (event.type !== 'committed') return;
       if (event.changes.some(disturbs)) createdSinceDisturbance.clear();
       for (const { id, before, after } of changesTo('pools', event)) {
-        if (before?.revision !== after?.revision) crashLoops.delete(id);
+        // Several edits in one commit may change the template and change it back.
+        const edits = (after?.generation ?? 0) - (before?.generation ?? 0);
+        if (before?.revision !== after?.revision || edits > 1) crashLoops.delete(id);
       }
       for (const { before, after } of changesTo('pods', event)) {
         const pod = after ?? before;
