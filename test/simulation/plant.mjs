@@ -30,8 +30,11 @@ async function catchOf(bug, sound) {
   return null;
 }
 
+const words = process.argv.slice(2);
+const bugs = PLANTED_BUGS.filter(({ name }) => words.length === 0 || words.some((word) => name.includes(word)));
+if (bugs.length === 0) throw new Error(`no planted bug has ${words.join(' or ')} in its name`);
 const sound = await loadSimulator();
-for (const bug of PLANTED_BUGS) {
+for (const bug of bugs) {
   const failure = await catchOf(bug, sound);
   console.log(`${failure ? 'caught' : 'MISSED'}: ${bug.name}\n    ${failure ?? `not in ${SEEDS_TRIED} seeds`}`);
   if (!failure) process.exitCode = 1;
