@@ -105,7 +105,9 @@ export class SshConfig {
       return this.#withIncludes(Config.parse(new TextDecoder().decode(readFileSync(file))), depth);
     } catch (cause) {
       if (cause instanceof MusterError) throw cause;
-      throw new MusterError('invalid', `cannot read the SSH config ${file}: ${messageOf(cause)}`, { cause });
+      // That is how the parser meets a bare `Host`.
+      const why = cause instanceof TypeError ? 'a keyword has no value' : messageOf(cause);
+      throw new MusterError('invalid', `cannot read the SSH config ${file}: ${why}`, { cause });
     }
   }
 
