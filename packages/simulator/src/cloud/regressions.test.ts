@@ -36,7 +36,7 @@ test.each([false, true])('a create may still land after a second one worked (res
   await until(() => slice()?.state === 'READY');
   const { order } = cloud.project.slices.get(id)!;
   ask(deleteResource({ kind: 'ScaleGroup', name: 'g' }));
-  await until(() => slice()?.status?.gone ?? true);
+  await until(() => slice()?.status?.gone);
   if (restarts) {
     cloud.coordinator.crash();
     cloud.coordinator.start();
