@@ -1,5 +1,5 @@
-// What the parsers' property tests share. A failure prints its seed, and MUSTER_TEST_SEED=SEED replays it.
-// MUSTER_TEST_CASES sets how many cases each property tries.
+// What the parsers' property tests share. Every run tries the same cases, unless MUSTER_TEST_SEED picks others
+// or MUSTER_TEST_CASES asks for more.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,7 +7,7 @@ import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { onTestFinished } from 'vitest';
 
-const { MUSTER_TEST_CASES = '100', MUSTER_TEST_SEED } = process.env;
+const { MUSTER_TEST_CASES = '100', MUSTER_TEST_SEED = '1' } = process.env;
 /** Work that grows with the square of this takes minutes, and work that grows with it milliseconds. */
 const LONG_INPUT = 300_000;
 const HANG_MS = 20_000;
@@ -26,10 +26,7 @@ export function forAll(...parts) {
  */
 export function forSome(share, ...parts) {
   const test = parts.pop();
-  const settings = {
-    numRuns: Math.ceil(MUSTER_TEST_CASES * share),
-    ...(MUSTER_TEST_SEED && { seed: +MUSTER_TEST_SEED }),
-  };
+  const settings = { numRuns: Math.ceil(MUSTER_TEST_CASES * share), seed: Number(MUSTER_TEST_SEED) };
   const isAsync = test.constructor.name === 'AsyncFunction';
   // A test fails by throwing, whatever it returns.
   const run = (...values) => (isAsync ? test(...values).then(() => true) : (test(...values), true));

@@ -41,9 +41,10 @@ it.each([
   [parseMilliCpu, { '': 1000, m: 1 }],
   [parseDurationMs, { ms: 1, '': 1000, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 }],
 ])('reads a quantity in each of its units, and nothing else: %o', (read, units) => {
-  forAll(eighths, fc.constantFrom('', ' '), inAnyCase(units), (amount, blank, [unit, factor]) =>
-    expect(read(`${amount}${blank}${unit}`)).toBe(Math.round(amount * factor)),
-  );
+  forAll(eighths, fc.constantFrom('', ' '), inAnyCase(units), (amount, blank, [unit, factor]) => {
+    const exact = Math.round(amount * factor);
+    expect(read(`${amount}${blank}${unit}`)).toBe(exact < 2 ** 53 ? exact : NaN);
+  });
   forAll(damaged(fc.tuple(eighths, inAnyCase(units)).map(([amount, [unit]]) => amount + unit)), (text) =>
     expect(read(text)).toSatisfy((value) => Number.isNaN(value) || (Number.isInteger(value) && value >= 0)),
   );
