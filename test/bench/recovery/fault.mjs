@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../support/cluster.mjs';
 import { nextMillisecond } from '../measure.mjs';
-import { awaitStamp, QUIET_MS } from './stamp.mjs';
+import { awaitStamp, forgetStamps, QUIET_MS } from './stamp.mjs';
 
 /** Fails the first chip of a pod whose job stamps under its own name. Returns how long the recovery took. */
 export async function timeRecovery(cluster, { metadata: { name }, spec }, { host, chips: [chip] }) {
   await awaitStamp(cluster, name, spec.replicas);
-  rmSync(join(cluster.dir, `stamps-${name}`));
+  forgetStamps(cluster, name);
   const faults = join(cluster.agents.get(host).dataDir, 'simulated-faults.json');
   const draft = join(cluster.dir, 'faults.json');
   writeFileSync(draft, JSON.stringify({ [/\d+$/.exec(chip)[0]]: 'Critical' }));

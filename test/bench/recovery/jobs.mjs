@@ -2,7 +2,7 @@
 import { job, until } from '../../support/cluster.mjs';
 import { forgiveRepeatedFaults } from '../measure.mjs';
 import { timeRecovery } from './fault.mjs';
-import { stampBuiltin, stampCommand } from './stamp.mjs';
+import { forgetStamps, stampBuiltin, stampCommand } from './stamp.mjs';
 
 /** A spare is replaced only a second after its use, so this many jobs take turns. */
 const JOBS_WITH_SPARES = 8;
@@ -73,4 +73,5 @@ async function remove(cluster, manifests) {
     const hosts = await Promise.all([...cluster.agents.keys()].map((name) => cluster.get('hosts', name)));
     return hosts.every(({ status }) => status.chips.every(({ allocated }) => allocated === 0));
   });
+  for (const { metadata } of manifests) forgetStamps(cluster, metadata.name);
 }

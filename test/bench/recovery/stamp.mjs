@@ -1,4 +1,6 @@
 // How a started process says when it began.
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { until } from '../../support/cluster.mjs';
 
 /** A pause before each round, so that it starts on processes that are asleep, as a real fault finds them. */
@@ -19,4 +21,9 @@ export function awaitStamp(cluster, round, processes) {
     const microseconds = cluster.read(`stamps-${round}`).split('\n').slice(0, -1).map(Number);
     return microseconds.length === processes && Math.max(...microseconds) / 1000;
   });
+}
+
+/** Lets a round's name be used again. */
+export function forgetStamps(cluster, round) {
+  rmSync(join(cluster.dir, `stamps-${round}`));
 }
