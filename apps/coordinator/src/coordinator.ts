@@ -49,6 +49,9 @@ import { serveWebSockets } from './web-sockets.ts';
 import { sendWebhooks, type WebhookFlags } from './webhooks.ts';
 import { addWorkRoutes } from './work/routes.ts';
 
+/** A returning fleet overflows Node's 511, and each dropped connection waits a second. Linux cuts it to `somaxconn`. */
+const LISTEN_BACKLOG = 65_535;
+
 export interface CoordinatorOptions extends NetworkOptions, KubernetesFlags, Retention, WebhookFlags {
   dataDir: string;
   settings?: Partial<Settings>;
@@ -172,7 +175,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     };
     routes.push(...Object.keys(sockets).map((path) => `SOCKET ${path}`));
     cleanUps.push(serveWebSockets(app.server, credentials, sockets));
-    await app.listen(listen);
+    await app.listen({ ...listen, backlog: LISTEN_BACKLOG });
 
     const { port } = app.server.address() as AddressInfo;
     invite({

@@ -53,5 +53,5 @@ new WebSocketServer({ server }).on('connection', (socket) => {
     else if (type === 'heartbeat' && !quiet) socket.send(JSON.stringify({ type: 'ack', sentAt }));
   });
 });
-server.listen({ port: Number(port), host: '127.0.0.1' }, () => process.send(server.address().port));
+server.listen({ port: Number(port), host: '127.0.0.1', backlog: 65_535 }, () => process.send(server.address().port));
 process.on('disconnect', () => process.exit());
