@@ -1,6 +1,6 @@
 // A data folder with a runner of real processes on it, for one test.
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Assignment, Peer, PodExit, PodOrder } from '@muster/model';
@@ -47,7 +47,9 @@ export class TestHost {
   adopted: LaunchedPod[] = [];
 
   constructor({ sh = '/bin/sh', logLimitBytes = 2 ** 20 } = {}) {
-    this.#options = { sh, logLimitBytes };
+    // By the name that hosts give it: called `bash`, and with a socket for input, it would run ~/.bashrc.
+    this.#options = { sh: join(this.dataDir, 'sh'), logLimitBytes };
+    symlinkSync(sh, this.#options.sh);
     this.runner = this.#newRunner();
     onTestFinished(() => this.#cleanUp());
   }
