@@ -8,7 +8,7 @@ export class ApiProxy {
   port;
   /** Of every call but a GET: `{ method, path }`. */
   writes = [];
-  /** Given `{ method, path }`. May answer `throttle` (429), `lose` (it lands, and its answer is lost) or `expire` (410). */
+  /** Given `{ method, path }`. May answer `forbid` (403), `throttle` (429), `lose` (it lands, and its answer is lost) or `expire` (410). */
   spoil = () => undefined;
   #server;
   #agent;
@@ -46,7 +46,7 @@ export class ApiProxy {
     const { method, url: path, headers } = from;
     if (method !== 'GET') this.writes.push({ method, path });
     const fate = this.spoil({ method, path });
-    const refusal = { throttle: 429, expire: 410 }[fate];
+    const refusal = { forbid: 403, throttle: 429, expire: 410 }[fate];
     if (refusal) {
       answer.writeHead(refusal, { 'content-type': 'application/json', 'retry-after': '1' });
       return answer.end(JSON.stringify({ kind: 'Status', code: refusal, message: `the proxy says ${refusal}` }));

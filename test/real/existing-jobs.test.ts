@@ -289,6 +289,18 @@ describe.skipIf(!POD_GROUP_CRD)("other people's PodGroups", () => {
     expect([await cluster.list('jobs'), proxy.writes]).toEqual([[], []]);
   });
 
+  test('the history is published soon after a refusal that does not last', async () => {
+    const workload = await startWorkload(FORCE);
+    const { cluster, proxy } = workload;
+    await cluster.jobReaches('pg-llm', { phase: 'Running' });
+    let refusals = 0;
+    proxy.spoil = ({ path }) => (path === HISTORY && refusals++ === 0 ? 'forbid' : undefined);
+    await workload.breakChip('n1');
+    const isCounted = (all) => all['default/pg-llm'].TotalRescheduleTimes === 1;
+    await workload.published(HISTORY, 'recent-reschedule-records', isCounted);
+    expect(refusals).toBeGreaterThan(1);
+  });
+
   test('a recovery goes on, and is counted once, when the API server dies in the middle of it', async () => {
     const workload = await startWorkload(FORCE);
     const { bed, cluster, proxy, first } = workload;

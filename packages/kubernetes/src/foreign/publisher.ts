@@ -12,8 +12,10 @@ const HISTORY: Address = { namespace: 'mindx-dl', name: 'job-reschedule-reason' 
 const HISTORY_KEY = 'recent-reschedule-records';
 /** Deletions go first, and a burst of changes makes one write. */
 const GATHER_MS = 200;
+/** An API server that is starting forbids everything for a moment. */
+const FIRST_PAUSE_MS = 1000;
 /** A missing namespace or permission takes a person to mend. */
-const AFTER_REFUSAL_MS = 60_000;
+const LONGEST_PAUSE_MS = 60_000;
 
 type Data = Record<string, string>;
 
@@ -24,7 +26,7 @@ export class Publisher {
   readonly #queue: WorkQueue;
   /** Muster's own part of each, as last published. */
   readonly #published = new Map<string, string>();
-  readonly #refusals = new Map<string, string>();
+  readonly #refusals = new Map<string, { message: string; pauseMs: number }>();
 
   constructor(context: Context, namespaces: readonly string[] | undefined) {
     this.#context = context;
@@ -82,9 +84,11 @@ export class Publisher {
     } catch (error) {
       if (!hasStatus(error, 403, 404)) throw error;
       const plan = [warn(FLEET, 'NotPublished', `ConfigMap ${key} cannot be written: ${error.message}`)];
-      if (this.#refusals.get(key) !== error.message) engine.report(`publishing ${key}`, { plan: () => plan });
-      this.#refusals.set(key, error.message);
-      this.#queue.addAfter(AFTER_REFUSAL_MS, key);
+      const last = this.#refusals.get(key);
+      if (last?.message !== error.message) engine.report(`publishing ${key}`, { plan: () => plan });
+      const pauseMs = last ? Math.min(last.pauseMs * 2, LONGEST_PAUSE_MS) : FIRST_PAUSE_MS;
+      this.#refusals.set(key, { message: error.message, pauseMs });
+      this.#queue.addAfter(pauseMs, key);
     }
   }
 }
