@@ -1,5 +1,13 @@
 import { availableParallelism, hostname, totalmem } from 'node:os';
-import { hostNameSchema, type Labels, MusterError, parseCoordinatorUrl, systemClock, VERSION } from '@muster/model';
+import {
+  hostNameSchema,
+  type Labels,
+  MIB,
+  MusterError,
+  parseCoordinatorUrl,
+  systemClock,
+  VERSION,
+} from '@muster/model';
 import { notifyReady } from '@muster/service';
 import { createLog } from '@muster/service/log';
 import { startSupervisor } from '@muster/supervisor';
@@ -111,7 +119,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
       containers: containers?.support,
       labels: flags.label ?? {},
       milliCpu: flags.cpu ?? availableParallelism() * 1000,
-      memoryMiB: flags.memory ?? Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 20),
+      memoryMiB: flags.memory ?? Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / MIB),
     },
   });
   void notices?.follow(metadata, { logger, onChange: () => supervisor.checkNow() });

@@ -1,8 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { limits, messageOf, MusterError } from '@muster/model';
+import { limits, messageOf, MIB, MusterError } from '@muster/model';
 
-export const SIZE_LIMIT = `the limit of ${limits.bodyBytes / 2 ** 20} MiB`;
+export const SIZE_LIMIT = `the limit of ${limits.bodyBytes / MIB} MiB`;
 
 /** Ends the reading of a file, for a problem that makes the rest meaningless. */
 export class UnreadableError extends Error {

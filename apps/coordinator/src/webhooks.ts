@@ -3,13 +3,13 @@ import { setMaxListeners } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Engine, INCIDENT_CLOSED } from '@muster/engine';
-import { type Logger, messageOf, MusterError } from '@muster/model';
+import { DAY_MS, type Logger, messageOf, MusterError } from '@muster/model';
 import type { Delivery, SqliteStore } from '@muster/store';
 
 const ANSWER_WITHIN_MS = 10_000;
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 300_000;
-const GIVE_UP_AFTER_MS = 86_400_000;
+const GIVE_UP_AFTER_MS = DAY_MS;
 const SHORTEST_SECRET_BYTES = 16;
 const READER = 'webhook';
 /** These say that the receiver is busy, and nothing about the post. */

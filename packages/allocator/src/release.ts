@@ -1,10 +1,10 @@
 import { lookAgain, openIncident, type Plan, type PodRecord, put, remove, type World } from '@muster/fleet';
-import type { IncidentStage } from '@muster/model';
+import { HOUR_MS, type IncidentStage } from '@muster/model';
 
 const BEFORE_PLACEMENT: readonly IncidentStage[] = ['Detected', 'Stopping', 'AwaitingVerdict'];
 
 /** How long the stopped pods of a removed host are remembered, so as to end them if it joins again. */
-const WRITTEN_OFF_KEPT_MS = 3_600_000;
+const WRITTEN_OFF_KEPT_MS = HOUR_MS;
 
 /**
  * Frees what an owner's ended pods hold. A recovering job keeps it until its next attempt has had one try

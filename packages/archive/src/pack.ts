@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
-import { codeOf, MusterError } from '@muster/model';
+import { codeOf, MIB, MusterError } from '@muster/model';
 import { WriteEntry } from 'tar';
 import type { Listing } from './list.ts';
 
@@ -42,7 +42,7 @@ export async function pack(
 /** Entries that share no cache of links store a hard link as the file that it is. */
 async function* entryOf(folder: string, path: string): AsyncIterable<Buffer> {
   // Without `preservePaths`, a file named a:b would be taken for a path on a Windows drive.
-  const options = { portable: true, noMtime: true, strict: true, preservePaths: true, maxReadSize: 2 ** 20 };
+  const options = { portable: true, noMtime: true, strict: true, preservePaths: true, maxReadSize: MIB };
   try {
     yield* new WriteEntry(path, { cwd: folder, ...options });
   } catch (cause) {

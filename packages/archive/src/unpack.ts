@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { formatBytes, limits, MusterError } from '@muster/model';
+import { formatBytes, limits, MIB, MusterError } from '@muster/model';
 import { Parser, type ReadEntry, Unpack } from 'tar';
 import { Contents } from './contents.ts';
 
@@ -11,7 +11,7 @@ const CHUNK_BYTES = 256 * 1024;
 const GZIP_FIRST_BYTE = 0x1f;
 const PLAIN_NAME_BYTES = 100;
 /** tar pads an archive to 10 KiB, unless it is told otherwise. */
-const PADDING_BYTES = 16 * 2 ** 20;
+const PADDING_BYTES = 16 * MIB;
 
 interface Reading {
   strict: true;

@@ -1,7 +1,7 @@
 // Node's own client, not fetch: it loads faster, costs less a call, and its global agent keeps connections alive.
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { formatDuration, limits, MusterError, parseJson } from '@muster/model';
+import { formatDuration, limits, MIB, MusterError, parseJson } from '@muster/model';
 import { type Endpoint, type Query, tlsOptionsOf, transportOf, urlOf } from './endpoint.ts';
 import { refusal, UnreachableError } from './errors.ts';
 
@@ -58,5 +58,5 @@ export async function request<T>(
 function encodeBody(body: unknown): Buffer {
   const payload = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
   if (payload.length <= limits.bodyBytes) return payload;
-  throw new MusterError('tooLarge', `the request is larger than the limit of ${limits.bodyBytes / 2 ** 20} MiB`);
+  throw new MusterError('tooLarge', `the request is larger than the limit of ${limits.bodyBytes / MIB} MiB`);
 }

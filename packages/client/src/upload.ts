@@ -1,10 +1,10 @@
 import { open } from 'node:fs/promises';
-import { routes, type Upload, type UploadName } from '@muster/model';
+import { MIB, routes, type Upload, type UploadName } from '@muster/model';
 import { encodeSegment, type Endpoint } from './endpoint.ts';
 import { request } from './request.ts';
 
 /** Small enough to arrive within a request's time over a poor link. */
-const PART_BYTES = 2 ** 20;
+const PART_BYTES = MIB;
 /** The coordinator reads the whole archive before it answers. */
 const CHECK_WAIT_MS = 300_000;
 

@@ -1,8 +1,8 @@
 // What Muster would have done, had it not been paused or told only to observe.
 import { type Change, isCurrent, type Notice, type PodRecord, type Subject, warn } from '@muster/fleet';
-import { count } from '@muster/model';
+import { count, HOUR_MS } from '@muster/model';
 
-const REPEAT_AFTER_MS = 3_600_000;
+const REPEAT_AFTER_MS = HOUR_MS;
 const SUBJECTS_REMEMBERED = 50_000;
 const HOSTS_NAMED = 4;
 

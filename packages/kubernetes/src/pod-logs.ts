@@ -1,12 +1,12 @@
 import type { PodRecord } from '@muster/fleet';
-import { type CancelTimer, limits, type LogChunk, messageOf, MusterError } from '@muster/model';
+import { type CancelTimer, limits, type LogChunk, messageOf, MIB, MusterError } from '@muster/model';
 import type { Context } from './context.ts';
 import { hasStatus } from './errors.ts';
 import { pathOf, PODS } from './kinds.ts';
 import { linesOf } from './lines.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
 
-const KEPT_BYTES = 16 * 2 ** 20;
+const KEPT_BYTES = 16 * MIB;
 const KEPT_UNREAD_MS = 30_000;
 const SPACE = 32;
 

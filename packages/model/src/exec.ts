@@ -4,6 +4,7 @@ import { errorBodySchema } from './error.ts';
 import { limits } from './limits.ts';
 import { withinTemplateBytes } from './size-limit.ts';
 import { commandSchema } from './template.ts';
+import { MIB } from './units.ts';
 
 /** The first frame on the exec socket. */
 export const execStartSchema = z.strictObject({
@@ -32,7 +33,7 @@ export type ExecResult = z.infer<typeof execResultSchema>;
 export const execResponseSchema = execResultSchema.extend({
   stdout: z.string(),
   stderr: z.string(),
-  truncated: z.boolean().describe(`Only the first ${limits.execOutputBytes / 2 ** 20} MiB of each are given`),
+  truncated: z.boolean().describe(`Only the first ${limits.execOutputBytes / MIB} MiB of each are given`),
 });
 
 /** The first byte of each binary frame that the exec socket sends. */

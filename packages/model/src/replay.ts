@@ -1,12 +1,13 @@
 // The files that `muster simulate replay` reads, and what events record for it.
 import * as z from 'zod';
 import { limits } from './limits.ts';
+import { DAY_MS } from './units.ts';
 
 const CENTURY_DAYS = 36_500;
 const msSchema = z
   .number()
   .min(0)
-  .max(CENTURY_DAYS * 86_400_000);
+  .max(CENTURY_DAYS * DAY_MS);
 
 /** As in StepFun's InfiniteHBD trace. */
 export const faultTraceSchema = z.array(

@@ -1,10 +1,11 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { basename, delimiter, resolve } from 'node:path';
+import { MIB } from '@muster/model';
 import { excerpt } from './excerpt.ts';
 
 /** Far above any real table, process list included. */
-const MAX_OUTPUT_BYTES = 4 * 2 ** 20;
+const MAX_OUTPUT_BYTES = 4 * MIB;
 const STREAMS = ['stdout', 'stderr'] as const;
 
 export interface ToolResult {
@@ -82,7 +83,7 @@ export async function awaitOutput(
       child[stream]?.on('data', (chunk: Buffer) => {
         output[stream] += chunk.toString('latin1');
         if (output.stdout.length + output.stderr.length > MAX_OUTPUT_BYTES) {
-          kill(`printed more than ${MAX_OUTPUT_BYTES / 2 ** 20} MiB`);
+          kill(`printed more than ${MAX_OUTPUT_BYTES / MIB} MiB`);
           // A child that has left the group would otherwise be read from for ever.
           child[stream]?.destroy();
         }

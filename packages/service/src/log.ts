@@ -1,7 +1,7 @@
-import type { Logger } from '@muster/model';
+import { type Logger, MIB } from '@muster/model';
 import pino from 'pino';
 
-const BACKLOG_BYTES = 16 * 2 ** 20;
+const BACKLOG_BYTES = 16 * MIB;
 
 function ignore(): void {}
 

@@ -1,7 +1,7 @@
 // A backup is an SQLite database with two more tables, which hold the data folder's other files and its archives.
 import { appendFileSync, createReadStream } from 'node:fs';
 import { basename, join } from 'node:path';
-import { messageOf, MusterError } from '@muster/model';
+import { messageOf, MIB, MusterError } from '@muster/model';
 import Sqlite, { type Database } from 'better-sqlite3';
 import { pendingMigrations } from './migrations.ts';
 
@@ -25,7 +25,7 @@ export async function addArchives(backup: string, files: string[]): Promise<void
     copy.exec('PRAGMA synchronous = OFF; CREATE TABLE backup_archives (name TEXT, part BLOB) STRICT');
     const insert = copy.prepare('INSERT INTO backup_archives VALUES (?, ?)');
     for (const file of files) {
-      for await (const part of createReadStream(file, { highWaterMark: 2 ** 20 })) insert.run(basename(file), part);
+      for await (const part of createReadStream(file, { highWaterMark: MIB })) insert.run(basename(file), part);
     }
   } finally {
     copy.close();

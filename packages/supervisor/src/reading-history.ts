@@ -1,6 +1,14 @@
-import { chipKeyOf, type ChipReading, type ChipSeries, type Clock, limits, type ReadingPoint } from '@muster/model';
+import {
+  chipKeyOf,
+  type ChipReading,
+  type ChipSeries,
+  type Clock,
+  HOUR_MS,
+  limits,
+  type ReadingPoint,
+} from '@muster/model';
 
-const KEPT_MS = 3_600_000;
+const KEPT_MS = HOUR_MS;
 /** Keeps the answer for a host of very many chips within one frame. */
 const POINTS_IN_ALL = 12_000;
 

@@ -3,8 +3,7 @@ import { chownSync, mkdirSync, writeFileSync } from 'node:fs';
 import { totalmem, userInfo } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
-import type { ContainerOrder, ContainerSupport, PodOrder } from '@muster/model';
-import { shellQuote } from '@muster/model';
+import { type ContainerOrder, type ContainerSupport, MIB, type PodOrder, shellQuote } from '@muster/model';
 import { readText, writeFileFor } from '../files.ts';
 import awaitAssignmentScript from '../process/await-assignment.sh';
 import { asExports, type Program } from '../process/env-words.ts';
@@ -139,7 +138,7 @@ function limitFlags(folder: PodFolder, { milliCpu, memoryMiB }: ContainerOrder):
     `--ulimit=locks=${marksOf(folder.path).pod}:-1`,
     ...inherited,
     '--pids-limit=-1',
-    `--shm-size=${memoryMiB || Math.floor(totalmem() / 2 / 2 ** 20)}m`,
+    `--shm-size=${memoryMiB || Math.floor(totalmem() / 2 / MIB)}m`,
     ...(milliCpu > 0 ? [`--cpus=${Math.max(milliCpu, 10) / 1000}`] : []),
     ...(memoryMiB > 0 ? [`--memory=${memoryMiB}m`, `--memory-swap=${memoryMiB}m`] : []),
   ];

@@ -1,6 +1,14 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { type Assignment, assignmentSchema, parseJson, type Peer, type PodOrder, podOrderSchema } from '@muster/model';
+import {
+  type Assignment,
+  assignmentSchema,
+  MIB,
+  parseJson,
+  type Peer,
+  type PodOrder,
+  podOrderSchema,
+} from '@muster/model';
 import * as z from 'zod';
 import { readText, replaceFile, writeFileFor } from '../files.ts';
 import { Handover } from './handover.ts';
@@ -11,7 +19,7 @@ import { type Marks, marksOf } from './process-tree.ts';
 
 const RANK_TABLE = 'hccl.json';
 /** More than the variables of any program that Linux will start. */
-const MOST_BYTES_FROM_SETUP = 8 * 2 ** 20;
+const MOST_BYTES_FROM_SETUP = 8 * MIB;
 
 const recordSchema = z.object({
   order: podOrderSchema,

@@ -1,11 +1,11 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, statSync, utimesSync } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { archiveNameOf, type Logger, messageOf, type UploadName } from '@muster/model';
+import { archiveNameOf, HOUR_MS, type Logger, messageOf, type UploadName } from '@muster/model';
 import type { PodUser } from '../process/pod-user.ts';
 import type { FetchArchive } from './fetch.ts';
 
-const KEEP_UNUSED_MS = 3_600_000;
+const KEEP_UNUSED_MS = HOUR_MS;
 /** Puts unpacked files apart from any that the pod writes, even where times are whole seconds. */
 const STAMP_AGE_SECONDS = 2;
 

@@ -1,4 +1,4 @@
-import type { Usage } from '@muster/model';
+import { DAY_MS, type Usage } from '@muster/model';
 import { type Command, Option } from 'commander';
 import { outputOption, parseDuration } from '../arguments.ts';
 import { connect } from '../connect.ts';
@@ -12,7 +12,7 @@ export function addReport(program: Command): void {
     .command('report')
     .description('show chip-hours and goodput by namespace, and what the lost ones were lost to')
     .addOption(
-      new Option('--since <duration>', 'how far back to look').argParser(parseDuration).default(7 * 86_400_000, '7d'),
+      new Option('--since <duration>', 'how far back to look').argParser(parseDuration).default(7 * DAY_MS, '7d'),
     )
     .addOption(outputOption('json', 'yaml', 'csv'))
     .action(async ({ since, output }: { since: number; output?: DataFormat | 'csv' }, command: Command) => {

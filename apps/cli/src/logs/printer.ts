@@ -1,8 +1,9 @@
+import { MIB } from '@muster/model';
 import { writeLog } from '../output.ts';
 
 const NEWLINE = 0x0a;
 /** A longer line is broken, so that output with no line ends cannot fill memory. */
-const LONGEST_LINE_BYTES = 2 ** 20;
+const LONGEST_LINE_BYTES = MIB;
 
 /** Takes one pod's log in pieces. */
 export interface Printer {

@@ -1,10 +1,10 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import type { TokenRecord } from '@muster/fleet';
-import { type Clock, MusterError } from '@muster/model';
+import { type Clock, DAY_MS, MusterError } from '@muster/model';
 import { hashOf, newSecret } from './secrets.ts';
 
-const SESSION_MS = 7 * 86_400_000;
+const SESSION_MS = 7 * DAY_MS;
 const CODE_MS = 600_000;
 const CODES_KEPT = 1000;
 

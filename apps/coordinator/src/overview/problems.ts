@@ -1,11 +1,11 @@
 // What is wrong in the fleet, and which of it Muster cannot mend.
 import { listResources } from '@muster/engine';
 import { causeOf, type ChipRecord, claimView, type FleetView, historyOf, type HostRecord, isOpen } from '@muster/fleet';
-import { type FleetProblem, SLICE_LABEL } from '@muster/model';
+import { DAY_MS, type FleetProblem, SLICE_LABEL } from '@muster/model';
 
 /** A fault that should clear by itself, and has not after this long, will not. */
 const CLEARS_WITHIN_MS = 600_000;
-const FAILURE_SHOWN_MS = 86_400_000;
+const FAILURE_SHOWN_MS = DAY_MS;
 
 type Named = { namespace?: string | undefined; name: string };
 

@@ -3,12 +3,12 @@ import { existsSync, readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import { type CancelTimer, type Clock, type Logger, messageOf, MusterError } from '@muster/model';
+import { type CancelTimer, type Clock, DAY_MS, type Logger, messageOf, MusterError } from '@muster/model';
 import { fingerprintOf } from '@muster/trust';
 import { writeSecretFile } from '../access/secrets.ts';
 import type { KeyPair } from './issue.ts';
 
-const RENEW_BEFORE_MS = 30 * 86_400_000;
+const RENEW_BEFORE_MS = 30 * DAY_MS;
 const CHECK_EVERY_MS = 60_000;
 
 /** Gives the chain and key to serve at this time. */

@@ -4,6 +4,7 @@ import type { FleetView } from '@muster/fleet';
 import {
   AGENT_UPLOADS_PATH,
   limits,
+  MIB,
   MusterError,
   routes,
   type UploadName,
@@ -31,7 +32,7 @@ export function addUploadRoutes(app: FastifyInstance, engine: Engine, uploads: U
     raw.removeAllContentTypeParsers();
     raw.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
     const schema = {
-      summary: `Send up to ${limits.bodyBytes / 2 ** 20} MiB of a .tar.gz, as the raw body`,
+      summary: `Send up to ${limits.bodyBytes / MIB} MiB of a .tar.gz, as the raw body`,
       params: uploadParamsSchema,
       querystring: z.strictObject({ offset: z.coerce.number().int().min(0).default(0) }),
       response: { 200: uploadSchema },

@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { type Commit, getResource, touchedResources } from '@muster/engine';
 import { type ClaimRecord, isPooled, SOURCED_TABLES, sourcedRecordNamed, sourceOfJob } from '@muster/fleet';
-import type { CancelTimer } from '@muster/model';
+import { type CancelTimer, HOUR_MS } from '@muster/model';
 import { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
 import { planEdit } from '../facts.ts';
@@ -30,7 +30,7 @@ const OBJECTS_AT_ONCE = 32;
 const GATHER_STATUS_MS = 200;
 const WAIT_MS = 100;
 const RETRY_CONFLICT_MS = 2000;
-const LONGEST_TIMER_MS = 3_600_000;
+const LONGEST_TIMER_MS = HOUR_MS;
 
 function keyFor(index: number, { namespace, name }: Named): string {
   return `${index}/${namespace}/${name}`;

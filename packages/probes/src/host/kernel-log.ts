@@ -1,6 +1,6 @@
 import { constants, openSync, readSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { type CancelTimer, codeOf, type HostCondition, messageOf, parseJson } from '@muster/model';
+import { type CancelTimer, codeOf, DAY_MS, type HostCondition, HOUR_MS, messageOf, parseJson } from '@muster/model';
 import * as z from 'zod';
 import { textOf } from '../files.ts';
 import type { HostCheck, Surroundings } from '../probe.ts';
@@ -11,8 +11,8 @@ const POLL_MS = 500;
 /** One fault often prints its line hundreds of times. */
 const REPEAT_MS = 10_000;
 const KEPT_PER_TOPIC = 4;
-const KEPT_MS = 86_400_000;
-const CONDITION_MS = { Degraded: 600_000, Note: 3_600_000 };
+const KEPT_MS = DAY_MS;
+const CONDITION_MS = { Degraded: 600_000, Note: HOUR_MS };
 /** More than the kernel's buffer holds, so only a log that never pauses is cut off. */
 const MOST_READS = 200_000;
 

@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
-import { type Clock, type GcpSettings, InfraError, messageOf, MusterError } from '@muster/model';
+import { type Clock, DAY_MS, type GcpSettings, InfraError, messageOf, MusterError } from '@muster/model';
 import * as z from 'zod';
 import { type Accounts, callerEmailOf } from './credentials.ts';
 
-const KEY_LIFETIME_MS = 24 * 3_600_000;
+const KEY_LIFETIME_MS = DAY_MS;
 const RENEW_KEY_EARLY_MS = 300_000;
 
 const profileSchema = z.object({

@@ -1,9 +1,8 @@
 import { isLive, type SliceRecord, workersOf } from '@muster/fleet';
+import { MINUTE_MS } from '@muster/model';
 import { changesTo, type Checker } from '../checkers/checker.ts';
 import type { CloudSlice } from './cloud-slice.ts';
 import type { Cloud } from './cloud.ts';
-
-const MINUTE_MS = 60_000;
 
 /**
  * A slice is stored for as long as it is paid for, made once and within its group's limits, given up only for a cause,

@@ -1,11 +1,10 @@
 // What goes wrong with the agents, the coordinator, their machines and their pods.
+import { DAY_MS } from '@muster/model';
 import type { Dice } from '../random.ts';
 import type { Lifetime } from '../world/lifetime.ts';
 import type { Machine } from '../world/machine.ts';
 import type { World } from '../world/world.ts';
 import type { Fault, Mend } from './fault.ts';
-
-const DAY_MS = 86_400_000;
 
 export const PROGRAM_FAULTS: readonly Fault[] = [
   {

@@ -1,4 +1,5 @@
-export const HOUR_MS = 3_600_000;
+import { HOUR_MS } from '@muster/model';
+
 const MOST_PERIODS = 240;
 
 /** At any instant, each chip is in exactly one of these. */

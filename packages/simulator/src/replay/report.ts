@@ -1,5 +1,5 @@
-import { count, MusterError } from '@muster/model';
-import { type ByUse, HOUR_MS, type Timeline } from './ledger.ts';
+import { count, DAY_MS, MusterError } from '@muster/model';
+import type { ByUse, Timeline } from './ledger.ts';
 import { type JobOutcome, ReplayRun } from './run.ts';
 import type { ReplayJob, Scenario } from './scenario.ts';
 import type { ReplaySettings } from './settings.ts';
@@ -55,7 +55,7 @@ export function replay(given: Scenario, variants: readonly [Variant, ...Variant[
     throw new MusterError('invalid', tooLarge > 0 ? 'no job fits on these hosts' : 'there is no job to replay');
   const scenario = { ...given, jobs };
   const runs = variants.map((variant) => runReport(scenario, variant));
-  const endMs = Math.max(...runs.map(({ days }) => days)) * 24 * HOUR_MS;
+  const endMs = Math.max(...runs.map(({ days }) => days)) * DAY_MS;
   const late = given.faults.outages.filter(({ startMs }) => startMs > endMs + 1).length;
   return {
     hosts: given.hosts.length,
@@ -101,7 +101,7 @@ function runReport(scenario: Scenario, { name, settings }: Variant): RunReport {
   return {
     name,
     settings: settings.written,
-    days: ledger.untilMs / HOUR_MS / 24,
+    days: ledger.untilMs / DAY_MS,
     utilisationPercent: total > 0 ? (100 * chipHours.useful) / total : 0,
     interruptions: outcomes.reduce((sum, { interruptions }) => sum + interruptions, 0),
     jobsFailed: outcomes.filter(({ failed }) => failed).length,

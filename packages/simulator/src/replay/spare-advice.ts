@@ -1,4 +1,4 @@
-import { HOUR_MS } from './ledger.ts';
+import { DAY_MS } from '@muster/model';
 import type { Outage, Scenario } from './scenario.ts';
 
 export const COVERAGE = 0.99;
@@ -23,7 +23,7 @@ export function adviseSpares({ hosts, jobs, faults }: Scenario, refillMs: number
   const replicas = jobs.reduce((most, job) => Math.max(most, job.replicas), 0);
   return {
     faults: faults.outages.length,
-    days: faults.spanMs / HOUR_MS / 24,
+    days: faults.spanMs / DAY_MS,
     meanHostsDown: msByHostsDown.reduce((sum, ms, down) => sum + ms * down, 0) / faults.spanMs,
     mostHostsDown: msByHostsDown.findLastIndex((ms) => ms > 0),
     spareHosts: msByHostsDown.findIndex((ms) => (coveredMs += ms) >= COVERAGE * faults.spanMs),

@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { faultTraceSchema, MusterError, parse } from '@muster/model';
+import { DAY_MS, faultTraceSchema, MusterError, parse } from '@muster/model';
 import type { FaultTrace, Outage } from '../replay/scenario.ts';
 import { readJson } from './json.ts';
-
-const DAY_MS = 86_400_000;
 
 /** Pairs each start with the next end of the same node and type. One without an end lasts as long as the trace. */
 export function readFaults(file: string, text: string): FaultTrace {
