@@ -117,9 +117,12 @@ export class SliceDriver {
     if (!this.#engine.acting) return slice.accepted ? { status: await handle.describe() } : {};
     const isGoing = slice.status?.state === 'DELETING' && !slice.status.gone;
     if (slice.deleteOrdered && !isGoing) await handle.terminate();
+    const hadWorker = this.#hasJoinedWorker(slice);
     const status = await handle.describe();
     // Read first, since an earlier create may have worked without its answer being stored.
-    const isUnmade = !slice.accepted && status.gone && !this.#hasJoinedWorker(slice);
+    const isUnmade = !slice.accepted && status.gone && !hadWorker;
+    // A late create has overtaken this answer.
+    if (isUnmade && this.#hasJoinedWorker(slice)) return {};
     if (isUnmade && isLive(slice)) return this.#create(slice.id, errand);
     const isBooting = slice.phase === 'agents' && isLive(slice) && !slice.startup;
     // The log only adds to what the agent's joining shows, so being unable to read it is no fault.

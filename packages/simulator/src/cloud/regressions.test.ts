@@ -69,6 +69,29 @@ test('a slice whose workers have joined is not created again, though its create 
   expect([creates.length, slice()?.state]).toEqual([1, 'DELETING']);
 });
 
+test('a slow answer from before a late create does not fail the slice that has joined since', async () => {
+  const { creates, provider } = unanswered(false);
+  let release: (() => void) | undefined;
+  const slowOnce: CloudTampering['provider'] = (real) => ({
+    ...provider(real),
+    slice: (ref) => ({
+      ...real.slice(ref),
+      async describe() {
+        const status = await real.slice(ref).describe();
+        if (creates.length === 1 && !release) await new Promise<void>((resolve) => (release = resolve));
+        return status;
+      },
+    }),
+  });
+  const { slice, until, pass } = await groupOfOne({ provider: slowOnce });
+  await until(() => release);
+  void creates[0]!();
+  await until(() => slice()?.state === 'READY');
+  release!();
+  await pass(30_000);
+  expect([creates.length, slice()?.state, slice()?.accepted]).toEqual([1, 'READY', true]);
+});
+
 test('a clock that was set back does not hold up the next create', async () => {
   const { cloud, id, slice, ask, pass, until } = await groupOfOne({}, { createsPerMinute: 1 });
   await until(() => slice()?.state === 'READY');
