@@ -19,9 +19,9 @@ export const checkPlacement: Checker = (world, fail) => {
     const job = stored.jobs.get(owner.uid);
     const topology = job?.spec.topology;
     if (!job || !topology?.required) return;
-    const domains = new Set(
-      currentPods(stored, job).map(({ host }) => world.machine(host)?.facts.labels[topology.domain]),
-    );
+    // A slice may have gone without Muster knowing yet.
+    const machines = currentPods(stored, job).flatMap(({ host }) => world.machine(host) ?? []);
+    const domains = new Set(machines.map(({ facts }) => facts.labels[topology.domain]));
     if (domains.size > 1) fail(`${name} spreads ${job.name} over ${domains.size} of ${topology.domain}`);
   }
 
