@@ -2,7 +2,9 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
-import { flood, FLOODS, peakMemoryMiB } from '../support/floods.mjs';
+import { flood } from '../support/floods/flooder.mjs';
+import { FLOODS } from '../support/floods/kinds.mjs';
+import { memoryOf } from '../support/memory.mjs';
 import { percentiles, withCluster } from './measure.mjs';
 
 const QUIET_MS = 500;
@@ -38,7 +40,7 @@ async function measure(cluster, kind) {
       kind.isRefused === false
         ? 'held off'
         : `refused in ${percentiles(results.map(({ ms }) => ms)).p50.toFixed(0)} ms`;
-    return `${flooded} (quiet ${quiet}); ${refusal}; ${peakMemoryMiB(cluster.coordinator).toFixed(0)} MiB`;
+    return `${flooded} (quiet ${quiet}); ${refusal}; ${memoryOf(cluster.coordinator).peakMiB.toFixed(0)} MiB`;
   } finally {
     await client.terminate();
   }

@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import { expect, it, vi } from 'vitest';
 import { job, until } from '../support/cluster.mjs';
 import { startFleet } from '../support/fixture.ts';
-import { flood, FLOODS, peakMemoryMiB } from '../support/floods.mjs';
+import { flood } from '../support/floods/flooder.mjs';
+import { FLOODS } from '../support/floods/kinds.mjs';
+import { memoryOf } from '../support/memory.mjs';
 
 /** A coordinator that keeps what it is flooded with dies of this, or passes the figure below. */
 const HEAP_MIB = 256;
@@ -24,7 +26,7 @@ it.for(FLOODS)('serves another client in bounded memory during $name', async (ki
   });
 
   for (const { outcome } of results) expect(outcome).toMatch(kind.outcome);
-  expect(peakMemoryMiB(cluster.coordinator)).toBeLessThan(MOST_MEMORY_MIB);
+  expect(memoryOf(cluster.coordinator).peakMiB).toBeLessThan(MOST_MEMORY_MIB);
   expect(cluster.log('coordinator')).not.toContain('a request failed');
 });
 
@@ -48,5 +50,5 @@ it("runs a host's other work while a pod, its readiness check and a host check p
     JSON.stringify(await cluster.get('hosts', 'a')).includes('printed more than 4 MiB'),
   );
   expect((await cluster.get('hosts', 'a')).status.state).toBe('Ready');
-  expect(peakMemoryMiB(cluster.agents.get('a').process)).toBeLessThan(MOST_MEMORY_MIB / 2);
+  expect(memoryOf(cluster.agents.get('a').process).peakMiB).toBeLessThan(MOST_MEMORY_MIB / 2);
 });

@@ -1,7 +1,7 @@
 // What a connected agent without pods costs its host, at the default probe interval.
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { dcmiStandIn } from '../../support/dcmi.mjs';
+import { memoryOf } from '../../support/memory.mjs';
 import { addAscendHost } from '../../support/npu-smi.mjs';
 import { addNvidiaHost, addTpuHost } from '../../support/other-vendors.mjs';
 import { cpuMs, withCluster } from '../measure.mjs';
@@ -28,8 +28,7 @@ async function observe(pid) {
   let rssMiB = 0;
   for (let second = 0; second < SECONDS; second++) {
     await sleep(1000);
-    const [, kib] = /^VmRSS:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'));
-    rssMiB = Math.max(rssMiB, kib / 1024);
+    rssMiB = Math.max(rssMiB, memoryOf({ pid }).rssMiB);
   }
   const after = cpuMs(pid);
   const percent = (whose) => (100 * (after[whose] - before[whose])) / (SECONDS * 1000);

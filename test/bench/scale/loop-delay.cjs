@@ -9,9 +9,9 @@ process.on('SIGUSR2', () => {
   if (!delays) return void (delays = monitorEventLoopDelay({ resolution: RESOLUTION_MS })).enable();
   delays.disable();
   // Each sample is the time between two ticks of a timer, and so includes its period.
-  const [p99Ms, maxMs] = [delays.percentile(99), delays.max].map((ns) => ns / 1e6 - RESOLUTION_MS);
+  const p99Ms = delays.percentile(99) / 1e6 - RESOLUTION_MS;
   const file = process.env.LOOP_DELAY_FILE;
-  writeFileSync(`${file}.new`, JSON.stringify({ p99Ms, maxMs }));
+  writeFileSync(`${file}.new`, JSON.stringify({ p99Ms }));
   renameSync(`${file}.new`, file);
   delays = undefined;
 });

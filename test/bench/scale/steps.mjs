@@ -2,6 +2,7 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { job, until } from '../../support/cluster.mjs';
+import { memoryOf } from '../../support/memory.mjs';
 import { cpuMs } from '../measure.mjs';
 
 const SETTLE_MS = 3000;
@@ -9,10 +10,6 @@ const WATCH_MS = 15_000;
 const GIVE_UP_MS = 180_000;
 export const JOBS_PER_APPLY = 500;
 const APPLIES_AT_ONCE = 2;
-
-function memoryMiB(pid, field) {
-  return new RegExp(`${field}:\\s*(\\d+) kB`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024;
-}
 
 /** Nothing but heartbeats. */
 export async function atRest({ process: server, delayFile }) {
@@ -24,7 +21,7 @@ export async function atRest({ process: server, delayFile }) {
   const cpuPercent = (100 * (cpuMs(server.pid).own - before)) / (performance.now() - startedAt);
   server.kill('SIGUSR2');
   const delay = await until('the delays to be written', () => JSON.parse(readFileSync(delayFile, 'utf8')));
-  return { cpuPercent, rssMiB: memoryMiB(server.pid, 'VmRSS'), peakMiB: memoryMiB(server.pid, 'VmHWM'), ...delay };
+  return { cpuPercent, ...memoryOf(server), ...delay };
 }
 
 /** From the first request until the agents have started `pods` pods, and the server shows the last as running. */

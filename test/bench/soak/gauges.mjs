@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { until } from '../../support/cluster.mjs';
+import { memoryOf } from '../../support/memory.mjs';
 
 const MIB = 2 ** 20;
 export const GROWTH_ALLOWED = 0.05;
@@ -31,7 +32,7 @@ async function liveMiB(child) {
   return (await until('a program to weigh its heap', () => Number(fs.readFileSync(file, 'utf8')))) / MIB;
 }
 
-const residentMiB = ({ pid }) => /^VmRSS:\s*(\d+)/m.exec(fs.readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024;
+const residentMiB = (child) => memoryOf(child).rssMiB;
 const descriptors = ({ pid }) => fs.readdirSync(`/proc/${pid}/fd`).length;
 
 async function folderMiB(folder) {
