@@ -102,6 +102,7 @@ it(
     };
     await Promise.all([COORDINATOR, ...HOSTS].map(torment));
 
+    await writers.progress();
     await writers.stopAndCheck();
     await converged(network, ledger);
     expect([...ledger.overlaps('stop'), ...ledger.overlaps('share')]).toEqual([]);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Batch } from './batch.ts';
+import { Batch, realmOf } from './batch.ts';
 import { FAULTS } from './faults.ts';
 import { HOSTS } from './realm.ts';
 import { simulate } from './simulate.ts';
@@ -63,6 +63,15 @@ describe('the simulation', () => {
     expect([...unseen]).toEqual([]);
     expect(batch.describe()).toMatch(/on SQLite/);
   });
+
+  test.each([10, 20])(
+    "seed %i mixes hosts' faults with a cluster's or a cloud's",
+    { timeout: 300_000 },
+    async (seed) => {
+      expect(realmOf(seed)).not.toBe(HOSTS);
+      expect(await new Batch().run(seed)).toBeNull();
+    },
+  );
 
   test('a seed replays event for event, and another seed goes another way', async () => {
     const trace = await traceOf(7);
