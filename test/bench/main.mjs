@@ -46,6 +46,9 @@ if (unknown.length > 0) {
   process.exit(1);
 }
 
+// Node would read those certificates at every start, which costs as much as the rest of its start.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 console.log(describeMachine());
 const usual = [...BENCHMARKS.keys()].filter((name) => !BENCHMARKS.get(name).isLong);
 for (const name of names.length > 0 ? names : usual) {

@@ -23,6 +23,11 @@ export function forgiveRepeatedFaults(cluster) {
   return cluster.apply({ apiVersion: 'muster.dev/v1', kind: 'HealthPolicy', metadata: { name: 'default' }, spec });
 }
 
+/** The breaker withholds `Lost` when overload silences many hosts at once, but nothing withholds `Suspect`. */
+export function countSuspicions(cluster) {
+  return cluster.log('coordinator').match(/"type":"Suspect".*"msg":"silent for/g)?.length ?? 0;
+}
+
 /** Waits for the wall clock's next millisecond, so that the time returned is exact beside another process's. */
 export function nextMillisecond() {
   const before = Date.now();

@@ -1,4 +1,4 @@
-// Muster beside Nomad and Slurm. BENCH_SYSTEMS and BENCH_MEASURES each narrow the run to names joined by commas.
+// Muster beside Nomad and Slurm. MUSTER_BENCH_SYSTEMS and MUSTER_BENCH_MEASURES each narrow the run to names joined by commas.
 import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Containment, outputOf, resultOf } from '../beds/containment.mjs';
@@ -32,14 +32,14 @@ medians, and judge Muster without a spare, as its peers have none. A dead host's
 
 export async function run(report) {
   if (process.getuid() !== 0) return report({ what: 'skipped', result: 'its namespaces need root' });
-  const systems = new Set(chosen('BENCH_SYSTEMS', Object.keys(SYSTEMS)));
+  const systems = new Set(chosen('MUSTER_BENCH_SYSTEMS', Object.keys(SYSTEMS)));
   for (const system of systems) {
     if (existsSync(SYSTEMS[system])) continue;
     report({ what: `${system}: skipped`, result: `not installed; run test/beds/install.sh ${system}` });
     systems.delete(system);
   }
 
-  for (const measure of chosen('BENCH_MEASURES', Object.keys(MEASURES))) {
+  for (const measure of chosen('MUSTER_BENCH_MEASURES', Object.keys(MEASURES))) {
     const { title, takes, speedup } = MEASURES[measure];
     const wanted = takes.map((each) => each.split(' '));
     const judged = [];
@@ -74,8 +74,7 @@ function chosen(variable, all) {
 async function take(names) {
   const box = await Containment.start();
   try {
-    // Node would read those certificates at every start, which costs as much as the rest of its start.
-    const env = { ...process.env, TMPDIR: box.dir, NODE_EXTRA_CA_CERTS: undefined };
+    const env = { ...process.env, TMPDIR: box.dir };
     const args = ['--verbose', LONGEST_MEASURE_SECONDS, process.execPath, DRIVER, ...names];
     const output = outputOf(names.join(' '), await resultOf(box.spawn('timeout', args, { env })));
     return output.split('\n').map((line) => JSON.parse(line));
@@ -84,10 +83,11 @@ async function take(names) {
   }
 }
 
-function describe({ samplesMs, declaredDead }) {
+function describe({ samplesMs, declaredDead, suspected }) {
   const parts = [
     samplesMs && percentiles(samplesMs).text,
     declaredDead !== undefined && `${declaredDead} declared dead`,
+    suspected !== undefined && `${suspected} suspected`,
   ];
   return parts.filter(Boolean).join('; ');
 }

@@ -1,15 +1,16 @@
 // One coordinator and thousands of agents: at rest, under submissions, and across a restart.
-import { withCluster } from './measure.mjs';
+import { countSuspicions, withCluster } from './measure.mjs';
 import { FloorServer, MusterServer } from './scale/servers.mjs';
 import { atRest, giveChipsAddresses, jobsPerSecond, JOBS_PER_APPLY, restart, startGang } from './scale/steps.mjs';
 
 const SIZES = (process.env.MUSTER_BENCH_HOSTS ?? '1000,10000').split(',').map(Number);
 const PODS_PER_HOST = 5;
+const USES_TLS = process.env.MUSTER_BENCH_TLS === '1';
 
 export const NOTES = `Agents are fakes with eight chips each, in one process, on the real agent's connection logic and real
 WebSockets; they receive a gang's peers but do not unpack them. Jobs are applied ${JOBS_PER_APPLY} at a time. The floor is a bare server that the same agents talk to: it commits
 as many rows, orders as many pods, and reads the coordinator's database when it restarts. Both processes need a file
-descriptor for each host. MUSTER_BENCH_HOSTS names other sizes.`;
+descriptor for each host. MUSTER_BENCH_HOSTS names other sizes, and MUSTER_BENCH_TLS=1 has both servers speak TLS.`;
 
 async function measure(server, hosts, inspect = async () => ({})) {
   await server.start();
@@ -33,12 +34,13 @@ async function measure(server, hosts, inspect = async () => ({})) {
 }
 
 function measureBoth(hosts) {
-  return withCluster({}, async (cluster) => {
+  return withCluster({ serveArgs: USES_TLS ? ['--tls'] : [] }, async (cluster) => {
     const server = new MusterServer(cluster);
     await server.kill();
     const muster = await measure(server, hosts, async () => ({
       running: (await server.status()).jobs.Running,
       lost: (await cluster.list('events', '?type=Lost&limit=1000')).length,
+      suspected: countSuspicions(cluster),
       incidents: (await cluster.list('incidents')).length,
     }));
     return { muster, floor: await measure(new FloorServer(cluster), hosts) };
@@ -71,10 +73,10 @@ function reportSize(report, hosts, { muster, floor }) {
       (least && { text: `≥ ${show(least)}`, met: of(muster) >= least });
     report({ what: `${hosts} hosts, ${what}`, result: `${show(of(muster))} (floor ${show(of(floor))})`, target });
   }
-  const { lost, redials, disturbed, incidents, running } = muster;
+  const { lost, suspected, redials, disturbed, incidents, running } = muster;
   report({
     what: `${hosts} hosts, wrongly lost`,
-    result: `${lost}; ${redials} redials before the restart`,
+    result: `${lost}; ${suspected} suspected, ${redials} redials`,
     target: { text: '0', met: lost === 0 },
   });
   report({
@@ -96,10 +98,13 @@ function reportGrowth(report, small, large, factor) {
 }
 
 export async function run(report) {
+  // Real agents would each check the certificate on a machine of their own. These reach only this run's servers.
+  if (USES_TLS) process.env.NODE_TLS_REJECT_UNAUTHORIZED = '0';
   const runs = [];
   for (const hosts of SIZES) {
     runs.push(await measureBoth(hosts));
     reportSize(report, hosts, runs.at(-1));
   }
+  delete process.env.NODE_TLS_REJECT_UNAUTHORIZED;
   if (runs.length > 1) reportGrowth(report, runs[0].muster, runs.at(-1).muster, SIZES.at(-1) / SIZES[0]);
 }

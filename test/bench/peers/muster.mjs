@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { job, MUSTER, ROOT, until } from '../../support/cluster.mjs';
-import { forgiveRepeatedFaults, withCluster } from '../measure.mjs';
+import { countSuspicions, forgiveRepeatedFaults, withCluster } from '../measure.mjs';
 import { HOSTS, jitter, loadEveryCore, repeat, Workload } from './workload.mjs';
 
 const TUNED = { suspectAfter: '300ms', lostAfter: '1s', heartbeatMs: 100 };
@@ -143,6 +143,6 @@ export function alarms(record) {
     await cluster.apply(manifestOf(workload));
     await workload.started(1);
     await loadEveryCore();
-    record({ how: TIMERS, declaredDead: await countLost(cluster) });
+    record({ how: TIMERS, declaredDead: await countLost(cluster), suspected: countSuspicions(cluster) });
   });
 }

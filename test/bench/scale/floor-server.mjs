@@ -1,7 +1,9 @@
 // The floor's coordinator. It answers agents, and takes jobs: it commits a row for each job and pod, orders the pods on
 // the hosts in turn, and commits their reports. It decides nothing, checks nothing and tells no pod about its peers.
 // At its start it reads every job, pod and host of a real coordinator's database.
-import { createServer } from 'node:http';
+import { readFileSync } from 'node:fs';
+import * as http from 'node:http';
+import * as https from 'node:https';
 import { json } from 'node:stream/consumers';
 import Sqlite from 'better-sqlite3';
 import { WebSocketServer } from 'ws';
@@ -28,7 +30,9 @@ function commitReports() {
   running += reports.splice(0).filter(({ state }) => state === 'running').length;
 }
 
-const server = createServer(async (request, response) => {
+const pem = process.env.PEM_FILE && readFileSync(process.env.PEM_FILE);
+const server = pem ? https.createServer({ key: pem, cert: pem }) : http.createServer();
+server.on('request', async (request, response) => {
   if (request.method === 'GET') return response.end(JSON.stringify({ running, loaded: loaded.length }));
   const { items } = await json(request);
   const pods = items.flatMap(({ spec }) =>

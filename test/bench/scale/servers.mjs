@@ -80,7 +80,9 @@ export class FloorServer {
   async start() {
     const { dir, dataDir } = this.#cluster;
     const args = [join(dir, 'floor.db'), this.#port, ...(this.#port === 0 ? [] : [join(dataDir, 'muster.db')])];
-    this.process = fork(beside('floor-server.mjs'), args, { env: { ...process.env, ...measuredEnv(this.#cluster) } });
+    const env = { ...process.env, ...measuredEnv(this.#cluster) };
+    if (this.#url.startsWith('https')) env.PEM_FILE = join(dataDir, 'server.pem');
+    this.process = fork(beside('floor-server.mjs'), args, { env });
     [this.#port] = await once(this.process, 'message');
     await until('an answer', () => this.#call());
   }
@@ -109,7 +111,7 @@ export class FloorServer {
   }
 
   get #url() {
-    return `http://127.0.0.1:${this.#port}`;
+    return `${new URL(this.#cluster.url).protocol}//127.0.0.1:${this.#port}`;
   }
 
   async #call(options) {
