@@ -67,3 +67,19 @@ test('a lagging watch undoes no write, and a late answer brings nothing back', a
   cache.remember(pod('a', 5));
   expect([cache.get({ name: 'a' }), seen]).toEqual([undefined, ['+a@4', '-a@6']]);
 });
+
+test('a late answer brings nothing back while an expired watch is being replaced', async () => {
+  const late = {
+    get items() {
+      cache.remember(pod('a', 3));
+      return [];
+    },
+    metadata: { resourceVersion: '8' },
+  };
+  const { cache, seen, deliver } = await cacheListing(
+    { items: [pod('a', 1)], metadata: { resourceVersion: '2' } },
+    late,
+  );
+  await deliver(['DELETED', pod('a', 4)], ['ERROR', { code: 410 }]);
+  expect(seen).toEqual(['+a@1', '-a@4']);
+});

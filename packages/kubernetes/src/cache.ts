@@ -46,8 +46,9 @@ export class Cache<T extends KubeObject> {
   readonly #indexes: { keyOf: (object: T) => string | undefined; groups: Map<string, Set<T>> }[] = [];
   #stopped = false;
   #cancelPause: CancelTimer | undefined;
-  /** How far the watch has come; undefined when a list is due. */
+  /** How far the watch has come. It outlasts an expired watch, or a slow answer could bring a deleted object back. */
   #version: string | undefined;
+  #isListDue = true;
   #writtenSinceList: Set<string> | undefined;
 
   constructor(api: Pick<ApiClient, 'call' | 'open'>, kind: Kind<T>, options: CacheOptions<T>) {
@@ -116,13 +117,14 @@ export class Cache<T extends KubeObject> {
     for (let failures = 0; !this.#stopped;) {
       let pauseMs = FIRST_PAUSE_MS;
       try {
-        if (this.#version === undefined) await this.#list();
+        if (this.#isListDue) await this.#list();
         await this.#watch(() => (failures = 0));
       } catch (error) {
         if (this.#stopped) return;
         pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** failures++, LONGEST_PAUSE_MS);
         // 410: the server has forgotten that far back. 504: it has not come that far, as after a restore.
-        if (hasStatus(error, 404, 410, 504)) this.#version = undefined;
+        if (hasStatus(error, 404, 410, 504)) this.#isListDue = true;
+        if (hasStatus(error, 404, 504)) this.#version = undefined;
         if (hasStatus(error, 404) && this.#options.optional) {
           for (const object of this.#objects.values()) this.#apply(object, true);
           this.#setState(false, null);
@@ -151,6 +153,7 @@ export class Cache<T extends KubeObject> {
     } while (metadata.continue);
 
     this.#version = metadata.resourceVersion;
+    this.#isListDue = false;
     this.#writtenSinceList = undefined;
     for (const [key, known] of this.#objects) {
       if (written.has(key) && versionOf(known) > BigInt(this.#version ?? 0)) continue;
