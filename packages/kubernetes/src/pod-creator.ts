@@ -6,7 +6,7 @@ import { planEdit } from './facts.ts';
 import { reachableGang } from './job-layout.ts';
 import type { JobObjects } from './job-objects.ts';
 import { podIdOf } from './marks.ts';
-import { needsPlaceholder, objectName, podManifest } from './pod-manifest.ts';
+import { needsPlaceholder, objectName, podManifest, possibleNames } from './pod-manifest.ts';
 import { hasTerminated } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -95,7 +95,7 @@ export class PodCreator {
   async #lookFor(id: string): Promise<void> {
     const { engine, pods } = this.#context;
     const pod = engine.fleet.pods.get(id);
-    if (pod) await pods.fetch({ namespace: pod.namespace, name: objectName(pod, needsPlaceholder(pod)) });
+    if (pod) for (const name of possibleNames(pod)) await pods.fetch({ namespace: pod.namespace, name });
     this.#inDoubt.delete(id);
   }
 

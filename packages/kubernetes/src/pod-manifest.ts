@@ -37,6 +37,12 @@ export function objectName({ name }: PodRecord, placeholder: boolean): string {
   return placeholder ? `${name}-placeholder` : name;
 }
 
+/** A spare that has been given a rank may still have its placeholder. */
+export function possibleNames(pod: PodRecord): string[] {
+  const name = objectName(pod, needsPlaceholder(pod));
+  return pod.deferred && !needsPlaceholder(pod) ? [objectName(pod, true), name] : [name];
+}
+
 export function podManifest(placement: Placement): V1Pod {
   const { fleet, pod, template, gang } = placement;
   const { metadata, spec = {} } = template.podTemplate ?? {};

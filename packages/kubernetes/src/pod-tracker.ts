@@ -8,7 +8,7 @@ import { isTerminating, pathOf, PODS } from './kinds.ts';
 import { podIdOf } from './marks.ts';
 import { hostOfNode } from './node-facts.ts';
 import type { PodCreator } from './pod-creator.ts';
-import { needsPlaceholder, objectName } from './pod-manifest.ts';
+import { needsPlaceholder, possibleNames } from './pod-manifest.ts';
 import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, sightingOf, wasRejected } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -168,9 +168,11 @@ export class PodTracker {
   async #confirmAbsent(pod: PodRecord): Promise<void> {
     if (this.isSeen(pod)) return;
     await this.#creator.settled(pod.id);
-    const address = { namespace: pod.namespace, name: objectName(pod, needsPlaceholder(pod)) };
-    const found = await this.#context.pods.fetch(address);
-    if ((found && podIdOf(found) === pod.id) || this.isSeen(pod)) return;
+    for (const name of possibleNames(pod)) {
+      const found = await this.#context.pods.fetch({ namespace: pod.namespace, name });
+      if (found && podIdOf(found) === pod.id && !(isPromoted(pod, found) && hasTerminated(found))) return;
+    }
+    if (this.isSeen(pod)) return;
     this.#report(`sighting ${pod.id}`, (world) => planEnd(world, pod.id, 'exited'));
   }
 

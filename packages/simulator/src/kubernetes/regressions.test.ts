@@ -86,6 +86,36 @@ test('a create that got no answer is not sent again once it is found to have lan
   expect([creates, cluster.liveProcesses.size]).toEqual([1, 1]);
 });
 
+test('a spare that is given a rank and stopped holds its chips while its unseen placeholder runs', async () => {
+  let answer: (() => void) | undefined;
+  const cluster = new Cluster(new Dice(seededRandom(1)), {
+    api: (real) => ({
+      ...real,
+      async call(method, path, call) {
+        const result = await real.call<never>(method, path, call);
+        if (method !== 'POST' || answer || !JSON.stringify(result).includes('-placeholder"')) return result;
+        await new Promise<void>((resolve) => (answer = resolve));
+        throw new ApiError(0, 'timed out');
+      },
+    }),
+  });
+  const { submit, ask, pass, until, job } = await stage(cluster);
+  cluster.server.onWrite.push(({ body }) => {
+    if (JSON.stringify(body)?.includes('-placeholder"')) cluster.server.routes.get('pods')!.cut();
+  });
+  submit({ image: 'trainer' }, { spares: 1, recovery: { mode: 'force' } });
+  await until(() => answer && cluster.liveProcesses.size === 2);
+  const [rank, spare] = [...cluster.stored.pods.values()];
+  for (const kubelet of cluster.kubelets.values()) kubelet.cutOff();
+  ask(deleteResource({ kind: 'Pod', namespace: 'default', name: rank!.name }));
+  await until(() => cluster.stored.pods.get(spare!.id)?.owner.kind === 'Job');
+  ask(deleteResource({ kind: 'Job', namespace: 'default', name: job().name }));
+  await pass(100);
+  answer!();
+  await pass(2000);
+  expect([cluster.processes.get(spare!.id)?.gone, cluster.stored.pods.get(spare!.id)?.holding]).toEqual([false, true]);
+});
+
 test('a cordon leaves alone a pod that has just reached its node', async () => {
   const cluster = new Cluster(new Dice(seededRandom(1)), {});
   const { objects } = cluster.server;
