@@ -117,12 +117,12 @@ export class SliceDriver {
     if (!this.#engine.acting) return slice.accepted ? { status: await handle.describe() } : {};
     const isGoing = slice.status?.state === 'DELETING' && !slice.status.gone;
     if (slice.deleteOrdered && !isGoing) await handle.terminate();
-    const hadWorker = this.#hasJoinedWorker(slice);
+    const wasMade = this.#wasMade(slice.id);
     const status = await handle.describe();
     // Read first, since an earlier create may have worked without its answer being stored.
-    const isUnmade = !slice.accepted && status.gone && !hadWorker;
+    const isUnmade = !slice.accepted && status.gone && !wasMade;
     // A late create has overtaken this answer.
-    if (isUnmade && this.#hasJoinedWorker(slice)) return {};
+    if (isUnmade && this.#wasMade(slice.id)) return {};
     if (isUnmade && isLive(slice)) return this.#create(slice.id, errand);
     const isBooting = slice.phase === 'agents' && isLive(slice) && !slice.startup;
     // The log only adds to what the agent's joining shows, so being unable to read it is no fault.
@@ -130,9 +130,14 @@ export class SliceDriver {
     return { accepted: true, status, ...(startup && { startup }) };
   }
 
-  /** Then it was made, and has gone since. */
-  #hasJoinedWorker(slice: SliceRecord): boolean {
-    return workersOf(slice).some((host) => this.#engine.fleet.hosts.get(host));
+  /** By its workers' showing, whatever the provider has answered. Their hosts may have been deleted since. */
+  #wasMade(id: string): boolean {
+    const { slices, hosts } = this.#engine.fleet;
+    const slice = slices.get(id);
+    return (
+      !!slice &&
+      (slice.phase === 'agents' || slice.readyAt !== null || workersOf(slice).some((host) => hosts.get(host)))
+    );
   }
 
   async #create(id: string, errand: Errand): Promise<News> {
@@ -150,6 +155,8 @@ export class SliceDriver {
         if (slice.kind !== 'hosts') errand.unansweredAt = this.#clock.now();
         throw error;
       }
+      // An earlier create has landed meanwhile.
+      if (this.#wasMade(id)) return {};
       const message = messageOf(error);
       const refusal: Refusal =
         error instanceof QuotaExhausted

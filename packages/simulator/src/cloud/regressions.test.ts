@@ -1,5 +1,6 @@
 import { deleteResource, joinSlice } from '@muster/engine';
-import { Unavailable, workerId } from '@muster/model';
+import { workersOf } from '@muster/fleet';
+import { InfraError, Unavailable, workerId } from '@muster/model';
 import { expect, test } from 'vitest';
 import { Dice, seededRandom } from '../random.ts';
 import { stage } from '../test-stage.mjs';
@@ -90,6 +91,37 @@ test('a slow answer from before a late create does not fail the slice that has j
   release!();
   await pass(30_000);
   expect([creates.length, slice()?.state, slice()?.accepted]).toEqual([1, 'READY', true]);
+});
+
+test('the refusal of a second create does not fail the slice that the first one made', async () => {
+  const { creates, provider } = unanswered(false);
+  let refuse: ((error: Error) => void) | undefined;
+  const refusesSecond: CloudTampering['provider'] = (real) => ({
+    ...provider(real),
+    createSlice: (config) =>
+      creates.length === 0 ? provider(real).createSlice(config) : new Promise((_, reject) => (refuse = reject)),
+  });
+  const { slice, until, pass } = await groupOfOne({ provider: refusesSecond });
+  await until(() => refuse);
+  void creates[0]!();
+  await until(() => slice()?.state === 'READY');
+  refuse!(new InfraError('Permission denied'));
+  await pass(30_000);
+  expect([slice()?.state, slice()?.accepted]).toEqual(['READY', true]);
+});
+
+test('a slice is not created again when the only worker that had joined has been deleted', async () => {
+  const { creates, provider } = unanswered(true);
+  const spec = { timing: { pollSeconds: 30 }, template: { ...template, acceleratorVariant: 'v4-16' } };
+  const { cloud, id, slice, ask, until, pass } = await groupOfOne({ provider }, spec);
+  await until(() => slice()?.state === 'BOOTSTRAPPING');
+  cloud.project.remove(cloud.project.slices.get(id)!);
+  for (const name of workersOf(slice()!)) if (cloud.stored.hosts.get(name)) ask(deleteResource({ kind: 'Host', name }));
+  await pass(100);
+  cloud.coordinator.crash();
+  cloud.coordinator.start();
+  await pass(5000);
+  expect([creates.length, slice()?.state]).toEqual([1, 'DELETING']);
 });
 
 test('a clock that was set back does not hold up the next create', async () => {
