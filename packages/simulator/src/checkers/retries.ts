@@ -18,6 +18,7 @@ export const checkRetries: Checker = (world, fail) => {
   const readSince = new Map<string, number>();
   /** By host and chip: when it was last stored as well again. */
   const clearedAt = new Map<string, number>();
+  const poweredOffAt = new Map<string, number>();
   const lastCleared = (host: string, chips: readonly number[]): number =>
     Math.max(...chips.map((chip) => clearedAt.get(`${host} ${chip}`) ?? 0));
 
@@ -39,19 +40,32 @@ export const checkRetries: Checker = (world, fail) => {
     return first?.scope === 'pod' && order.identity.attempt > first.attempt;
   }
 
-  /** Its chip had been well for 3 s when the crash was known, or its host, though heard from, was not read in time. */
+  /**
+   * Its chip had been well for 3 s when the crash was known, or was mended by a power cut before any reading, or its
+   * host, though heard from, was not read in time.
+   */
   function leftNoEvidence({ host, chips, ending }: PodProcess, incident: IncidentRecord): boolean {
     const openedAt = openingOf(incident);
     const cleared = lastCleared(host, chips);
     const repaired = cleared >= (ending?.at ?? 0) && cleared < openedAt - FAULT_SHOWS_WITHIN_MS;
+    const wasNeverSeen =
+      cleared < (ending?.at ?? 0) &&
+      (poweredOffAt.get(host) ?? -1) >= (ending?.at ?? 0) &&
+      !stored.hosts.get(host)?.chips.some(({ id, health }) => chips.includes(id) && health !== 'Healthy');
     const unread =
       stored.hosts.get(host)?.state === 'Ready' && (readSince.get(host) ?? 0) < openedAt + FAULT_SHOWS_WITHIN_MS;
-    return (ending?.cause === 'chip' && repaired) || (unread && clock.now() - openedAt >= VERDICT_WITHIN_MS);
+    return (
+      (ending?.cause === 'chip' && (repaired || wasNeverSeen)) ||
+      (unread && clock.now() - openedAt >= VERDICT_WITHIN_MS)
+    );
   }
 
   /** An agent lists no Kubernetes pod, so only the watch can tell of one that a brief power loss took. */
   function isLossUntold({ id, host, ending }: PodProcess): boolean {
-    return ending?.cause === 'power' && !!stored.hosts.get(host)?.node && stored.pods.get(id)?.exit === null;
+    const exit = stored.pods.get(id)?.exit;
+    // Of a pod whose object went unseen, the agent can only say that nothing is left.
+    const isUntold = exit === null || (exit?.cause === 'exited' && exit.code === null);
+    return ending?.cause === 'power' && !!stored.hosts.get(host)?.node && isUntold;
   }
 
   function checkSpent(incident: IncidentRecord): void {
@@ -123,6 +137,7 @@ export const checkRetries: Checker = (world, fail) => {
 
   return {
     observe(event) {
+      if (event.type === 'poweredOff') poweredOffAt.set(event.host, clock.now());
       for (const { id: host, before, after } of changesTo('hosts', event)) {
         for (const { id, health } of before?.chips ?? []) {
           const isCleared =

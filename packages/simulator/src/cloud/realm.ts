@@ -1,4 +1,4 @@
-import { isLive, type JobRecord, podsOnSlice, type ScaleGroupRecord } from '@muster/fleet';
+import { isLive, type JobRecord, podsOnSlice, type ScaleGroupRecord, workersOf } from '@muster/fleet';
 import { HOSTS, type Realm } from '../realm.ts';
 import { CALM, ROUGH } from '../turmoil.ts';
 import type { World } from '../world/world.ts';
@@ -74,7 +74,10 @@ function whyGroupUnsettled({ stored }: World, { id, spec }: ScaleGroupRecord): s
     stored.queuedJobs().find((job) => job.spec.template.slice === type);
   const waiting = waitsFor(template.acceleratorVariant);
   if (waiting && slices.length < maxSlices) return `buys no slice for ${waiting.name} (${waiting.scaling})`;
-  const overlooked = idle.map((slice) => waitsFor(slice.template.acceleratorVariant)).find(Boolean);
+  // A slice that is reserved for an older gang is kept from the jobs behind it.
+  const reserved = stored.queuedJobs().flatMap(({ reservedHosts }) => reservedHosts ?? []);
+  const free = idle.filter((slice) => !workersOf(slice).some((host) => reserved.includes(host)));
+  const overlooked = free.map((slice) => waitsFor(slice.template.acceleratorVariant)).find(Boolean);
   if (overlooked) return `has an idle slice, while ${overlooked.name} waits (${overlooked.reason})`;
-  return idle.length > 0 && slices.length > wanted ? 'keeps an idle slice' : null;
+  return free.length > 0 && slices.length > wanted ? 'keeps an idle slice' : null;
 }

@@ -103,7 +103,10 @@ export class Cluster extends World {
     if (reason === 'NodeUnhealthy')
       return this.#unreadyNodes.has(host) && (this.stored.hosts.get(host)?.nodeWord?.state ?? 'Ready') !== 'Ready';
     if (reason !== 'PodDeleted') return false;
-    return this.meddledPods.has(podId) || (this.#closedNodes.has(host) && !this.stored.pods.get(podId)?.warmAt);
+    const pod = this.stored.pods.get(podId);
+    // A spare was warm as a placeholder, before the pod that takes its place started.
+    const isUnstarted = !pod?.warmAt || pod.state === 'starting';
+    return this.meddledPods.has(podId) || (this.#closedNodes.has(host) && isUnstarted);
   }
 
   #objectChanged({ plural, type, object }: ObjectEvent): void {
