@@ -66,6 +66,7 @@ const RUNS_WHILE: Record<Automation['state'], (step: Step) => boolean> = {
 export function runPass(world: World, work: Work, batch: Batch, log: Logger, state: Automation['state']): Error[] {
   const pass = { world, ids: work.ids, apply: (plan: Plan) => batch.apply(plan), log };
   const starved = (): string[] => (work.roomGrew ? world.fleet.starvedPools().map(({ id }) => id) : []);
+  const mayLaunch = (): string[] => [...new Set([...pools(pass), ...starved()])];
   const steps: Step[] = [
     step('expire pauses', idsOf('pauses'), forEach('pauses', expirePause), 'observes'),
     step('expire cordons', idsOf('hosts'), forEach('hosts', expireCordons), 'observes'),
@@ -89,10 +90,10 @@ export function runPass(world: World, work: Work, batch: Batch, log: Logger, sta
     step('sync instances', instanceSets, syncInstances),
     step('sync spares', jobs, syncSpares),
     step('roll templates', pools, forEach('pools', rollTemplate)),
-    step('resize pools', pools, forEach('pools', resizePool)),
+    step('resize pools', mayLaunch, forEach('pools', resizePool)),
     step(
       'launch pods',
-      () => [...new Set([...pools(pass), ...starved()])],
+      mayLaunch,
       forEach('pools', (_, pool) => launchPods(world, pool, work.roomGrew)),
     ),
     SCALE_STEP,
