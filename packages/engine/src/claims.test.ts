@@ -185,6 +185,17 @@ describe('expiry', () => {
     expect([claimNames(rig), rig.pool().available]).toEqual([[], 1]);
   });
 
+  it('starts no pod for a claim that expires in the very pass that finds room', async () => {
+    const rig = await PoolRig.start(['a']);
+    await rig.setChip('a', 0, 'Critical');
+    const expireTime = inSeconds(10);
+    await rig.apply(pool({ buffer: [0, 0], template: { chips: 8 } }), claim('c1', 1, { expireTime }));
+    await rig.pass(Date.parse(expireTime) - Date.now());
+    await rig.setChip('a', 0, 'OK');
+    await rig.pass(1000);
+    expect([claimNames(rig), rig.agents.a.orders('start')]).toEqual([[], []]);
+  });
+
   it('follows a renewal, whether later or sooner', async () => {
     const rig = await startWith(['p1']);
     const renew = (ttlMs) => rig.request(renewClaim({ kind: 'Claim', namespace: 'default', name: 'c1' }, ttlMs));
