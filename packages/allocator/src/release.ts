@@ -29,7 +29,7 @@ export function releaseEnded({ fleet, now }: World, ownerId: string): Plan {
     const freed = pod.holding ? [put('pods', { ...pod, holding: false, exit })] : [];
     if (pod.stray || (!ownerExists && !pod.stop)) return [remove('pods', pod.id)];
     if (isJob || !pod.stop) return freed;
-    const forgetAt = pod.stop.since + (pod.writtenOff ? WRITTEN_OFF_KEPT_MS : 0);
+    const forgetAt = pod.writtenOff ? (pod.writtenOffAt ?? pod.stop.since) + WRITTEN_OFF_KEPT_MS : pod.stop.since;
     return now >= forgetAt ? [remove('pods', pod.id)] : [...freed, lookAgain(ownerId, forgetAt)];
   });
 }

@@ -1,3 +1,4 @@
+import { HOUR_MS } from '@muster/model';
 import { describe, expect, it } from 'vitest';
 import { joinHost } from './index.ts';
 import { Rig } from './test-rig.mjs';
@@ -51,11 +52,12 @@ describe('a silent host', () => {
 });
 
 describe('a removed host', () => {
-  it("has a deleted job's pod killed if it joins again", async () => {
+  it.each([0, 2])("has a deleted job's pod killed if it joins again, after %i hours of silence", async (hours) => {
     const rig = await Rig.start(['a']);
     await rig.submit('train');
     rig.agents.a.goSilent();
     await rig.delete('Job', 'train');
+    await rig.pass(hours * HOUR_MS);
     await rig.delete('Host', 'a');
     await rig.addHost('a');
     expect([rig.agents.a.orders('stop').length, rig.list('Pod')]).toEqual([1, []]);

@@ -27,7 +27,8 @@ export function forgetOldRecords(world: World, keepMs: number, keepRecords = Inf
   const { fleet, now } = world;
   const tokens = [...fleet.tokens.values()].filter(({ expiresAt }) => expiresAt !== null && now - expiresAt >= keepMs);
   const pods = [...fleet.pods.values()].filter(
-    ({ writtenOff, holding, stop }) => writtenOff && !holding && stop !== null && now - stop.since >= keepMs,
+    ({ writtenOff, writtenOffAt, holding, stop }) =>
+      writtenOff && !holding && stop !== null && now - (writtenOffAt ?? stop.since) >= keepMs,
   );
   return [
     ...forgetFinishedJobs(world, keepMs, keepRecords),

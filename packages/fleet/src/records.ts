@@ -166,6 +166,8 @@ export interface PodRecord extends Readonly<PodIdentity> {
   readonly doomed: string | null;
   /** Taken as ended only because its host was removed. */
   readonly writtenOff: boolean;
+  /** When its host was last removed. */
+  readonly writtenOffAt?: number;
   /** Found on a host but not started by this database. */
   readonly stray: boolean;
   /** When it was first ready, or waiting for its assignment. */

@@ -38,9 +38,12 @@ const PLANNERS: Record<Kind, (world: World, reference: Reference) => Plan> = {
     saveClaim({ ...findClaim(fleet, reference), terminating: true, unreadable: false }),
   ],
 
-  Host({ fleet }, { name }) {
+  Host({ fleet, now }, { name }) {
     const pods = fleet.holdersByHost.get(findHost(fleet, name).id).filter(({ state }) => state !== 'ended');
-    return [remove('hosts', name), ...pods.map((pod) => put('pods', { ...vanished(pod), writtenOff: true }))];
+    return [
+      remove('hosts', name),
+      ...pods.map((pod) => put('pods', { ...vanished(pod), writtenOff: true, writtenOffAt: now })),
+    ];
   },
 
   Pod({ fleet, now }, reference) {
