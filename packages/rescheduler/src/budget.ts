@@ -55,6 +55,11 @@ function outlived({ fleet }: World, incident: IncidentRecord): IncidentRecord[] 
     .filter(({ attempt }) => incident.faultyPodIds.every((id) => (fleet.pods.get(id)?.attempt ?? Infinity) <= attempt));
 }
 
+/** Its Kubernetes pod went before the watch had told how it ended, so it may have been the first to crash. */
+function endedUnseen(pod: PodRecord | undefined): boolean {
+  return !!pod?.kubernetes && pod.exit?.cause === 'exited' && pod.exit.code === null;
+}
+
 function isUndecided({ charge, witnesses }: IncidentRecord): boolean {
   return charge === 'Provisional' || witnesses.length > 0;
 }
@@ -92,7 +97,8 @@ function settle(world: World, incident: IncidentRecord): Settlement {
 
   if (incident.external) return decide('Returned', 'the retry is returned: the program was not the only fault');
   const causes = incident.witnesses.map((witness) => {
-    const crashed = witness.crashed || crashedBeforeItsStop(fleet.pods.get(witness.podId));
+    const pod = fleet.pods.get(witness.podId);
+    const crashed = witness.crashed || crashedBeforeItsStop(pod) || endedUnseen(pod);
     const lasting = externalCause(fleet, { ...witness, crashed });
     return lasting ?? (crashed ? passedCause(fleet, witness, incident.openedAt - CRASH_SHOWS_WITHIN_MS) : undefined);
   });

@@ -53,6 +53,24 @@ test("a forced deletion spends no retry, though a full disk lets the agent's ans
   expect(job()).toMatchObject(UNHARMED);
 });
 
+test("a chip's alarm excuses a peer's crash, though the pod on that chip went unseen", async () => {
+  const cluster = new Cluster(new Dice(seededRandom(1)), {});
+  const { submit, pass, until, job } = await stage(cluster);
+  submit({ image: 'trainer' }, { replicas: 2, recovery: { mode: 'force' } });
+  await until(() => job()?.phase === 'Running');
+  const [peer, first] = cluster.liveProcesses;
+  const fault = { symptom: 'Alarm', showsAt: cluster.clock.now() + 2000, crashesPrograms: false } as const;
+  cluster.failChip(cluster.machine(first!.host)!, first!.chips[0]!, fault);
+  peer!.crash('peer', first);
+  await until(() => cluster.stored.pods.get(first!.id)?.kubernetes?.deletedAt);
+  cluster.coordinator.crash();
+  await pass(5000);
+  cluster.server.resetWatches();
+  cluster.coordinator.start();
+  await pass(40_000);
+  expect(job()).toMatchObject(UNHARMED);
+});
+
 test('the pod of a removed host holds its chips again when the host is back, until it has really ended', async () => {
   const { cluster, objects, object, process, machine, ask, pass } = await runningJob();
   const mend = cluster.kubelets.get(machine.name)!.cutOff();
