@@ -1,5 +1,5 @@
 import type { PodRecord } from '@muster/fleet';
-import { type Demand, WHOLE_CHIP } from '@muster/model';
+import { type Demand, HOUR_MS, WHOLE_CHIP } from '@muster/model';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
 
@@ -9,6 +9,8 @@ const ABANDON_AFTER_MS = 5000;
 export const checkChips: Checker = (world, fail) => {
   /** Removing a host gives up its pods. Until it is back, nothing is held for them. */
   const removedHosts = new Set<string>();
+  /** An agent lists no Kubernetes pod, so one that was written off long enough to be forgotten stays so. */
+  const forgotten = new Set<string>();
 
   function checkRoom({ host, name, chips, order }: PodProcess): void {
     const neighbours = [...world.liveProcesses].filter((process) => process.host === host);
@@ -43,6 +45,8 @@ export const checkChips: Checker = (world, fail) => {
         // A pod that was written off and turns up again is abandoned at once.
         if (pod?.abandoned && pod.state !== 'ended' && before?.abandoned === false && !before.writtenOff)
           checkAbandoned(pod);
+        if (!pod && before?.kubernetes && world.coordinator.now() - (before.writtenOffAt ?? Infinity) >= HOUR_MS)
+          forgotten.add(before.id);
       }
       for (const { id, after } of changesTo('hosts', event)) {
         if (!after) removedHosts.add(id);
@@ -53,7 +57,8 @@ export const checkChips: Checker = (world, fail) => {
       for (const { id, name, host } of world.liveProcesses) {
         const pod = world.stored.pods.get(id);
         const held = pod !== undefined && pod.holding && pod.state !== 'ended';
-        if (!held && !removedHosts.has(host)) fail(`${name} is alive on ${host}, but its chips are not held`);
+        if (!held && !removedHosts.has(host) && !forgotten.has(id))
+          fail(`${name} is alive on ${host}, but its chips are not held`);
       }
     },
   };

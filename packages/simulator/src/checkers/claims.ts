@@ -4,6 +4,8 @@ import { changesTo, type Checker, wasGivenRank, wasGranted } from './checker.ts'
 /** Only a sound pod is handed over, and a claim keeps it until it is given back or really lost. */
 export const checkClaims: Checker = ({ coordinator, stored, processes }, fail) => {
   const deleted = new Set<string>();
+  /** Claims asked to leave their pool, which another edit in the same commit may hide. */
+  const leaving = new Set<string>();
 
   function checkSound({ name, host: hostName, chips, exit, doomed, evicted }: PodRecord): void {
     const host = stored.hosts.get(hostName);
@@ -25,7 +27,7 @@ export const checkClaims: Checker = ({ coordinator, stored, processes }, fail) =
   }
 
   function checkKept(before: ClaimRecord, after: ClaimRecord, podsBefore: PodRecord[]): void {
-    if (after.terminating || after.spec.pool !== before.spec.pool) return;
+    if (after.terminating || after.spec.pool !== before.spec.pool || leaving.has(`claim ${after.name}`)) return;
     const accountedFor = new Set([...heldBy(after), ...after.spec.release]);
     for (const name of heldBy(before).filter((each) => !accountedFor.has(each))) {
       const { id = '', owner } = podsBefore.find((pod) => pod.name === name) ?? {};
@@ -39,6 +41,7 @@ export const checkClaims: Checker = ({ coordinator, stored, processes }, fail) =
     observe(event) {
       if (event.type === 'requested' && event.request.summary.startsWith('delete claim'))
         deleted.add(event.request.subject);
+      if (event.type === 'requested' && event.request.summary.includes('"pool":""')) leaving.add(event.request.subject);
       const pods = changesTo('pods', event);
       for (const change of pods) {
         if (!change.after) continue;
@@ -56,6 +59,7 @@ export const checkClaims: Checker = ({ coordinator, stored, processes }, fail) =
         const { name, spec } = after ?? before;
         const due = deleted.has(`claim ${name}`) || coordinator.now() >= Date.parse(spec.expireTime ?? '');
         if ((after?.terminating ?? true) && !due) fail(`${name} ended before its time`);
+        if (JSON.stringify(before.spec) !== JSON.stringify(after?.spec)) leaving.delete(`claim ${name}`);
       }
     },
   };

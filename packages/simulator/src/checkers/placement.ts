@@ -1,4 +1,4 @@
-import { currentPods, isCurrent, type PodRecord } from '@muster/fleet';
+import { currentPods, hasSucceeded, isCurrent, type PodRecord } from '@muster/fleet';
 import { WHOLE_CHIP } from '@muster/model';
 import { changesTo, type Checker, wasGivenRank } from './checker.ts';
 
@@ -20,7 +20,9 @@ export const checkPlacement: Checker = (world, fail) => {
     const topology = job?.spec.topology;
     if (!job || !topology?.required) return;
     // A slice may have gone without Muster knowing yet.
-    const machines = currentPods(stored, job).flatMap(({ host }) => world.machine(host) ?? []);
+    const machines = currentPods(stored, job)
+      .filter((pod) => !hasSucceeded(pod))
+      .flatMap(({ host }) => world.machine(host) ?? []);
     const domains = new Set(machines.map(({ facts }) => facts.labels[topology.domain]));
     if (domains.size > 1) fail(`${name} spreads ${job.name} over ${domains.size} of ${topology.domain}`);
   }

@@ -60,12 +60,15 @@ export const checkRetries: Checker = (world, fail) => {
     );
   }
 
-  /** An agent lists no Kubernetes pod, so only the watch can tell of one that a brief power loss took. */
+  /** An agent lists no Kubernetes pod, so only the watch can tell of one that a reboot or a forced deletion took. */
   function isLossUntold({ id, host, ending }: PodProcess): boolean {
     const exit = stored.pods.get(id)?.exit;
     // Of a pod whose object went unseen, the agent can only say that nothing is left.
     const isUntold = exit === null || (exit?.cause === 'exited' && exit.code === null);
-    return ending?.cause === 'power' && !!stored.hosts.get(host)?.node && isUntold;
+    const wasTaken =
+      ending?.cause === 'power' ||
+      (ending?.cause === 'signal' && world.explains({ reason: 'PodDeleted', podId: id, host }));
+    return wasTaken && !!stored.hosts.get(host)?.node && isUntold;
   }
 
   function checkSpent(incident: IncidentRecord): void {
