@@ -52,7 +52,8 @@ it('opens the breaker when every host is cut off, and disturbs nothing when all 
   await network.heal(hosts);
   await converged(network, ledger);
 
-  expect(await network.api('GET', 'breaker')).toMatchObject({ open: false });
+  // A host is Ready as it is heard, but the breaker closes only at the next sweep.
+  await expect.poll(() => network.api('GET', 'breaker'), { timeout: 30_000 }).toMatchObject({ open: false });
   expect(ledger.starts('train')).toHaveLength(ranks.length);
   expect(ledger.overlaps('stop')).toEqual([]);
 });
