@@ -34,6 +34,17 @@ describe('a coordinator that starts with its clock', () => {
     expect(charges(rig)).toEqual(['Spent']);
   });
 
+  it('set back lets a fault that clears in its first moment excuse a crash', async () => {
+    const rig = await Rig.start(['a']);
+    await rig.submit('train');
+    await rig.setChip('a', 0, 'Alarm');
+    rig.agents.a.chips[0].reportedHealth = 'OK';
+    await restartWithClockOffBy(rig, -3_600_000);
+    await rig.exit('train', 0, 1);
+    await rig.pass(3100);
+    expect(charges(rig)).toEqual(['Returned']);
+  });
+
   it('set ahead still gives a fault its time to show', async () => {
     const rig = await Rig.start(['a', 'b']);
     await rig.submit('train');

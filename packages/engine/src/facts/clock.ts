@@ -42,13 +42,18 @@ function withPausesBroughtBack(group: ScaleGroupRecord, now: number): ScaleGroup
   return isDeepStrictEqual(mended, group) ? group : mended;
 }
 
+/** Goes to just before the limit, so that what was stored still precedes the news that shares this commit. */
+function keptWithin(at: number, latest: number): number {
+  return at > latest ? latest - 1 : at;
+}
+
 /** The same object when nothing in it is ahead. */
 function broughtBack<T extends object>(record: T, now: number): T {
   let mended = record;
   for (const field in record) {
     const value: unknown = record[field];
     let next = value;
-    if (typeof value === 'number') next = Math.min(value, now + (MOST_AHEAD_MS.get(field) ?? Infinity));
+    if (typeof value === 'number') next = keptWithin(value, now + (MOST_AHEAD_MS.get(field) ?? Infinity));
     else if (typeof value === 'object' && value !== null && !NOT_OURS.has(field)) next = broughtBack(value, now);
     if (next !== value) mended = Object.assign(Array.isArray(mended) ? [] : {}, mended, { [field]: next });
   }
