@@ -9,9 +9,10 @@ import {
   type Plan,
   type PodRecord,
   put,
+  type Witness,
   type World,
 } from '@muster/fleet';
-import { crashedBeforeItsStop, externalCause, linkCause, passedCause } from './faults.ts';
+import { type Cause, crashedBeforeItsStop, externalCause, linkCause, passedCause } from './faults.ts';
 import { blameHost } from './health/blame.ts';
 
 /** How long a driver may take to show the fault behind a crash. */
@@ -60,6 +61,11 @@ function endedUnseen(pod: PodRecord | undefined): boolean {
   return !!pod?.kubernetes && pod.exit?.cause === 'exited' && pod.exit.code === null;
 }
 
+/** A fresh reading says nothing of a Kubernetes pod, whose crash comes by a watch that may lag. */
+function mayHaveEndedUntold(pod: PodRecord | undefined): boolean {
+  return !!pod?.kubernetes && pod.exit === null;
+}
+
 function isUndecided({ charge, witnesses }: IncidentRecord): boolean {
   return charge === 'Provisional' || witnesses.length > 0;
 }
@@ -96,11 +102,12 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   };
 
   if (incident.external) return decide('Returned', 'the retry is returned: the program was not the only fault');
+  const causeOf = (witness: Witness, crashed: boolean): Cause | undefined =>
+    externalCause(fleet, { ...witness, crashed }) ??
+    (crashed ? passedCause(fleet, witness, incident.openedAt - CRASH_SHOWS_WITHIN_MS) : undefined);
   const causes = incident.witnesses.map((witness) => {
     const pod = fleet.pods.get(witness.podId);
-    const crashed = witness.crashed || crashedBeforeItsStop(pod) || endedUnseen(pod);
-    const lasting = externalCause(fleet, { ...witness, crashed });
-    return lasting ?? (crashed ? passedCause(fleet, witness, incident.openedAt - CRASH_SHOWS_WITHIN_MS) : undefined);
+    return causeOf(witness, witness.crashed || crashedBeforeItsStop(pod) || endedUnseen(pod));
   });
   const cause = causes.find(Boolean) ?? linkCause(fleet, incident.witnesses);
   if (cause) return decide('Returned', `the retry is returned: ${cause.reason}: ${cause.message}`);
@@ -119,9 +126,13 @@ function settle(world: World, incident: IncidentRecord): Settlement {
       !fleet.hosts.get(host)?.judged ||
       fleet.hosts.get(host)?.probeError !== null,
   );
-  if (unread.length === 0) return decide('Spent', 'one retry is spent: fresh readings show no hardware fault');
-
   const deadline = since + VERDICT_WITHIN_MS;
+  const awaitsCrash =
+    now < deadline &&
+    incident.witnesses.some((witness) => mayHaveEndedUntold(fleet.pods.get(witness.podId)) && causeOf(witness, true));
+  if (unread.length === 0 && !awaitsCrash)
+    return decide('Spent', 'one retry is spent: fresh readings show no hardware fault');
+
   if (now >= deadline) {
     // The breaker, or the wait after a restart, can keep a dead host from being called lost in time.
     const silent = unread.find((host) => fleet.hosts.get(host)?.state !== 'Ready');

@@ -17,7 +17,7 @@ export const FAULTS_KEPT = 10;
 const CODES_OF_A_STOP = [0, 137, 143, null];
 const CRASHES_WORK: readonly ChipHealth[] = ['Degraded', 'Unhealthy'];
 
-interface Cause {
+export interface Cause {
   reason: FaultReason;
   message: string;
 }

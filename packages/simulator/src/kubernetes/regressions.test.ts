@@ -71,6 +71,26 @@ test("a chip's alarm excuses a peer's crash, though the pod on that chip went un
   expect(job()).toMatchObject(UNHARMED);
 });
 
+test("a chip's alarm excuses a peer's crash, though the crash on that chip is told 10 s late", async () => {
+  const cluster = new Cluster(new Dice(seededRandom(1)), {});
+  const { submit, pass, until, job } = await stage(cluster);
+  // More ranks than a host has chips.
+  submit({ image: 'trainer' }, { replicas: 9 });
+  await until(() => job()?.phase === 'Running');
+  const [first] = cluster.liveProcesses;
+  const peer = [...cluster.liveProcesses].find(({ host }) => host !== first!.host);
+  const mend = cluster.kubelets.get(first!.host)!.cutOff();
+  const fault = { symptom: 'Alarm', showsAt: cluster.clock.now(), crashesPrograms: false } as const;
+  cluster.failChip(cluster.machine(first!.host)!, first!.chips[0]!, fault);
+  first!.crash('chip');
+  peer!.crash('peer', first);
+  await pass(10_000);
+  mend();
+  await pass(30_000);
+  expect(job()).toMatchObject({ retriesLeft: 3 });
+  expect([...cluster.stored.incidents.values()][0]).toMatchObject({ charge: 'Returned' });
+});
+
 test('the pod of a removed host holds its chips again when the host is back, until it has really ended', async () => {
   const { cluster, objects, object, process, machine, ask, pass } = await runningJob();
   const mend = cluster.kubelets.get(machine.name)!.cutOff();
