@@ -19,6 +19,7 @@ export async function loadSource(path, plugins = []) {
       bundle: true,
       platform: 'node',
       external: ['better-sqlite3'],
+      loader: { '.sh': 'text' },
       plugins,
       logLevel: 'silent',
     });

@@ -36,3 +36,4 @@ export { type Touched, touchedResources } from './touched.ts';
 export { ascendEnvironment } from './ascend-environment.ts';
 export { type Gang, gangOf } from './gang.ts';
 export { ascendChipsOf, physicalIdOf, type RankTable, rankTableOf } from './rank-table.ts';
+export { commandOf } from './rank-command.ts';

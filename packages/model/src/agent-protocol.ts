@@ -11,6 +11,7 @@ import { limits } from './limits.ts';
 import { chipSeriesSchema } from './overview.ts';
 import { ownerKindSchema } from './pod.ts';
 import { stoppingItsList } from './problems.ts';
+import { gracefulSignalSchema } from './signals.ts';
 import { demandSchema, progressSchema, readinessSchema, unixUserSchema } from './template.ts';
 
 export const PROTOCOL_VERSION = 1;
@@ -39,6 +40,8 @@ export const podExitSchema = z.object({
   /** As a shell gives it, 128 plus the number for a signal. Null when nothing recorded one. */
   code: z.int().nullable(),
   logTail: z.string().max(limits.logTailBytes),
+  /** With a process for each chip: the rank of the one that failed. The others run on until the pod is stopped. */
+  processRank: z.int().min(0).optional(),
 });
 export type PodExit = z.infer<typeof podExitSchema>;
 
@@ -163,6 +166,12 @@ export const podOrderSchema = z.object({
   readiness: readinessSchema.optional(),
   progress: progressSchema.optional(),
   stopOnDisconnect: z.boolean(),
+  /** What its program is sent when the order to stop is `SIGTERM`, if not that. */
+  gracefulSignal: gracefulSignalSchema.optional(),
+  /** Present when the command starts a process for each chip: how many. */
+  processes: z.int().min(1).optional(),
+  /** Whether `$RANK_TABLE_FILE` names the rank table too. */
+  rankTable: z.boolean().optional(),
   /** The command is given `$MUSTER_ASSIGNMENT`. Unless the pod is deferred, that holds `env` from the start. */
   preload: z.boolean().default(false),
   /** An assignment comes later. Without `preload` the command waits for it, and with it the read of that file does. */
@@ -187,7 +196,7 @@ export type Peer = z.infer<typeof peerSchema>;
 const jobPeersSchema = z.object({
   jobUid: idSchema,
   peers: z.array(peerSchema),
-  /** The text of `$RANK_TABLE_FILE`, for an Ascend job whose table is complete. */
+  /** The text of `$MUSTER_RANK_TABLE`, for an Ascend job whose table is complete. */
   rankTable: z.string().optional(),
 });
 export type JobPeers = z.infer<typeof jobPeersSchema>;

@@ -4,6 +4,7 @@ import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts
 import { limits } from './limits.ts';
 import { namedPodSchema } from './pod.ts';
 import { startFailureSchema } from './pool.ts';
+import { gracefulSignalSchema } from './signals.ts';
 import { templateSchema } from './template.ts';
 import { filledToSlice, topologyProblems, topologySchema } from './topology.ts';
 
@@ -12,8 +13,20 @@ const recoverySchema = z
     restart: z.enum(['job', 'pod', 'never']).default('job'),
     widen: z.boolean().default(true).describe('Whether `restart: pod` may go on to restart the whole job'),
     mode: z.enum(['grace', 'force']).default('grace'),
+    signal: gracefulSignalSchema.default('SIGTERM').describe('What a graceful stop sends'),
     graceSeconds: z.number().min(0).max(limits.graceSeconds).default(30),
     retries: z.int().min(0).max(limits.retries).default(3),
+    resetAfterSeconds: z
+      .number()
+      .min(0)
+      .max(1e9)
+      .default(1800)
+      .describe('This much healthy running refills `retries`; 0 for never'),
+    failOn: z
+      .array(z.int().min(1).max(255))
+      .max(255)
+      .default([])
+      .describe('Exit codes that fail the job, whatever retries it has left'),
     onSubHealth: z.enum(['ignore', 'graceExit', 'forceExit', 'hotSwitch']).default('ignore'),
     onDisconnect: z.enum(['keep', 'stop']).default('keep'),
   })
@@ -33,6 +46,10 @@ const jobSpecSchema = z
       .max(limits.replicas)
       .default(0)
       .describe('Pods kept ready on other hosts to take over a rank'),
+    completion: z
+      .enum(['all', 'leader'])
+      .default('all')
+      .describe('The job has succeeded when every rank has, or when rank 0 has'),
     template: templateSchema,
     topology: topologySchema.optional().describe('Keeps the ranks within one rack, super-pod or other domain'),
     readyTimeoutSeconds: z

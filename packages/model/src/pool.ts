@@ -58,6 +58,10 @@ export const poolSpecSchema = z
     graceSeconds: z.number().min(0).max(limits.graceSeconds).default(30),
   })
   .refine(({ template }) => !template.progress, { path: ['template', 'progress'], error: 'is for jobs only' })
+  .refine(({ template }) => template.processes !== 'perChip', {
+    path: ['template', 'processes'],
+    error: 'can be perChip in jobs only',
+  })
   .refine(({ template, recycle }) => !(template.preload && recycle === 'Noop'), {
     path: ['recycle'],
     error: 'cannot be Noop with preload, as a pod reads its assignment only once; use Restart or Delete',

@@ -119,6 +119,11 @@ export const templateSchema = z
       .default([])
       .describe('Names of ports to give each pod besides its own, as $MUSTER_PORT_NAME'),
     chips: chipsSchema.default(0),
+    processes: z
+      .enum(['perPod', 'perChip'])
+      .optional()
+      .describe('With perChip, the command runs once for each chip, and RANK and WORLD_SIZE count those processes'),
+    rankTable: z.boolean().optional().describe("Whether $RANK_TABLE_FILE names HCCL's rank table too"),
     chipModels: z
       .array(text(z.string().min(1).max(64)))
       .max(64)
@@ -140,6 +145,18 @@ export const templateSchema = z
     error: 'is required',
     // Reported along with the other fields' problems.
     when: ({ value }) => Array.isArray((value as { command?: unknown } | null | undefined)?.command),
+  })
+  .refine(({ processes, slice }) => processes !== 'perChip' || slice === undefined, {
+    path: ['processes'],
+    error: 'cannot be perChip on a TPU slice, where one process drives all the chips of its host',
+  })
+  .refine(({ processes, chips, slice }) => processes !== 'perChip' || chips >= 1 || slice !== undefined, {
+    path: ['processes'],
+    error: 'starts one process for each whole chip, so chips must be 1 or more',
+  })
+  .refine(({ processes, command }) => processes !== 'perChip' || command.length > 0, {
+    path: ['processes'],
+    error: "needs a command to start for each chip, as the image's own is not known",
   })
   .refine(({ image, podTemplate }) => !podTemplate || (image ?? podTemplate.spec?.containers?.[0]?.image), {
     path: ['image'],

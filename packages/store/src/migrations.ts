@@ -38,6 +38,13 @@ export const MIGRATIONS: readonly string[] = [
   `CREATE TABLE chips (host TEXT PRIMARY KEY, list TEXT NOT NULL) STRICT;
    INSERT INTO chips SELECT id, record -> 'chips' FROM hosts;
    UPDATE hosts SET record = json_set(record, '$.chips', json_array());`,
+  ['jobs', 'instanceSets']
+    .map(
+      (table) => `UPDATE ${table} SET record = json_insert(
+        record, '$.spec.completion', 'all', '$.spec.recovery.signal', 'SIGTERM', '$.spec.recovery.failOn', json_array(),
+        '$.spec.recovery.resetAfterSeconds', iif(record -> 'foreign' IS NULL, 1800, 0));`,
+    )
+    .join('\n'),
 ];
 
 /** Throws before anything is written if the database comes from a newer release. */

@@ -89,6 +89,28 @@ describe('migrations', () => {
     expect(new SqliteStore(file).load().hosts).toEqual([host]);
   });
 
+  it('give the jobs and instance sets of schema 2 the settings that they lack, and change nothing else', () => {
+    const { file } = scratch();
+    const job = { id: 'j', createdAt: 1798277514037.6255, spec: { replicas: 2, recovery: { retries: 5 } } };
+    const foreign = { ...job, id: 'f', foreign: { seen: true } };
+    const db = new Sqlite(file);
+    pendingMigrations(db, MIGRATIONS.slice(0, 2))();
+    for (const row of [job, foreign]) db.prepare('INSERT INTO jobs VALUES (?, ?)').run(row.id, JSON.stringify(row));
+    db.prepare('INSERT INTO instanceSets VALUES (?, ?)').run(job.id, JSON.stringify(job));
+    db.close();
+    const migrated = (row, resetAfterSeconds) => ({
+      ...row,
+      spec: {
+        replicas: 2,
+        completion: 'all',
+        recovery: { retries: 5, signal: 'SIGTERM', failOn: [], resetAfterSeconds },
+      },
+    });
+    const { jobs, instanceSets } = new SqliteStore(file).load();
+    expect(jobs).toEqual([migrated(job, 1800), migrated(foreign, 0)]);
+    expect(instanceSets).toEqual([migrated(job, 1800)]);
+  });
+
   it('run in order from where the database is, all or none', () => {
     const db = new Sqlite(':memory:');
     const steps = ['CREATE TABLE t (n)', 'INSERT INTO t VALUES (1)'];

@@ -7,6 +7,7 @@ export interface JobFlags {
   name?: string;
   replicas?: number;
   chips?: number;
+  perChip?: boolean;
   chipModel?: string[];
   slice?: string;
   cpu?: string;
@@ -22,9 +23,14 @@ export interface JobFlags {
   priority?: number;
   spares?: number;
   preload?: boolean;
+  rankTable?: boolean;
+  completion?: string;
   restart?: string;
   retries?: number;
+  resetAfter?: number;
+  failOn?: string[];
   mode?: string;
+  signal?: string;
   grace?: number;
   onSubHealth?: string;
   onDisconnect?: string;
@@ -35,12 +41,14 @@ const FLAGS_NAMED_OTHERWISE: Record<string, string> = {
   chipModels: '--chip-model',
   mounts: '--mount',
   secretEnv: '--secret',
+  processes: '--per-chip',
   graceSeconds: '--grace',
+  resetAfterSeconds: '--reset-after',
 };
 const GROUPS: unknown[] = ['items', 0, 'metadata', 'spec', 'template', 'recovery'];
 
 export function manifestOf(command: string[], namespace: string, flags: JobFlags): JobManifest {
-  const { replicas, priority, spares, restart, retries, mode, grace, onSubHealth, onDisconnect } = flags;
+  const { replicas, priority, spares, completion, rankTable } = flags;
   const { chips, slice, cpu, memory, hostSelector, workingDir, image, user, setup, env, preload } = flags;
   const resources = { chips, chipModels: flags.chipModel, slice, cpu, memory, hostSelector };
   const result = check(jobManifestSchema, {
@@ -51,6 +59,7 @@ export function manifestOf(command: string[], namespace: string, flags: JobFlags
       replicas,
       priority,
       spares,
+      completion,
       template: {
         command,
         ...resources,
@@ -62,12 +71,30 @@ export function manifestOf(command: string[], namespace: string, flags: JobFlags
         env,
         secretEnv: flags.secret,
         preload,
+        processes: flags.perChip ? 'perChip' : undefined,
+        rankTable,
       },
-      recovery: { restart, retries, mode, graceSeconds: grace && grace / 1000, onSubHealth, onDisconnect },
+      recovery: recoveryOf(flags),
     },
   });
   if (result.ok) return result.value;
   throw new MusterError('invalid', inTermsOfFlags(result.problems));
+}
+
+function recoveryOf(flags: JobFlags): object {
+  const { restart, retries, resetAfter, mode, grace, onSubHealth, onDisconnect } = flags;
+  return {
+    restart,
+    retries,
+    resetAfterSeconds: resetAfter && resetAfter / 1000,
+    failOn: flags.failOn?.flatMap((codes) => codes.split(',')).map(Number),
+    mode,
+    // As kill and Slurm take it.
+    signal: flags.signal?.toUpperCase().replace(/^(SIG)?/, 'SIG'),
+    graceSeconds: grace && grace / 1000,
+    onSubHealth,
+    onDisconnect,
+  };
 }
 
 function mountOf(text: string): object {

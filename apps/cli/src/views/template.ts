@@ -14,6 +14,7 @@ export function templateFields(template: Template, chips: string): Record<string
     User: template.user,
     Preload: template.preload ? 'yes' : '',
     Chips: chips,
+    Processes: template.processes === 'perChip' ? 'one for each chip' : '',
     'Chip models': template.chipModels.join(', '),
     CPU: template.cpu,
     Memory: template.memory,

@@ -57,6 +57,12 @@ spec:
                   type: integer
                   minimum: 0
                   maximum: 10000
+                completion:
+                  description: The job has succeeded when every rank has, or when rank 0 has
+                  type: string
+                  enum:
+                    - all
+                    - leader
                 template:
                   type: object
                   properties:
@@ -353,6 +359,15 @@ spec:
                       type: number
                       minimum: 0
                       maximum: 256
+                    processes:
+                      description: With perChip, the command runs once for each chip, and RANK and WORLD_SIZE count those processes
+                      type: string
+                      enum:
+                        - perPod
+                        - perChip
+                    rankTable:
+                      description: Whether $RANK_TABLE_FILE names HCCL's rank table too
+                      type: boolean
                     chipModels:
                       type: array
                       maxItems: 64
@@ -419,6 +434,16 @@ spec:
                       enum:
                         - grace
                         - force
+                    signal:
+                      description: What a graceful stop sends
+                      type: string
+                      enum:
+                        - SIGTERM
+                        - SIGINT
+                        - SIGHUP
+                        - SIGQUIT
+                        - SIGUSR1
+                        - SIGUSR2
                     graceSeconds:
                       type: number
                       minimum: 0
@@ -427,6 +452,19 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 100
+                    resetAfterSeconds:
+                      description: This much healthy running refills `retries`; 0 for never
+                      type: number
+                      minimum: 0
+                      maximum: 1000000000
+                    failOn:
+                      description: Exit codes that fail the job, whatever retries it has left
+                      type: array
+                      maxItems: 255
+                      items:
+                        type: integer
+                        minimum: 1
+                        maximum: 255
                     onSubHealth:
                       type: string
                       enum:

@@ -344,6 +344,15 @@ spec:
                       type: number
                       minimum: 0
                       maximum: 256
+                    processes:
+                      description: With perChip, the command runs once for each chip, and RANK and WORLD_SIZE count those processes
+                      type: string
+                      enum:
+                        - perPod
+                        - perChip
+                    rankTable:
+                      description: Whether $RANK_TABLE_FILE names HCCL's rank table too
+                      type: boolean
                     chipModels:
                       type: array
                       maxItems: 64

@@ -27,6 +27,8 @@ export function applyInstanceSet(
     topology,
     leader,
     onDisconnect: recovery.onDisconnect,
+    // Stored revisions leave the default out, and a set must not roll for it.
+    signal: recovery.signal === 'SIGTERM' ? undefined : recovery.signal,
   });
   const set = { id: newId(random), namespace, name, createdAt: now, ...existing, labels, spec, revision };
   return stored('instanceSets', existing, set, (after, record) => ({

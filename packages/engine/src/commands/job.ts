@@ -34,6 +34,7 @@ function fixedFieldProblems({ spec: before, name }: JobRecord, after: JobManifes
     { path: ['spec', 'replicas'], same: before.replicas === after.replicas },
     { path: ['spec', 'template'], same: isDeepStrictEqual(before.template, after.template) },
     { path: ['spec', 'topology'], same: isDeepStrictEqual(before.topology, after.topology) },
+    { path: ['spec', 'recovery', 'signal'], same: before.recovery.signal === after.recovery.signal },
     { path: ['spec', 'recovery', 'onDisconnect'], same: before.recovery.onDisconnect === after.recovery.onDisconnect },
   ];
   const message = `cannot change once the job has been placed; delete job ${name} first, or use another name`;

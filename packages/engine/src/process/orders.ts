@@ -18,6 +18,7 @@ import {
 } from '@muster/model';
 import { type Gang, gangOf } from '../gang.ts';
 import { podEnvironment, rankEnvironment } from '../pod-environment.ts';
+import { commandOf } from '../rank-command.ts';
 import { rankTableOf } from '../rank-table.ts';
 import { type OpenSecret, openSecretEnv } from '../secrets.ts';
 import { taskTemplateOf } from '../task-template.ts';
@@ -136,9 +137,10 @@ export class Orders {
     const job = this.#fleet.jobs.get(pool?.jobId ?? pod.owner.uid);
     const template = pool?.spec.template ?? (job && templateOfRank(job, pod.rank)) ?? taskTemplateOf(this.#fleet, pod);
     if (!template) return [];
-    const { command, setup, workingDir, user, readiness, progress, preload } = template;
+    const { setup, workingDir, user, readiness, progress, preload, rankTable } = template;
+    const { command, env: commandEnv } = commandOf(template);
     const secrets = openSecretEnv(this.#fleet, pod, this.#openSecret);
-    const env = Object.assign({}, secrets.env, this.#environmentOf(pod, template.env));
+    const env = Object.assign({}, secrets.env, this.#environmentOf(pod, template.env), commandEnv);
     const stopOnDisconnect = job?.spec.recovery.onDisconnect === 'stop';
     const { deferred } = pod;
     return [
@@ -157,6 +159,9 @@ export class Orders {
         preload,
         deferred,
         stopOnDisconnect,
+        gracefulSignal: job?.spec.recovery.signal,
+        processes: template.processes === 'perChip' ? template.chips : undefined,
+        rankTable,
         after: [...pod.after],
       },
     ];

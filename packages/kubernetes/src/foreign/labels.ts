@@ -74,8 +74,12 @@ export function policyOf(marks: Marks, graceSeconds: number): Policy {
       restart: marks[POD_LEVEL] === 'on' || patient || !widen ? 'pod' : 'job',
       widen,
       mode: marks[MODE]?.endsWith('force') ? 'force' : 'grace',
+      signal: 'SIGTERM',
       graceSeconds,
       retries: Number(marks[RETRIES] ?? 0),
+      // The label is a budget for the job's whole life.
+      resetAfterSeconds: 0,
+      failOn: [],
       onSubHealth: STRATEGIES.find((strategy) => strategy === marks[STRATEGY]) ?? 'ignore',
       onDisconnect: 'keep',
     },

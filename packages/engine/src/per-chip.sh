@@ -1,0 +1,64 @@
+# Runs a command once for each chip. POSIX sh, with the arguments: how many, command...
+# It ends when all have succeeded, or with the status of the first that fails, and leaves the others for the stop.
+count=$1
+shift
+unset MUSTER_PER_CHIP
+ended="muster-$$-ended"
+
+# A shell's background commands ignore these two, and dash cannot undo that.
+restore=
+if env --default-signal=INT true 2>/dev/null; then restore='env --default-signal=INT,QUIT'; fi
+
+run() {
+  export LOCAL_RANK="$index" JAX_LOCAL_DEVICE_IDS="$index"
+  if [ -n "$RANK" ]; then export RANK=$((RANK + index)) JAX_PROCESS_ID=$((RANK + index)); fi
+  if [ -n "$assignment" ]; then export MUSTER_ASSIGNMENT="$assignment"; fi
+  # env would take a program such as /runs/lr=3/train for a variable.
+  $restore /bin/sh -c 'exec "$@"' muster "$@" 3>&- 4>&-
+  # After its output, so that its last words are in the log before the failure is told.
+  echo "$ended $?"
+}
+
+# A preloaded process starts before it has a rank.
+find_rank() {
+  if [ -n "$RANK" ]; then
+    rank=$((RANK + index))
+  elif [ -f "$assignment" ] && read -r json <"$assignment"; then
+    rank=${json#*'"RANK":"'}
+    rank=${rank%%'"'*}
+  fi
+  mark="[${rank:+rank }${rank:-process $index}]"
+}
+
+mark_lines() {
+  trap '' HUP INT QUIT TERM USR1 USR2
+  rank=
+  while IFS= read -r line || [ -n "$line" ]; do
+    [ -n "$rank" ] || find_rank
+    case $line in
+    *"$ended "*)
+      [ -z "${line%"$ended "*}" ] || printf '%s %s\n' "$mark" "${line%"$ended "*}"
+      echo "${line##* } $rank" 2>/dev/null >&4
+      exec 4>&-
+      ;;
+    *) printf '%s %s\n' "$mark" "$line" ;;
+    esac
+  done
+}
+
+exec 3>&1
+{
+  index=0
+  while [ "$index" -lt "$count" ]; do
+    assignment=${MUSTER_ASSIGNMENT:+${MUSTER_ASSIGNMENT%.json}.$index.json}
+    run "$@" 2>&1 | mark_lines >&3 &
+    index=$((index + 1))
+  done
+} 4>&1 >/dev/null | {
+  while [ $((count -= 1)) -ge 0 ]; do
+    read -r status rank || exit 137
+    [ "$status" != 0 ] || continue
+    [ -z "$rank" ] || echo "muster: rank $rank ended with status $status"
+    exit "$status"
+  done
+}
