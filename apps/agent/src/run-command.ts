@@ -21,6 +21,7 @@ import type { HealthFlags } from './health-options.ts';
 import { HostCredential } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
 import { kubernetesPodFinder } from './kubernetes-pods.ts';
+import { networkReader } from './network.ts';
 import { findHierarchies } from './process/cgroup-mounts.ts';
 import { PodCgroups } from './process/pod-cgroups.ts';
 import { PodUsers } from './process/pod-user.ts';
@@ -93,6 +94,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     agentEnv: process.env,
     logLimitBytes: flags.logLimit,
   });
+  const network = await networkReader(flags.address ?? worker?.address);
   const supervisor = startSupervisor({
     clock: systemClock,
     random: Math.random,
@@ -110,11 +112,11 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     isKubernetesPodGone,
     probeIntervalMs: flags.probeInterval,
     probeTimeoutMs: flags.probeTimeout,
+    network,
     host: {
       agentVersion: VERSION,
       bootId: readBootId(),
       kubernetesNode: flags.kubernetesNode,
-      address: flags.address ?? worker?.address,
       tpuEnv: worker?.tpuEnv,
       containers: containers?.support,
       labels: flags.label ?? {},

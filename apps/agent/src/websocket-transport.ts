@@ -62,10 +62,10 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
         perMessageDeflate: false,
       });
       socket = current;
-      let localAddress = '';
-      current.on('upgrade', (response) => (localAddress = localAddressOf(response)));
+      let ends: Ends = ['', undefined];
+      current.on('upgrade', (response) => (ends = endsOf(response)));
       current.on('open', () => {
-        events.opened(localAddress);
+        events.opened(...ends);
         recordJoined();
       });
       current.on('message', (data: Buffer) => receive(data.toString()));
@@ -120,8 +120,11 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
   return { dial };
 }
 
-function localAddressOf({ socket }: IncomingMessage): string {
-  return (socket.localAddress ?? '').replace(/^::ffff:/, '');
+type Ends = Parameters<LinkEvents['opened']>;
+
+function endsOf({ socket }: IncomingMessage): Ends {
+  const [local = '', remote] = [socket.localAddress, socket.remoteAddress].map((end) => end?.replace(/^::ffff:/, ''));
+  return [local, remote];
 }
 
 /** A name with several addresses fails with one error for each, and no message of its own. */

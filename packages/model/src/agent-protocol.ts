@@ -81,6 +81,9 @@ export const nodeNameSchema = z
   .string()
   .regex(/^[a-z0-9][-a-z0-9.]{0,252}$/, 'must be the name of a Kubernetes node, as "kubectl get nodes" shows it');
 
+const addressSchema = z.string().regex(/^[\w.:%-]{1,253}$/, 'must be an IP address or a host name');
+const interfaceSchema = z.string().min(1).max(64);
+
 export const hostFactsSchema = z.object({
   /** Changes when the host reboots, which resets its chips. */
   bootId: z.string().max(64).optional(),
@@ -90,7 +93,18 @@ export const hostFactsSchema = z.object({
   containers: containerSupportSchema.optional(),
   agentVersion: z.string().max(64),
   /** Where other hosts reach this one. */
-  address: z.string().regex(/^[\w.:%-]{1,253}$/, 'must be an IP address or a host name'),
+  address: addressSchema,
+  /** The network interface that carries `address`. Left out when none does, as behind NAT. */
+  interface: interfaceSchema.optional(),
+  /** Names its loopback: agents that give the same reach each other at 127.0.0.1. */
+  loopbackId: z.string().max(128).optional(),
+  /** Where it reached the coordinator. */
+  coordinatorAddress: addressSchema.optional(),
+  /** Given when `address` is loopback only because the connection was. One of these may serve better. */
+  otherAddresses: z
+    .array(z.object({ address: addressSchema, interface: interfaceSchema }))
+    .max(limits.addressesPerHost)
+    .optional(),
   labels: labelsSchema,
   /** What libtpu would otherwise ask Google's metadata server for. */
   tpuEnv: z
@@ -103,6 +117,10 @@ export const hostFactsSchema = z.object({
   memoryMiB: z.int().min(0),
 });
 export type HostFacts = z.infer<typeof hostFactsSchema>;
+export type NetworkFacts = Pick<
+  HostFacts,
+  'address' | 'interface' | 'loopbackId' | 'coordinatorAddress' | 'otherAddresses'
+>;
 
 const v = z.literal(PROTOCOL_VERSION, `only protocol version ${PROTOCOL_VERSION} is spoken here`);
 

@@ -42,6 +42,7 @@ export const limits = {
   /** A template as JSON. Linux refuses to start a program with one argument or variable of 128 KiB. */
   templateBytes: 96 * KIB,
   labels: 64,
+  addressesPerHost: 64,
   chipsPerHost: 256,
   /** Of one chip's last hour. */
   readingPoints: 122,

@@ -28,7 +28,7 @@ export interface ConnectionOptions {
   logger: Logger;
   transport: Transport;
   /** Must send `hello`. */
-  onOpen(localAddress: string): void;
+  onOpen(localAddress: string, remoteAddress?: string): void;
   onClose?(): void;
   onRequest(request: Request): void;
   onLease(untilMs: number): void;
@@ -70,8 +70,8 @@ export class Connection {
       quietHeartbeats: 0,
       unpackedPeers: [],
       link: this.#options.transport.dial({
-        opened: (localAddress) => {
-          if (this.#session === session) this.#greet(session, localAddress);
+        opened: (localAddress, remoteAddress) => {
+          if (this.#session === session) this.#greet(session, localAddress, remoteAddress);
         },
         received: (message) => {
           if (this.#session === session) this.#receive(session, message);
@@ -99,10 +99,10 @@ export class Connection {
     this.#options.onClose?.();
   }
 
-  #greet(session: Session, localAddress: string): void {
+  #greet(session: Session, localAddress: string, remoteAddress?: string): void {
     session.helloSentAt = this.#options.clock.now();
     this.#awaitHandshake();
-    this.#options.onOpen(localAddress);
+    this.#options.onOpen(localAddress, remoteAddress);
   }
 
   #receive(session: Session, message: CoordinatorMessage): void {

@@ -3,6 +3,7 @@ import {
   type Clock,
   type HostFacts,
   type Logger,
+  type NetworkFacts,
   PROTOCOL_VERSION as v,
   type Random,
 } from '@muster/model';
@@ -34,6 +35,8 @@ export interface SupervisorOptions {
   isKubernetesPodGone?: ((uid: string) => boolean) | undefined;
   /** Without an address, the host gives that of its end of the connection. */
   host: Omit<HostFacts, 'address'> & { address?: string };
+  /** Asked on each connection, as interfaces come and go. What it says replaces those facts of `host`. */
+  network?: (localAddress: string, remoteAddress?: string) => NetworkFacts;
 }
 
 export interface Supervisor {
@@ -103,11 +106,11 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     connection.dial();
   }
 
-  function greet(localAddress: string): void {
+  function greet(localAddress: string, remoteAddress?: string): void {
     probeLoop.forgetQuestions();
     execs = newExecs();
     const { identities, reports } = pods.declare();
-    const facts = { ...host, address: host.address ?? localAddress };
+    const facts = { ...host, address: host.address ?? localAddress, ...options.network?.(localAddress, remoteAddress) };
     connection.send({
       v,
       type: 'hello',

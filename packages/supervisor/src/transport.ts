@@ -7,8 +7,8 @@ export interface Transport {
 }
 
 export interface LinkEvents {
-  /** `localAddress` is this host's end of the connection. */
-  opened(localAddress: string): void;
+  /** `localAddress` is this host's end of the connection, and `remoteAddress` the coordinator's. */
+  opened(localAddress: string, remoteAddress?: string): void;
   received(message: CoordinatorMessage): void;
   /** The attempt failed or the connection ended. `isDown`: the coordinator's machine answered that nothing listens. */
   closed(reason: string, isDown?: boolean): void;
