@@ -28,7 +28,7 @@ it('moves a job off a GPU on a fatal Xid, which a restarted agent does not count
 
   gpus.kernelSays(`NVRM: Xid (PCI:0000:1${chip}:00): 79, pid=1, GPU has fallen off the bus.`);
   await cluster.jobReaches('train', { phase: 'Running', attempt: 2, retriesLeft: 3, reason: /XID79/ });
-  await until('both attempts', () => cluster.read('seen') === `GPU-${chip}\nGPU-${1 - chip}\n`);
+  await until('both attempts', () => cluster.read('seen') === `${chip}\n${1 - chip}\n`);
 
   await cluster.kill(cluster.agents.get('a').process);
   cluster.startAgent('a');

@@ -99,3 +99,11 @@ it("refuses bad values without repeating them, and another namespace's secret", 
   await cluster.api('PUT', 'namespaces/team/secrets/hub', { value: 'x' });
   await expect(cluster.apply(job('peek', { secretEnv }))).rejects.toThrow('namespace default has no secret hub');
 });
+
+it("lets a secret replace a framework's variable", async () => {
+  const { cluster } = await startFleet(['a']);
+  await cluster.muster(['secret', 'set', 'hub'], { input: 'own' });
+  const script = 'echo $MASTER_ADDR $GLOO_SOCKET_IFNAME';
+  await cluster.apply(job('train', { script, secretEnv: { MASTER_ADDR: 'hub', GLOO_SOCKET_IFNAME: 'hub' } }));
+  expect(await printedBy(cluster, 'train', { phase: 'Succeeded' })).toBe('own own\n');
+});

@@ -46,7 +46,7 @@ describe('without Volcano', () => {
     expect(variablesOf(second)).toMatchObject({
       RANK: '1',
       MASTER_PORT: String(ranks[0].port + 1),
-      LOCAL_WORLD_SIZE: '4',
+      MS_LOCAL_WORKER: '4',
       MS_WORKER_NUM: '8',
       ASCEND_VISIBLE_DEVICES: { fieldRef: { fieldPath: `metadata.annotations['${ASCEND}']` } },
     });

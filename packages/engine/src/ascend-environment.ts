@@ -1,7 +1,7 @@
 import type { FleetView, JobRecord, PodRecord } from '@muster/fleet';
 import { ascendChipsOf, physicalIdOf } from './rank-table.ts';
 
-/** What Ascend's operator gives a rank, for MindSpore, torch_npu and HCCL. None for a pod without Ascend chips. */
+/** What MindSpore and HCCL read, named as Ascend's operator does. None for a pod without Ascend chips. */
 export function ascendEnvironment(
   fleet: FleetView,
   job: JobRecord,
@@ -15,8 +15,6 @@ export function ascendEnvironment(
     MINDX_TASK_ID: job.id,
     REPLICA_TYPE: pod.rank === 0 ? 'master' : 'worker',
     HCCL_LOGIC_SUPERPOD_ID: String(place.block),
-    LOCAL_WORLD_SIZE: String(chips.length),
-    LOCAL_RANK: [...chips.keys()].join(','),
     MS_SCHED_HOST: place.masterAddress,
     MS_SCHED_PORT: place.masterPort,
     MS_ROLE: 'MS_WORKER',

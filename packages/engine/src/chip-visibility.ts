@@ -1,8 +1,8 @@
 import type { ChipRecord } from '@muster/fleet';
-import { type ChipFacts, VISIBILITY_VARIABLES } from '@muster/model';
+import { type ChipFacts, GPU_ORDER, VISIBILITY_VARIABLES } from '@muster/model';
 
 type Variables = Record<string, string>;
-type Chip = Pick<ChipRecord, 'id' | 'vendor' | 'logicId' | 'uuid'>;
+type Chip = Pick<ChipRecord, 'id' | 'vendor' | 'logicId' | 'uuid' | 'present' | 'reportedHealth'>;
 
 /** What confines a process to `chips`. Set even for a pod without any, which would otherwise see all of its host's. */
 export function visibilityOf(chips: readonly number[], hostChips: readonly Chip[]): Variables {
@@ -11,18 +11,31 @@ export function visibilityOf(chips: readonly number[], hostChips: readonly Chip[
     [...vendors].flatMap((vendor) => {
       const all = hostChips.filter((chip) => chip.vendor === vendor);
       const held = all.filter(({ id }) => chips.includes(id)).sort((a, b) => a.logicId - b.logicId);
-      return Object.entries(variablesOf(vendor, held, all.length));
+      return Object.entries(variablesOf(vendor, held, all));
     }),
   );
 }
 
-function variablesOf(vendor: ChipFacts['vendor'], held: Chip[], onHost: number): Variables {
-  // CUDA numbers GPUs by their speed, and nvidia-smi by their place on the bus. A UUID means the same to both.
-  const names = held.map(({ uuid, logicId }) => (vendor === 'nvidia' ? (uuid ?? logicId) : logicId));
-  const visible = { [VISIBILITY_VARIABLES[vendor]]: names.join(',') };
-  if (vendor !== 'tpu' || held.length === 0) return visible;
-  // With these set, libtpu would take a host of a larger slice for a slice of its own.
-  if (held.length === onHost) return {};
-  const bounds = held.length === 4 ? '2,2,1' : `1,${held.length},1`;
-  return { ...visible, TPU_HOST_BOUNDS: '1,1,1', TPU_CHIPS_PER_HOST_BOUNDS: bounds };
+/** The shape of a part of a TPU host. With these set, libtpu would take a host of a larger slice for a slice of its own. */
+export function tpuBoundsOf(chips: readonly number[], hostChips: readonly Chip[]): Variables {
+  const all = hostChips.filter(({ vendor }) => vendor === 'tpu');
+  const held = all.filter(({ id }) => chips.includes(id)).length;
+  if (held === 0 || held === all.length) return {};
+  return { TPU_HOST_BOUNDS: '1,1,1', TPU_CHIPS_PER_HOST_BOUNDS: held === 4 ? '2,2,1' : `1,${held},1` };
+}
+
+function variablesOf(vendor: ChipFacts['vendor'], held: Chip[], all: Chip[]): Variables {
+  if (vendor === 'nvidia') return { [VISIBILITY_VARIABLES.nvidia]: gpuNamesOf(held, all).join(','), ...GPU_ORDER };
+  if (vendor === 'tpu' && held.length === all.length) return {};
+  return { [VISIBILITY_VARIABLES[vendor]]: held.map(({ logicId }) => logicId).join(',') };
+}
+
+/**
+ * Indexes, as launchers parse integers. But nvidia-smi keeps the number of a GPU that has fallen off the bus, while CUDA
+ * counts those that it can open. Past such a gap an index could name another pod's GPU, and only a UUID is sure.
+ */
+function gpuNamesOf(held: Chip[], all: Chip[]): (string | number)[] {
+  const answering = all.filter(({ present, reportedHealth }) => present && reportedHealth !== 'UNKNOWN');
+  const isSure = held.every(({ logicId }) => answering.filter((other) => other.logicId < logicId).length === logicId);
+  return held.map(({ uuid, logicId }) => (isSure ? logicId : (uuid ?? logicId)));
 }

@@ -115,10 +115,11 @@ describe('a claim', () => {
     expect(rig.claim('c1').phase).toBe('Ready');
   });
 
-  it('warns of an env that no pod will read', async () => {
+  it('refuses an env that no pod will read', async () => {
     const rig = await startWith(['p1']);
-    const [{ warnings }] = await rig.apply(claim('c1', 1, { env: { MODEL: 'small' } }));
-    expect(warnings).toEqual(['env reaches no pod, as pool warm has no preload']);
+    await expect(rig.apply(claim('c1', 1, { env: { MODEL: 'small' } }))).rejects.toThrow(
+      'env: would be ignored: it reaches pods through preload, which pool warm lacks',
+    );
   });
 });
 

@@ -20,7 +20,7 @@ export { type Command, type Commit, Engine, type EngineOptions } from './engine.
 export { noCluster } from './facts/foreign.ts';
 export { chipsReported, editHost, updateHost, withChips } from './facts/host.ts';
 export { planPodReport } from './facts/pod.ts';
-export { podEnvironment, rankEnvironment } from './pod-environment.ts';
+export { podEnvironment, rankEnvironment, startDefaults } from './pod-environment.ts';
 export type { Exec, Runtime, Store } from './ports.ts';
 export type * from './provider.ts';
 export type { AgentLink, AgentSession } from './process/process-runtime.ts';

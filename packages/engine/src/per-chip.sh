@@ -3,6 +3,8 @@
 count=$1
 shift
 unset MUSTER_PER_CHIP
+# As torchrun does: each process would otherwise start a thread for every core.
+[ "$count" = 1 ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-1}"
 ended="muster-$$-ended"
 
 # A shell's background commands ignore these two, and dash cannot undo that.

@@ -179,7 +179,7 @@ describe("a pod's variables", () => {
     const rig = await Rig.start(['a', 'b']);
     await rig.submit('train', {
       replicas: 2,
-      env: { LOCAL_RANK: '7', MUSTER_RANK: 'x', ASCEND_RT_VISIBLE_DEVICES: '9' },
+      env: { LOCAL_RANK: '7' },
     });
     const rendezvous = String(rig.job('train').pods[0].port + 1);
     expect(rig.agents.b.orders('start')[0].env).toMatchObject({

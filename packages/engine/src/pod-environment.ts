@@ -1,56 +1,114 @@
 import type { FleetView, HostRecord, PodRecord } from '@muster/fleet';
-import { withPort } from '@muster/model';
-import { visibilityOf } from './chip-visibility.ts';
+import { needsRendezvousEndpoint, processesPerPod, type START_DEFAULTS, withPort } from '@muster/model';
+import { tpuBoundsOf, visibilityOf } from './chip-visibility.ts';
 import { ascendEnvironment } from './ascend-environment.ts';
 import type { Gang } from './gang.ts';
 import { tpuEnvironment } from './tpu-environment.ts';
 
 type Variables = Record<string, string>;
 
-/** A job's own `env` may replace the frameworks' variables, but not Muster's or the one that confines it to its chips. */
-export function rankEnvironment(fleet: FleetView, gang: Gang, pod: PodRecord, host: HostRecord): Variables {
+const IP_ADDRESS = /^[\d.]+$|:/;
+
+/** A job's own `env` and secrets may replace the frameworks' variables, but not Muster's or those that confine it. */
+export function rankEnvironment(
+  fleet: FleetView,
+  gang: Gang,
+  pod: PodRecord,
+  host: HostRecord,
+  secrets: Variables = {},
+): Variables {
   const { job, pods, blocks } = gang;
   const master = pods[0] ?? pod;
-  const rank = String(pod.rank);
-  const replicas = String(job.spec.replicas);
-  const rendezvousPort = String(master.port + 1);
+  const rendezvous = { masterAddress: master.address, masterPort: String(master.port + 1) };
   return {
-    RANK: rank,
-    WORLD_SIZE: replicas,
-    LOCAL_RANK: '0',
-    MASTER_ADDR: master.address,
-    MASTER_PORT: rendezvousPort,
-    // torchrun reads each of its flags from PET_<FLAG>.
-    PET_NNODES: replicas,
-    PET_NODE_RANK: rank,
-    PET_NPROC_PER_NODE: String(Math.max(pod.chips.length, 1)),
-    PET_MASTER_ADDR: master.address,
-    PET_MASTER_PORT: rendezvousPort,
-    JAX_COORDINATOR_ADDRESS: withPort(master.address, rendezvousPort),
-    JAX_NUM_PROCESSES: replicas,
-    JAX_PROCESS_ID: rank,
-    ...ascendEnvironment(fleet, job, pod, {
-      masterAddress: master.address,
-      masterPort: rendezvousPort,
-      block: blocks[pod.rank] ?? 0,
-    }),
+    ...launcherEnvironment(gang, pod, rendezvous),
+    ...ascendEnvironment(fleet, job, pod, { ...rendezvous, block: blocks[pod.rank] ?? 0 }),
     ...tpuEnvironment(gang, pod, host),
-    ...podEnvironment(job.spec.template.env, pod, host),
+    ...podEnvironment({ ...secrets, ...job.spec.template.env }, pod, host),
     ...(job.instance && { INSTANCE_INDEX: String(job.instance.index), INSTANCE_ROLE: job.instance.role }),
-    MUSTER_RANK: rank,
-    MUSTER_REPLICAS: replicas,
+    MUSTER_RANK: String(pod.rank),
+    MUSTER_REPLICAS: String(job.spec.replicas),
     MUSTER_ATTEMPT: String(pod.attempt),
   };
 }
 
-/** What every pod is given on top of `env`, with or without a rank. */
+/** Nothing here claims that a launcher has run, as `TORCHELASTIC_RUN_ID` or Slurm's and MPI's variables would. */
+function launcherEnvironment(
+  { job }: Gang,
+  pod: PodRecord,
+  { masterAddress, masterPort }: { masterAddress: string; masterPort: string },
+): Variables {
+  const { template, replicas, recovery } = job.spec;
+  const processes = processesPerPod(template);
+  const firstRank = String(pod.rank * processes);
+  const worldSize = String(replicas * processes);
+  const nodeRank = String(pod.rank);
+  const nodes = String(replicas);
+  const chips = String(Math.max(pod.chips.length, 1));
+  const endpoint = withPort(masterAddress, masterPort);
+  const hasOwnMaster = ['PET_MASTER_ADDR', 'PET_MASTER_PORT'].some(
+    (name) => name in template.env || name in (template.secretEnv ?? {}),
+  );
+  return {
+    // The pod's first process. per-chip.sh counts on from it, and a launcher replaces all four.
+    RANK: firstRank,
+    WORLD_SIZE: worldSize,
+    LOCAL_RANK: '0',
+    LOCAL_WORLD_SIZE: String(processes),
+    // DeepSpeed's name. torchrun would leave it as it is, so it is given only where no launcher follows.
+    ...(template.processes === 'perChip' && { LOCAL_SIZE: String(processes) }),
+    MASTER_ADDR: masterAddress,
+    MASTER_PORT: masterPort,
+    // For Lightning and the fine-tuning front ends, then as torchrun and DeepSpeed name them.
+    NODE_RANK: nodeRank,
+    NNODES: nodes,
+    NPROC_PER_NODE: chips,
+    GROUP_RANK: nodeRank,
+    GROUP_WORLD_SIZE: nodes,
+    CROSS_RANK: nodeRank,
+    CROSS_SIZE: nodes,
+    // torchrun reads each of its flags from PET_<FLAG>.
+    PET_NNODES: nodes,
+    PET_NODE_RANK: nodeRank,
+    PET_NPROC_PER_NODE: chips,
+    PET_MASTER_ADDR: masterAddress,
+    PET_MASTER_PORT: masterPort,
+    // Not for everyone, since it silently outranks torchrun's own --master-addr and --master-port.
+    ...(needsRendezvousEndpoint(template.command) && !hasOwnMaster && { PET_RDZV_ENDPOINT: endpoint }),
+    TORCH_ELASTIC_SHUTDOWN_TIMEOUT: String(Math.ceil(recovery.graceSeconds)),
+    JAX_COORDINATOR_ADDRESS: endpoint,
+    JAX_NUM_PROCESSES: worldSize,
+    JAX_PROCESS_ID: firstRank,
+  };
+}
+
+/** What every pod starts with, beneath all its other variables. */
+export function startDefaults(
+  { address }: PodRecord,
+  host: HostRecord | undefined,
+): Partial<Record<(typeof START_DEFAULTS)[number], string>> {
+  const networks = host ? [host.facts, ...(host.facts.otherAddresses ?? [])] : [];
+  const name = networks.find((network) => network.address === address)?.interface;
+  return {
+    // Python holds back what it prints to a pipe, and a pod that is stopped never writes it.
+    PYTHONUNBUFFERED: '1',
+    // Without "=", eth1 would match eth10 too. HCCL_IF_IP would outrank an interface that `setup` names.
+    ...(name !== undefined && {
+      GLOO_SOCKET_IFNAME: name,
+      NCCL_SOCKET_IFNAME: `=${name}`,
+      HCCL_SOCKET_IFNAME: `=${name}`,
+      ...(IP_ADDRESS.test(address) && { VLLM_HOST_IP: address }),
+    }),
+  };
+}
+
+/** What every pod is given around `env`, with or without a rank. */
 export function podEnvironment(env: Variables, pod: PodRecord, host: HostRecord): Variables {
   const chips = pod.succeeds?.chips ?? pod.chips;
   // Ascend's management tools do not support being confined, and a reset names its chip by the host's numbers.
   const isRepair = host.task?.podId === pod.id && host.task.kind === 'repair';
   return {
-    // Python holds back what it prints to a pipe, and a pod that is stopped never writes it.
-    PYTHONUNBUFFERED: '1',
+    ...(!isRepair && tpuBoundsOf(chips, host.chips)),
     ...env,
     ...(!isRepair && visibilityOf(chips, host.chips)),
     [pod.owner.kind === 'Pool' ? 'MUSTER_POOL' : 'MUSTER_JOB']: pod.owner.name,

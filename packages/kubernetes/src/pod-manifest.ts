@@ -1,6 +1,6 @@
 // The Kubernetes pod that stands for one of Muster's.
 import type { V1Container, V1EnvVar, V1Pod, V1PodSpec, V1Volume } from '@kubernetes/client-node';
-import { type Gang, podEnvironment, rankEnvironment } from '@muster/engine';
+import { type Gang, podEnvironment, rankEnvironment, startDefaults } from '@muster/engine';
 import { type FleetView, graceMsOf, hasSucceeded, type HostRecord, identityOf, type PodRecord } from '@muster/fleet';
 import { type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { ascendAnnotations, isAscend } from './chips.ts';
@@ -167,6 +167,7 @@ function mountsOf({ fleet, template, gang }: Placement): { at: string; volume: V
 
 function environmentOf({ fleet, pod, host, template, gang, volcanoPicksChips }: Placement): V1EnvVar[] {
   const env: Record<string, string> = {
+    ...startDefaults(pod, layout.usesHostNetwork(template) ? host : undefined),
     ...(gang && { MUSTER_PEERS: `${PEERS_FOLDER}/${layout.PEERS_KEY}` }),
     ...(gang &&
       layout.rankTableMapName(fleet, gang) && { RANK_TABLE_FILE: `${RANK_TABLE_FOLDER}/${layout.RANK_TABLE_KEY}` }),

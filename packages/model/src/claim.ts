@@ -3,6 +3,7 @@ import { manifestMetadataSchema, nameSchema, text, timeSchema } from './common.t
 import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { limits } from './limits.ts';
 import { namedPodSchema } from './pod.ts';
+import { refuseIgnoredVariables } from './pod-variables.ts';
 import { withinTemplateBytes } from './size-limit.ts';
 import { envSchema } from './template.ts';
 
@@ -25,11 +26,13 @@ const claimSpecSchema = z.strictObject({
 });
 export type ClaimSpec = z.infer<typeof claimSpecSchema>;
 
-export const claimManifestSchema = z.strictObject({
-  ...manifestShape('Claim', manifestMetadataSchema),
-  spec: claimSpecSchema,
-  status: ignoredStatusSchema,
-});
+export const claimManifestSchema = z
+  .strictObject({
+    ...manifestShape('Claim', manifestMetadataSchema),
+    spec: claimSpecSchema,
+    status: ignoredStatusSchema,
+  })
+  .superRefine(refuseIgnoredVariables);
 export type ClaimManifest = z.infer<typeof claimManifestSchema>;
 
 export const claimSchema = z.object({

@@ -3,6 +3,7 @@ import { manifestMetadataSchema, nameSchema, text } from './common.ts';
 import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { jobManifestSchema, jobPhaseSchema } from './job.ts';
 import { limits } from './limits.ts';
+import { refuseIgnoredVariables } from './pod-variables.ts';
 import { paceSchema } from './pool.ts';
 import { commandSchema, readinessSchema } from './template.ts';
 
@@ -43,6 +44,7 @@ export const instanceSetManifestSchema = z
     spec: instanceSetSpecSchema,
     status: ignoredStatusSchema,
   })
+  .superRefine(refuseIgnoredVariables)
   .refine(
     ({ metadata, spec: { service = metadata.name, role, instances } }) =>
       instanceName({ service, role, index: Math.max(instances - 1, 0) }).length <= LONGEST_NAME,

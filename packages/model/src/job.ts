@@ -3,6 +3,7 @@ import { manifestMetadataSchema } from './common.ts';
 import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { limits } from './limits.ts';
 import { namedPodSchema } from './pod.ts';
+import { refuseIgnoredVariables } from './pod-variables.ts';
 import { startFailureSchema } from './pool.ts';
 import { gracefulSignalSchema } from './signals.ts';
 import { templateSchema } from './template.ts';
@@ -66,14 +67,16 @@ const jobSpecSchema = z
   });
 export type JobSpec = z.infer<typeof jobSpecSchema>;
 
-export const jobManifestSchema = z.strictObject({
-  ...manifestShape('Job', manifestMetadataSchema),
-  spec: jobSpecSchema.refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
-    path: ['recovery', 'onDisconnect'],
-    error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
-  }),
-  status: ignoredStatusSchema,
-});
+export const jobManifestSchema = z
+  .strictObject({
+    ...manifestShape('Job', manifestMetadataSchema),
+    spec: jobSpecSchema.refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
+      path: ['recovery', 'onDisconnect'],
+      error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
+    }),
+    status: ignoredStatusSchema,
+  })
+  .superRefine(refuseIgnoredVariables);
 export type JobManifest = z.infer<typeof jobManifestSchema>;
 
 export const jobPhaseSchema = z.enum(['Pending', 'Running', 'Recovering', 'Succeeded', 'Failed']);

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { manifestMetadataSchema, timeSchema } from './common.ts';
 import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { limits } from './limits.ts';
+import { refuseIgnoredVariables } from './pod-variables.ts';
 import { templateSchema } from './template.ts';
 
 const sizeSchema = z.int().min(0).max(limits.podsPerPool);
@@ -68,11 +69,13 @@ export const poolSpecSchema = z
   });
 export type PoolSpec = z.infer<typeof poolSpecSchema>;
 
-export const poolManifestSchema = z.strictObject({
-  ...manifestShape('Pool', manifestMetadataSchema),
-  spec: poolSpecSchema,
-  status: ignoredStatusSchema,
-});
+export const poolManifestSchema = z
+  .strictObject({
+    ...manifestShape('Pool', manifestMetadataSchema),
+    spec: poolSpecSchema,
+    status: ignoredStatusSchema,
+  })
+  .superRefine(refuseIgnoredVariables);
 export type PoolManifest = z.infer<typeof poolManifestSchema>;
 
 /** A pod that ended before it was of use. */

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { labelsSchema, nameSchema, text } from './common.ts';
 import { uploadHashSchema } from './inputs.ts';
 import { hostPathOf, imageSchema, mountsSchema } from './container.ts';
+import { launcherOf } from './launchers.ts';
 import { limits } from './limits.ts';
 import { podTemplateSchema } from './pod-template.ts';
 import { parseBytes, parseMilliCpu } from './quantity.ts';
@@ -157,6 +158,12 @@ export const templateSchema = z
   .refine(({ processes, command }) => processes !== 'perChip' || command.length > 0, {
     path: ['processes'],
     error: "needs a command to start for each chip, as the image's own is not known",
+  })
+  .superRefine(({ processes, command }, context) => {
+    const launcher = processes === 'perChip' ? launcherOf(command) : undefined;
+    if (launcher === undefined) return;
+    const message = `${launcher} starts a process for each chip by itself, and would be started once for each; use one or the other`;
+    context.addIssue({ code: 'custom', path: ['processes'], message });
   })
   .refine(({ image, podTemplate }) => !podTemplate || (image ?? podTemplate.spec?.containers?.[0]?.image), {
     path: ['image'],

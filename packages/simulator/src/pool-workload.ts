@@ -156,11 +156,13 @@ function createClaim(world: World): boolean {
   const { clock, coordinator, dice, stored } = world;
   const name = `${dice.pick(['claim', EXPIRING])}-${dice.between(1, CLAIM_NAMES)}`;
   if (stored.claimsByName.has(keyOf(name))) return false;
+  const pool = (dice.chance(0.8) && dice.pick(userPools(world))?.name) || randomPoolName(dice);
+  const takesNoEnv = userPools(world).some((each) => each.name === pool && !each.spec.template.preload);
   return applyClaim(world, name, {
-    pool: (dice.chance(0.8) && dice.pick(userPools(world))?.name) || randomPoolName(dice),
+    pool,
     replicas: dice.pick([0, 1, 1, 1, 2, 2, 3]),
     // Tells a process which of the claims of this name it was handed to.
-    env: { CLAIMED_AT: String(clock.now()) },
+    env: takesNoEnv ? {} : { CLAIMED_AT: String(clock.now()) },
     expireTime: expires({ name })
       ? new Date(coordinator.now() + dice.spread(500, LONGEST_TTL_MS)).toISOString()
       : undefined,

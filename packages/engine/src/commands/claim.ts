@@ -27,6 +27,13 @@ export function applyClaim({ fleet, now, random }: World, { metadata, spec }: Cl
   if (moves && spec.pool !== '' && heldBy(existing).length > 0) {
     return refused(['spec', 'pool'], `cannot change while the claim holds pods of pool ${existing.spec.pool}`);
   }
+  const [pool] = fleet.poolsByName.get(qualifiedName({ namespace, name: spec.pool }));
+  const addsVariables = Object.entries(spec.env).some(
+    ([variable, value]) => moves || existing?.spec.env[variable] !== value,
+  );
+  if (addsVariables && pool?.spec.template.preload === false) {
+    return refused(['spec', 'env'], `would be ignored: it reaches pods through preload, which pool ${spec.pool} lacks`);
+  }
 
   // Leaving its pool leaves its history too, and any pods that it held become orphans.
   const kept = moves ? undefined : existing;

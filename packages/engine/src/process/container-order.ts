@@ -16,8 +16,8 @@ export function containerOrderOf(
   return { image, mounts, chips, milliCpu, memoryMiB };
 }
 
-/** A container has only its own NPUs, which the driver numbers from 0, so the host's numbers would hide them. */
+/** A container has only its own NPUs or GPUs, which the driver numbers from 0, so the host's numbers would hide them. */
 export function asSeenInContainer(env: Record<string, string>): Record<string, string> {
-  const { [VISIBILITY_VARIABLES.ascend]: _hostNumbers, ...rest } = env;
+  const { [VISIBILITY_VARIABLES.ascend]: _npus, [VISIBILITY_VARIABLES.nvidia]: _gpus, ...rest } = env;
   return rest;
 }

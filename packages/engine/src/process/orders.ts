@@ -17,7 +17,7 @@ import {
   type StopSignal,
 } from '@muster/model';
 import { type Gang, gangOf } from '../gang.ts';
-import { podEnvironment, rankEnvironment } from '../pod-environment.ts';
+import { podEnvironment, rankEnvironment, startDefaults } from '../pod-environment.ts';
 import { commandOf } from '../rank-command.ts';
 import { rankTableOf } from '../rank-table.ts';
 import { type OpenSecret, openSecretEnv } from '../secrets.ts';
@@ -140,7 +140,8 @@ export class Orders {
     const { setup, workingDir, user, readiness, progress, preload, rankTable } = template;
     const { command, env: commandEnv } = commandOf(template);
     const secrets = openSecretEnv(this.#fleet, pod, this.#openSecret);
-    const env = Object.assign({}, secrets.env, this.#environmentOf(pod, template.env), commandEnv);
+    const defaults = startDefaults(pod, this.#fleet.hosts.get(pod.host));
+    const env = Object.assign({}, defaults, this.#environmentOf(pod, template.env, secrets.env), commandEnv);
     const stopOnDisconnect = job?.spec.recovery.onDisconnect === 'stop';
     const { deferred } = pod;
     return [
@@ -169,18 +170,20 @@ export class Orders {
 
   #assignmentFor(pod: PodRecord): Assignment {
     const claim = this.#fleet.claims.get(pod.holder?.claimId ?? '');
-    const env = this.#environmentOf(pod, claim ? { ...claim.spec.env, MUSTER_CLAIM: claim.name } : {});
     // A spare may have waited since before a secret changed.
     const secrets = claim ? {} : openSecretEnv(this.#fleet, pod, this.#openSecret).env;
-    return { identity: identityOf(pod), env: { ...secrets, ...env }, after: [...pod.after] };
+    const env = this.#environmentOf(pod, claim ? { ...claim.spec.env, MUSTER_CLAIM: claim.name } : {}, secrets);
+    return { identity: identityOf(pod), env, after: [...pod.after] };
   }
 
   /** A pod with a rank gets its job's `env`; any other gets the one given. */
-  #environmentOf(pod: PodRecord, env: Record<string, string>): Record<string, string> {
+  #environmentOf(pod: PodRecord, env: Record<string, string>, secrets: Record<string, string>): Record<string, string> {
     const host = this.#fleet.hosts.get(pod.host);
     const gang = this.#gang(pod.owner.uid);
-    if (!host) return env;
-    const variables = gang ? rankEnvironment(this.#fleet, gang, pod, host) : podEnvironment(env, pod, host);
+    if (!host) return { ...secrets, ...env };
+    const variables = gang
+      ? rankEnvironment(this.#fleet, gang, pod, host, secrets)
+      : podEnvironment({ ...secrets, ...env }, pod, host);
     const owner = gang?.job ?? this.#fleet.pools.get(pod.owner.uid);
     return owner?.spec.template.image === undefined ? variables : asSeenInContainer(variables);
   }

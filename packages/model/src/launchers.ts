@@ -1,0 +1,23 @@
+// The programs that start a process for each chip by themselves.
+
+const LAUNCHER =
+  /^(torchrun|torch\.distributed\.(?:run|launch)|accelerate(?: |\.commands\.)launch|deepspeed|msrun|mpirun|mpiexec|(?:llamafactory-cli|lmf|axolotl|xtuner) train|(?:swift|megatron) (?:pt|sft|rlhf)|trl|tune run|fabric run|vllm serve)(?: |$)/;
+/** These pass torchrun a port of their own, or no peers at all, unless it has a rendezvous endpoint. */
+const IGNORES_MASTER_PORT = /^(accelerate|axolotl|trl|tune)\b/;
+const BEFORE_PROGRAM = /^((ba|da|z)?sh|exec|env|python[\d.]*)$/;
+const WORDS_READ = 32;
+
+/** The launcher that a command starts with: directly, as Python's module, or at the start of a shell's script. */
+export function launcherOf(command: readonly string[]): string | undefined {
+  const words = command.slice(0, WORDS_READ).flatMap((word) => word.trim().split(/\s+/, WORDS_READ));
+  const at = words.findIndex((word) => !BEFORE_PROGRAM.test(nameOf(word)) && !/^(-|\w+=)/.test(word));
+  return at < 0 ? undefined : LAUNCHER.exec(`${nameOf(words[at] ?? '')} ${words[at + 1] ?? ''}`)?.[1];
+}
+
+function nameOf(path: string): string {
+  return path.slice(path.lastIndexOf('/') + 1);
+}
+
+export function needsRendezvousEndpoint(command: readonly string[]): boolean {
+  return IGNORES_MASTER_PORT.test(launcherOf(command) ?? '');
+}
