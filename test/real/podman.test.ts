@@ -182,7 +182,7 @@ test('onDisconnect: stop ends a container with no agent running', async () => {
 });
 
 test.each([
-  ['a spare', {}, 'echo "rank $MUSTER_RANK $READY"; cat "$RANK_TABLE_FILE"'],
+  ['a spare', {}, 'echo "rank $MUSTER_RANK $READY"; cat "$MUSTER_RANK_TABLE"'],
   ['a preloaded pod', { preload: true }, 'cat "$MUSTER_ASSIGNMENT"'],
 ])('%s waits in its container, and takes over', async (_what, kind, script) => {
   if (!cluster.agents.has('b')) await cluster.addHost('b', { args: ['--pod-user', 'nobody'] });

@@ -15,8 +15,13 @@ run() {
   export LOCAL_RANK="$index" JAX_LOCAL_DEVICE_IDS="$index"
   if [ -n "$RANK" ]; then export RANK=$((RANK + index)) JAX_PROCESS_ID=$((RANK + index)); fi
   if [ -n "$assignment" ]; then export MUSTER_ASSIGNMENT="$assignment"; fi
-  # env would take a program such as /runs/lr=3/train for a variable.
-  $restore /bin/sh -c 'exec "$@"' muster "$@" 3>&- 4>&-
+  # This shell stays through a stop, to tell how its process ended.
+  trap '' HUP TERM USR1 USR2
+  (
+    trap - HUP TERM USR1 USR2
+    # env would take a program such as /runs/lr=3/train for a variable.
+    exec $restore /bin/sh -c 'exec "$@"' muster "$@" 3>&- 4>&-
+  )
   # After its output, so that its last words are in the log before the failure is told.
   echo "$ended $?"
 }

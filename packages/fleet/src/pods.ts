@@ -53,8 +53,9 @@ export function identityOf({ id, name, namespace, owner, rank, attempt, chips, d
 export function stopped(pod: PodRecord, order: { reason: string; graceMs: number; now: number }): PodRecord {
   const { reason, graceMs, now } = order;
   const interrupted = pod.exit === null;
-  // Once the command has exited, only its leftovers remain, and they get no grace.
-  const killedAt = graceMs > 0 && interrupted ? null : now;
+  // Once the command has exited, only its leftovers remain, and they get no grace. The ranks beside a failed one do.
+  const hasRanksLeft = pod.exit?.processRank !== undefined && pod.state !== 'ended';
+  const killedAt = graceMs > 0 && (interrupted || hasRanksLeft) ? null : now;
   return { ...pod, stop: { reason, graceMs, since: now, interrupted, killedAt } };
 }
 

@@ -59,7 +59,7 @@ export interface PodRunner {
    * command has started, and a failure arrives as its exit. A pod that is assigned or stopping ignores it.
    */
   assign(assignment: Assignment, peers: Peer[], rankTable?: string): void;
-  /** Safe to repeat: a pod gets SIGTERM at most once, even across restarts of the agent. */
+  /** Safe to repeat: a program that catches the signal hears it once, even across restarts of the agent. */
   stop(id: string, signal: StopSignal): void;
   /** Without a `rankTable`, the last one stays. */
   setPeers(id: string, peers: Peer[], rankTable?: string): void;

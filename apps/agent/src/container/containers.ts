@@ -146,7 +146,7 @@ function limitFlags(folder: PodFolder, { milliCpu, memoryMiB }: ContainerOrder):
 
 function writeScript(
   folder: PodFolder,
-  { deferred, preload }: PodOrder,
+  { deferred, preload, processes }: PodOrder,
   env: Program['env'],
   workingDir: string,
 ): void {
@@ -156,6 +156,7 @@ function writeScript(
     if (user) chownSync(join(folder.path, name), user.uid, -1);
   }
   const settings = `MUSTER_FOLDER=${shellQuote(folder.path)} MUSTER_AWAITS=${deferred && !preload ? 'yes' : ''}
+MUSTER_PROCESSES=${processes ?? ''}
 muster_prepare() {
 [ "$HOME" != / ] && [ -w "$HOME" ] || export HOME=${shellQuote(folder.workPath)}
 ${asExports({ ...(user && { USER: user.name, LOGNAME: user.name }), ...env })}cd ${shellQuote(workingDir)}

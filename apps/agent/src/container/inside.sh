@@ -1,6 +1,6 @@
 # Runs in the container as the pod's user, in POSIX sh. The pod's folder is mounted at its own path, and the agent puts
-# these above: MUSTER_FOLDER, MUSTER_AWAITS (empty unless the command waits for an assignment), and muster_prepare, which
-# sets the pod's variables and enters its working folder.
+# these above: MUSTER_FOLDER, MUSTER_AWAITS (empty unless the command waits for an assignment), MUSTER_PROCESSES (empty
+# unless it starts one for each chip), and muster_prepare, which sets the pod's variables and enters its working folder.
 #
 #   container.sh init COMMAND...    the first process
 #   container.sh pod COMMAND...     its child, which becomes the command
@@ -31,8 +31,11 @@ init)
   # The engine would say nothing while a leftover process is stuck in a driver.
   read -r steps <"$MUSTER_FOLDER/setup.steps"
   muster_step "${steps%%-*}x$status."
-  # Ending would kill the rest, which keep their grace.
-  while [ -e "$MUSTER_FOLDER/stopping" ] && kill -0 -1; do sleep 0.05 || sleep 1; done
+  # Ending would kill the rest, which keep their grace in a stop, or when one of several processes has failed.
+  trap '' HUP INT QUIT TERM USR1 USR2
+  if [ -e "$MUSTER_FOLDER/stopping" ] || { [ -n "$MUSTER_PROCESSES" ] && [ "$status" != 0 ]; }; then
+    while kill -0 -1; do sleep 0.05 || sleep 1; done
+  fi
   exit "$status"
   ;;
 pod)

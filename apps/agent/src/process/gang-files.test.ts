@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { assignmentOf, orderOf, TestHost } from './test-host.ts';
 
-const FOLLOW_TABLE = 'while :; do cat "$RANK_TABLE_FILE"; sleep 0.02; done';
+const FOLLOW_TABLE = 'while :; do cat "$MUSTER_RANK_TABLE"; sleep 0.02; done';
 const look = (host: TestHost, id: string) => new Promise((done) => host.runner.lookAtProgress(id, done));
 
 test('the rank table is there from the start, and is rewritten when a rank moves', async () => {
@@ -23,7 +23,7 @@ test.each([
   ['a spare with setup', FOLLOW_TABLE, { setup: 'cd /' }],
   [
     'a preloaded pod',
-    `cat "$(sed 's/.*RANK_TABLE_FILE":"\\([^"]*\\).*/\\1/' "$MUSTER_ASSIGNMENT")"`,
+    `cat "$(sed 's/.*MUSTER_RANK_TABLE":"\\([^"]*\\).*/\\1/' "$MUSTER_ASSIGNMENT")"`,
     { preload: true },
   ],
 ])('%s gets the rank table with its assignment', async (_what, script, kind) => {
@@ -35,14 +35,20 @@ test.each([
   expect(host.log(id)).toMatch(/^(the table)+$/);
 });
 
-test("RANK_TABLE_FILE is unset without a table, and never replaces the job's own", async () => {
+test.each([
+  ['a job that does not ask', {}, 'table', 'unset'],
+  ['a job that asks', { rankTable: true }, 'table', 'table'],
+  ['a spare of a job that asks', { rankTable: true, deferred: true }, 'table', 'table'],
+  ['a job that asks, and has no table', { rankTable: true }, undefined, 'unset'],
+  ['a job that names its own', { rankTable: true, env: { RANK_TABLE_FILE: '/dev/null' } }, 'table', ''],
+])('RANK_TABLE_FILE for %s', async (_what, changes, table, expected) => {
   const host = new TestHost();
-  const print = 'echo "${RANK_TABLE_FILE-unset}"';
-  const own = orderOf(print, { env: { RANK_TABLE_FILE: '/own.json' } });
-  host.runner.start(own, [], 'table');
-  const ids = [host.start(print), own.identity.id];
-  for (const id of ids) await host.exit(id);
-  expect(ids.map((id) => host.log(id))).toEqual(['unset\n', '/own.json\n']);
+  const order = orderOf('if [ "$RANK_TABLE_FILE" ]; then cat "$RANK_TABLE_FILE"; else printf unset; fi', changes);
+  const { id } = order.identity;
+  host.runner.start(order, [], order.deferred ? undefined : table);
+  host.runner.assign(assignmentOf(id, {}), [], table);
+  await host.exit(id);
+  expect(host.log(id)).toBe(expected);
 });
 
 test('a pod is told its progress file', async () => {

@@ -26,13 +26,15 @@ export class Handover {
     return join(this.#folder, 'launch.sh');
   }
 
-  prepare({ preload, deferred }: PodOrder, assignmentText: string, podUser: Reader): void {
-    if (!preload) return;
-    // An earlier agent may have left the folder unfinished.
-    rmSync(this.assignmentPath, { force: true });
-    // A link, so that the FIFO keeps a name for its writer once the plain file has taken this one.
-    if (deferred) symlinkSync('assignment.fifo', this.assignmentPath);
-    else writeFileFor(podUser, this.assignmentPath, assignmentText);
+  prepare(order: PodOrder, env: PodOrder['env'], podUser: Reader): void {
+    if (!order.preload) return;
+    for (const { reader, path, text } of this.#assignmentFiles(order, env)) {
+      // An earlier agent may have left the folder unfinished.
+      rmSync(path, { force: true });
+      // A link, so that the FIFO keeps a name for its writer once the plain file has taken this one.
+      if (order.deferred) symlinkSync(`assignment${reader}.fifo`, path);
+      else writeFileFor(podUser, path, text);
+    }
   }
 
   /** A container's command takes its assignment's variables from here, and so does whatever is run beside it. */
@@ -40,20 +42,37 @@ export class Handover {
     replaceFile(this.launchPath, script, { reader: podUser });
   }
 
-  /** Safe to repeat. */
-  deliver({ preload, setup }: PodOrder, contents: string, podUser: Reader): void {
-    const path = preload ? this.assignmentPath : this.launchPath;
-    // Without `setup` it is the wrapper that sources the script, as the agent's user, so the pod must not own it.
-    const reader = preload || setup !== undefined ? podUser : undefined;
-    if (!lstatSync(path, { throwIfNoEntry: false })?.isFile()) replaceFile(path, contents, { reader });
-    this.#wake();
+  /** For a pod with `preload`. Safe to repeat. */
+  deliverVariables(order: PodOrder, env: PodOrder['env'], podUser: Reader): void {
+    this.#deliver(this.#assignmentFiles(order, env), podUser);
   }
 
-  #wake(): void {
+  /** For any other. Safe to repeat. */
+  deliverScript({ setup }: PodOrder, script: string, podUser: Reader): void {
+    // Without `setup` it is the wrapper that sources the script, as the agent's user, so the pod must not own it.
+    this.#deliver([{ path: this.launchPath, text: script }], setup === undefined ? undefined : podUser);
+  }
+
+  #deliver(files: { path: string; text: string }[], reader: Reader): void {
+    for (const { path, text } of files) {
+      if (!lstatSync(path, { throwIfNoEntry: false })?.isFile()) replaceFile(path, text, { reader });
+    }
+    this.#wake(files.length);
+  }
+
+  #assignmentFiles(order: PodOrder, env: PodOrder['env']): { reader: string; path: string; text: string }[] {
+    return readersOf(order).map((reader, index) => ({
+      reader,
+      path: join(this.#folder, `assignment${reader}.json`),
+      text: `${JSON.stringify(order.processes === undefined ? env : variablesOfProcess(env, index))}\n`,
+    }));
+  }
+
+  #wake(waiters: number): void {
     let fd: number | undefined;
     try {
       fd = openSync(join(this.#folder, 'wake.fifo'), constants.O_WRONLY | constants.O_NONBLOCK);
-      writeSync(fd, '\n');
+      writeSync(fd, '\n'.repeat(waiters));
     } catch (error) {
       // Nobody is listening, and whoever comes to listen finds the file first.
       if (!NOBODY_LISTENING.has(codeOf(error))) throw error;
@@ -61,4 +80,15 @@ export class Handover {
       if (fd !== undefined) closeSync(fd);
     }
   }
+}
+
+/** What sets the name of each process's assignment file apart. The script that starts them goes by the same rule. */
+export function readersOf({ processes }: PodOrder): string[] {
+  return processes === undefined ? [''] : Array.from({ length: processes }, (_, index) => `.${index}`);
+}
+
+/** As that script would have set them, had the pod had its rank from the start. */
+function variablesOfProcess({ MUSTER_PER_CHIP: _script, ...env }: PodOrder['env'], index: number): PodOrder['env'] {
+  const [local, rank] = [String(index), String(Number(env.RANK ?? 0) + index)];
+  return { ...env, RANK: rank, LOCAL_RANK: local, JAX_PROCESS_ID: rank, JAX_LOCAL_DEVICE_IDS: local };
 }

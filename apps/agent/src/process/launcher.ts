@@ -5,6 +5,7 @@ import type { Containers } from '../container/containers.ts';
 import awaitAssignmentScript from './await-assignment.sh';
 import { sealedStdio } from './descriptors.ts';
 import { asExecScript, asExports, asWords, type Program } from './env-words.ts';
+import { readersOf } from './handover.ts';
 import type { PodCgroups } from './pod-cgroups.ts';
 import { containerCommand, plainCommand } from './pod-command.ts';
 import type { PodFolder } from './pod-folder.ts';
@@ -77,7 +78,9 @@ export class Launcher {
     const { handover, user } = folder;
     if (order.container) handover.leaveExports(asExports(changesOf(folder, order, assignment)), user?.uid);
     else this.#options.cgroups.limit(order.identity.id, assignment.identity.demand);
-    handover.deliver(order, this.#handoverOf(folder, order, assignment), user?.uid);
+    if (order.preload)
+      handover.deliverVariables(order, { ...assignment.env, ...folder.gangVariables(order) }, user?.uid);
+    else handover.deliverScript(order, this.#launchScriptOf(folder, order, assignment), user?.uid);
   }
 
   /** Runs a command as the pod's user, with its variables and in its folder, cgroups or container. */
@@ -136,6 +139,7 @@ export class Launcher {
       SEGMENTS: String(LOG_SEGMENTS),
       LEASE_FILE: order.stopOnDisconnect ? leaseFile : '',
       DEFERRED: order.deferred ? whatWaits : '',
+      READERS: readersOf(order).join(' '),
       POD_UID: String(folder.user?.uid ?? ''),
       HELPER_CGROUPS: entrances.helpers,
       POD_CGROUPS: entrances.pod,
@@ -151,9 +155,7 @@ export class Launcher {
     );
   }
 
-  /** What a deferred pod is waiting for: the text of `$MUSTER_ASSIGNMENT`, or the script that starts its command. */
-  #handoverOf(folder: PodFolder, order: PodOrder, assignment: Assignment): string {
-    if (order.preload) return folder.assignmentText(assignment.env);
+  #launchScriptOf(folder: PodFolder, order: PodOrder, assignment: Assignment): string {
     const { tools } = this.#options;
     const { command } = order;
     const changes = changesOf(folder, order, assignment);
@@ -187,7 +189,7 @@ export class Launcher {
 
 function pathsOf(folder: PodFolder, order: PodOrder): PodOrder['env'] {
   return {
-    ...folder.gangVariables(order.env),
+    ...folder.gangVariables(order),
     ...(order.preload && { MUSTER_ASSIGNMENT: folder.handover.assignmentPath }),
     ...(order.progress && { MUSTER_PROGRESS_FILE: folder.progressPath(order) }),
   };

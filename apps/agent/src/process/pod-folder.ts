@@ -28,7 +28,7 @@ const recordSchema = z.object({
 });
 export type PodRecord = z.infer<typeof recordSchema>;
 
-/** What the names of the folder's files say. All but `stopping` are written by wrapper.sh, run-setup.sh or inside.sh. */
+/** What the names of the folder's files say. All but `stopping` and `exitSeen` are written by wrapper.sh, run-setup.sh or inside.sh. */
 export interface Facts {
   /** Some wrapper has created the `pid` file, though it may not have filled it yet. */
   claimed: boolean;
@@ -37,7 +37,11 @@ export interface Facts {
   started: boolean;
   stopping: boolean;
   disconnected: boolean;
+  /** The host began to shut down while the pod ran. */
+  shutdown: boolean;
   exitCode: number | null;
+  /** An agent saw the pod end. */
+  exitSeen: boolean;
 }
 
 /**
@@ -88,15 +92,11 @@ export class PodFolder {
   }
 
   /** The variables that name the files about the pod's gang. A rank table that `env` names is the job's own, and wins. */
-  gangVariables(env: PodOrder['env']): PodOrder['env'] {
-    const rankTable = this.#file(RANK_TABLE);
-    const offersTable = env.RANK_TABLE_FILE === undefined && existsSync(rankTable);
-    return { MUSTER_PEERS: this.peersPath, ...(offersTable && { RANK_TABLE_FILE: rankTable }) };
-  }
-
-  /** What a read of `$MUSTER_ASSIGNMENT` gives. */
-  assignmentText(env: PodOrder['env']): string {
-    return `${JSON.stringify({ ...env, ...this.gangVariables(env) })}\n`;
+  gangVariables({ env, rankTable }: PodOrder): PodOrder['env'] {
+    const table = this.#file(RANK_TABLE);
+    if (!existsSync(table)) return { MUSTER_PEERS: this.peersPath };
+    const asked = rankTable && env.RANK_TABLE_FILE === undefined;
+    return { MUSTER_PEERS: this.peersPath, MUSTER_RANK_TABLE: table, ...(asked && { RANK_TABLE_FILE: table }) };
   }
 
   /** Nothing is synced: after a power cut the pod is gone anyway. */
@@ -117,7 +117,7 @@ export class PodFolder {
       // Written over in place, which needs no free block.
       writeFileSync(this.#file('setup.steps'), '--', { mode: 0o600 });
     }
-    this.handover.prepare(order, this.assignmentText(order.env), user?.uid);
+    this.handover.prepare(order, { ...order.env, ...this.gangVariables(order) }, user?.uid);
     // Last, so that a folder with a record is complete.
     writeFileSync(this.#file('pod.json'), JSON.stringify(record), { mode: 0o600 });
   }
@@ -158,11 +158,13 @@ export class PodFolder {
     const exit = /x(\d{1,3})\./.exec(steps)?.[1] ?? /^exit\.(\d+)$/m.exec(names.join('\n'))?.[1];
     return {
       claimed: names.includes('pid'),
-      waiting: names.includes('waiting') || steps.includes('w'),
+      waiting: steps.includes('w') || allWait(names),
       started: names.includes('started') || steps.includes('s'),
       stopping: names.includes('stopping'),
       disconnected: names.includes('disconnected'),
+      shutdown: names.includes('shutdown'),
       exitCode: exit === undefined ? null : Number(exit),
+      exitSeen: names.includes('seen'),
     };
   }
 
@@ -192,6 +194,24 @@ export class PodFolder {
     writeFileSync(this.#file('stopping'), '');
   }
 
+  recordTold({ pid, startTicks }: ProcessId): void {
+    writeFileSync(this.#file(`told.${pid}.${startTicks}`), '');
+  }
+
+  /** The processes that have been sent a graceful stop's signal, and caught it. */
+  readTold(): ProcessId[] {
+    const names = [
+      ...this.#list()
+        .join('\n')
+        .matchAll(/^told\.(\d+)\.(\d+)$/gm),
+    ];
+    return names.map(([, pid, startTicks]) => ({ pid: Number(pid), startTicks: Number(startTicks) }));
+  }
+
+  recordExitSeen(): void {
+    writeFileSync(this.#file('seen'), '');
+  }
+
   recordFailureToStart(exitCode: number, explanation: string): void {
     mkdirSync(this.logPath, { recursive: true, mode: 0o700 });
     writeFileSync(this.#file(`exit.${exitCode}`), '');
@@ -201,9 +221,9 @@ export class PodFolder {
   /** Deleting works on a full disk, and takes the pod's variables off it. */
   forget(): void {
     const names = ['pod.json', 'assigned.json', 'wrapper.env', 'environment', 'setup.sh', 'container.sh'];
-    const paths = names.map((name) => this.#file(name));
-    for (const path of [...paths, this.handover.assignmentPath, this.handover.launchPath])
-      rmSync(path, { force: true });
+    const assignments = this.#list().filter((name) => /^assignment.*\.json$/.test(name));
+    const paths = [...names, ...assignments].map((name) => this.#file(name));
+    for (const path of [...paths, this.handover.launchPath]) rmSync(path, { force: true });
   }
 
   /** The pod's own script has these files open, and could fill them. */
@@ -226,6 +246,12 @@ export class PodFolder {
   #file(name: string): string {
     return `${this.path}/${name}`;
   }
+}
+
+/** With a process for each chip, each has a FIFO of its own to come and wait at. */
+function allWait(names: string[]): boolean {
+  const count = (pattern: RegExp): number => names.filter((name) => pattern.test(name)).length;
+  return count(/^waiting/) >= Math.max(count(/^assignment.*\.fifo$/), 1);
 }
 
 function update(path: string, text: string): void {

@@ -19,10 +19,10 @@ export function readLog(folder: string, { offset, maxBytes }: { offset: number; 
 }
 
 /** The last lines, starting at a whole one unless a single line fills the limit. */
-export function readLogTail(folder: string): string {
+export function readLogTail(folder: string, bytes: number = limits.logTailBytes): string {
   const tail = withSegments(folder, (segments) => {
-    const offset = Math.max(0, (segments.at(-1)?.end ?? 0) - limits.logTailBytes);
-    return slice(segments, offset, limits.logTailBytes);
+    const offset = Math.max(0, (segments.at(-1)?.end ?? 0) - bytes);
+    return slice(segments, offset, bytes);
   });
   if (tail === null) return '';
   const text = tail.bytes.toString();

@@ -15,6 +15,8 @@ import {
   TROUBLE_CHARACTERS,
 } from '@muster/model';
 import type { RunStatus } from '@muster/supervisor';
+import { GracefulStop } from '../stop/graceful-stop.ts';
+import { type FailedProcess, outOfMemoryNote, readFailedProcess } from './pod-exit.ts';
 import type { Facts, PodFolder } from './pod-folder.ts';
 import { readLogTail } from './pod-log.ts';
 import { type ProcessTable, readProcessTable, readProcessTableSoon } from './process-table.ts';
@@ -54,6 +56,7 @@ export interface ProcessPodOptions {
   assignment: Assignment | null;
   folder: PodFolder;
   logger: Logger;
+  toolPath: string;
   ranOutOfMemory(): boolean;
   onChange(status: RunStatus): void;
 }
@@ -72,10 +75,11 @@ export class ProcessPod {
   #child: ChildProcess | null = null;
   #preparing: AbortController | null = null;
   #stopping = false;
-  #owesSigterm = false;
+  #gracefulStop: GracefulStop | undefined;
   #killing = false;
-  /** Its wrapper died unseen and left no exit record: it went with the last agent, or with the host. */
+  /** It ended unseen, along with the last agent or with the host. */
   #vanished = false;
+  #failedProcess: FailedProcess | undefined;
   #exitedAtMs: number | null = null;
   #emptyAtMs: number | null = null;
   #unclaimedAtMs: number | null = null;
@@ -128,7 +132,7 @@ export class ProcessPod {
   /** Takes over from an earlier agent. The status is right when this returns. */
   adopt(start: Start): void {
     const facts = this.folder.readFacts();
-    this.#stopping = facts.stopping;
+    if (facts.stopping) this.#beginStop();
     const tree = this.#findTree();
     if (tree !== null) {
       this.#vanished = facts.exitCode === null && !tree.isWrapperAlive();
@@ -146,7 +150,8 @@ export class ProcessPod {
   /** For a pod from before the host restarted, whose pids now belong to others. */
   endAfterReboot(): void {
     const facts = this.folder.readFacts();
-    this.#vanished = facts.exitCode === null;
+    // Agents stop before pods do, so an exit that none saw is one of the shutdown's.
+    this.#vanished = facts.exitCode === null || !facts.exitSeen;
     this.#end(this.#exitOf(facts));
   }
 
@@ -167,8 +172,7 @@ export class ProcessPod {
     if (this.#closed) return;
     if (signal === 'SIGKILL') this.#killing = true;
     if (!this.#stopping) {
-      this.#stopping = true;
-      this.#owesSigterm = signal === 'SIGTERM';
+      this.#beginStop();
       this.#record(() => this.folder.recordStopping());
     }
     if (this.#preparing) return this.#preparing.abort();
@@ -182,6 +186,19 @@ export class ProcessPod {
     this.#preparing?.abort();
     this.#cancelLook?.();
     this.#watcher?.close();
+    this.#gracefulStop?.close();
+  }
+
+  #beginStop(): void {
+    this.#stopping = true;
+    if (this.#killing) return;
+    this.#gracefulStop = new GracefulStop({
+      signal: this.order.gracefulSignal ?? 'SIGTERM',
+      toolPath: this.#options.toolPath,
+      told: this.folder.readTold(),
+      recordTold: (process) => this.#record(() => this.folder.recordTold(process)),
+      onReady: () => readProcessTableSoon(this.#sweep),
+    });
   }
 
   #follow(child: ChildProcess): void {
@@ -216,7 +233,7 @@ export class ProcessPod {
     const tree = this.#findTree();
     if (tree === null) return this.#awaitClaim();
     const facts = this.folder.readFacts();
-    const ending = this.#killing || this.#owesSigterm || facts.disconnected || hasExited(facts, tree);
+    const ending = this.#killing || this.#stopping || facts.disconnected || hasExited(facts, tree);
     if (ending && performance.now() - this.#sweptAtMs < WRAPPER_ENDS_MS && tree.isWrapperAlive())
       return this.#recheck();
     if (ending) return readProcessTableSoon(this.#sweep);
@@ -234,21 +251,24 @@ export class ProcessPod {
     const exited = hasExited(facts, tree);
     const now = (this.#sweptAtMs = performance.now());
 
-    // After SIGTERM a shell dies at once while its child writes a checkpoint, so leftovers keep their grace.
-    if (facts.disconnected || (exited && !this.#stopping)) this.#killing = true;
-    if (this.#killing) tree.kill(census);
-    else if (this.#owesSigterm) tree.terminate(census);
-    this.#owesSigterm = false;
-
     // A command that its lease killed records no exit while it is stuck in a driver, but its job must hear of it.
     this.#exitedAtMs = exited || facts.disconnected ? (this.#exitedAtMs ?? now) : null;
+    const isOverdue = this.#exitedAtMs !== null && now - this.#exitedAtMs >= EARLY_EXIT_MS;
+    // When one of several processes fails, the others wait for the job's stop, as ranks on other hosts do.
+    const othersRunOn = this.#findFailedProcess(facts) !== undefined;
+    const awaitsLog = this.order.processes !== undefined && Boolean(facts.exitCode) && !isOverdue;
+    // Once a pod is stopping, what its command leaves behind keeps its grace.
+    if (facts.disconnected || (exited && !this.#stopping && !othersRunOn && !awaitsLog)) this.#killing = true;
+    if (this.#killing) tree.kill(census);
+    else this.#gracefulStop?.advance(census.members, { commandRuns: !exited });
+
     this.#emptyAtMs = exited && census.members.length === 0 ? (this.#emptyAtMs ?? now) : null;
     if (this.#emptyAtMs !== null && (census.helpers.length === 0 || now - this.#emptyAtMs >= DRAIN_MS)) {
       tree.dismissHelpers();
       return this.#end(this.#exitOf(facts));
     }
     this.#recheck();
-    if (this.#exitedAtMs !== null && now - this.#exitedAtMs >= EARLY_EXIT_MS) {
+    if (isOverdue || othersRunOn) {
       this.#publish({ state: 'running', exit: this.#exitOf(facts) });
     } else {
       this.#publish({ state: this.#stateOf(facts), exit: null });
@@ -289,13 +309,21 @@ export class ProcessPod {
     this.#cancelLook = systemClock.after(delayMs, () => this.#look());
   }
 
-  #exitOf({ exitCode, disconnected }: Facts): PodExit {
+  #findFailedProcess({ exitCode }: Facts): FailedProcess | undefined {
+    if (this.order.processes !== undefined && exitCode) this.#failedProcess ??= readFailedProcess(this.folder.logPath);
+    return this.#failedProcess;
+  }
+
+  #exitOf(facts: Facts): PodExit {
+    const { exitCode, disconnected, shutdown } = facts;
+    const failed = this.#findFailedProcess(facts);
     const signal = this.#child?.signalCode;
     const code = exitCode ?? (signal ? 128 + constants.signals[signal] : null);
-    const output = code === 0 && !disconnected ? '' : readLogTail(this.folder.logPath);
+    const output = code === 0 && !disconnected ? '' : (failed?.logTail ?? readLogTail(this.folder.logPath));
     const note = code !== 0 && this.#options.ranOutOfMemory() ? outOfMemoryNote(this.identity) : '';
     const logTail = (output + note + this.#failure).slice(-limits.logTailBytes);
-    return { cause: disconnected ? 'disconnected' : this.#vanished ? 'vanished' : 'exited', code, logTail };
+    const cause = disconnected ? 'disconnected' : this.#vanished || shutdown ? 'vanished' : 'exited';
+    return { ...failed, cause, code, logTail };
   }
 
   #failToStart(reason: string, code = COULD_NOT_START): void {
@@ -315,6 +343,7 @@ export class ProcessPod {
 
   #end(exit: PodExit): void {
     this.close();
+    if (exit.cause === 'exited') this.#record(() => this.folder.recordExitSeen());
     this.#publish({ state: 'ended', exit });
   }
 
@@ -328,9 +357,4 @@ export class ProcessPod {
 
 function hasExited({ exitCode }: Facts, tree: ProcessTree): boolean {
   return exitCode !== null || !tree.isWrapperAlive();
-}
-
-function outOfMemoryNote({ demand: { memoryMiB } }: PodIdentity): string {
-  const limit = memoryMiB > 0 ? `; the pod's limit is ${memoryMiB} MiB` : '';
-  return `muster: a process was killed for lack of memory${limit}\n`;
 }

@@ -9,6 +9,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { readBootId } from './process-table.ts';
 import { orderOf, TestHost, until } from './test-host.ts';
@@ -70,20 +71,20 @@ describe.each(['/bin/sh', '/bin/bash'])('with %s as the wrapper', (sh) => {
     expect(host.liveness(id)).toEqual([false, false, false]);
   });
 
-  test('a child keeps its grace when its shell dies, and hears SIGTERM once across repeats and restarts', async () => {
+  test('a child under a shell keeps its grace, and hears SIGTERM once across repeats and restarts', async () => {
     const host = new TestHost({ sh });
     const child = `trap 'echo term' TERM; echo up; ${WAIT_FOR_GO}; echo saved`;
-    const id = host.start('sh -c "$CHILD" 2>/dev/null; true', { env: { CHILD: child } });
+    const id = host.start('sh -c "$CHILD" 2>/dev/null; echo next', { env: { CHILD: child } });
     await host.printed(id, 'up');
     host.runner.stop(id, 'SIGTERM');
     await host.printed(id, 'term');
     host.runner.stop(id, 'SIGTERM');
     host.restartAgent();
     host.runner.stop(id, 'SIGTERM');
-    await until(() => host.statuses.get(id)?.exit);
-    expect(host.statuses.get(id)).toMatchObject({ state: 'running', exit: { code: 143 } });
+    await sleep(200);
+    expect(host.statuses.get(id)).toMatchObject({ state: 'running' });
     go(host, id);
-    await host.exit(id);
+    expect(await host.exit(id)).toMatchObject({ code: 143 });
     expect(host.log(id)).toBe('up\nterm\nsaved\n');
   });
 

@@ -53,6 +53,7 @@ export interface ProcessRunnerOptions {
 /** Runs pods as plain processes or in containers, each under a wrapper that outlives the agent. */
 export class ProcessRunner implements PodRunner {
   readonly #logger: Logger;
+  readonly #toolPath: string;
   readonly #podsDir: string;
   readonly #leaseFile: string;
   readonly #launcher: Launcher;
@@ -78,6 +79,7 @@ export class ProcessRunner implements PodRunner {
     logLimitBytes,
   }: ProcessRunnerOptions) {
     this.#logger = logger;
+    this.#toolPath = tools.path;
     this.#users = users;
     this.#uploads = uploads;
     uploads?.keepFor(() => [...this.#pods.values()].map(({ order }) => order));
@@ -234,7 +236,8 @@ export class ProcessRunner implements PodRunner {
     const onChange = (status: RunStatus): void => this.#onChange?.(id, status);
     const ranOutOfMemory = (): boolean => this.#cgroups.ranOutOfMemory(id);
     const folder = this.#folderOf(id);
-    const pod = new ProcessPod({ order, assignment, folder, logger: this.#logger, ranOutOfMemory, onChange });
+    const host = { logger: this.#logger, toolPath: this.#toolPath };
+    const pod = new ProcessPod({ ...host, order, assignment, folder, ranOutOfMemory, onChange });
     this.#pods.set(id, pod);
     return pod;
   }

@@ -1,5 +1,5 @@
 // Linux's view of the running processes, read from /proc.
-import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from 'node:fs';
 import { readText } from '../files.ts';
 
 /** A pid alone may be reused; with the start time it names one process until the host restarts. */
@@ -41,11 +41,15 @@ function readProcFile(pid: number, name: string): string {
   }
 }
 
+/** From the third on. The program's name comes before them, and may itself hold spaces and brackets. */
+function statFields(line: string, count: number): string[] {
+  return line.slice(line.lastIndexOf(')') + 2).split(' ', count);
+}
+
 /** Null unless the text is a whole line of /proc/PID/stat. */
 export function parseStat(line: string): ProcessInfo | null {
   if (!line.endsWith('\n')) return null;
-  // The program's name comes before these fields, and may itself hold spaces and brackets.
-  const fields = line.slice(line.lastIndexOf(')') + 2).split(' ', 20);
+  const fields = statFields(line, 20);
   if (fields.length < 20) return null;
   const [state, parentPid, groupId, sessionId] = fields;
   const threads = Number(fields[17]);
@@ -63,6 +67,50 @@ export function parseStat(line: string): ProcessInfo | null {
 export function isAlive({ pid, startTicks }: ProcessId): boolean {
   const found = parseStat(readProcFile(pid, 'stat'));
   return found !== null && found.alive && found.startTicks === startTicks;
+}
+
+/** The exit status shows from when a process begins to die, before its parent can learn it. */
+export function readEnding({ pid, startTicks }: ProcessId): 'running' | 'succeeded' | 'failed' | 'gone' {
+  const line = readProcFile(pid, 'stat');
+  const found = parseStat(line);
+  if (found?.startTicks !== startTicks) return 'gone';
+  const fields = statFields(line, 50);
+  // A stopped process shows its signal there.
+  if (Number(fields[49]) > 0 && !/[Tt]/.test(fields[0] ?? '')) return 'failed';
+  return found.alive ? 'running' : 'succeeded';
+}
+
+export interface Traits {
+  name: string;
+  /** The path of its executable; empty if that cannot be read. */
+  program: string;
+  /** Masks of signals. */
+  caught: bigint;
+  ignored: bigint;
+  /** Whether it is the first process of a container. */
+  isInit: boolean;
+}
+
+/** Null once the process has gone. */
+export function readTraits(pid: number): Traits | null {
+  const status = readText(`/proc/${pid}/status`);
+  if (!status) return null;
+  const field = (name: string): string => new RegExp(`^${name}:\\t(.*)`, 'm').exec(status)?.[1] ?? '0';
+  return {
+    name: field('Name'),
+    program: readProgram(pid),
+    caught: BigInt(`0x${field('SigCgt')}`),
+    ignored: BigInt(`0x${field('SigIgn')}`),
+    isInit: field('NSpid').endsWith('\t1'),
+  };
+}
+
+function readProgram(pid: number): string {
+  try {
+    return readlinkSync(`/proc/${pid}/exe`);
+  } catch {
+    return '';
+  }
 }
 
 export function readProcessTable(): ProcessTable {

@@ -74,12 +74,6 @@ export class ProcessTree {
     return { members: [...members], helpers };
   }
 
-  /** Each member gets one SIGTERM. Signalling the group also reaches a child forked since the census. */
-  terminate({ members }: Census): void {
-    if (this.#ownsSession) sendSignal(-this.#wrapper.pid, 'SIGTERM');
-    for (const { pid, groupId } of members) if (groupId !== this.#wrapper.pid) sendSignal(pid, 'SIGTERM');
-  }
-
   /** Parents first, so that a shell does not go on to its next line when its child dies. */
   kill({ members }: Census): void {
     for (const { pid } of members.toSorted((a, b) => a.startTicks - b.startTicks)) sendSignal(pid, 'SIGKILL');

@@ -7,6 +7,7 @@
 #   SEGMENT_BYTES, SEGMENTS                 the size and number of log files
 #   LEASE_FILE                              the uptime in ms at which the pod must die; empty for never
 #   DEFERRED                                what waits for an assignment: `command`, `read`, or empty for nothing
+#   READERS                                 with a process for each chip, what each one's assignment files have in their names
 #   AS_USER, POD_UID                        the words that switch to the pod's user, and its uid; empty to stay this one
 #   HELPER_CGROUPS, POD_CGROUPS             see pod-cgroups.ts
 #   LOCKABLE_KIB                            the hard limit on locked memory, which would take a fork to read here
@@ -73,14 +74,14 @@ run_command() {
 answer_read() {
   {
     mark "$WATCHDOG_MARK"
-    muster_await wake.fifo assignment.json
+    muster_await wake.fifo "assignment$1.json"
     exec >&-
   } | {
     mark "$WATCHDOG_MARK"
     # Returns when the command opens the other end.
-    exec >assignment.fifo
-    true >waiting
-    exec cat - assignment.json
+    exec >"assignment$1.fifo"
+    true >"waiting$1"
+    exec cat - "assignment$1.json"
   } &
 }
 
@@ -92,6 +93,18 @@ write_log() {
     cat >"$FILE" || cat >/dev/null' - "log/$SEGMENT_BYTES."
   # Anything left means that split itself has died.
   if read -r _; then cat >/dev/null; fi
+}
+
+# A host that shuts down sends SIGTERM to everything, and a trainer may then save and exit 0. Muster's own stops never
+# reach this, and in a session of its own it does not hear a script's `kill 0` either. It ends when the log does.
+# systemd stops a container's processes apart from these, and perhaps sooner, so it is asked as well.
+witness_shutdown() {
+  trap - TERM
+  exec setsid sh -c 'trap "true >shutdown; exit" TERM
+    read -r _
+    if [ -e exit.0 ] && [ -d /run/systemd/system ] && [ "$(systemctl is-system-running)" = stopping ]; then
+      true >shutdown
+    fi' muster-witness
 }
 
 await_lease_end() {
@@ -127,8 +140,11 @@ enter_cgroups "$HELPER_CGROUPS"
 if [ -n "$LEASE_FILE" ]; then watchdog & fi
 case $DEFERRED in
 command) mkfifo -m 600 wake.fifo ;;
-read) mkfifo -m 600 assignment.fifo wake.fifo && answer_read ;;
+read)
+  for reader in ${READERS:-""}; do set -- "$@" "assignment$reader.fifo"; done
+  mkfifo -m 600 "$@" wake.fifo && for reader in ${READERS:-""}; do answer_read "$reader"; done
+  ;;
 esac
-run_command | write_log
+run_command | write_log | witness_shutdown
 # Wakes an agent that is not this shell's parent.
 true >drained

@@ -1,7 +1,7 @@
 import type { Client } from '@muster/client';
 import type { Job } from '@muster/model';
 import { PodLog } from '../logs/pod-log.ts';
-import { printerFor } from '../logs/printer.ts';
+import { markFor, printerFor } from '../logs/printer.ts';
 import { podsInAttempt } from '../logs/selection.ts';
 import { indent, print } from '../output.ts';
 import { podsOf } from '../owned.ts';
@@ -17,7 +17,7 @@ export class Transcript {
   static async of(client: Client, job: Job): Promise<Transcript> {
     const transcript = new Transcript();
     for (const [rank, pod] of podsInAttempt(await podsOf(client, job), job.status.attempt)) {
-      const printer = printerFor(rank, job.spec.replicas, (bytes) => transcript.#show(bytes));
+      const printer = printerFor(markFor(job, rank, job.spec.replicas), (bytes) => transcript.#show(bytes));
       transcript.#logs.push(new PodLog(client, pod, printer));
     }
     return transcript;

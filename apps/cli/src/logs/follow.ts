@@ -9,7 +9,7 @@ import { incidentsOf, podsOf } from '../owned.ts';
 import { hasEnded } from '../views/job.ts';
 import { withReason } from '../views/view.ts';
 import { podLabel, PodLog } from './pod-log.ts';
-import { type Printer, printerFor } from './printer.ts';
+import { markFor, type Printer, printerFor } from './printer.ts';
 import { byAttemptAndRank, podsInAttempt, ranksOf, type Selection } from './selection.ts';
 import { requireAttempt, showLogs } from './show.ts';
 import { printStoredTail } from './stored.ts';
@@ -97,7 +97,7 @@ class Follower {
       await previous;
       this.#stop.signal.throwIfAborted();
       if (previous) note(`continuing with ${podLabel(pod)}`);
-      const printer = printerFor(rank, this.#ranks.size);
+      const printer = printerFor(markFor(this.#job, rank, this.#ranks.size));
       await this.#copy(pod, printer);
       await printer.finish();
       this.#unfinished.delete(uid);

@@ -9,7 +9,7 @@ import { copySoFar } from './show.ts';
 import { tail } from './tail.ts';
 
 export async function showPodLog(client: Client, pod: Pod): Promise<void> {
-  const why = await copySoFar(client, pod, printerFor(pod.status.rank, 1));
+  const why = await copySoFar(client, pod, printerFor());
   if (why !== null) throw new MusterError('unavailable', why);
 }
 
@@ -17,7 +17,7 @@ export async function showPodLog(client: Client, pod: Pod): Promise<void> {
 export async function followPodLog(client: Client, pod: Pod): Promise<void> {
   const { name, namespace, uid } = pod.metadata;
   const patience = { outage: new Outage() };
-  const log = new PodLog(client, pod, printerFor(pod.status.rank, 1));
+  const log = new PodLog(client, pod, printerFor());
   let phase: PodStatus['phase'] | undefined;
   const phaseNow = async (): Promise<typeof phase> => {
     const found = await patiently(() => client.get('Pod', name, { namespace }).catch(nullIfMissing), patience);

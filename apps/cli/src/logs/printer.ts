@@ -1,4 +1,4 @@
-import { MIB } from '@muster/model';
+import { type Job, markOfRank, MIB } from '@muster/model';
 import { writeLog } from '../output.ts';
 
 const NEWLINE = 0x0a;
@@ -12,13 +12,19 @@ export interface Printer {
   finish(): Promise<void>;
 }
 
-/** Alone, a rank's bytes pass through untouched. Among others, its lines are marked and kept whole. */
-export function printerFor(
-  rank: number,
-  ranksShown: number,
-  output: (bytes: Buffer) => Promise<void> = writeLog,
-): Printer {
-  if (ranksShown === 1) return { print: output, finish: () => Promise.resolve() };
+/** Gives a line the mark that tells its pod from others. */
+type Mark = (line: string) => string;
+
+/** None for a pod that is shown alone. With a process for each chip, those have marked their own lines. */
+export function markFor({ spec }: Job, rank: number, ranksShown: number): Mark | undefined {
+  if (ranksShown === 1) return undefined;
+  if (spec.template.processes !== 'perChip') return (line) => markOfRank(rank) + line;
+  return (line) => (/^\[rank \d+\] /.test(line) ? line : `[pod ${rank}] ${line}`);
+}
+
+/** Without a mark, bytes pass through untouched. With one, lines are kept whole. */
+export function printerFor(mark?: Mark, output: (bytes: Buffer) => Promise<void> = writeLog): Printer {
+  if (!mark) return { print: output, finish: () => Promise.resolve() };
   let held = Buffer.alloc(0);
 
   async function release(length: number): Promise<void> {
@@ -26,7 +32,7 @@ export function printerFor(
     // Latin-1 maps each byte to one character and back, whatever the log's real encoding.
     const lines = held.toString('latin1', 0, length).replace(/\n$/, '').split('\n');
     held = held.subarray(length);
-    await output(Buffer.from(lines.map((line) => `[rank ${rank}] ${line}\n`).join(''), 'latin1'));
+    await output(Buffer.from(lines.map((line) => `${mark(line)}\n`).join(''), 'latin1'));
   }
 
   return {

@@ -3,7 +3,7 @@ import { count, type Fault, type Incident, type Job, limits, MusterError, type P
 import { note } from '../output.ts';
 import { incidentsOf, podsOf } from '../owned.ts';
 import { isLogMissing, podLabel, PodLog } from './pod-log.ts';
-import { type Printer, printerFor } from './printer.ts';
+import { markFor, type Printer, printerFor } from './printer.ts';
 import { podsInAttempt, ranksOf, type Selection } from './selection.ts';
 import { printStoredTail } from './stored.ts';
 
@@ -18,7 +18,7 @@ export async function showLogs(client: Client, job: Job, selection: Selection): 
 
   for (const rank of ranks) {
     const pod = pods.get(rank);
-    const printer = printerFor(rank, ranks.length);
+    const printer = printerFor(markFor(job, rank, ranks.length));
     const why = pod
       ? await copySoFar(client, pod, printer)
       : `rank ${rank}, attempt ${attempt}: its pod is no longer kept`;
