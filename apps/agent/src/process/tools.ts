@@ -29,6 +29,7 @@ export function findTools(agentPath = ''): Tools {
 export function checkTools({ sh, path }: Tools): void {
   const needs = {
     'GNU coreutils 8.30 or later': 'env -S "-C / true" && split --filter=true </dev/null && mkfifo --version',
+    'setsid from util-linux': 'command -v setsid',
     "Linux's /proc, grep and no hard limit on file locks":
       '{ ulimit -S -w 1000000000 || ulimit -S -x 1000000000; } && grep -q 1000000000 /proc/self/limits',
   };

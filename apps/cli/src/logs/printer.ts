@@ -27,13 +27,13 @@ export function printerFor(mark?: Mark, output: (bytes: Buffer) => Promise<void>
   if (!mark) return { print: output, finish: () => Promise.resolve() };
   let held = Buffer.alloc(0);
 
-  async function release(length: number): Promise<void> {
+  const release = async (length: number): Promise<void> => {
     if (length === 0) return;
     // Latin-1 maps each byte to one character and back, whatever the log's real encoding.
     const lines = held.toString('latin1', 0, length).replace(/\n$/, '').split('\n');
     held = held.subarray(length);
     await output(Buffer.from(lines.map((line) => `${mark(line)}\n`).join(''), 'latin1'));
-  }
+  };
 
   return {
     async print(bytes) {
