@@ -72,7 +72,7 @@ it('restarts a crashed job at once, and returns the retry when the chip fault sh
 
 it('runs a program that always crashes once more than it has retries', async () => {
   const { cluster, ledger } = await startFleet(['a']);
-  const budgets = [0, 1, 3];
+  const budgets = [0, 1, 2];
   await cluster.apply(
     ...budgets.map((retries) =>
       ledger.job(`retries-${retries}`, { chips: 1, script: 'exit 7', recovery: { retries } }),

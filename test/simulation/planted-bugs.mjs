@@ -70,6 +70,24 @@ export const PLANTED_BUGS = [
     replace: 'const FAULT_SHOWS_WITHIN_MS = 0',
   },
   {
+    name: 'the rescheduler restarts a program that keeps failing without backing off',
+    file: 'rescheduler/src/incidents.ts',
+    find: 'if (now < until) {',
+    replace: 'if (false) {',
+  },
+  {
+    name: 'the rescheduler fails a job on a final exit before hardware is ruled out',
+    file: 'rescheduler/src/final-exits.ts',
+    find: "incident.charge === 'Spent' && finalExitOf(job, incident)",
+    replace: 'finalExitOf(job, incident)',
+  },
+  {
+    name: 'the rescheduler takes a leader that saved when asked for one that finished',
+    file: 'fleet/src/exits.ts',
+    find: ' && !pod.stop?.interrupted',
+    replace: '',
+  },
+  {
     name: 'the rescheduler stops pods without saying why',
     file: 'rescheduler/src/restart.ts',
     find: 'stopped(pod, { reason, graceMs, now })',

@@ -1,7 +1,7 @@
 import { lookAgain, openIncident, type Plan, type PodRecord, put, remove, type World } from '@muster/fleet';
 import { HOUR_MS, type IncidentStage } from '@muster/model';
 
-const BEFORE_PLACEMENT: readonly IncidentStage[] = ['Detected', 'Stopping', 'AwaitingVerdict'];
+const BEFORE_PLACEMENT: readonly IncidentStage[] = ['Detected', 'Stopping', 'AwaitingVerdict', 'BackingOff'];
 
 /** How long the stopped pods of a removed host are remembered, so as to end them if it joins again. */
 const WRITTEN_OFF_KEPT_MS = HOUR_MS;

@@ -16,6 +16,7 @@ export const INCIDENT_CLOSED = 'IncidentClosed';
 
 const WITHOUT_RECOVERY: Partial<Record<IncidentStage, string>> = {
   JobFailed: 'the job failed',
+  JobSucceeded: 'the job succeeded',
   Interrupted: 'its recovery was interrupted',
   Expired: 'the job is still waiting',
 };
@@ -48,7 +49,7 @@ function stateNotices(before: HostRecord | undefined, { id: name, state, reason 
 function incidentNotices(before: IncidentRecord | undefined, after: IncidentRecord | undefined): Notice[] {
   const incident = after ?? before;
   if (!incident) return [];
-  const { namespace, jobName: name, number, timeline, stage, faults } = incident;
+  const { namespace, jobName: name, number, timeline, stage, faults, killed } = incident;
   const subject = { kind: 'Job', namespace, name };
   const steps = timeline
     .filter((line) => !before?.timeline.includes(line))
@@ -63,7 +64,7 @@ function incidentNotices(before: IncidentRecord | undefined, after: IncidentReco
     : recoveryMs === null
       ? (WITHOUT_RECOVERY[stage] ?? 'closed')
       : `recovered in ${formatDuration(recoveryMs)}`;
-  const message = `${namespace}/${name}, incident ${number}: ${(faults.find(isExternal) ?? faults[0])?.message}; ${outcome}`;
+  const message = `${namespace}/${name}, incident ${number}: ${(faults.find(isExternal) ?? faults[0])?.message}; ${killed ? `${killed.message}; ` : ''}${outcome}`;
   // A program's output may hold anything, and this leaves the coordinator.
   const detail = JSON.stringify(view, (key, value: unknown) => (key === 'logTail' ? null : value));
   return [...steps, { ...tell(subject, INCIDENT_CLOSED, message).notice, detail }];

@@ -1,13 +1,20 @@
 import { describe, expect, it, vi } from 'vitest';
-import { Rig } from './test-rig.mjs';
+import { manifest, Rig } from './test-rig.mjs';
 
 const charges = (rig) => rig.incidents('train').map(({ charge }) => charge);
+
+async function crashThrice(rig, code) {
+  await rig.exit('train', 1, code);
+  await rig.exit('train', 1, code);
+  await rig.pass(10_000);
+  await rig.exit('train', 1, code);
+}
 
 describe('the retry budget', () => {
   it('allows one more run than it has retries, then fails the job and frees its chips', async () => {
     const rig = await Rig.start(['a', 'b']);
     await rig.submit('train', { replicas: 2, recovery: { retries: 2 } });
-    for (let run = 1; run <= 3; run++) await rig.exit('train', 1, 7);
+    await crashThrice(rig, 7);
     expect(rig.job('train')).toMatchObject({ phase: 'Recovering', attempt: 3, retriesLeft: 0 });
     await rig.pass(3100);
     expect(rig.job('train')).toMatchObject({ phase: 'Failed', attempt: 3, reason: expect.stringContaining('code 7') });
@@ -27,7 +34,7 @@ describe('the retry budget', () => {
     const rig = await Rig.start(['a']);
     rig.agents.a.becomesReady = false;
     await rig.submit('train', { replicas: 2, chips: 1, recovery: { restart: 'pod', retries: 2 } });
-    for (let run = 1; run <= 3; run++) await rig.exit('train', 1, 1);
+    await crashThrice(rig, 1);
     await rig.pass(3100);
     expect(rig.job('train').phase).toBe('Failed');
   });
@@ -42,12 +49,58 @@ describe('the retry budget', () => {
     expect(events.find(({ type }) => type === 'IncidentClosed').message).toMatch(/code 7; the job failed$/);
   });
 
-  it('is not refilled by an edit', async () => {
+  it('follows an edit by the difference, and is not refilled by it', async () => {
     const rig = await Rig.start(['a']);
     await rig.submit('train');
     await rig.exit('train', 0, 1);
-    await rig.submit('train', { recovery: { retries: 50 } });
-    expect(rig.job('train').retriesLeft).toBe(2);
+    await rig.pass(3100);
+    for (const [retries, retriesLeft] of [
+      [3, 2],
+      [50, 49],
+      [2, 1],
+      [0, 0],
+    ]) {
+      await rig.submit('train', { priority: 1, recovery: { retries } });
+      expect(rig.job('train')).toMatchObject({ phase: 'Running', retriesLeft });
+    }
+  });
+
+  it('stays within lowered retries when a charge is returned', async () => {
+    const rig = await Rig.start(['a', 'b']);
+    await rig.submit('train');
+    await rig.exit('train', 0, 1);
+    await rig.submit('train', { recovery: { retries: 0 } });
+    await rig.drill('a', 0);
+    expect([rig.job('train').retriesLeft, charges(rig).at(-1)]).toEqual([0, 'Returned']);
+  });
+
+  it('restarts a job that awaits its verdict as soon as it is raised', async () => {
+    const rig = await Rig.start(['a']);
+    await rig.submit('train', { recovery: { retries: 0 } });
+    await rig.exit('train', 0, 1);
+    await rig.submit('train', { recovery: { retries: 5 } });
+    await rig.pass(3100);
+    expect(rig.job('train')).toMatchObject({ phase: 'Running', attempt: 2, retriesLeft: 4 });
+  });
+
+  it('says that raising it does not start a failed job again', async () => {
+    const rig = await Rig.start(['a']);
+    await rig.submit('train', { recovery: { retries: 0 } });
+    await rig.exit('train', 0, 1);
+    await rig.pass(3100);
+    const answer = await rig.submit('train', { recovery: { retries: 20 } });
+    expect(JSON.stringify(answer)).toContain('job train has failed, and more retries do not start it again');
+    expect(rig.job('train')).toMatchObject({ phase: 'Failed', attempt: 1, retriesLeft: 20 });
+  });
+
+  it("follows an edit of an instance's set", async () => {
+    const rig = await Rig.start(['a']);
+    const set = (retries) =>
+      manifest('InstanceSet', 'llm', { instances: 1, template: { command: ['serve'] }, recovery: { retries } });
+    await rig.apply(set(3));
+    await rig.exit('llm-server-0', 0, 1);
+    await rig.apply(set(10));
+    expect(rig.job('llm-server-0')).toMatchObject({ attempt: 2, retriesLeft: 9 });
   });
 
   it('is never spent on hardware, and history keeps the last ten incidents', async () => {

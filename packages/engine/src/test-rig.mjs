@@ -102,8 +102,8 @@ export class ScriptedAgent {
   }
 
   update(id, fields) {
-    const { state, ready, exit } = Object.assign(this.pods.get(id), fields);
-    this.send({ type: 'pod', id, state, ready, exit });
+    const { state, ready, exit, unasked } = Object.assign(this.pods.get(id), fields);
+    this.send({ type: 'pod', id, state, ready, exit, unasked });
     if (state === 'ended') this.#startUnblocked();
     if (state === 'ended' || state === 'waiting') this.#deliverAssignments();
   }

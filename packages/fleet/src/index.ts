@@ -4,6 +4,7 @@ export * from './capacity.ts';
 export * from './chips.ts';
 export * from './claims.ts';
 export * from './events.ts';
+export * from './exits.ts';
 export * from './fleet.ts';
 export * from './foreign.ts';
 export * from './health-records.ts';

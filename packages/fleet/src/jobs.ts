@@ -1,10 +1,17 @@
-import type { FaultReason, IncidentStage } from '@muster/model';
+import type { FaultReason, IncidentStage, JobSpec } from '@muster/model';
 import type { FleetView } from './fleet.ts';
 import { newId, type Plan, put, remove, type World } from './plan.ts';
 import { isCurrent, stopped } from './pods.ts';
 import type { IncidentRecord, JobRecord, PodRecord } from './records.ts';
 
-const OPEN_STAGES: readonly IncidentStage[] = ['Detected', 'Stopping', 'AwaitingVerdict', 'Placing', 'Starting'];
+const OPEN_STAGES: readonly IncidentStage[] = [
+  'Detected',
+  'Stopping',
+  'AwaitingVerdict',
+  'BackingOff',
+  'Placing',
+  'Starting',
+];
 
 /** Keeps a job that flaps for days from growing one record without end. */
 const TIMELINE_ENTRIES = 40;
@@ -24,6 +31,14 @@ export function newJob(
     retriesLeft: given.spec.recovery.retries,
     incidentCount: 0,
   };
+}
+
+/** A change of `retries` is added to what is left. It takes back no restart that was paid for, and so fails no job. */
+export function withSpec<Job extends JobRecord>(job: Job, spec: JobSpec): Job {
+  const added = spec.recovery.retries - job.spec.recovery.retries;
+  // The crash that ended a job bought no restart.
+  const left = hasEnded(job) && added > 0 ? Math.max(job.retriesLeft, 0) : job.retriesLeft;
+  return { ...job, spec, retriesLeft: Math.max(left + added, Math.min(left, 0)) };
 }
 
 /** The job goes at once, while its pods stop. */
@@ -73,7 +88,7 @@ export function isOpen(incident: IncidentRecord): boolean {
 
 /** Anything but the program's own doing. */
 export function isExternal({ reason }: { reason: FaultReason }): boolean {
-  return reason !== 'pod-failed' && reason !== 'Hung';
+  return reason !== 'pod-failed' && reason !== 'LeftEarly' && reason !== 'Hung';
 }
 
 /** As far as is known when the incident opens. A crash may yet be found to have been the hardware's doing. */
@@ -84,6 +99,11 @@ export function causeOf({ faults }: IncidentRecord): FaultReason {
 /** A job has at most one. */
 export function openIncident(fleet: FleetView, jobId: string): IncidentRecord | undefined {
   return fleet.incidentsByJob.get(jobId).find(isOpen);
+}
+
+/** Whether the pod was told to stop while the incident was open, or by its closing. */
+export function wasStoppedFor(incident: IncidentRecord, { stop }: PodRecord): boolean {
+  return stop !== null && stop.since >= incident.openedAt && (isOpen(incident) || stop.since <= incident.stageSince);
 }
 
 /** The incident with a line added to its timeline, and moved to `stage` if one is given. */

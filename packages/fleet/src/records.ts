@@ -123,6 +123,10 @@ export interface JobRecord {
   readonly attempt: number;
   /** -1 after a crash with none left, until its charge is settled. */
   readonly retriesLeft: number;
+  /** The charges of the incidents up to this number were made good by a refill. */
+  readonly refilledAfter?: number;
+  /** Set while some of its ranks have finished and others run on, and `Overdue` once that has lasted. */
+  readonly partlyFinished?: 'Lately' | 'Overdue' | undefined;
   readonly incidentCount: number;
   readonly instance?: Instance;
   readonly source?: Source;
@@ -140,6 +144,8 @@ export interface StopOrder {
   readonly graceMs: number;
   /** When SIGKILL was ordered; null during the grace period. */
   readonly killedAt: number | null;
+  /** It was killed because it had not ended when its grace did. */
+  readonly outOfGrace?: boolean;
 }
 
 export interface PodRecord extends Readonly<PodIdentity> {
@@ -156,6 +162,8 @@ export interface PodRecord extends Readonly<PodIdentity> {
   readonly state: 'pending' | PodReport['state'];
   readonly ready: boolean;
   readonly exit: PodExit | null;
+  /** When its exit was first reported. */
+  readonly exitedAt?: number;
   /** Whether it takes up its chips, CPU, memory and port. Outlasts the pod briefly, for its successor. */
   readonly holding: boolean;
   /** Set once the pod no longer fills its rank, even if it had ended by then. */
@@ -289,6 +297,12 @@ export interface IncidentRecord {
   readonly charge: Charge | null;
   /** Empty unless it is still open whether hardware was the cause. */
   readonly witnesses: readonly Witness[];
+  /** An exit with a code of `failOn`, which fails the job if the charge stands. */
+  readonly finalExit?: { readonly at: number; readonly code: number; readonly message: string };
+  /** How long after its opening the job may be placed again. */
+  readonly backOffMs?: number;
+  /** The pods whose grace ran out. */
+  readonly killed?: { readonly at: number; readonly ranks: readonly number[]; readonly message: string };
   readonly timeline: readonly { readonly at: number; readonly stage: IncidentStage; readonly message: string }[];
   readonly recoveredAt: number | null;
 }

@@ -8,7 +8,9 @@ import {
   type Pod,
   type PodStatus,
   type Pool,
+  signalOfExitCode,
 } from '@muster/model';
+import { describeExit } from './exits.ts';
 import type { FleetView } from './fleet.ts';
 import type { ForeignJob } from './foreign.ts';
 import { hostCareView } from './health-views.ts';
@@ -91,7 +93,7 @@ function podStatus(fleet: FleetView, pod: PodRecord): PodStatus {
   const { rank, attempt, host, address, port, chips } = pod;
   return {
     phase: podPhase(pod),
-    reason: pod.trouble ?? pod.stop?.reason ?? pod.evicted ?? pod.placement,
+    reason: pod.trouble ?? podReason(pod),
     ready: pod.ready && pod.stop === null,
     rank,
     attempt,
@@ -103,6 +105,14 @@ function podStatus(fleet: FleetView, pod: PodRecord): PodStatus {
     simulated: fleet.hosts.get(host)?.chips.some(({ id, simulated }) => simulated && chips.includes(id)) ?? false,
     exitCode: pod.exit?.code ?? null,
   };
+}
+
+/** Why it was stopped or else placed, with how it ended where its phase and exit code would not tell. */
+function podReason({ stop, exit, evicted, placement }: PodRecord): string {
+  const reason = stop?.reason ?? evicted ?? placement;
+  if (stop?.outOfGrace) return `${reason}; killed before it finished, as its grace ran out`;
+  if (exit?.cause !== 'exited' || stop?.interrupted || !signalOfExitCode(exit.code)) return reason;
+  return reason.includes(describeExit(exit)) ? reason : `${reason}; it ${describeExit(exit)}`;
 }
 
 function podPhase(pod: PodRecord): PodStatus['phase'] {
@@ -148,7 +158,7 @@ export function incidentName({ jobName, number }: IncidentRecord): string {
 }
 
 export function incidentView(incident: IncidentRecord): Incident {
-  const { namespace, number, attempt, stage, scope, charge, openedAt, recoveredAt } = incident;
+  const { namespace, number, attempt, stage, scope, charge, openedAt, recoveredAt, killed, backOffMs = 0 } = incident;
   return {
     apiVersion: API_VERSION,
     kind: 'Incident',
@@ -159,6 +169,8 @@ export function incidentView(incident: IncidentRecord): Incident {
       scope,
       charge: charge ?? 'Free',
       faults: incident.faults.map(({ podId: _podId, ...fault }) => fault),
+      ...(killed && { killed: { at: timeOf(killed.at), ranks: [...killed.ranks], message: killed.message } }),
+      ...(stage === 'BackingOff' && { backOffUntil: timeOf(openedAt + backOffMs) }),
       timeline: incident.timeline.map((line) => ({ ...line, at: timeOf(line.at) })),
       recoveryMs: recoveredAt === null ? null : Math.round(recoveredAt - openedAt),
     },

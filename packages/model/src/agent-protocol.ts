@@ -56,6 +56,8 @@ export const podReportSchema = z.object({
   ready: z.boolean(),
   /** Always present once `ended`, and earlier when a leftover process will not die. */
   exit: podExitSchema.nullable(),
+  /** It exited with code 0 before any order to stop had come. One that saves on being asked may exit 0 too. */
+  unasked: z.boolean().optional(),
   /** Present from the instant that its progress is overdue until it makes some: how long ago it last did. */
   stalledMs: z.number().min(0).optional(),
   /** What a pod that is `starting` is held up by, such as an image that cannot be pulled. */

@@ -2,11 +2,12 @@ import * as z from 'zod';
 import { timeSchema } from './common.ts';
 import { resourceShape } from './envelope.ts';
 
-/** Only `pod-failed` and `Hung` are the program's own doing, and so only they can spend a retry. */
+/** Only `pod-failed`, `LeftEarly` and `Hung` are the program's own doing, and so only they can spend a retry. */
 export const faultReasonSchema = z.enum([
   'NodeUnhealthy',
   'CardUnhealthy',
   'pod-failed',
+  'LeftEarly',
   'Hung',
   'RelationFaultSeparate',
   'SubHealthFault',
@@ -23,7 +24,9 @@ export const faultSchema = z.object({
   reason: faultReasonSchema,
   message: z.string(),
   pod: z.string(),
-  rank: z.int(),
+  rank: z.int().describe("The pod's place in its job"),
+  processes: z.int().optional().describe('With a process for each chip: how many the pod had'),
+  processRank: z.int().optional().describe('With a process for each chip: the RANK of the one that failed first'),
   host: z.string(),
   exitCode: z.int().nullable(),
   logTail: z.string().nullable().describe("The last lines of the pod's log, once it has ended"),
@@ -34,12 +37,14 @@ export const incidentStageSchema = z.enum([
   'Detected',
   'AwaitingVerdict',
   'Stopping',
+  'BackingOff',
   'Placing',
   'Starting',
   'Recovered',
   'Interrupted',
   'Expired',
   'JobFailed',
+  'JobSucceeded',
 ]);
 export type IncidentStage = z.infer<typeof incidentStageSchema>;
 
@@ -58,7 +63,16 @@ export const incidentSchema = z.object({
     stage: incidentStageSchema,
     scope: z.enum(['job', 'pod']),
     charge: chargeSchema.describe('What the incident cost in retries'),
-    faults: z.array(faultSchema).describe('In the order seen; at most 10'),
+    faults: z.array(faultSchema).describe('In the order seen, unless a later one explains the others; at most 10'),
+    killed: z
+      .object({
+        at: timeSchema,
+        ranks: z.array(z.int()).describe("The pods' places in their job"),
+        message: z.string(),
+      })
+      .optional()
+      .describe('The pods that had not finished when their grace ran out'),
+    backOffUntil: timeSchema.optional().describe('While it is `BackingOff`'),
     timeline: z.array(
       z.object({ at: timeSchema, stage: incidentStageSchema.describe('From this step on'), message: z.string() }),
     ),

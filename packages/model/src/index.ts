@@ -34,6 +34,7 @@ export * from './processes.ts';
 export * from './provider-settings.ts';
 export * from './quantity.ts';
 export * from './queue.ts';
+export * from './ranks.ts';
 export * from './quota.ts';
 export * from './replay.ts';
 export * from './resource.ts';

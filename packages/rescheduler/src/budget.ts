@@ -32,11 +32,7 @@ export function charge(
 ): { job: JobRecord; incident: IncidentRecord } {
   if (incident.charge !== null) return { job, incident };
   if (incident.external) return { job, incident: { ...incident, charge: 'Free' } };
-  const faulty = new Set(incident.faultyPodIds);
-  // A rank that has finished cannot have caused the crash, and a later fault in its hardware would excuse every one.
-  const witnesses = pods
-    .filter((pod) => !hasSucceeded(pod))
-    .map(({ id, host, chips }) => ({ podId: id, host, chips, crashed: faulty.has(id) }));
+  const witnesses = witnessesAmong(pods, incident);
   // Its hardware is still looked at: if a second fault caused this crash, that one excuses peers of its own.
   if (outlived(world, incident).some(({ external }) => external)) {
     return { job, incident: { ...incident, charge: 'Free', witnesses } };
@@ -45,6 +41,14 @@ export function charge(
     job: { ...job, retriesLeft: job.retriesLeft - 1 },
     incident: { ...incident, charge: 'Provisional', witnesses },
   };
+}
+
+/** A rank that has finished cannot have caused the crash, and a later fault in its hardware would excuse every one. */
+export function witnessesAmong(pods: readonly PodRecord[], { faultyPodIds }: IncidentRecord): Witness[] {
+  const faulty = new Set(faultyPodIds);
+  return pods
+    .filter((pod) => !hasSucceeded(pod))
+    .map(({ id, host, chips }) => ({ podId: id, host, chips, crashed: faulty.has(id) }));
 }
 
 /** The recent pod-level recoveries that the crashed pods ran through. Losing a peer may be what crashed them. */
@@ -66,6 +70,11 @@ function mayHaveEndedUntold(pod: PodRecord | undefined): boolean {
   return !!pod?.kubernetes && pod.exit === null;
 }
 
+/** Whether it counts as the program's doing, so far. */
+export function isCharged({ charge, external }: IncidentRecord): boolean {
+  return !external && (charge === 'Provisional' || charge === 'Spent');
+}
+
 function isUndecided({ charge, witnesses }: IncidentRecord): boolean {
   return charge === 'Provisional' || witnesses.length > 0;
 }
@@ -77,11 +86,15 @@ export function settleCharges(world: World, job: JobRecord): Plan {
     .filter(isUndecided)
     .map((incident) => ({ incident, ...settle(world, incident) }));
   const spent = settlements.find(({ outcome }) => outcome === 'Spent');
-  const returned = settlements.filter(({ outcome }) => outcome === 'Returned').length;
+  const returned = settlements.filter(
+    ({ outcome, incident }) => outcome === 'Returned' && incident.number > (job.refilledAfter ?? 0),
+  ).length;
+  // An edit may have lowered `retries` since.
+  const retriesLeft = Math.min(job.retriesLeft + returned, job.spec.recovery.retries);
   return [
     ...settlements.flatMap(({ actions }) => actions),
     ...(spent ? blameHost(world, job, spent.incident) : []),
-    ...(returned > 0 ? [put('jobs', { ...job, retriesLeft: job.retriesLeft + returned })] : []),
+    ...(returned > 0 ? [put('jobs', { ...job, retriesLeft })] : []),
   ];
 }
 
@@ -102,12 +115,14 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   };
 
   if (incident.external) return decide('Returned', 'the retry is returned: the program was not the only fault');
+  // A crash that waited for word of its leader was known before its incident opened.
+  const knownAt = ({ podId }: Witness): number => Math.min(incident.openedAt, fleet.pods.get(podId)?.exitedAt ?? now);
   const causeOf = (witness: Witness, crashed: boolean): Cause | undefined =>
     externalCause(fleet, { ...witness, crashed }) ??
-    (crashed ? passedCause(fleet, witness, incident.openedAt - CRASH_SHOWS_WITHIN_MS) : undefined);
+    (crashed ? passedCause(fleet, witness, knownAt(witness) - CRASH_SHOWS_WITHIN_MS) : undefined);
   const causes = incident.witnesses.map((witness) => {
     const pod = fleet.pods.get(witness.podId);
-    return causeOf(witness, witness.crashed || crashedBeforeItsStop(pod) || endedUnseen(pod));
+    return causeOf(witness, witness.crashed || crashedBeforeItsStop(fleet, pod) || endedUnseen(pod));
   });
   const cause = causes.find(Boolean) ?? linkCause(fleet, incident.witnesses);
   if (cause) return decide('Returned', `the retry is returned: ${cause.reason}: ${cause.message}`);
@@ -117,7 +132,7 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   if (earlier.some(isUndecided)) return { actions: [] };
 
   // Time without a coordinator is time in which no host could answer, and in which the clock may have been set ahead.
-  const since = Math.max(incident.openedAt, contact.listeningSince);
+  const since = Math.max(incident.finalExit?.at ?? incident.openedAt, contact.listeningSince);
   const notBefore = since + FAULT_SHOWS_WITHIN_MS;
   if (now < notBefore) return { actions: [lookAgain(incident.jobId, notBefore)] };
   const unread = [...new Set(incident.witnesses.map(({ host }) => host))].filter(

@@ -15,9 +15,11 @@ import {
 } from '@muster/fleet';
 import { backOffUntil } from './back-off.ts';
 import { faultOf, FAULTS_KEPT } from './faults.ts';
+import { withLeaver } from './finished-ranks.ts';
 import { isJudged } from './foreign.ts';
+import { leaderAwaitedUntil } from './leader.ts';
 import { hungRanks, plannedMoves } from './moves.ts';
-import { describeFaults } from './wording.ts';
+import { describeFaults, describeIncident } from './wording.ts';
 
 /** Records the job's faulty pods in an incident. Stopping them is the next step's work. */
 export function detect(world: World, job: JobRecord): Plan {
@@ -27,14 +29,16 @@ export function detect(world: World, job: JobRecord): Plan {
   const pods = currentPods(fleet, job);
   const hung = hungRanks(world, job, pods);
   const known = new Set(open?.faultyPodIds);
+  // A crash may have waited, for its leader or for the end of a pause, and still comes before those that it caused.
+  const seenAt = ({ podId }: FaultRecord): number => fleet.pods.get(podId)?.exitedAt ?? now;
   // A pod's first reason is its only one.
   const faults = [
-    ...pods.flatMap((pod) => faultOf(fleet, pod) ?? []),
+    ...pods.flatMap((pod) => faultOf(fleet, pod) ?? []).sort((a, b) => seenAt(a) - seenAt(b)),
     ...(hasLeft(job, now) ? plannedMoves(world, job, pods) : []),
     ...hung.faults,
   ].filter(({ podId }) => !known.has(podId) && known.add(podId));
   if (faults.length === 0) return hung.dueAt === undefined ? [] : [lookAgain(job.id, hung.dueAt)];
-  const notBefore = backOffUntil(fleet, job, faults);
+  const notBefore = Math.max(backOffUntil(fleet, job, faults), leaderAwaitedUntil(fleet, job, faults));
   if (now < notBefore) return [lookAgain(job.id, notBefore)];
 
   // A fault in a replacement is a new incident, or a program that crashes at start would restart for free for ever.
@@ -76,23 +80,20 @@ export function newIncident({ now, random }: World, job: JobRecord): IncidentRec
   };
 }
 
-function withFaults(
-  { fleet, now }: World,
-  incident: IncidentRecord,
-  job: JobRecord,
-  faults: FaultRecord[],
-): IncidentRecord {
+function withFaults(world: World, incident: IncidentRecord, job: JobRecord, faults: FaultRecord[]): IncidentRecord {
+  const { fleet, now } = world;
   // The other ranks were started with rank 0's address, so they cannot outlive it.
   const isMaster = ({ podId, rank }: FaultRecord): boolean => fleet.pods.get(podId)?.foreign?.master ?? rank === 0;
   const losesMaster = job.spec.recovery.widen && faults.some(isMaster);
   const onlySubHealth = [...incident.faults, ...faults].every(({ reason }) => reason === 'SubHealthFault');
   const subHealthMode = job.spec.recovery.onSubHealth === 'graceExit' ? 'grace' : 'force';
-  return {
-    ...noted(incident, now, describeFaults(faults), 'Detected'),
+  const found = withLeaver(world, job, {
+    ...incident,
     scope: losesMaster ? 'job' : incident.scope,
     mode: onlySubHealth ? subHealthMode : null,
     faults: [...incident.faults, ...faults].slice(0, FAULTS_KEPT),
     faultyPodIds: [...incident.faultyPodIds, ...faults.map(({ podId }) => podId)],
     external: incident.external || faults.some(isExternal),
-  };
+  });
+  return noted(found, now, incident.faults.length === 0 ? describeIncident(found) : describeFaults(faults), 'Detected');
 }

@@ -1,6 +1,7 @@
 import {
   type ChipFault,
   chipsInUse,
+  describeExit,
   type FaultRecord,
   type FleetView,
   hasSucceeded,
@@ -8,12 +9,12 @@ import {
   type PodRecord,
   type Witness,
 } from '@muster/fleet';
-import { type ChipHealth, type FaultReason, LEVELS } from '@muster/model';
+import { type ChipHealth, type FaultReason, LEVELS, signalOfExitCode } from '@muster/model';
 import { LINK_DOWN } from './health/ascend-codes.ts';
-import { describeExit } from './wording.ts';
+import { describeCrash, subjectOf } from './wording.ts';
 
 export const FAULTS_KEPT = 10;
-/** A clean exit, SIGKILL, SIGTERM, and a pod that never started. */
+/** A clean exit, SIGKILL, SIGTERM, and a pod that never started. The job's own signal is one too. */
 const CODES_OF_A_STOP = [0, 137, 143, null];
 const CRASHES_WORK: readonly ChipHealth[] = ['Degraded', 'Unhealthy'];
 
@@ -28,22 +29,38 @@ export function faultOf(fleet: FleetView, pod: PodRecord): FaultRecord | undefin
   const crashed = pod.exit?.cause === 'exited' || restartedCrashOf(fleet, pod) !== undefined;
   const cause =
     externalCause(fleet, { podId: pod.id, host: pod.host, chips: pod.chips, crashed }) ?? podCause(fleet, pod);
-  return cause && faultRecord(pod, cause);
+  return cause && faultRecord(fleet, pod, cause);
 }
 
-export function faultRecord({ id, name, rank, host, exit }: PodRecord, cause: Cause): FaultRecord {
-  return { ...cause, podId: id, pod: name, rank, host, exitCode: exit?.code ?? null, logTail: exit?.logTail ?? null };
+export function faultRecord(
+  fleet: FleetView,
+  { id, name, rank, host, exit, owner }: PodRecord,
+  cause: Cause,
+): FaultRecord {
+  const template = fleet.jobs.get(owner.uid)?.spec.template;
+  return {
+    ...cause,
+    podId: id,
+    pod: name,
+    rank,
+    ...(template?.processes === 'perChip' && { processes: template.chips }),
+    ...(exit?.processRank !== undefined && { processRank: exit.processRank }),
+    host,
+    exitCode: exit?.code ?? null,
+    logTail: exit?.logTail ?? null,
+  };
 }
 
 /** A peer's crash can be reported before the crash that caused it, whose pod is then only told to stop. */
-export function crashedBeforeItsStop(pod: PodRecord | undefined): boolean {
-  return pod?.exit?.cause === 'exited' && !CODES_OF_A_STOP.includes(pod.exit.code);
+export function crashedBeforeItsStop(fleet: FleetView, pod: PodRecord | undefined): boolean {
+  if (pod?.exit?.cause !== 'exited' || CODES_OF_A_STOP.includes(pod.exit.code)) return false;
+  return signalOfExitCode(pod.exit.code) !== fleet.jobs.get(pod.owner.uid)?.spec.recovery.signal;
 }
 
 /** A fault in the host, the chips or the connection that the pod had. */
 export function externalCause(fleet: FleetView, { podId, host: name, chips, crashed }: Witness): Cause | undefined {
   const host = fleet.hosts.get(name);
-  const exitCause = fleet.pods.get(podId)?.exit?.cause;
+  const exit = fleet.pods.get(podId)?.exit;
   // A foreign pod needs no host of Muster's, but does need its node.
   const isForeign = fleet.pods.get(podId)?.foreign !== undefined;
   if (!host) return isForeign ? undefined : { reason: 'NodeUnhealthy', message: `host ${name} was removed` };
@@ -53,7 +70,11 @@ export function externalCause(fleet: FleetView, { podId, host: name, chips, cras
   if (host.state === 'Lost' && !isForeign)
     return { reason: 'NodeUnhealthy', message: `host ${name} is lost: ${host.reason}` };
   if (host.slice?.fault) return { reason: 'NodeUnhealthy', message: host.slice.fault };
-  if (exitCause === 'vanished') return { reason: 'NodeUnhealthy', message: `host ${name} restarted or lost the pod` };
+  if (exit?.cause === 'vanished') {
+    const what =
+      exit.code === null ? 'restarted or lost the pod' : `was shutting down when the pod ${describeExit(exit)}`;
+    return { reason: 'NodeUnhealthy', message: `host ${name} ${what}` };
+  }
 
   // A degraded host or chip keeps its work, but takes the blame if that work crashes.
   const check = host.conditions.find(
@@ -70,7 +91,7 @@ export function externalCause(fleet: FleetView, { podId, host: name, chips, cras
       message: `${chip.simulated ? 'simulated ' : ''}chip ${chip.id} of ${name}: ${chip.reason}`,
     };
   }
-  if (exitCause === 'disconnected') {
+  if (exit?.cause === 'disconnected') {
     return { reason: 'Disconnected', message: `host ${name} stopped the pod on losing the coordinator` };
   }
   return undefined;
@@ -122,9 +143,8 @@ function restartedCrashOf(fleet: FleetView, pod: PodRecord): number | undefined 
 function podCause(fleet: FleetView, pod: PodRecord): Cause | undefined {
   if (pod.doomed !== null) return { reason: 'PodDeleted', message: `pod ${pod.name}: ${pod.doomed}` };
   const code = pod.exit && countsCrashes(fleet, pod) ? pod.exit.code : restartedCrashOf(fleet, pod);
-  if (code !== undefined) {
-    return { reason: 'pod-failed', message: `rank ${pod.rank} on ${pod.host} ${describeExit({ code })}` };
-  }
+  const job = fleet.jobs.get(pod.owner.uid);
+  if (code !== undefined) return { reason: 'pod-failed', message: describeCrash(job, pod, code) };
   if (pod.foreign?.marked === 'Separate') {
     return { reason: 'RelationFaultSeparate', message: `pod ${pod.name} is labelled fault-type: Separate` };
   }
@@ -132,7 +152,7 @@ function podCause(fleet: FleetView, pod: PodRecord): Cause | undefined {
   if (stuck && pod.state !== 'running') {
     return {
       reason: 'PredecessorStuck',
-      message: `rank ${pod.rank} cannot start on ${pod.host}: ${stuck.namespace === pod.namespace ? stuck.name : `a pod of namespace ${stuck.namespace}`} will not end`,
+      message: `${subjectOf(job, [pod])} cannot start on ${pod.host}: ${stuck.namespace === pod.namespace ? stuck.name : `a pod of namespace ${stuck.namespace}`} will not end`,
     };
   }
   return undefined;

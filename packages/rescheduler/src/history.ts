@@ -2,13 +2,18 @@ import {
   type FaultRecord,
   historyOf,
   type IncidentRecord,
+  type JobRecord,
   type Plan,
   type PodRecord,
+  noted,
   put,
   remove,
+  wasStoppedFor,
   type World,
 } from '@muster/fleet';
 import { crashedBeforeItsStop, faultRecord, FAULTS_KEPT } from './faults.ts';
+import { withLeaver } from './finished-ranks.ts';
+import { describeCrash, describeIncident } from './wording.ts';
 
 const INCIDENTS_KEPT = 10;
 /** Enough to read the log of each attempt that a kept incident names. */
@@ -22,13 +27,16 @@ export function syncHistory(world: World, jobId: string): Plan {
   return [
     ...history.flatMap((incident, age) => {
       if (age >= INCIDENTS_KEPT && incident.charge !== 'Provisional') return [remove('incidents', incident.id)];
-      const faults = [...completeFaults(world, incident), ...(age === 0 ? lateFaults(world, incident) : [])].slice(
-        0,
-        FAULTS_KEPT,
-      );
-      return faults.some((fault, at) => fault !== incident.faults[at])
-        ? [put('incidents', { ...incident, faults })]
-        : [];
+      const late = age === 0 ? lateFaults(world, job, incident) : [];
+      const faults = [...completeFaults(world, incident), ...late].slice(0, FAULTS_KEPT);
+      const completed = faults.some((fault, at) => fault !== incident.faults[at]) ? { ...incident, faults } : incident;
+      const explained = age === 0 ? withLeaver(world, job, completed) : completed;
+      if (explained === completed) return completed === incident ? [] : [put('incidents', completed)];
+      const reason = job.reason.replace(describeIncident(incident), () => describeIncident(explained));
+      return [
+        put('incidents', noted(explained, world.now, describeIncident(explained))),
+        put('jobs', { ...job, reason }),
+      ];
     }),
     ...(job.attempt > PODS_KEPT_PER_RANK ? oldPods(world.fleet.podsByOwner.get(jobId)) : []).map(({ id }) =>
       remove('pods', id),
@@ -45,22 +53,18 @@ function completeFaults({ fleet }: World, { faults }: IncidentRecord): FaultReco
 }
 
 /** The rank whose error brought the others down is often slower to exit than they are. */
-function lateFaults({ fleet }: World, { jobId, openedAt, faults, faultyPodIds }: IncidentRecord): FaultRecord[] {
+function lateFaults({ fleet }: World, job: JobRecord, incident: IncidentRecord): FaultRecord[] {
+  const { jobId, faults, faultyPodIds } = incident;
   if (faults.length >= FAULTS_KEPT) return [];
   const known = new Set([...faultyPodIds, ...faults.map(({ podId }) => podId)]);
   return fleet.podsByOwner
     .get(jobId)
     .filter(
-      (pod) =>
-        pod.holding &&
-        pod.stop !== null &&
-        pod.stop.since >= openedAt &&
-        crashedBeforeItsStop(pod) &&
-        !known.has(pod.id),
+      (pod) => pod.holding && wasStoppedFor(incident, pod) && crashedBeforeItsStop(fleet, pod) && !known.has(pod.id),
     )
     .map((pod) => {
-      const message = `rank ${pod.rank} on ${pod.host} exited with code ${pod.exit?.code} while being stopped`;
-      return faultRecord(pod, { reason: 'pod-failed', message });
+      const message = `${describeCrash(job, pod)} while being stopped`;
+      return faultRecord(fleet, pod, { reason: 'pod-failed', message });
     });
 }
 

@@ -1,6 +1,8 @@
 export { preempt, timeOutStart } from './interrupt.ts';
+export { finishWithLeader } from './leader.ts';
 export { Liveness, type Verdict } from './liveness.ts';
 export { doomFailedPods, evictSickPods, replacePods } from './pool-faults.ts';
+export { refillRetries } from './refill.ts';
 export {
   everyId,
   forEach,

@@ -16,11 +16,13 @@ import {
   put,
   qualifiedName,
   removeJob,
+  withSpec,
   type World,
 } from '@muster/fleet';
 import { instanceName, type JobSpec, limitOf } from '@muster/model';
 import { failJob } from './fail.ts';
 import { plannedMoves } from './moves.ts';
+import { ranksOf } from './wording.ts';
 
 const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 300_000;
@@ -51,7 +53,8 @@ export function syncInstances(world: World, setId: string): Plan {
     if (mustStop && isOld) return retire(world, job, 'its template has changed');
     if (hasEnded(job)) return replaceEnded(world, set, job);
     const finished = currentPods(fleet, job).find(hasSucceeded);
-    if (finished) return failJob(world, job, `rank ${finished.rank} exited with code 0, but an instance must run on`);
+    if (finished)
+      return failJob(world, job, `${ranksOf(job, [finished])} exited with code 0, but an instance must run on`);
     return mustStop ? leave(world, job) : keep(set, job, isOld);
   });
   return [...surplus, ...changes, ...missing.flatMap((index) => create(world, set, index))];
@@ -76,7 +79,7 @@ function retire(world: World, job: InstanceJob, reason: string): Plan {
 /** What may change under a running job is passed on in place. */
 function keep(set: InstanceSetRecord, job: InstanceJob, isOld: boolean): Plan {
   const instance = { ...job.instance, leavingSince: null, leaveMs: set.spec.leaveSeconds * 1000 };
-  const kept = { ...job, instance, ...(!isOld && { labels: set.labels, spec: jobSpecOf(set) }) };
+  const kept = isOld ? { ...job, instance } : withSpec({ ...job, instance, labels: set.labels }, jobSpecOf(set));
   return isDeepStrictEqual(kept, job) ? [] : [put('jobs', kept)];
 }
 

@@ -62,11 +62,11 @@ function interrupt(
   const pods = currentPods(fleet, job);
   const [first] = [...suspects, ...pods];
   if (!first) return [];
-  const faults = [faultRecord(first, cause)];
+  const faults = [faultRecord(fleet, first, cause)];
   const reason = describeFaults(faults);
   const graceMs = graceMsOf(job);
   const stops = pods.map((pod) => stopped(pod, { reason, graceMs, now }));
-  const message = `${reason}; stopping ${count(stops.filter(isStopping).length, 'pod')} with ${describeSignals(graceMs)}`;
+  const message = `${reason}; stopping ${count(stops.filter(isStopping).length, 'pod')} with ${describeSignals(job, graceMs)}`;
   const open = openIncident(fleet, job.id);
   const incident = noted(newIncident(world, job), now, message, 'Stopping');
   return [

@@ -12,6 +12,7 @@ import {
 } from '@muster/fleet';
 import { formatDuration } from '@muster/model';
 import { faultRecord } from './faults.ts';
+import { subjectOf } from './wording.ts';
 
 /** The ranks whose progress is overdue, the one that stopped first at the front; or when to look again. */
 export function hungRanks(
@@ -37,7 +38,10 @@ export function hungRanks(
     .map((pod, place) => {
       const stall = `has made no progress for ${formatDuration(now - (pod.stalledSince ?? now))}`;
       const first = place === 0 && pods.length > 1 ? ', and stopped first' : '';
-      return faultRecord(pod, { reason: 'Hung', message: `rank ${pod.rank} on ${pod.host} ${stall}${first}` });
+      return faultRecord(fleet, pod, {
+        reason: 'Hung',
+        message: `${subjectOf(job, [pod])} on ${pod.host} ${stall}${first}`,
+      });
     });
   return hung.length < stalled.length && Number.isFinite(excusedUntil) ? { faults, dueAt: excusedUntil } : { faults };
 }
@@ -52,7 +56,7 @@ function drainedRanks({ fleet }: World, job: JobRecord, pods: PodRecord[]): Faul
   if (job.spec.recovery.restart === 'never' || job.foreign || fleet.drainingHosts.count() === 0) return [];
   return pods.flatMap((pod) => {
     const message = pod.exit ? null : whyDraining(fleet, pod);
-    return message === null ? [] : [faultRecord(pod, { reason: 'Drained', message })];
+    return message === null ? [] : [faultRecord(fleet, pod, { reason: 'Drained', message })];
   });
 }
 
@@ -67,7 +71,7 @@ function subHealthyRanks({ fleet }: World, job: JobRecord, pods: PodRecord[]): F
     const message = chip
       ? `chip ${chip.id} of ${pod.host}: ${chip.reason}`
       : `pod ${pod.name} is labelled fault-type: SubHealth`;
-    return [faultRecord(pod, { reason: 'SubHealthFault', message })];
+    return [faultRecord(fleet, pod, { reason: 'SubHealthFault', message })];
   });
   if (onSubHealth !== 'hotSwitch' || faults.length === 0) return faults;
   if (job.foreign) return faults.filter(({ podId }) => fleet.pods.get(podId)?.foreign?.hasStandIn);

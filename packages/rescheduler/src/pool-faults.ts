@@ -1,5 +1,6 @@
 import {
   type ClaimRecord,
+  describeExit,
   type FleetView,
   type HostRecord,
   isCurrent,
@@ -20,7 +21,6 @@ import {
   type World,
 } from '@muster/fleet';
 import { externalCause } from './faults.ts';
-import { describeExit } from './wording.ts';
 
 /** A pod that ends this soon after it was warm, or was handed over, has failed at start. */
 const EARLY_MS = 10_000;

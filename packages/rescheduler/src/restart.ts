@@ -15,6 +15,7 @@ import {
 import { count } from '@muster/model';
 import { charge } from './budget.ts';
 import { failJob } from './fail.ts';
+import { withFinalExit } from './final-exits.ts';
 import { isJudged } from './foreign.ts';
 import { afterStopping } from './incidents.ts';
 import { AWAITING_VERDICT, describeIncident, describeSignals } from './wording.ts';
@@ -43,7 +44,12 @@ export function restart(world: World, job: JobRecord): Plan {
       put('incidents', noted(charged.incident, now, AWAITING_VERDICT, 'AwaitingVerdict')),
     ];
   }
-  const stopping = noted(charged.incident, now, describeStops(job, incident, stops, graceMs), 'Stopping');
+  const stopping = noted(
+    withFinalExit(world, job, charged.incident),
+    now,
+    describeStops(job, incident, stops, graceMs),
+    'Stopping',
+  );
   const stillRunning = [...stops.filter(isStopping), ...fleet.stoppingByOwner.get(job.id)];
   return [
     ...stops.map((pod) => put('pods', pod)),
@@ -54,11 +60,12 @@ export function restart(world: World, job: JobRecord): Plan {
   ];
 }
 
-function describeStops({ foreign }: JobRecord, { scope }: IncidentRecord, stops: PodRecord[], graceMs: number): string {
+function describeStops(job: JobRecord, { scope }: IncidentRecord, stops: PodRecord[], graceMs: number): string {
+  const { foreign } = job;
   if (foreign?.annotates) return `annotating ${count(stops.length, 'faulty pod')}`;
   const what = scope === 'job' ? 'the whole job' : count(stops.length, 'faulty pod');
   if (foreign)
     return `restarting ${what}: deleting ${count(stops.length, 'pod')} ${graceMs === 0 ? 'by force' : 'gracefully'}`;
   const running = stops.filter(isStopping).length;
-  return `restarting ${what}${running > 0 ? `: stopping ${count(running, 'pod')} with ${describeSignals(graceMs)}` : ''}`;
+  return `restarting ${what}${running > 0 ? `: stopping ${count(running, 'pod')} with ${describeSignals(job, graceMs)}` : ''}`;
 }

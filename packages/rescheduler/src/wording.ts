@@ -1,8 +1,16 @@
 // How faults, and what is done about them, are put to people.
-import { type FaultRecord, type IncidentRecord, isExternal } from '@muster/fleet';
-import { formatDuration, type PodExit } from '@muster/model';
+import {
+  describeExit,
+  type FaultRecord,
+  type IncidentRecord,
+  isExternal,
+  type JobRecord,
+  type PodRecord,
+} from '@muster/fleet';
+import { formatDuration, nameRanks, processesPerPod } from '@muster/model';
 
 export const AWAITING_VERDICT = 'no retries are left; checking whether hardware was the cause';
+export const AWAITING_FINAL_VERDICT = 'it is not retried, unless hardware turns out to have been the cause';
 
 export function describeFaults(faults: readonly FaultRecord[], total = faults.length): string {
   const first = faults.find(isExternal) ?? faults[0];
@@ -14,10 +22,38 @@ export function describeIncident({ faults, faultyPodIds }: IncidentRecord): stri
   return describeFaults(faults, faultyPodIds.length);
 }
 
-export function describeExit({ code }: Pick<PodExit, 'code'>): string {
-  return code === null ? 'was killed' : `exited with code ${code}`;
+/** As the program numbers them. */
+export function ranksOf(job: JobRecord | undefined, pods: readonly { rank: number }[]): string {
+  return nameRanks(
+    pods.map(({ rank }) => rank),
+    job && processesPerPod(job.spec.template),
+  );
 }
 
-export function describeSignals(graceMs: number): string {
-  return graceMs === 0 ? 'SIGKILL' : `SIGTERM and ${formatDuration(graceMs)} of grace`;
+export function describeCrash(job: JobRecord | undefined, pod: PodRecord, code = pod.exit?.code ?? null): string {
+  const processRank = pod.exit?.processRank;
+  const ranks = processRank === undefined ? subjectOf(job, [pod]) : `rank ${processRank}`;
+  return `${ranks} on ${pod.host} ${describeExit({ code })}`;
+}
+
+/** For what befell whole pods, when it is not known of each of their processes. One pod is always singular. */
+export function subjectOf(job: JobRecord | undefined, pods: readonly { rank: number }[]): string {
+  const ranks = ranksOf(job, pods);
+  if (!job || processesPerPod(job.spec.template) === 1) return ranks;
+  return `${pods.length === 1 ? 'the pod' : 'the pods'} of ${ranks}`;
+}
+
+/** The ranks with the form of the verb that fits how many they are. */
+export function ranksThat(
+  job: JobRecord | undefined,
+  pods: readonly { rank: number }[],
+  one: string,
+  many: string,
+): string {
+  const isOne = pods.length * (job ? processesPerPod(job.spec.template) : 1) === 1;
+  return `${ranksOf(job, pods)} ${isOne ? one : many}`;
+}
+
+export function describeSignals({ spec }: JobRecord, graceMs: number): string {
+  return graceMs === 0 ? 'SIGKILL' : `${spec.recovery.signal} and ${formatDuration(graceMs)} of grace`;
 }

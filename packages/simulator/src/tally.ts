@@ -32,7 +32,13 @@ function statesOf({ table, after }: Change): string[] {
     case 'hosts':
       return [`host ${after.state}`];
     case 'jobs':
-      return [`job ${after.phase}`, ...(isReserving(after) ? ['job reserves hosts'] : [])];
+      return [
+        `job ${after.phase}`,
+        ...(isReserving(after) ? ['job reserves hosts'] : []),
+        ...(after.refilledAfter ? ['retries refilled'] : []),
+        ...(after.reason.endsWith('completion is leader') ? ['job ended with its leader'] : []),
+        ...(after.reason.endsWith('makes final') ? ['job failed on a final exit'] : []),
+      ];
     case 'pods':
       return POD_STATES.filter(([, holds]) => holds(after)).map(([state]) => state);
     case 'slices':

@@ -19,6 +19,7 @@ import {
 import { type Activity, onAny, randomTemplate, textOf } from './activity.ts';
 import { POOL_WORKLOAD } from './pool-workload.ts';
 import type { Dice } from './random.ts';
+import { CRASH_CODES } from './world/program.ts';
 import type { World } from './world/world.ts';
 
 /** Few, so that a name is often used again while the pods of its last job are still ending. */
@@ -70,11 +71,13 @@ function randomSpec(dice: Dice): unknown {
     bugChance: dice.pick([0, 0, 0, 0.3, 1]),
     crashesAtStart: dice.chance(0.04),
     needsPeers: dice.chance(0.6),
+    missesFinishedPeers: dice.chance(0.25),
   };
   return {
     replicas: dice.pick([1, 1, 2, 2, 3, 4]),
     priority: dice.pick([0, 0, 5]),
     spares: dice.pick([0, 0, 0, 1, 1, 2]),
+    completion: dice.pick(['all', 'all', 'leader']),
     template: randomTemplate(dice, program, dice.chance(0.3)),
     topology: dice.chance(0.2) ? { domain: 'rack', required: dice.chance(0.7) } : undefined,
     // Long enough for any program here, unless a fault gets in the way.
@@ -85,6 +88,9 @@ function randomSpec(dice: Dice): unknown {
       mode: dice.pick(['grace', 'force']),
       graceSeconds: dice.pick([0, 2, 5, 30]),
       retries: dice.pick([0, 1, 3]),
+      // A bug strikes sooner than this, or its job would never end.
+      resetAfterSeconds: dice.pick([0, 25, 1800]),
+      failOn: dice.chance(0.25) ? [dice.pick(CRASH_CODES)] : [],
       onDisconnect: dice.pick(['keep', 'stop']),
     },
   };
@@ -99,7 +105,13 @@ function submitJob(world: World): boolean {
 
 function editJob(world: World, { namespace, name, spec }: JobRecord): boolean {
   const { dice } = world;
-  const recovery = { ...spec.recovery, mode: dice.pick(['grace', 'force']), graceSeconds: dice.pick([0, 2, 30]) };
+  const retries = Math.max(spec.recovery.retries, dice.between(0, 3));
+  const recovery = {
+    ...spec.recovery,
+    mode: dice.pick(['grace', 'force']),
+    graceSeconds: dice.pick([0, 2, 30]),
+    retries,
+  };
   return apply(
     world,
     manifestOf(

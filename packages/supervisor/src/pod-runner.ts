@@ -50,6 +50,8 @@ export interface PodRunner {
   adopt(onChange: (id: string, status: RunStatus) => void): LaunchedPod[];
   /** Whether this pod was ever started here, as far back as logs are kept. */
   hasRun(id: string): boolean;
+  /** Whether its command has exited, which its status may take a moment longer to show. */
+  hasExited?(id: string): boolean;
   /** What must succeed before `start`, if anything. It may overlap the pods that this one comes after. */
   preparationOf?(order: PodOrder): Prepare | undefined;
   /** The pod is now `starting`. A failure to start arrives as its exit. */

@@ -132,3 +132,17 @@ test('a log has ended only at its end and once its pod has', async () => {
   bench.order({ forget: ['a'] });
   expect([read('a', 0)?.ended, read('a', 5)?.ended, read('gone', 0)]).toEqual([false, true, null]);
 });
+
+test('an exit with code 0 is called unasked only if no stop can have come before it', async () => {
+  const bench = await withRunningPod();
+  bench.order({ start: [orderOf('early'), orderOf('obedient')] });
+  bench.changePod('early', { ...ended(0), state: 'running' });
+  bench.order({ stop: ['early', 'obedient'].map((id) => ({ id, signal: 'SIGTERM' })) });
+  for (const id of ['a', 'early', 'obedient']) bench.changePod(id, ended(0));
+  const ends = bench.sent('pod').filter(({ state }) => state === 'ended');
+  expect(ends.map(({ id, unasked }) => [id, unasked])).toEqual([
+    ['a', undefined],
+    ['early', true],
+    ['obedient', undefined],
+  ]);
+});

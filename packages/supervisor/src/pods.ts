@@ -29,6 +29,8 @@ export interface PodsOptions {
 
 interface Pod extends LaunchedPod {
   stopping: boolean;
+  /** Known to have been sent no signal while its command ran, which an adopted pod is not. */
+  unasked: boolean;
   checkPassed: boolean;
   stopChecking: (() => void) | null;
   progress: ProgressWatch | null;
@@ -64,7 +66,7 @@ export class Pods {
 
   adopt(): void {
     const adopted = this.#options.runner.adopt((id, status) => this.#update(id, status));
-    for (const pod of adopted) this.#track(pod);
+    for (const pod of adopted) this.#track(pod, false);
     if (adopted.length > 0) this.#options.logger.info({ pods: adopted.length }, 'adopted pods');
   }
 
@@ -144,6 +146,7 @@ export class Pods {
     if (pod === undefined) return this.#cancel(id);
     if (!isLive(pod)) return;
     pod.stopping = true;
+    pod.unasked &&= pod.status.exit !== null || this.#options.runner.hasExited?.(id) === true;
     this.#followProgress(pod);
     this.#held.delete(id);
     this.#options.runner.stop(id, signal);
@@ -219,7 +222,7 @@ export class Pods {
       this.#waiting.delete(id);
       runner.start(order, gang.peers, gang.rankTable);
       logger.info({ pod: order.identity.name, id }, 'pod started');
-      this.#options.onReport(reportOf(this.#track({ order, status: { state: 'starting', exit: null } })));
+      this.#options.onReport(reportOf(this.#track({ order, status: { state: 'starting', exit: null } }, true)));
     }
   }
 
@@ -242,8 +245,16 @@ export class Pods {
     this.#options.runner.forget(id);
   }
 
-  #track({ order, status }: LaunchedPod): Pod {
-    const pod: Pod = { order, status, stopping: false, checkPassed: false, stopChecking: null, progress: null };
+  #track({ order, status }: LaunchedPod, unasked: boolean): Pod {
+    const pod: Pod = {
+      order,
+      status,
+      stopping: false,
+      unasked,
+      checkPassed: false,
+      stopChecking: null,
+      progress: null,
+    };
     this.#launched.set(order.identity.id, pod);
     this.#checkWhileRunning(pod);
     this.#followProgress(pod);
@@ -312,5 +323,6 @@ function isCommandRunning({ status }: Pod): boolean {
 
 function reportOf(pod: Pod): PodReport {
   const ready = isCommandRunning(pod) && (pod.order.readiness === undefined || pod.checkPassed);
-  return { id: pod.order.identity.id, ready, ...pod.status, stalledMs: pod.progress?.stalledMs };
+  const unasked = (pod.unasked && pod.status.exit?.code === 0) || undefined;
+  return { id: pod.order.identity.id, ready, ...pod.status, unasked, stalledMs: pod.progress?.stalledMs };
 }

@@ -123,6 +123,10 @@ export class ProcessRunner implements PodRunner {
     return this.#folderOf(id).hasRun();
   }
 
+  hasExited(id: string): boolean {
+    return this.#folderOf(id).readFacts().exitCode !== null;
+  }
+
   preparationOf(order: PodOrder): Prepare | undefined {
     if (order.upload === undefined) return undefined;
     try {

@@ -39,6 +39,7 @@ export async function showFirstFailure(client: Client, job: Job, { attempt }: Se
       `no log is stored for pod ${fault.pod}, because its host has not reported its end`,
     );
   }
-  if (fault.logTail === '') note('the pod wrote nothing');
+  if (fault.logTail === '')
+    note(fault.exitCode === 0 ? 'no log is stored for an exit with code 0' : 'the pod wrote nothing');
   await writeLog(Buffer.from(fault.logTail));
 }

@@ -12,6 +12,8 @@ import { withReason } from '../views/view.ts';
 
 /** As a shell reports Ctrl-C. Never 0, so that `muster run ... && next` stops. */
 const INTERRUPTED = 130;
+/** That a job's ranks end one after another is no news, unless they take longer than this. */
+const RANKS_END_WITHIN_MS = 3000;
 const QUESTION = '[d]etach and leave it running, [c]ancel the job, or Enter to keep watching: ';
 
 type Choice = 'detach' | 'cancel';
@@ -63,10 +65,17 @@ async function narrate(client: Client, { metadata, status }: Job, signal: AbortS
   let latest = lineOf(status);
   const options = { signal, patient: true, outage: new Outage({ quiet: true }) };
   const messages = watchThroughOutages(client, { kind: 'Job', namespace, name }, options);
+  let held: NodeJS.Timeout | undefined;
+  signal.addEventListener('abort', () => clearTimeout(held));
   for (;;) {
     for (const job of (await messages.next()).value.items) {
-      if (job.kind !== 'Job' || job.metadata.uid !== uid || hasEnded(job) || lineOf(job.status) === latest) continue;
-      note((latest = lineOf(job.status)));
+      if (job.kind !== 'Job' || job.metadata.uid !== uid) continue;
+      clearTimeout(held);
+      if (hasEnded(job) || lineOf(job.status) === latest) continue;
+      const say = (): void => note((latest = lineOf(job.status)));
+      const isEnding = job.status.phase === 'Running' && job.status.pods.some(({ phase }) => phase === 'Succeeded');
+      if (isEnding) held = setTimeout(say, RANKS_END_WITHIN_MS);
+      else say();
     }
   }
 }
@@ -80,5 +89,5 @@ async function exitStatusOf(client: Client, job: Job): Promise<number> {
   if (ended.status.phase === 'Succeeded') return 0;
   const incidents = await patiently(() => incidentsOf(client, job), patience);
   const last = incidents.find(({ spec }) => spec.number === ended.status.incidents);
-  return last?.status.faults[0]?.exitCode || 1;
+  return last?.status.faults.find(({ reason }) => reason !== 'LeftEarly')?.exitCode || 1;
 }

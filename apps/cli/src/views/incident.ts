@@ -1,4 +1,11 @@
-import { type Charge, type Fault, formatDuration, type Incident, incidentStageSchema } from '@muster/model';
+import {
+  type Charge,
+  type Fault,
+  formatDuration,
+  type Incident,
+  incidentStageSchema,
+  ranksOfFault,
+} from '@muster/model';
 import { indent, table } from '../output.ts';
 import { age, fields, tailLines, type View, withReason } from './view.ts';
 
@@ -25,7 +32,7 @@ export const incidentView: View<Incident> = {
   wait: {
     states: incidentStageSchema.options,
     byDefault: 'Recovered',
-    final: ['Recovered', 'Interrupted', 'Expired', 'JobFailed'],
+    final: ['Recovered', 'Interrupted', 'Expired', 'JobFailed', 'JobSucceeded'],
     mayAppear: true,
     statesOf: ({ status }) => [status.stage],
   },
@@ -40,6 +47,7 @@ export function incidentLines(incident: Incident): string[] {
       ['Attempt hit:', spec.attempt],
       ['Scope:', status.scope],
       ['Charge:', `${status.charge} (${CHARGES[status.charge]})`],
+      ...(status.killed ? [['Killed:', `${status.killed.message} at ${status.killed.at}`]] : []),
     ]),
     'Timeline:',
     ...indent(timelineLines(incident)),
@@ -53,11 +61,12 @@ export function timelineLines({ status }: Incident): string[] {
   return table(status.timeline.map(({ at, message }) => [`+${formatDuration(Date.parse(at) - startMs)}`, message]));
 }
 
-export function faultLine({ rank, host, reason, message }: Fault): string {
-  return `rank ${rank} on ${host} (${reason}): ${message}`;
+export function faultLine(fault: Fault): string {
+  return `${ranksOfFault(fault)} on ${fault.host} (${fault.reason}): ${fault.message}`;
 }
 
 function stage({ status }: Incident): string {
+  if (status.backOffUntil !== undefined) return `${status.stage} until ${status.backOffUntil}`;
   return status.recoveryMs === null ? status.stage : `${status.stage} in ${formatDuration(status.recoveryMs)}`;
 }
 

@@ -1,4 +1,4 @@
-import { type Job, jobPhaseSchema, type NamedPod } from '@muster/model';
+import { formatDuration, type Job, jobPhaseSchema, type NamedPod } from '@muster/model';
 import { incidentsOf } from '../owned.ts';
 import { indent } from '../output.ts';
 import { incidentLines } from './incident.ts';
@@ -64,13 +64,21 @@ export const jobView: View<Job> = {
         Reason: status.reason,
         Ready: ready(job),
         Attempt: status.attempt,
-        'Retries left': `${status.retriesLeft} of ${recovery.retries}`,
+        'Retries left': `${status.retriesLeft} of ${recovery.retries}${status.phase === 'Failed' && status.retriesLeft > 0 ? ', but a job that has failed is not retried' : ''}`,
+        'Reset after':
+          recovery.resetAfterSeconds > 0
+            ? `${formatDuration(recovery.resetAfterSeconds * 1000)} of healthy running`
+            : 'never',
+        'Fail on': recovery.failOn.map((code) => `exit code ${code}`).join(', '),
+        Completion:
+          spec.completion === 'leader' ? 'leader, when rank 0 has succeeded' : 'all, when every rank has succeeded',
         Priority: spec.priority,
         Slice: template.slice,
         Domain: spec.topology && `${spec.topology.domain}, ${spec.topology.required ? 'required' : 'preferred'}`,
         Preempted: status.victims.join(', '),
         ...templateFields(template, chips(job)),
         Recovery: `restart ${recovery.restart}, ${stop}, on disconnect ${recovery.onDisconnect}`,
+        'Stop signal': recovery.signal,
         'Warm spares': warmSpares(job),
         Successors: template.preload ? `${status.successors.waiting} of ${status.successors.total} waiting` : '',
         'Spares reason': status.sparesReason,

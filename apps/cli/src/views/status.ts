@@ -47,7 +47,8 @@ function subjectOf(problem: FleetProblem): string {
   return problem.kind === 'Fleet' ? problem.name : subjectPath(problem);
 }
 
-function incidentRow({ metadata, spec, status: { stage, recoveryMs, faults } }: Incident): string[] {
+function incidentRow({ metadata, spec, status: { stage, recoveryMs, faults, killed } }: Incident): string[] {
   const outcome = recoveryMs === null ? stage : `recovered in ${formatDuration(recoveryMs)}`;
-  return [`${age({ metadata })} ago`, `job/${metadata.namespace}/${spec.job}`, outcome, faults[0]?.message ?? ''];
+  const story = [faults[0]?.message, killed?.message].filter(Boolean).join('; ');
+  return [`${age({ metadata })} ago`, `job/${metadata.namespace}/${spec.job}`, outcome, story];
 }

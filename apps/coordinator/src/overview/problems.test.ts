@@ -21,3 +21,17 @@ it('calls nobody to a preempted job that waits its turn', async () => {
   await rig.submit('urgent', { priority: 1 });
   expect(await jobProblemsOnceExpired(rig)).toMatchObject([{ name: 'train', needsPerson: false }]);
 });
+
+it('calls a person to ranks that have long outlasted another, until the job has moved on', async () => {
+  const rig = await Rig.start(['a']);
+  const problems = () => problemsOf(rig.plane.engine.fleet, Date.now());
+  await rig.submit('train', { replicas: 2, chips: 1 });
+  await rig.exit('train', 0, 0);
+  expect(problems()).toEqual([]);
+  await rig.pass(180_000);
+  expect(problems()).toMatchObject([
+    { name: 'train', needsPerson: true, message: expect.stringContaining('rank 0 has finished') },
+  ]);
+  await rig.exit('train', 1, 1);
+  expect(problems()).toEqual([]);
+});

@@ -19,6 +19,7 @@ export function problemsOf(fleet: FleetView, now: number): FleetProblem[] {
     ...[...fleet.jobs.values()].flatMap((job) => {
       if (job.phase === 'Recovering')
         return [problem('Job', job, `is recovering: ${job.reason}`, isStuck(fleet, job.id))];
+      if (job.phase === 'Running' && job.partlyFinished === 'Overdue') return [problem('Job', job, job.reason, true)];
       const failedLately = job.phase === 'Failed' && now - (job.keptSince ?? now) < FAILURE_SHOWN_MS;
       return failedLately ? [problem('Job', job, `failed: ${job.reason}`, false)] : [];
     }),

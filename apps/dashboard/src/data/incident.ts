@@ -1,7 +1,7 @@
 import type { Fault, FaultReason, Incident, IncidentStage } from '@muster/model';
 
 export const HARDWARE: readonly FaultReason[] = ['NodeUnhealthy', 'CardUnhealthy', 'SubHealthFault'];
-const PROGRAM: readonly FaultReason[] = ['pod-failed', 'Hung'];
+const PROGRAM: readonly FaultReason[] = ['pod-failed', 'LeftEarly', 'Hung'];
 
 export type Blame = 'Hardware' | 'Program' | 'Undecided' | 'Neither';
 
@@ -17,6 +17,7 @@ export function causeOf({ status: { faults } }: Incident): Fault | undefined {
 export function blameOf(incident: Incident): { blame: Blame; verdict: string } {
   const { charge, stage } = incident.status;
   const reason = causeOf(incident)?.reason ?? 'pod-failed';
+  if (stage === 'JobSucceeded') return { blame: 'Neither', verdict: "The job's leader had finished." };
   if (charge === 'Spent') return { blame: 'Program', verdict: 'The program was to blame, and one retry was spent.' };
   if (HARDWARE.includes(reason)) return { blame: 'Hardware', verdict: 'Hardware was to blame, so no retry was spent.' };
   if (!PROGRAM.includes(reason))
@@ -28,8 +29,8 @@ export function blameOf(incident: Incident): { blame: Blame; verdict: string } {
   return { blame: 'Hardware', verdict: 'The program stopped because of a fault outside it, so no retry was spent.' };
 }
 
-const MILESTONES: [string, IncidentStage][] = [
-  ['Stopped', 'Placing'],
+const MILESTONES: [string, ...IncidentStage[]][] = [
+  ['Stopped', 'BackingOff', 'Placing'],
   ['Placed', 'Starting'],
   ['Ready', 'Recovered'],
 ];
@@ -45,9 +46,9 @@ export function milestonesOf({
       timeline.findLastIndex(({ stage }) => stage === 'Detected'),
     ),
   );
-  return MILESTONES.map(([label, reached]) => {
-    if (reached === 'Recovered') return { label, afterMs: recoveryMs ?? undefined };
-    const line = latest.find(({ stage }) => stage === reached);
+  return MILESTONES.map(([label, ...reached]) => {
+    if (reached.includes('Recovered')) return { label, afterMs: recoveryMs ?? undefined };
+    const line = latest.find(({ stage }) => reached.includes(stage));
     return { label, afterMs: line && Date.parse(line.at) - Date.parse(metadata.createdAt) };
   });
 }

@@ -1,10 +1,11 @@
-import { formatDuration, type Incident } from '@muster/model';
+import { formatDuration, type Incident, ranksOfFault } from '@muster/model';
 import type { VNode } from 'preact';
 import { blameOf, causeOf, milestonesOf } from '../data/incident.ts';
 import { Ago, Badge, Link, Time } from './marks.tsx';
 
 const CLOSED: Partial<Record<string, string>> = {
   JobFailed: 'Job failed',
+  JobSucceeded: 'Job succeeded',
   Interrupted: 'Another fault followed',
   Expired: 'Found no room',
 };
@@ -17,6 +18,13 @@ const BLAME_LABELS = {
 
 export function Outcome({ incident: { status } }: { incident: Incident }): VNode {
   if (status.recoveryMs !== null) return <Badge tone="good">Recovered in {formatDuration(status.recoveryMs)}</Badge>;
+  if (status.backOffUntil !== undefined)
+    return (
+      <Badge tone="warn">
+        Backing off until <Time time={status.backOffUntil} />
+      </Badge>
+    );
+  if (status.stage === 'JobSucceeded') return <Badge tone="good">{CLOSED[status.stage]}</Badge>;
   return <Badge tone={status.stage === 'JobFailed' ? 'bad' : 'warn'}>{CLOSED[status.stage] ?? 'Recovering'}</Badge>;
 }
 
@@ -46,12 +54,17 @@ export function IncidentStory({ incident }: { incident: Incident }): VNode {
       <p>
         {cause?.message}. <span class="muted">{blameOf(incident).verdict}</span>
       </p>
+      {status.killed && (
+        <p>
+          <Badge tone="warn">Killed</Badge> {status.killed.message}.
+        </p>
+      )}
       <ol class="steps">
         <li class="fault">
           <strong>Fault</strong>
           {cause && (
             <span>
-              rank {cause.rank} on <Link kind="Host" name={cause.host} />
+              {ranksOfFault(cause)} on <Link kind="Host" name={cause.host} />
             </span>
           )}
         </li>
@@ -79,13 +92,13 @@ export function IncidentStory({ incident }: { incident: Incident }): VNode {
           ))}
         </dl>
         {status.faults.map(
-          ({ rank, host, logTail }) =>
-            logTail && (
+          (fault) =>
+            fault.logTail && (
               <>
                 <p class="muted">
-                  Rank {rank} on {host}
+                  From {ranksOfFault(fault)} on {fault.host}
                 </p>
-                <pre tabIndex={0}>{logTail}</pre>
+                <pre tabIndex={0}>{fault.logTail}</pre>
               </>
             ),
         )}

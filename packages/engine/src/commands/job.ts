@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { headroomWarnings, mixedModelWarnings } from '@muster/allocator';
-import { hasEnded, type JobRecord, jobView, newJob, qualifiedName, type World } from '@muster/fleet';
+import { hasEnded, type JobRecord, jobView, newJob, qualifiedName, withSpec, type World } from '@muster/fleet';
 import type { JobManifest, Problem } from '@muster/model';
 import { type Outcome, refused, stored } from './outcome.ts';
 
@@ -14,18 +14,19 @@ export function applyJob(world: World, { metadata, spec }: JobManifest): Outcome
   const problems = placed ? fixedFieldProblems(existing, spec) : [];
   if (problems.length > 0) return { problems };
 
-  const job: JobRecord = {
-    ...newJob(world, { namespace, name, labels, spec }),
-    ...existing,
-    labels,
-    spec,
-    // An edit never refills the budget of a job that has run.
-    retriesLeft: placed ? existing.retriesLeft : spec.recovery.retries,
-  };
+  const job = existing ? withSpec({ ...existing, labels }, spec) : newJob(world, { namespace, name, labels, spec });
   return stored('jobs', existing, job, (after, record) => ({
     resource: jobView(after, record),
-    warnings: hasEnded(record) ? [] : [...headroomWarnings(after, record), ...mixedModelWarnings(after, record)],
+    warnings: hasEnded(record)
+      ? tooLateWarnings(existing, record)
+      : [...headroomWarnings(after, record), ...mixedModelWarnings(after, record)],
   }));
+}
+
+function tooLateWarnings(before: JobRecord | undefined, { name, phase, spec }: JobRecord): string[] {
+  if (before?.phase !== 'Failed' || phase !== 'Failed' || spec.recovery.retries <= before.spec.recovery.retries)
+    return [];
+  return [`job ${name} has failed, and more retries do not start it again; delete it, and apply it once more`];
 }
 
 /** Running pods were started with these, so they cannot change under them. */

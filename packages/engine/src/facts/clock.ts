@@ -6,7 +6,9 @@ import type { Fact } from '../engine.ts';
 
 const MOMENTS_PAST =
   `at since createdAt warmAt killedAt deletedAt stalledSince keptSince leavingSince openedAt stageSince
-  recoveredAt raisedAt clearedAt releasedAt startedAt endedAt readyAt phaseSince idleSince troubleSince`.split(/\s+/);
+  recoveredAt raisedAt clearedAt releasedAt startedAt exitedAt endedAt readyAt phaseSince idleSince troubleSince`.split(
+    /\s+/,
+  );
 const LONGEST_PAUSE_MS = 60_000;
 
 /** How far ahead of now each stored time can be. Those that users set, such as a claim's end, stay as they are. */

@@ -8,11 +8,11 @@ export function vanished(pod: PodRecord): PodRecord {
 
 /** A host's word on one of its pods. It has no say over another host's, and an end is final. */
 export function planPodReport({ fleet, now }: World, host: string, report: PodReport): Plan {
-  const { id, state, ready, exit, stalledMs, trouble } = report;
+  const { id, state, ready, exit, stalledMs, trouble, unasked } = report;
   const pod = fleet.pods.get(id);
   if (pod?.host !== host || pod.state === 'ended') return [];
   // A host knows nothing of a pod that was stopped before it started, and that is no fault of the host's.
-  const neverStarted = pod.state === 'pending' && pod.stop !== null && exit?.cause === 'vanished';
+  const neverStarted = pod.state === 'pending' && pod.stop !== null && exit?.cause === 'vanished' && exit.code === null;
   const reported = {
     ...pod,
     state,
@@ -20,6 +20,8 @@ export function planPodReport({ fleet, now }: World, host: string, report: PodRe
     ...(trouble !== pod.trouble && !pod.kubernetes && { trouble }),
     stalledSince: stalledMs === undefined ? null : (pod.stalledSince ?? now - stalledMs),
     exit: neverStarted ? { ...exit, cause: 'exited' as const } : exit,
+    ...(exit && !pod.exit && { exitedAt: now }),
+    ...(unasked && pod.stop && { stop: { ...pod.stop, interrupted: false } }),
   };
   const warmAt = pod.warmAt ?? (isWarm(reported) ? now : null);
   const updated = state === 'ended' ? vanished(reported) : { ...reported, warmAt };

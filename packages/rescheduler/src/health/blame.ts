@@ -22,11 +22,17 @@ function programOf({ namespace, spec }: JobRecord): string {
     .slice(0, 16);
 }
 
+/** The program ended on purpose, which no host makes it do. */
+function isExplained({ finalExit, faults }: IncidentRecord): boolean {
+  return finalExit !== undefined || faults[0]?.reason === 'LeftEarly';
+}
+
 /** For a crash that no hardware fault explains. One that also happens elsewhere is taken back from every host. */
 export function blameHost({ fleet, now }: World, job: JobRecord, crash: IncidentRecord): Plan {
+  if (job.phase === 'Succeeded' || isExplained(crash)) return [];
   const program = programOf(job);
-  const crashedOn = historyOf(fleet, job.id).flatMap(({ external, faults }) =>
-    external ? [] : (faults[0]?.host ?? []),
+  const crashedOn = historyOf(fleet, job.id).flatMap((incident) =>
+    incident.external || isExplained(incident) ? [] : (incident.faults[0]?.host ?? []),
   );
   const suspects = new Set([...crashedOn, ...fleet.hostsByCrashedProgram.get(program).map(({ id }) => id)]);
   const guilty = suspects.size === 1 && !(HOST_NAME_LABEL in job.spec.template.hostSelector);

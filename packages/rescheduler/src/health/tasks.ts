@@ -1,6 +1,7 @@
 // Repair and burn-in: an operator's commands, run on a host in a pod that holds the chips concerned.
 import {
   type ChipRecord,
+  describeExit,
   chipsInUse,
   type HostRecord,
   hostSubject,
@@ -19,7 +20,6 @@ import {
   type World,
 } from '@muster/fleet';
 import { DAY_MS, formatDuration, type HealthPolicySpec, HOUR_MS, WHOLE_CHIP } from '@muster/model';
-import { describeExit } from '../wording.ts';
 import { judgeChip } from './judge-chip.ts';
 import { rulesOf } from './rules.ts';
 

@@ -1,7 +1,7 @@
 import { currentPods } from '@muster/fleet';
 import { changesTo, type Checker, wasGivenRank } from './checker.ts';
 
-/** A commit that places any pod fills every rank once, and a job runs or succeeds only if all its ranks really did. */
+/** A commit that places any pod fills every rank once, and a job runs or succeeds only if all its ranks, or its leader, really did. */
 export const checkGangs: Checker = ({ stored, processes }, fail) => ({
   observe(event) {
     const changes = changesTo('pods', event);
@@ -23,6 +23,12 @@ export const checkGangs: Checker = ({ stored, processes }, fail) => ({
     }
     for (const { before, after: job } of changesTo('jobs', event)) {
       if (!job || job.phase === before?.phase || (job.phase !== 'Running' && job.phase !== 'Succeeded')) continue;
+      if (job.phase === 'Succeeded' && job.spec.completion === 'leader') {
+        const leaders = stored.podsByOwner.get(job.id).filter(({ rank }) => rank === 0);
+        if (!leaders.some(({ id }) => processes.get(id)?.ending?.cause === 'finished'))
+          fail(`${job.name} is Succeeded, which is true of only ranks other than its leader`);
+        continue;
+      }
       const ranks = currentPods(stored, job)
         .flatMap(({ id }) => processes.get(id) ?? [])
         .filter(({ ending }) => job.phase === 'Running' || ending?.cause === 'finished');

@@ -26,7 +26,11 @@ export const checkOrders: Checker = ({ stored }, fail) => {
         // That the incident's faults are real is checked with the reasons.
         const caused = changesTo('incidents', event).some(({ after }) => after?.jobId === pod.owner.uid);
         const failedUnready = stored.jobs.get(pod.owner.uid)?.reason.startsWith('NotReady');
-        if (!caused && !failedUnready)
+        // That its leader had finished is checked with the gangs.
+        const isDone = stored.jobs.get(pod.owner.uid)?.phase === 'Succeeded';
+        // A final exit is checked with the retries.
+        const failedLate = stored.jobs.get(pod.owner.uid)?.reason.endsWith('makes final');
+        if (!caused && !failedUnready && !isDone && !failedLate)
           fail(`${pod.name} was told to stop, though its job was neither deleted nor hit by a fault`);
       }
     },

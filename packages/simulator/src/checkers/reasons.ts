@@ -20,6 +20,8 @@ export const checkReasons: Checker = (world, fail) => {
     switch (reason) {
       case 'pod-failed':
         return cause === 'bug' || cause === 'chip' || cause === 'peer';
+      case 'LeftEarly':
+        return cause === 'finished';
       case 'CardUnhealthy':
         return (host?.chips ?? []).some(
           ({ id, drill }) => pod?.chips.includes(id) && (drill !== null || failedChips.has(`${name} ${id}`)),
@@ -66,7 +68,9 @@ export const checkReasons: Checker = (world, fail) => {
         if (!incident) continue;
         const subject = `incident ${incident.number} of ${incident.jobName}`;
         checkText(subject, incident.timeline.map(({ message }) => message).join(' '));
-        for (const fault of incident.faults.slice(before?.faults.length ?? 0)) {
+        for (const fault of incident.faults.filter(
+          ({ podId }) => !before?.faults.some((known) => known.podId === podId),
+        )) {
           checkText(subject, fault.message);
           if (!isReal(fault) && !world.explains(fault))
             fail(`${subject} blames something that did not happen: ${fault.reason}: ${fault.message}`);

@@ -1,12 +1,14 @@
-import type { IncidentRecord, Witness } from '@muster/fleet';
+import { hasEnded, type IncidentRecord, isExternal, type JobRecord, type Witness } from '@muster/fleet';
 import type { WorldEvent } from '../world/events.ts';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
 
 const FAULT_SHOWS_WITHIN_MS = 3000;
 const VERDICT_WITHIN_MS = 30_000;
+/** By how many retries have been used, the latest included. */
+const LEAST_BACK_OFFS_MS = [0, 0, 10_000, 30_000];
 
-/** Only a program's own bug spends a retry, such a bug does, and the budget adds up. */
+/** Only a program's own bug spends a retry, such a bug does, the budget adds up, and only repeated bugs back off. */
 export const checkRetries: Checker = (world, fail) => {
   const { clock, coordinator, stored, processes } = world;
   /** When each incident really opened, whatever the coordinator's clock said. */
@@ -18,6 +20,8 @@ export const checkRetries: Checker = (world, fail) => {
   const readSince = new Map<string, number>();
   /** By host and chip: when it was last stored as well again. */
   const clearedAt = new Map<string, number>();
+  /** Their budget no longer counts, and an edit need not keep it in step. */
+  const endedJobs = new Set<string>();
   const poweredOffAt = new Map<string, number>();
   const lastCleared = (host: string, chips: readonly number[]): number =>
     Math.max(...chips.map((chip) => clearedAt.get(`${host} ${chip}`) ?? 0));
@@ -25,7 +29,8 @@ export const checkRetries: Checker = (world, fail) => {
   const historyOf = (jobId: string): IncidentRecord[] => [...(history.get(jobId)?.values() ?? [])];
   const originsOf = ({ faultyPodIds }: IncidentRecord): PodProcess[] =>
     faultyPodIds.flatMap((id) => processes.get(id)?.ending?.origin ?? []);
-  const isBug = ({ ending }: PodProcess): boolean => ending?.cause === 'bug';
+  /** To finish while peers still need it is one too. */
+  const isBug = ({ ending }: PodProcess): boolean => ending?.cause === 'bug' || ending?.cause === 'finished';
 
   /**
    * A program that dies with its peers cannot be restarted pod by pod: each replacement dies with the next survivor,
@@ -93,7 +98,7 @@ export const checkRetries: Checker = (world, fail) => {
 
   /** A bug goes free only when it cannot be told from other trouble that the job had at the time. */
   function checkForgiven(incident: IncidentRecord, witnesses: readonly Witness[]): void {
-    if (incident.faults.some(({ reason }) => reason !== 'pod-failed') || !originsOf(incident).every(isBug)) return;
+    if (incident.faults.some(isExternal) || !originsOf(incident).every(isBug)) return;
     const followsFault = historyOf(incident.jobId).some(
       ({ number, external, stageSince }) =>
         number < incident.number && external && incident.openedAt - stageSince <= VERDICT_WITHIN_MS,
@@ -105,17 +110,50 @@ export const checkRetries: Checker = (world, fail) => {
       fail(`${incident.jobName} spent no retry on the bug of incident ${incident.number}`);
   }
 
+  function sinceRefill({ id, refilledAfter = 0 }: JobRecord): IncidentRecord[] {
+    return historyOf(id).filter(({ number }) => number > refilledAfter);
+  }
+
+  function madeFinalExit({ id, spec }: JobRecord): boolean {
+    return historyOf(id).some(
+      ({ charge, finalExit, faults: [first] }) =>
+        charge === 'Spent' &&
+        finalExit &&
+        spec.recovery.failOn.includes(processes.get(first?.podId ?? '')?.status.exit?.code ?? 0),
+    );
+  }
+
+  function checkRefill(before: JobRecord, { name, spec }: JobRecord): void {
+    const charged = sinceRefill(before).findLast(({ charge }) => charge === 'Spent' || charge === 'Provisional');
+    const neededMs = spec.recovery.resetAfterSeconds * 1000 || Infinity;
+    if (charged && coordinator.now() - charged.openedAt < neededMs) fail(`${name} had its retries refilled early`);
+  }
+
+  function checkBackOff(before: IncidentRecord | undefined, incident: IncidentRecord): void {
+    const job = stored.jobs.get(incident.jobId);
+    if (!job || incident.stage === before?.stage) return;
+    const isOwn = !incident.external && (incident.charge === 'Spent' || incident.charge === 'Provisional');
+    const used = isOwn ? job.spec.recovery.retries - job.retriesLeft : 0;
+    // A charge that this commit returned ends the back-off in the next.
+    const wasOwn = incident.charge === 'Returned' || sinceRefill(job).some(({ charge }) => charge === 'Returned');
+    if (incident.stage === 'BackingOff' && used < 2 && !wasOwn) fail(`${job.name} backs off without a second bug`);
+    const leastMs = LEAST_BACK_OFFS_MS[used] ?? 0;
+    if (incident.stage === 'Starting' && coordinator.now() - incident.openedAt < leastMs)
+      fail(`${job.name} did not back off after ${used} bugs`);
+  }
+
   function checkBudget(jobId: string): void {
     const job = stored.jobs.get(jobId);
-    if (!job) return;
-    const charges = historyOf(jobId).map(({ charge }) => charge);
+    if (!job || endedJobs.has(jobId)) return;
+    const charges = sinceRefill(job).map(({ charge }) => charge);
     const spent = charges.filter((charge) => charge === 'Spent').length;
     const provisional = charges.filter((charge) => charge === 'Provisional').length;
     const { retries, restart } = job.spec.recovery;
     if (job.retriesLeft !== retries - spent - provisional) {
       fail(`${job.name} has ${job.retriesLeft} of ${retries} retries left after ${spent + provisional} charges`);
     }
-    if (job.phase === 'Failed' && restart !== 'never' && spent <= retries) fail(`${job.name} failed with retries left`);
+    if (job.phase === 'Failed' && restart !== 'never' && spent <= retries && !madeFinalExit(job))
+      fail(`${job.name} failed with retries left`);
     if (job.phase === 'Running' && spent > retries) fail(`${job.name} runs on after its last retry`);
   }
 
@@ -164,12 +202,17 @@ export const checkRetries: Checker = (world, fail) => {
           );
       }
       for (const { before, after } of incidents) {
+        if (after) checkBackOff(before, after);
         if (!after || after.charge === before?.charge) continue;
         if (after.charge === 'Spent') checkSpent(after);
         if (after.charge === 'Free' || after.charge === 'Returned') checkForgiven(after, before?.witnesses ?? []);
         checkBudget(after.jobId);
       }
-      for (const { id } of changesTo('jobs', event)) checkBudget(id);
+      for (const { id, before, after } of changesTo('jobs', event)) {
+        if (before && after && before.refilledAfter !== after.refilledAfter) checkRefill(before, after);
+        checkBudget(id);
+        if (after && hasEnded(after)) endedJobs.add(id);
+      }
     },
   };
 };

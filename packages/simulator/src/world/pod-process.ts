@@ -8,7 +8,7 @@ import {
 } from '@muster/model';
 import type { RunStatus } from '@muster/supervisor';
 import type { Context } from './events.ts';
-import { type Program, programOf } from './program.ts';
+import { CRASH_CODES, type Program, programOf } from './program.ts';
 
 const SIGTERM_CODE = 143;
 const SIGKILL_CODE = 137;
@@ -93,7 +93,7 @@ export class PodProcess {
   }
 
   crash(cause: 'chip' | 'peer', origin: PodProcess = this): void {
-    this.#stop(cause, 1, origin);
+    this.#stop(cause, this.#context.dice.pick(CRASH_CODES), origin);
   }
 
   finish(): void {
@@ -130,7 +130,7 @@ export class PodProcess {
     this.runningSince = clock.now();
     this.#publish({ state: 'running', exit: null });
     if (runMs !== null) clock.after(runMs + dice.between(0, 500), () => this.finish());
-    if (dice.chance(bugChance)) clock.after(dice.spread(5, 20_000), () => this.#stop('bug', 1));
+    if (dice.chance(bugChance)) clock.after(dice.spread(5, 20_000), () => this.#stop('bug', dice.pick(CRASH_CODES)));
   }
 
   #stop(cause: Cause, code: number | null, origin: PodProcess = this): void {
@@ -139,7 +139,7 @@ export class PodProcess {
     const exit: PodExit = {
       cause: cause === 'lease' ? 'disconnected' : cause === 'power' ? 'vanished' : 'exited',
       code,
-      logTail: code === 1 ? 'RuntimeError: the step failed\n' : '',
+      logTail: CRASH_CODES.some((each) => each === code) ? 'RuntimeError: the step failed\n' : '',
     };
     this.#exit = exit;
     this.ending = { at: clock.now(), cause, origin };

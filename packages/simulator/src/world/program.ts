@@ -8,9 +8,14 @@ export interface Program {
   readonly crashesAtStart: boolean;
   /** Whether it crashes when another rank dies, as a collective operation does. */
   readonly needsPeers: boolean;
+  /** Whether it does so even when that rank has finished, as when ranks have uneven work. */
+  readonly missesFinishedPeers?: boolean;
   /** How long it takes to exit after SIGTERM; null if it ignores the signal. */
   readonly shutdownMs: number | null;
 }
+
+/** Its crashes exit with either, whatever their cause. */
+export const CRASH_CODES = [1, 42] as const;
 
 export function commandOf(program: Program): string[] {
   return ['simulated', JSON.stringify(program)];

@@ -107,7 +107,7 @@ export class World implements Context, Wiring {
   }
 
   #crashPeersOf({ ending, host, program, order: { identity } }: PodProcess): void {
-    if (!ending || ending.cause === 'finished' || !program.needsPeers) return;
+    if (!ending || !program.needsPeers || (ending.cause === 'finished' && !program.missesFinishedPeers)) return;
     for (const other of this.liveProcesses) {
       const connected =
         other.order.identity.owner.uid === identity.owner.uid &&

@@ -1,0 +1,77 @@
+// A rank that exits 0 is never faulty. But the ranks that run on may be waiting for it, or crash for lack of it.
+import {
+  hasFinished,
+  type IncidentRecord,
+  isCurrent,
+  type JobRecord,
+  lookAgain,
+  type Plan,
+  type PodRecord,
+  put,
+  warn,
+  wasStoppedFor,
+  type World,
+} from '@muster/fleet';
+import { formatDuration, MINUTE_MS, signalOfExitCode } from '@muster/model';
+import { faultRecord, FAULTS_KEPT } from './faults.ts';
+import { ranksThat, subjectOf } from './wording.ts';
+
+/** Ranks seldom end together, as one may still be saving the result. */
+const OVERDUE_AFTER_MS = 3 * MINUTE_MS;
+/** A little over the half hour that gloo and HCCL wait for a peer by default. */
+const MISSED_WITHIN_MS = 35 * MINUTE_MS;
+/** How long a program may take to exit once it has closed the connections that its peers then crash on. */
+export const EXIT_TRAILS_BY_MS = 3000;
+
+/** Keeps the reason of a running job true while only some of its ranks have finished, and warns once that has lasted. */
+export function reportFinishedRanks({ now }: World, job: JobRecord, pods: readonly PodRecord[]): Plan {
+  const finished = pods.filter(hasFinished);
+  const running = pods.filter(({ exit }) => !exit);
+  if (job.foreign || finished.length === 0 || running.length === 0) return [];
+  const since = finished.reduce((first, { exitedAt, createdAt }) => Math.min(first, exitedAt ?? createdAt), now);
+  const isOverdue = now >= since + OVERDUE_AFTER_MS;
+  const done = ranksThat(job, finished, 'has finished', 'have finished');
+  const reason = isOverdue
+    ? `${done}, and ${ranksThat(job, running, 'has', 'have')} run on for over ${formatDuration(OVERDUE_AFTER_MS)}${adviceFor(finished)}`
+    : `${done}, and ${ranksThat(job, running, 'runs', 'run')} on`;
+  const partlyFinished = isOverdue ? 'Overdue' : 'Lately';
+  const isNew = partlyFinished !== job.partlyFinished;
+  return [
+    ...(isNew || reason !== job.reason ? [put('jobs', { ...job, reason, partlyFinished })] : []),
+    ...(isOverdue && isNew ? [warn({ kind: 'Job', ...job }, 'PartlyFinished', reason)] : []),
+    ...(isOverdue ? [] : [lookAgain(job.id, since + OVERDUE_AFTER_MS)]),
+  ];
+}
+
+function adviceFor(finished: readonly PodRecord[]): string {
+  return finished.some(({ rank }) => rank === 0)
+    ? '; if the job is done, set completion: leader'
+    : ', perhaps waiting for a rank that left';
+}
+
+/** The same incident, unless its crash or hang followed the leaving of a rank. That then comes first. */
+export function withLeaver({ fleet }: World, job: JobRecord, incident: IncidentRecord): IncidentRecord {
+  const { faults, openedAt, external, finalExit } = incident;
+  const [first] = faults;
+  if (job.foreign || external || finalExit || (first?.reason !== 'pod-failed' && first?.reason !== 'Hung'))
+    return incident;
+  const peer = fleet.pods.get(first.podId);
+  // No program kills itself that way for lack of a peer.
+  if (!peer || (first.reason === 'pod-failed' && signalOfExitCode(first.exitCode) === 'SIGKILL')) return incident;
+
+  const earliest = Math.max(peer.createdAt, openedAt - MISSED_WITHIN_MS);
+  const leftAt = ({ exitedAt = -Infinity }: PodRecord): number => exitedAt;
+  const [leaver] = fleet.podsByOwner
+    .get(job.id)
+    .filter(
+      (pod) => hasFinished(pod) && pod.id !== peer.id && pod.attempt <= incident.attempt && leftAt(pod) >= earliest,
+    )
+    .filter((pod) => wasStoppedFor(incident, pod) || (isCurrent(pod) && leftAt(pod) <= openedAt + EXIT_TRAILS_BY_MS))
+    .sort((a, b) => leftAt(a) - leftAt(b));
+  if (!leaver) return incident;
+  const message = `${subjectOf(job, [leaver])} on ${leaver.host} exited with code 0 while others ran on, and ${first.message}`;
+  return {
+    ...incident,
+    faults: [faultRecord(fleet, leaver, { reason: 'LeftEarly', message }), ...faults].slice(0, FAULTS_KEPT),
+  };
+}
