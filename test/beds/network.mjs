@@ -72,15 +72,27 @@ export class Network extends Cluster {
     await this.reaches('hosts', name, { schedulable: true });
   }
 
-  startAgent(name) {
-    const joining = [
-      '--coordinator',
-      `http://${ADDRESS}:${PORT}`,
-      '--join-token-file',
-      `${diskOf(COORDINATOR)}/data/join.token`,
-    ];
-    const agent = [process.execPath, AGENT, 'run', '--name', name, '--simulate', '910b:8', ...joining];
-    return this.#launch(name, ['nsenter', `--net=/run/netns/${name}`, ...agent]);
+  /** A host on the coordinator's own machine, whose agent joins by loopback. */
+  async addHead(name, args = []) {
+    this.agents.set(name, { dataDir: `${this.#root}${diskOf(name)}/data` });
+    await this.#box.sh(mountDisk(name));
+    await this.#launch(name, agentCommand(name, '127.0.0.1', args));
+    await this.reaches('hosts', name, { schedulable: true });
+  }
+
+  startAgent(name, args = []) {
+    return this.#launch(name, ['nsenter', `--net=/run/netns/${name}`, ...agentCommand(name, ADDRESS, args)]);
+  }
+
+  /** Restarts the agent with that address on `eth1`, a second network among the hosts. Any earlier one there goes. */
+  async moveTo(name, address) {
+    await this.crash(name);
+    await this.#box.sh(`
+      ip link show fabric >/dev/null 2>&1 || ip link add fabric up type bridge
+      ip link show by-${name} >/dev/null 2>&1 || ip link add by-${name} up master fabric type veth peer name eth1 netns ${name}
+      printf '%s\\n' 'link set eth1 up' 'address flush dev eth1' 'address add ${address}/24 dev eth1' | ip -n ${name} -batch -`);
+    await this.startAgent(name, ['--address', address]);
+    await this.reaches('hosts', name, { schedulable: true, address });
   }
 
   async #launch(name, words) {
@@ -140,6 +152,16 @@ export class Network extends Cluster {
     await this.#box?.stop();
     await super.stop();
   }
+}
+
+function agentCommand(name, coordinator, args) {
+  const joining = [
+    '--coordinator',
+    `http://${coordinator}:${PORT}`,
+    '--join-token-file',
+    `${diskOf(COORDINATOR)}/data/join.token`,
+  ];
+  return [process.execPath, AGENT, 'run', '--name', name, '--simulate', '910b:8', ...joining, ...args];
 }
 
 function diskOf(name) {

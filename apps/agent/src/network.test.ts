@@ -4,7 +4,7 @@ import { locate, networkReader } from './network.ts';
 
 const carrying = (...addresses: string[]) => addresses.map((address) => ({ address, internal: false }));
 const INTERFACES = {
-  lo: [{ address: '127.0.0.1', internal: true }],
+  lo: ['127.0.0.1', '192.0.2.200'].map((address) => ({ address, internal: true })),
   eth0: carrying('192.0.2.7', 'fe80::7'),
   ib0: carrying('198.51.100.7', '2001:db8::7'),
 };
@@ -26,6 +26,7 @@ test.each([
 
 test('a host that joined by loopback offers its other addresses', () => {
   expect(locate(INTERFACES, { given: undefined, resolved: [], local: '127.0.0.1' }).otherAddresses).toEqual([
+    { address: '192.0.2.200' },
     { address: '192.0.2.7', interface: 'eth0' },
     { address: '198.51.100.7', interface: 'ib0' },
     { address: '2001:db8::7', interface: 'ib0' },

@@ -32,10 +32,11 @@ export function locate(
     entries.map((entry) => ({ ...entry, interface: name })),
   );
   if (isLoopback(address)) {
+    // A routed address may sit on the loopback interface, but a library that was sent there would take 127.0.0.1.
     const others = carried
-      .filter((each) => !each.internal && !/^fe80:/i.test(each.address))
+      .filter((each) => !isLoopback(each.address) && !/^fe80:/i.test(each.address))
       .slice(0, limits.addressesPerHost)
-      .map((each) => ({ address: each.address, interface: each.interface }));
+      .map((each) => ({ address: each.address, interface: each.internal ? undefined : each.interface }));
     const loopback = carried.find(({ internal }) => internal)?.interface;
     return { address, interface: loopback, otherAddresses: given === undefined ? others : undefined };
   }

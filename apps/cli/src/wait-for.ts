@@ -2,6 +2,7 @@ import type { Client } from '@muster/client';
 import { formatDuration, MusterError, type Reference, type Resource, systemClock } from '@muster/model';
 import { Outage, watchThroughOutages } from './outage.ts';
 import { label, viewOf } from './views/index.ts';
+import { waitForPods } from './wait-for-pods.ts';
 
 export const DELETED = 'deleted';
 
@@ -25,17 +26,18 @@ export async function waitFor(
   const cancelDeadline = systemClock.after(timeoutMs, () => deadline.abort());
   let latest = 'the coordinator has not answered';
   let uid: string | undefined;
+  const patience = { outage, signal: signal ? AbortSignal.any([signal, deadline.signal]) : deadline.signal };
+  let heir: string | undefined;
   try {
-    for await (const message of watchThroughOutages(client, target, {
-      signal: signal ? AbortSignal.any([signal, deadline.signal]) : deadline.signal,
-      outage,
-      patient: true,
-    })) {
+    for await (const message of watchThroughOutages(client, target, { ...patience, patient: true })) {
       const [resource] = message.items;
       if (resource === undefined && message.type === 'changes' && message.deleted.length === 0) continue;
       // Another of the same name may have taken its place while the coordinator could not be reached.
       const gone = resource === undefined || resource.metadata.uid !== (uid ??= resource.metadata.uid);
-      if (gone && goal === DELETED) return;
+      if (gone && goal === DELETED) {
+        heir = resource?.metadata.uid;
+        break;
+      }
       if (gone && !view.wait.mayAppear) {
         throw new MusterError('notFound', `${label(target)} ${uid === undefined ? 'does not exist' : 'was deleted'}`);
       }
@@ -47,6 +49,7 @@ export async function waitFor(
         throw new MusterError('conflict', `${label(target)} will never be ${goal}; ${latest}`);
       }
     }
+    await waitForPods(client, target, { ...patience, heir, onWaiting: (state) => (latest = state) });
   } catch (error) {
     if (!deadline.signal.aborted) throw error;
     const waited = `timed out after ${formatDuration(timeoutMs)} waiting for ${label(target)} to be ${goal}`;

@@ -1,8 +1,11 @@
 import {
   amended,
+  chipModelOfPod,
   graceMsOf,
+  hasEnded,
   jobAsSeenFrom,
   type JobRecord,
+  lastChipModelOf,
   newId,
   newPod,
   noted,
@@ -36,6 +39,7 @@ export function startAttempt(
   const attempt = job.attempt + 1;
   const demand = demandOf(job.spec.template);
   const owner = { kind: 'Job', name: job.name, uid: job.id } as const;
+  const membership = job.instance && { instanceSet: { name: job.instance.setName, uid: job.instance.setId } };
   const picker = new PortPicker(world);
   const plan: Plan = [];
 
@@ -43,7 +47,7 @@ export function startAttempt(
     const after = endingByHost.get(host)?.map(({ id }) => id) ?? [];
     const role = { owner, rank, attempt, chips, demand };
     if (standby) {
-      plan.push(put('pods', { ...standby, ...role, placement, after, succeeds: null }));
+      plan.push(put('pods', { ...standby, ...role, ...membership, placement, after, succeeds: null }));
       continue;
     }
     const address = fleet.hosts.get(host)?.facts.address ?? host;
@@ -51,7 +55,9 @@ export function startAttempt(
     if (!ports) return { outOfPortsOn: host };
     const id = newId(random);
     const identity = { id, name: `${job.name}-${rank}-${id.slice(0, 6)}`, namespace: job.namespace, ...role, ...ports };
-    plan.push(put('pods', newPod(identity, { host, address, createdAt: now, placement, after, ...ports })));
+    plan.push(
+      put('pods', newPod(identity, { host, address, createdAt: now, placement, after, ...ports, ...membership })),
+    );
   }
 
   const placed = `attempt ${attempt}: ${describeSeats(seats)}${victims.length > 0 ? `, preempting ${count(victims.length, 'job')}` : ''}`;
@@ -62,6 +68,8 @@ export function startAttempt(
       amended(job, {
         reservedHosts: undefined,
         heldUntil: undefined,
+        readdressed: undefined,
+        chipModel: seats[0] && chipModelOfPod(fleet, seats[0]),
         attempt,
         queued: false,
         reason: `${placed}, not yet ready`,
@@ -75,6 +83,12 @@ export function startAttempt(
   const incident = openIncident(fleet, job.id);
   if (incident) plan.push(put('incidents', noted(incident, now, placed, 'Starting')));
   return { plan };
+}
+
+/** For a job that got its pods some other way, as by adoption, while their hosts are still there to ask. */
+export function rememberChipModel({ fleet }: World, job: JobRecord): Plan {
+  const chipModel = job.chipModel || job.foreign || hasEnded(job) ? undefined : lastChipModelOf(fleet, job);
+  return chipModel ? [put('jobs', { ...job, chipModel })] : [];
 }
 
 function describeSeats(seats: readonly Seat[]): string {

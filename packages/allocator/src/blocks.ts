@@ -8,6 +8,8 @@ export interface Seating {
   /** With the seats taken. */
   readonly draft: Draft;
   readonly seats: readonly Seat[];
+  /** Whether some block is outside the one domain that the job prefers for it. */
+  readonly isSpread?: boolean;
 }
 
 /** What a domain has left for the job's pods. */
@@ -64,7 +66,9 @@ export function seatGang(
       .flatMap(({ parts }) => parts.flatMap(({ hosts = [] }) => hosts));
     seating = seatIn(seating, { name: '', parts: [{ vacancies: spread, hosts: undefined }] }, { ...choices, nearby });
   }
-  return seating && { ...seating, seats: seating.seats.toSorted((a, b) => a.rank - b.rank) };
+  return (
+    seating && { ...seating, isSpread: spread.length > 0, seats: seating.seats.toSorted((a, b) => a.rank - b.rank) }
+  );
 }
 
 /** Where the block was, then those with hosts to spare after it, then the rest. Spares may make room in any. */

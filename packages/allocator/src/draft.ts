@@ -1,8 +1,17 @@
-import { type FleetView, labelKey, type PodRecord, roomOf, type Usage, type UsageView } from '@muster/fleet';
+import {
+  type FleetView,
+  type JobRecord,
+  labelKey,
+  type PodRecord,
+  roomOf,
+  type Usage,
+  type UsageView,
+} from '@muster/fleet';
 import { WHOLE_CHIP } from '@muster/model';
 import { type Fit, fit, isUsable, type Request } from './fit.ts';
 import { Packer } from './packing/packer.ts';
 import { bestFirst } from './packing/rating.ts';
+import { hostsNear, requestIn, type Scope, whyOutside } from './scopes.ts';
 
 /** A selector that leaves this few hosts is quicker to start from than the whole fleet's ranking. */
 const FEW_HOSTS = 64;
@@ -12,6 +21,8 @@ export interface DraftOptions {
   readonly gone?: Iterable<PodRecord>;
   /** Why a host is out of bounds, worded to follow "3 hosts". */
   readonly whyBarred?: ((host: string) => string | undefined) | undefined;
+  /** All other hosts are barred, and need not be looked at. */
+  readonly near?: readonly string[] | undefined;
 }
 
 /** A scratch copy of the fleet's room, on which the pods of one gang are tried before any is placed. */
@@ -21,19 +32,35 @@ export class Draft {
   readonly #fleet: FleetView;
   readonly #request: Request;
   readonly #whyBarred: DraftOptions['whyBarred'];
+  readonly #near: DraftOptions['near'];
   /** Entries are replaced, never edited, so forks can share them. */
   #changed = new Map<string, UsageView>();
 
-  constructor(fleet: FleetView, request: Request, { gone = [], whyBarred }: DraftOptions = {}) {
+  constructor(fleet: FleetView, request: Request, { gone = [], whyBarred, near }: DraftOptions = {}) {
     this.#fleet = fleet;
     this.#request = request;
     this.#whyBarred = whyBarred;
+    this.#near = near;
     this.vacate(gone);
+  }
+
+  /** For the job's pods, on the hosts of one scope. */
+  static within(fleet: FleetView, job: JobRecord, scope: Scope, { gone, whyBarred }: DraftOptions = {}): Draft {
+    return new Draft(fleet, requestIn(fleet, job, scope), {
+      gone,
+      whyBarred: (host) => whyOutside(fleet, host, scope) ?? whyBarred?.(host),
+      near: hostsNear(fleet, scope),
+    });
+  }
+
+  /** Every host that is worth a look. */
+  hosts(): readonly string[] {
+    return this.#near ?? [...this.#fleet.hosts.values()].map(({ id }) => id);
   }
 
   /** A copy on which to try something that may not work out. */
   fork(): Draft {
-    const fork = new Draft(this.#fleet, this.#request, { whyBarred: this.#whyBarred });
+    const fork = new Draft(this.#fleet, this.#request, { whyBarred: this.#whyBarred, near: this.#near });
     fork.#changed = new Map(this.#changed);
     for (const spare of this.displaced) fork.displaced.add(spare);
     return fork;
@@ -89,7 +116,8 @@ export class Draft {
     yield* this.#bestFirst(this.#changed.keys());
   }
 
-  #fewSelected(): string[] | undefined {
+  #fewSelected(): readonly string[] | undefined {
+    if (this.#near && this.#near.length <= FEW_HOSTS) return this.#near;
     const { hostsByLabel } = this.#fleet;
     const key = Object.entries(this.#request.template.hostSelector)
       .map(([name, value]) => labelKey(name, value))

@@ -1,6 +1,8 @@
 import {
+  type ChipChoice,
   type ChipRecord,
   type HostRecord,
+  isOfChoice,
   isOffered,
   isSubHealthy,
   labelsOf,
@@ -22,6 +24,8 @@ export interface Request extends Shape {
   readonly inGang: boolean;
   readonly shunsSubHealth: boolean;
   readonly stopsOnDisconnect: boolean;
+  /** What its job holds it to, of the chips that its template allows. */
+  readonly only?: ChipChoice;
 }
 
 export function requestOf(spec: {
@@ -47,7 +51,7 @@ export function fit(host: HostRecord, usage: UsageView, request: Request, prefer
 
   if (host.chips.length < chipCount) return { misfit: 'with too few chips' };
   const ofModel = host.chips.filter((chip) => isOfModel(chip, request));
-  if (ofModel.length < chipCount) return { misfit: 'with other chip models' };
+  if (ofModel.length < chipCount) return { misfit: whyOtherChips(host, request) };
   const wiring = wiringOf(host);
   const isWhole = demand.chipShare === WHOLE_CHIP;
   if (isWhole && !allowsSize(wiring.layout, chipCount, inGang)) return { misfit: 'not linked for a pod of that size' };
@@ -83,8 +87,17 @@ export function whyUnsuited(host: HostRecord, { template, stopsOnDisconnect }: R
   return slice === undefined || labelsOf(host)[SLICE_TYPE_LABEL] === slice ? null : `outside any ${slice} slice`;
 }
 
-export function isOfModel({ model }: ChipRecord, { chipModels }: Request): boolean {
-  return chipModels.length === 0 || chipModels.includes(model.toLowerCase());
+export function isOfModel(chip: ChipRecord, { chipModels, only }: Request): boolean {
+  return (
+    (chipModels.length === 0 || chipModels.includes(chip.model.toLowerCase())) && (!only || isOfChoice(chip, only))
+  );
+}
+
+function whyOtherChips({ chips }: HostRecord, { only }: Request): string {
+  if (!only || chips.every((chip) => isOfChoice(chip, only))) return 'with other chip models';
+  return only.model === undefined
+    ? `with chips of another vendor than the ${only.vendor} that the job has run on`
+    : `with another chip model than the ${only.model} of the job's other ranks`;
 }
 
 export function isUsable(chip: ChipRecord, { inGang }: Request): boolean {

@@ -1,7 +1,7 @@
+export { rememberChipModel } from './attempt.ts';
 export { capacityOf } from './capacity-report.ts';
 export { type GangPlacement, placeGang } from './gang.ts';
 export { headroomWarnings } from './headroom.ts';
-export { mixedModelWarnings } from './mixed-models.ts';
 export { launchPods } from './pools/launch.ts';
 export { configurePool, removePool, revisionOf } from './pools/lifecycle.ts';
 export { resizePool, rollTemplate } from './pools/resize.ts';

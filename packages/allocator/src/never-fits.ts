@@ -1,13 +1,15 @@
 // What no amount of waiting will cure on the hosts that there are, whatever their health.
-import { type FleetView, type HostRecord, type JobRecord, topologyOf, wiringOf } from '@muster/fleet';
+import { type FleetView, type HostRecord, isOfChoice, type JobRecord, topologyOf, wiringOf } from '@muster/fleet';
 import { count, formatBytes, MIB, sum, WHOLE_CHIP } from '@muster/model';
 import { hostsByDomain } from './domains.ts';
-import { isOfModel, type Request, requestOf, whyUnsuited } from './fit.ts';
+import { isOfModel, type Request, whyUnsuited } from './fit.ts';
 import { allowsSize } from './links.ts';
+import { hostsIn, outerScopeOf, requestIn, type Scope, scopesFor } from './scopes.ts';
+import { whyApart } from './why-apart.ts';
 
 export function whyNeverFits(fleet: FleetView, job: JobRecord): string | undefined {
-  const request = requestOf(job.spec);
-  return whyPodNeverFits(fleet, request) ?? whyNoDomainFits(fleet, job, request);
+  const request = requestIn(fleet, job, outerScopeOf(fleet, job));
+  return whyPodNeverFits(fleet, request) ?? whyNoDomainFits(fleet, job, request) ?? whyNoScopeFits(fleet, job, request);
 }
 
 export function whyPodNeverFits(fleet: FleetView, request: Request): string | undefined {
@@ -26,13 +28,15 @@ export function whyPodNeverFits(fleet: FleetView, request: Request): string | un
 }
 
 function whyNoChips(hosts: HostRecord[], request: Request): string | undefined {
-  const { chipCount, inGang, template } = request;
+  const { chipCount, inGang, template, only } = request;
   const sizes = new Set<number>();
   for (const host of hosts) {
     for (let size = 1; size <= host.chips.length; size++) if (gives(host, request, size)) sizes.add(size);
   }
   if (sizes.size === 0) {
     const models = [...new Set(hosts.flatMap(({ chips }) => chips.map(({ model }) => model)))].sort();
+    if (only && !hosts.some(({ chips }) => chips.some((chip) => isOfChoice(chip, only))))
+      return `no host has ${only.model ?? only.vendor} chips for it, and a job keeps to the ${only.model ? 'model of its running ranks' : 'vendor that it has run on'}`;
     if (models.length === 0 || template.chipModels.length === 0) return undefined;
     return `no host has ${template.chipModels.join(' or ')} chips for it: the models there are ${models.join(', ')}`;
   }
@@ -53,6 +57,29 @@ function whyNoDomainFits(fleet: FleetView, { spec }: JobRecord, request: Request
   return `no ${domain} could ever hold ${count(blockReplicas, 'such pod')}: the most that fits in one is ${most}`;
 }
 
+/** The fleet could hold the gang, but only across chip models, runtimes or networks. */
+function whyNoScopeFits(fleet: FleetView, job: JobRecord, request: Request): string | undefined {
+  const { replicas, template } = job.spec;
+  const scopes = scopesFor(fleet, job);
+  if (scopes.length === 1 || template.slice !== undefined) return undefined;
+  const roomIn = (scope: Scope): number => {
+    const narrowed = requestIn(fleet, job, scope);
+    let room = 0;
+    for (const host of hostsIn(fleet, scope)) if ((room += mostPodsOn(host, narrowed)) >= replicas) break;
+    return room;
+  };
+  let most = 0;
+  for (const scope of scopes) if ((most = Math.max(most, roomIn(scope))) >= replicas) return undefined;
+  const suited = [...fleet.hosts.values()].filter((host) => mostPodsOn(host, request) > 0);
+  if (sum(suited.map((host) => mostPodsOn(host, request))) < replicas) return undefined;
+  const apart = whyApart(
+    fleet,
+    suited.map(({ id }) => id),
+    scopes,
+  );
+  return apart ? `at most ${most} of its ${replicas} pods could ever run together: ${apart}` : undefined;
+}
+
 function mostPodsOn(host: HostRecord, request: Request): number {
   const { chipCount, demand } = request;
   if (whyUnsuited(host, request) || !gives(host, request, chipCount)) return 0;
@@ -70,5 +97,7 @@ function gives(host: HostRecord, request: Request, size: number): boolean {
 }
 
 function chipsFor({ chips }: HostRecord, request: Request): number {
-  return request.chipModels.length === 0 ? chips.length : chips.filter((chip) => isOfModel(chip, request)).length;
+  return request.chipModels.length === 0 && !request.only
+    ? chips.length
+    : chips.filter((chip) => isOfModel(chip, request)).length;
 }

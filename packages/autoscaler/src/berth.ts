@@ -46,7 +46,8 @@ export function emptyBerth(
 /** Why the work is wrong for such a slice however empty it is, worded to follow the group's name. */
 export function mismatchOf(group: ScaleGroupRecord, berth: Berth, want: Want): string | undefined {
   const { zone, template, workerSize } = berth;
-  const { slice: type, hostSelector, chipModels } = want.template;
+  const { slice: type, hostSelector } = want.template;
+  const chipModels = modelsOf(want);
   const { acceleratorVariant: variant } = template;
   const workers = workerCountOf(template);
   if (type !== undefined && type !== variant) return `makes ${variant ?? 'VMs without chips'}`;
@@ -63,6 +64,7 @@ export function mismatchOf(group: ScaleGroupRecord, berth: Berth, want: Want): s
   if (group.spec.provider === 'manual') return lentMismatchOf(berth, want);
   if (variant === undefined) return want.chips > 0 ? 'makes VMs without chips' : undefined;
   if (type === undefined && want.chips === 0) return 'makes TPUs, which are not bought for work without chips';
+  if (want.only && want.only.vendor !== 'tpu') return `makes TPUs, and the job keeps to ${want.only.vendor} chips`;
   const model = workerSize?.chipModel?.toLowerCase();
   const family = tpuShapeOf(variant)?.family ?? variant;
   const isWanted = (name: string): boolean => (model === undefined ? name.includes(family) : name === model);
@@ -75,11 +77,18 @@ export function mismatchOf(group: ScaleGroupRecord, berth: Berth, want: Want): s
 function lentMismatchOf({ workerSize, template }: Berth, want: Want): string | undefined {
   if (want.chips === 0) return undefined;
   if (chipsPerWorker(template) === 0) return 'has no template.manual.chipsPerHost';
-  const { chipModels } = want.template;
+  const vendor = workerSize?.chipVendor;
+  if (vendor && want.only && want.only.vendor !== vendor)
+    return `lends ${vendor} chips, and the job keeps to ${want.only.vendor} chips`;
+  const chipModels = modelsOf(want);
   const model = workerSize?.chipModel?.toLowerCase();
   const isWanted =
     model === undefined || chipModels.length === 0 || chipModels.some((name) => name.toLowerCase() === model);
   return isWanted ? undefined : `lends ${model} chips`;
+}
+
+function modelsOf({ only, template }: Want): readonly string[] {
+  return only?.model === undefined ? template.chipModels : [only.model];
 }
 
 /** Seats as many of `pods` as fit. A gang that uses a TPU's chips must sit on one slice, so there it is all or none. */

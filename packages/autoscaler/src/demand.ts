@@ -1,4 +1,5 @@
 import {
+  type ChipChoice,
   currentPods,
   type FleetView,
   hasEnded,
@@ -7,6 +8,7 @@ import {
   labelsOf,
   podsOnSlice,
   type PoolRecord,
+  requiredChipsOf,
   topologyOf,
 } from '@muster/fleet';
 import { demandOf, type Template } from '@muster/model';
@@ -17,6 +19,8 @@ export interface Want {
   readonly name: string;
   readonly job: JobRecord | undefined;
   readonly template: Template;
+  /** What their job holds them to, of the chips that the template allows. */
+  readonly only: ChipChoice | undefined;
   readonly pods: number;
   /** How many of them: a pool's pods each stand alone. */
   readonly times: number;
@@ -39,14 +43,19 @@ export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
     const vacant = replicas - currentPods(fleet, job).length;
     // A slice is replaced whole, whichever of its ranks have been stopped so far.
     const pods = template.slice === undefined || vacant === 0 ? vacant : replicas;
-    return want(template, { name: `job ${job.name}`, job, pods, times: 1 });
+    const required = requiredChipsOf(fleet, job);
+    const only = required && pods === replicas ? { vendor: required.vendor } : required;
+    return want(template, { name: `job ${job.name}`, job, only, pods, times: 1 });
   });
   const pools = fleet
     .starvedPools()
     .filter(({ spec }) => spec.template.slice === undefined)
-    .map((pool) =>
-      want(templateOf(fleet, pool), { name: `pool ${pool.name}`, job: undefined, pods: 1, times: pool.unplaced }),
-    );
+    .map((pool) => {
+      const owner = fleet.jobs.get(pool.jobId ?? '');
+      const only = owner && requiredChipsOf(fleet, owner);
+      const name = `pool ${pool.name}`;
+      return want(templateOf(fleet, pool), { name, job: undefined, only, pods: 1, times: pool.unplaced });
+    });
   return [...jobs, ...pools].filter(({ pods }) => pods > 0);
 }
 
@@ -60,7 +69,7 @@ function templateOf(fleet: FleetView, { jobId, spec: { template } }: PoolRecord)
   return { ...template, hostSelector: { ...template.hostSelector, [topology.domain]: home } };
 }
 
-function want(template: Template, fields: Pick<Want, 'name' | 'job' | 'pods' | 'times'>): Want {
+function want(template: Template, fields: Pick<Want, 'name' | 'job' | 'only' | 'pods' | 'times'>): Want {
   const { milliCpu, memoryMiB } = demandOf(template);
   return { ...fields, template, chips: template.chips, milliCpu, memoryMiB };
 }

@@ -71,6 +71,10 @@ export class GroupDraft {
       const berth = existing ?? (zone !== undefined && this.#hasRoom(berths) && emptyBerth(this.group, zone));
       if (!berth) return undefined;
       if (existing && mismatchOf(this.group, berth, want)) continue;
+      // Lent hosts may differ from slice to slice, and a gang gets one model.
+      const model = want.chips > 0 && berth.slice && berth.workerSize?.chipModel;
+      if (model && taken.some(({ slice, workerSize }) => slice && workerSize && workerSize.chipModel !== model))
+        continue;
       const outcome = pencilIn(berth, want, left);
       if (outcome.seated === 0 && !existing) return undefined;
       if (outcome.seated > 0) taken.push((berths[index] = outcome.berth));

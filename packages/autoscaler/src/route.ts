@@ -21,7 +21,7 @@ export function routeDemand(drafts: readonly GroupDraft[], wants: readonly Want[
 }
 
 /** All that a group's answer depends on. */
-function shapeOf({ pods, chips, milliCpu, memoryMiB, template, job }: Want): string {
+function shapeOf({ pods, chips, milliCpu, memoryMiB, template, only, job }: Want): string {
   const { slice, hostSelector, chipModels, image, mounts, podTemplate } = template;
   const runtime = [image !== undefined, mounts, podTemplate !== undefined];
   return JSON.stringify([
@@ -32,6 +32,7 @@ function shapeOf({ pods, chips, milliCpu, memoryMiB, template, job }: Want): str
     slice,
     hostSelector,
     chipModels,
+    only,
     runtime,
     job?.spec.topology,
   ]);

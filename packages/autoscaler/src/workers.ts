@@ -46,7 +46,14 @@ export function workerSizeOf(fleet: FleetView, slice: SliceRecord): WorkerSize |
   const host = slice.phase === null ? fleet.hosts.get(workersOf(slice)[0] ?? '') : undefined;
   if (!host) return null;
   const { milliCpu, memoryMiB, containers } = host.facts;
-  return { milliCpu, memoryMiB, chipModel: host.chips[0]?.model ?? null, ...(containers && { containers }) };
+  const [chip] = host.chips;
+  return {
+    milliCpu,
+    memoryMiB,
+    chipModel: chip?.model ?? null,
+    ...(chip && { chipVendor: chip.vendor }),
+    ...(containers && { containers }),
+  };
 }
 
 /** The workers that could not take work yet, each with what is known to be wrong. */

@@ -1,5 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Change, type FleetView, isReserving, poolOf, SCALING, TABLE_NAMES } from '@muster/fleet';
+import {
+  type Change,
+  type FleetView,
+  holdsUpName,
+  isReserving,
+  poolOf,
+  qualifiedName,
+  SCALING,
+  TABLE_NAMES,
+} from '@muster/fleet';
 import { sliceSubjectsOf } from './slices/agenda.ts';
 
 export interface Work {
@@ -77,6 +86,10 @@ export class Agenda {
         return this.add([change.id]);
       case 'pods':
         if (change.before?.holding && !change.after?.holding) this.#roomGrew = true;
+        if (change.before && holdsUpName(change.before)) {
+          const { namespace, owner } = change.before;
+          this.#addRows(fleet.jobsByName.get(qualifiedName({ namespace, name: owner.name })));
+        }
         // A job that is to be switched hot waits for its spare to be warm.
         if (change.after?.owner.kind === 'Spares')
           this.add([fleet.pools.get(change.after.owner.uid)?.jobId ?? undefined]);

@@ -1,6 +1,7 @@
 import {
   launchPods,
   releaseEnded,
+  rememberChipModel,
   resizePool,
   reviewClaim,
   rollTemplate,
@@ -77,6 +78,7 @@ export function runPass(world: World, work: Work, batch: Batch, log: Logger, sta
     // Before faults are looked for, as these change what a crash in the same batch means.
     step('follow leaders', idsOf('jobs'), forEach('jobs', finishWithLeader)),
     step('refill retries', idsOf('jobs'), forEach('jobs', refillRetries), 'observes'),
+    step('remember chip models', idsOf('jobs'), forEach('jobs', rememberChipModel), 'observes'),
     ...RESCHEDULE_STEPS,
     step('start tasks', idsOf('hosts'), forEach('hosts', startTask), 'initiates'),
     step('doom failed pods', everyId, doomFailedPods, 'initiates'),

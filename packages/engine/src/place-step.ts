@@ -1,6 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { chooseReservation, placeGang, queueOrder, reserversAhead, waitingSince } from '@muster/allocator';
-import { type FleetView, isCurrent, type JobRecord, lookAgain, type Plan, put, type World } from '@muster/fleet';
+import {
+  type FleetView,
+  isCurrent,
+  type JobRecord,
+  lookAgain,
+  type Plan,
+  podsHoldingName,
+  put,
+  type World,
+} from '@muster/fleet';
 import { count } from '@muster/model';
 import { preempt, type Step } from '@muster/rescheduler';
 import type { Work } from './agenda.ts';
@@ -87,12 +96,14 @@ function keepWaiting({ now, settings }: World, job: JobRecord, refusal: Refusal)
 
 function shapeOf(fleet: FleetView, job: JobRecord): string {
   const hasFoothold = fleet.podsByOwner.get(job.id).some((pod) => pod.holding || pod.stray || isCurrent(pod));
-  if (hasFoothold || job.heldUntil !== undefined || job.reservedHosts?.length) return job.id;
+  if (hasFoothold || podsHoldingName(fleet, job).length > 0 || job.heldUntil !== undefined || job.reservedHosts?.length)
+    return job.id;
   const { replicas, priority, topology, template, recovery } = job.spec;
   const { command: _command, env: _env, setup: _setup, ...needs } = template;
   const ahead = reserversAhead(fleet, job).length;
   const { onSubHealth, onDisconnect } = recovery;
-  return JSON.stringify([job.namespace, replicas, priority, topology, needs, onSubHealth, onDisconnect, ahead]);
+  const vendor = job.chipModel?.vendor;
+  return JSON.stringify([job.namespace, replicas, priority, topology, needs, onSubHealth, onDisconnect, ahead, vendor]);
 }
 
 function once<T>(compute: () => T): () => T {

@@ -305,7 +305,7 @@ describe('a gang that is not ready in time', () => {
 
 describe('answers', () => {
   it("give a job's place, what rules hosts out, and what would unblock it", async () => {
-    const rig = await Rig.start({ a: {}, b: {}, c: { model: '910B1' } });
+    const rig = await Rig.start({ a: {}, b: {}, c: { model: '910B1', chips: 16 } });
     await rig.apply(job('holder', { ...on('a'), priority: 3 }), job('first', { replicas: 9, priority: 1 }));
     await rig.submit('train', { replicas: 2, chipModels: ['910B3'] });
     expect(why(rig, 'train').queue).toEqual({

@@ -204,17 +204,6 @@ describe('submitting a job', () => {
     expect(warnings).toEqual([expect.stringContaining(warning)]);
   });
 
-  it.each([
-    ['warns of a gang that may span chip models', {}, [expect.stringContaining('such as 910B3 and H100')]],
-    ['does not if it names its models', { chipModels: ['910B3', 'H100'] }, []],
-    ['does not if only one model suits it', { cpu: 32 }, []],
-    ['does not warn of a lone pod', { replicas: 1 }, []],
-  ])('%s', async (_, spec, expected) => {
-    const rig = await PoolRig.start({ a: {}, b: {}, c: {}, d: { model: 'H100', cpu: 4 } });
-    const [{ warnings }] = await rig.submit('train', { replicas: 2, ...spec });
-    expect(warnings).toEqual(expected);
-  });
-
   it('does not warn when a host could replace a rank, even one that is busy now', async () => {
     const rig = await PoolRig.start(['a', 'b']);
     await rig.submit('other');

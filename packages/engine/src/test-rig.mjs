@@ -51,12 +51,21 @@ export class ScriptedAgent {
   constructor(
     rig,
     name,
-    { chips = 8, model = '910B3', labels = {}, cpu = 64, memoryMiB = 65_536, takesPackedPeers } = {},
+    {
+      chips = 8,
+      vendor = 'ascend',
+      model = '910B3',
+      facts,
+      labels = {},
+      cpu = 64,
+      memoryMiB = 65_536,
+      takesPackedPeers,
+    } = {},
   ) {
     Object.assign(this, { rig, name, takesPackedPeers });
-    this.facts = { agentVersion: 'test', address: `${name}.test`, labels, milliCpu: cpu * 1000, memoryMiB };
+    this.facts = { agentVersion: 'test', address: `${name}.test`, labels, milliCpu: cpu * 1000, memoryMiB, ...facts };
     const common = {
-      vendor: 'ascend',
+      vendor,
       chip: 0,
       physicalId: null,
       model,

@@ -1,5 +1,7 @@
 import { WHOLE_CHIP } from '@muster/model';
+import { isLocalOnly, isRoutable } from './addresses.ts';
 import { Capacity, type CapacityView } from './capacity.ts';
+import { chipModelKeys } from './chip-models.ts';
 import { hasPodsToReturn, needOf, unreadableClaims } from './claims.ts';
 import type { PauseRecord, PolicyRecord } from './health-records.ts';
 import { isSchedulable, labelKey, labelsOf } from './hosts.ts';
@@ -8,6 +10,7 @@ import type { SecretRecord } from './inputs.ts';
 import { hasEnded, isReserving } from './jobs.ts';
 import { MixIndex } from './mix.ts';
 import { endpointOf, oldestFirst, qualifiedName } from './names.ts';
+import { holdsUpName } from './namesakes.ts';
 import { type Change, put, type Write } from './plan.ts';
 import { isStopping } from './pods.ts';
 import { claimableName, isSpare, needsReplacing, poolKey, poolNameOf, type Standing, standingOf } from './pools.ts';
@@ -63,6 +66,19 @@ export class Fleet {
   );
   readonly hostsByNode = this.hosts.index(({ facts: { kubernetesNode } }) => (kubernetesNode ? [kubernetesNode] : []));
   readonly hostsByNodeWord = this.hosts.index(({ nodeWord }) => (nodeWord ? [nodeWord.name] : []));
+  readonly hostsByChipModel = this.hosts.index(chipModelKeys);
+  readonly hostsByBoot = this.hosts.index(({ facts }) => [facts.bootId ?? '']);
+  readonly routableHosts = this.hosts.subset(({ facts }) => isRoutable(facts));
+  /** Those that only their own machine can reach. */
+  readonly localHostsByLoopback = this.hosts.index(({ facts }) =>
+    isLocalOnly(facts.address) ? [facts.loopbackId ?? facts.bootId ?? ''] : [],
+  );
+  readonly hostsByOtherAddress = this.hosts.index(
+    ({ facts }) => facts.otherAddresses?.map(({ address }) => address) ?? [],
+  );
+  readonly hostsByCoordinatorAddress = this.hosts.index(({ facts }) =>
+    facts.coordinatorAddress === undefined ? [] : [facts.coordinatorAddress],
+  );
   readonly unjudgedHosts = this.hosts.subset((host) => !host.judged);
   readonly quarantinedHosts = this.hosts.subset((host) => host.quarantine !== null);
   readonly repairedHosts = this.hosts.subset((host) => host.repairs.length > 0);
@@ -96,6 +112,9 @@ export class Fleet {
   readonly podsByOwner = this.pods.index((pod) => [pod.owner.uid]);
   readonly straysByJobName = this.pods.index(({ stray, namespace, owner }) =>
     stray && owner.kind === 'Job' ? [qualifiedName({ namespace, name: owner.name })] : [],
+  );
+  readonly endingByJobName = this.pods.index((pod) =>
+    holdsUpName(pod) ? [qualifiedName({ namespace: pod.namespace, name: pod.owner.name })] : [],
   );
   readonly stoppingByOwner = this.pods.index((pod) => (isStopping(pod) ? [pod.owner.uid] : []));
   readonly endedByOwner = this.pods.index((pod) => (pod.state === 'ended' ? [pod.owner.uid] : []));

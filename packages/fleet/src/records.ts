@@ -20,6 +20,7 @@ import type {
   PoolSpec,
   Role,
 } from '@muster/model';
+import type { ChipModel } from './chip-models.ts';
 import type { ForeignJob, ForeignPod, NodeWord, PluginFault } from './foreign.ts';
 import type { QuotaRecord } from './quotas.ts';
 import type { RestoreHoldRecord } from './restore-hold.ts';
@@ -120,6 +121,10 @@ export interface JobRecord {
   readonly startsAt?: number;
   /** The jobs that its latest attempt preempted, as `jobAsSeenFrom` words them. */
   readonly victims?: readonly string[];
+  /** What its latest attempt was placed on. */
+  readonly chipModel?: ChipModel | undefined;
+  /** A rank's address has changed under its latest attempt, which an agent that was away has not heard. */
+  readonly readdressed?: true | undefined;
   readonly attempt: number;
   /** -1 after a crash with none left, until its charge is settled. */
   readonly retriesLeft: number;
@@ -182,6 +187,8 @@ export interface PodRecord extends Readonly<PodIdentity> {
   readonly warmAt: number | null;
   /** When it last made progress, once that is overdue. */
   readonly stalledSince: number | null;
+  /** The instance set of its job, both of which it may outlive. */
+  readonly instanceSet?: { readonly name: string; readonly uid: string };
   readonly kubernetes?: PodObjectRecord;
   readonly foreign?: ForeignPod;
   /** Why its runtime cannot start it or stop it. */

@@ -10,6 +10,7 @@ import {
   workerCountOf,
   workerId,
 } from '@muster/model';
+import type { ChipModel } from './chip-models.ts';
 
 /** It stays past `until`, letting one trial through at a time, until a slice starts in the zone. */
 export interface ZoneBlock {
@@ -23,6 +24,7 @@ export interface WorkerSize {
   readonly milliCpu: number;
   readonly memoryMiB: number;
   readonly chipModel: string | null;
+  readonly chipVendor?: ChipModel['vendor'];
   readonly containers?: ContainerSupport;
 }
 

@@ -8,6 +8,9 @@ export interface IndexView<R> {
   get(key: string): R[];
   has(key: string): boolean;
   count(key: string): number;
+  first(key: string): R | undefined;
+  /** Those that have a row. */
+  keys(): Iterable<string>;
 }
 
 export interface OrderedIndexView<R> {
@@ -95,6 +98,15 @@ class Index<R extends Row> implements IndexView<R> {
   count(key: string): number {
     const group = this.#groups.get(key);
     return group instanceof Map ? group.size : Number(group !== undefined);
+  }
+
+  first(key: string): R | undefined {
+    const group = this.#groups.get(key);
+    return group instanceof Map ? group.values().next().value : group;
+  }
+
+  keys(): Iterable<string> {
+    return this.#groups.keys();
   }
 
   move(id: string, before: R | undefined, after: R | undefined): void {

@@ -84,7 +84,7 @@ export function podView(fleet: FleetView, pod: PodRecord): Pod {
     apiVersion: API_VERSION,
     kind: 'Pod',
     metadata: metadataOf({ labels: {}, ...pod }),
-    spec: { owner: pod.owner, claim: pod.holder?.claimName ?? null },
+    spec: { owner: pod.owner, claim: pod.holder?.claimName ?? null, instanceSet: pod.instanceSet ?? null },
     status: podStatus(fleet, pod),
   };
 }

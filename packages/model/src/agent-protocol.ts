@@ -104,7 +104,7 @@ export const hostFactsSchema = z.object({
   coordinatorAddress: addressSchema.optional(),
   /** Given when `address` is loopback only because the connection was. One of these may serve better. */
   otherAddresses: z
-    .array(z.object({ address: addressSchema, interface: interfaceSchema }))
+    .array(z.object({ address: addressSchema, interface: interfaceSchema.optional() }))
     .max(limits.addressesPerHost)
     .optional(),
   labels: labelsSchema,

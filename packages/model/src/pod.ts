@@ -1,6 +1,9 @@
 import * as z from 'zod';
 import { resourceShape } from './envelope.ts';
 
+/** The reason of a pod that was stopped by the deletion of its job. */
+export const JOB_DELETED = 'its job was deleted';
+
 export const podStatusSchema = z.object({
   phase: z.enum(['Pending', 'Waiting', 'Running', 'Stopping', 'Abandoned', 'Succeeded', 'Failed', 'Stopped']),
   reason: z.string(),
@@ -28,6 +31,7 @@ export const podSchema = z.object({
   spec: z.object({
     owner: z.object({ kind: ownerKindSchema, name: z.string(), uid: z.string() }),
     claim: z.string().nullable().describe('The claim that holds it'),
+    instanceSet: z.object({ name: z.string(), uid: z.string() }).nullable().describe('That of its job'),
   }),
   status: podStatusSchema,
 });

@@ -15,7 +15,7 @@ export function randomWorld(dice: Dice): WorldSpec {
 function randomMachine(dice: Dice, index: number): MachineSpec {
   return {
     name: `host-${index}`,
-    chips: { count: dice.pick([2, 4, 4, 8]), model: dice.pick(['910B3', '910B3', '910B4']) },
+    chips: { count: dice.pick([2, 4, 4, 8]), model: dice.pick(['910B3', '910B3', index % 3 === 2 ? 'H100' : '910B4']) },
     facts: {
       agentVersion: 'simulated',
       address: `192.0.2.${index + 1}`,

@@ -27,6 +27,27 @@ export function roomFor({ name, chips, facts }: Machine, template: Template, occ
 
 /** The sets of machines within one of which a job's next pod must go. `ranks` are those that it has. */
 export function domainsFor(
+  job: JobRecord,
+  ranks: readonly PodRecord[],
+  machines: readonly Machine[],
+): (readonly Machine[])[] {
+  return topologyDomains(job, ranks, machines).flatMap((domain) => byModel(job, ranks.length > 0, domain));
+}
+
+/** A job keeps its vendor, and a gang has one model: that of the ranks that stay, if any do. */
+function byModel(
+  { spec, chipModel }: JobRecord,
+  ranksStay: boolean,
+  machines: readonly Machine[],
+): (readonly Machine[])[] {
+  if (spec.template.chips === 0) return [machines];
+  const ofVendor = machines.filter(({ chips }) => chips.vendor === (chipModel?.vendor ?? chips.vendor));
+  if (spec.replicas === 1) return [ofVendor];
+  const models = ranksStay ? [chipModel?.model] : [...new Set(ofVendor.map(({ chips }) => chips.model))];
+  return models.map((model) => ofVendor.filter(({ chips }) => chips.model === model));
+}
+
+function topologyDomains(
   { spec }: JobRecord,
   ranks: readonly PodRecord[],
   machines: readonly Machine[],

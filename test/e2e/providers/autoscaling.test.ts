@@ -71,6 +71,17 @@ describe('demand', () => {
     expect(rig.cloud.creates).toEqual([]);
   });
 
+  it('buys no TPU for a job that has run on another vendor, nor for its spare', async () => {
+    const rig = await startCloudRig(group('tpu', { template: TPU }));
+    await rig.addHost('gpu', { vendor: 'nvidia', model: 'H100', chips: 4 });
+    await rig.submit('train', { chips: 4, spares: 1 });
+    await rig.pass(15_000);
+    await rig.setChip('gpu', 0, 'Critical');
+    await rig.pass(15_000);
+    expect(rig.job('train').reason).toContain('tpu makes TPUs, and the job keeps to nvidia chips');
+    expect(rig.cloud.creates).toEqual([]);
+  });
+
   it('does not count on a slice that its provider calls unhealthy', async () => {
     const rig = await startCloudRig(group('g', { minSlices: 1, timing: { pollSeconds: 1, idleSeconds: 30 } }));
     await rig.until(() => rig.group('g').slices.READY === 1);

@@ -1,5 +1,6 @@
 import {
   type CapacityView,
+  type ChipModel,
   type FleetView,
   insertionPoint,
   type Mix,
@@ -55,6 +56,17 @@ export class Packer {
   *hostsFor(shape: Shape): Iterable<string> {
     const ranked = this.#rank(shape);
     for (let index = ranked.length - 1; index >= 0; index--) yield* ranked[index]?.hosts ?? [];
+  }
+
+  /** By the best room that each has for the pod. Those that have none come last. */
+  bestModelsFirst(models: readonly ChipModel[], shape: Shape): ChipModel[] {
+    const rated = models.map((each) => {
+      const ranked = this.#rank({ ...shape, chipModels: [each.model.toLowerCase()] });
+      return { each, best: ranked.findLast(({ hosts }) => hosts.length > 0)?.rating };
+    });
+    return rated
+      .sort((a, b) => (a.best && b.best ? bestFirst(a.best, b.best) : Number(!a.best) - Number(!b.best)))
+      .map(({ each }) => each);
   }
 
   #rank(shape: Shape): Ranked[] {

@@ -1,6 +1,8 @@
 import {
   countStanding,
   currentPods,
+  type FleetView,
+  type JobRecord,
   lookAgain,
   newId,
   newPod,
@@ -17,11 +19,11 @@ import { spareDomainTest } from '../domains.ts';
 import { Draft } from '../draft.ts';
 import { explainShortage } from '../explain.ts';
 import { type Fit, requestOf } from '../fit.ts';
-import { runtimesFor, whyOtherRuntime } from '../gang-runtime.ts';
 import { sizeOf } from '../packing/waste.ts';
 import { PortPicker } from '../ports.ts';
 import { allowanceOf, explainQuota } from '../queue/quotas.ts';
 import { reservedBy } from '../queue/reservation.ts';
+import { requestIn, spareScopeOf } from '../scopes.ts';
 import { ranksWithoutSuccessor, refillAt } from './spares.ts';
 
 const NOTHING = { chipShare: 0, milliCpu: 0, memoryMiB: 0 };
@@ -67,15 +69,13 @@ export function launchPods(world: World, pool: PoolRecord, roomGrew: boolean): P
   const started = successors.map((pod) => put('pods', pod));
   if (pool.starved && !roomGrew) return started;
 
-  const request = requestOf(job?.spec ?? pool.spec);
+  const scope = job ? spareScopeOf(fleet, job) : {};
+  const request = job ? requestIn(fleet, job, scope) : requestOf(pool.spec);
   const rankHosts = new Set(job && currentPods(fleet, job).map(({ host }) => host));
-  const [runtime] = job ? runtimesFor(fleet, job) : [];
-  const draft = new Draft(fleet, request, {
-    // A spare yields to any job and counts towards no quota, so it may have whatever is idle.
-    whyBarred: job
-      ? (host) => whyOtherRuntime(fleet, host, runtime)
-      : reservedBy(fleet.reservingJobs(), request, pool.namespace),
-  });
+  // A spare yields to any job and counts towards no quota, so it may have whatever is idle.
+  const draft = job
+    ? Draft.within(fleet, job, scope)
+    : new Draft(fleet, request, { whyBarred: reservedBy(fleet.reservingJobs(), request, pool.namespace) });
   const isInDomain = job ? spareDomainTest(fleet, job) : (): boolean => true;
   const take = (host: string): Fit => {
     if (rankHosts.has(host)) return { misfit: 'running one of the ranks' };
@@ -89,7 +89,7 @@ export function launchPods(world: World, pool: PoolRecord, roomGrew: boolean): P
 
   const pods: PodRecord[] = [];
   let outOfPortsOn: string | undefined;
-  for (const host of wanted > 0 ? draft.candidates() : []) {
+  for (const host of wanted > 0 ? candidatesFor(fleet, draft, job) : []) {
     while (pods.length < wanted) {
       const result = take(host);
       if ('misfit' in result) break;
@@ -119,6 +119,12 @@ export function launchPods(world: World, pool: PoolRecord, roomGrew: boolean): P
   // Stored in the order that they will be granted, a claim's pods share pages, and its commit writes few.
   pods.sort(oldestFirst);
   return [...started, ...pods.map((pod) => put('pods', pod)), ...update({ unplaced, starved, reason })];
+}
+
+/** A lone pod's spare may be of any model of its vendor, but the pod's own is best. */
+function* candidatesFor(fleet: FleetView, draft: Draft, job: JobRecord | undefined): Iterable<string> {
+  if (job?.chipModel && job.spec.replicas === 1) yield* Draft.within(fleet, job, { chips: job.chipModel }).candidates();
+  yield* draft.candidates();
 }
 
 type Particulars = Pick<PodRecord, 'chips' | 'demand' | 'placement'> & Partial<PodRecord>;

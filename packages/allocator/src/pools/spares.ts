@@ -19,6 +19,7 @@ import {
 } from '@muster/fleet';
 import { limits, type PoolSpec } from '@muster/model';
 import { isUsable, requestOf } from '../fit.ts';
+import { isWithin, spareScopeOf } from '../scopes.ts';
 import { configurePool, removePool, stopPods } from './lifecycle.ts';
 
 /** Loading the program again would compete with the ranks that are only just resuming. */
@@ -57,8 +58,10 @@ export function syncSpares(world: World, jobId: string): Plan {
   const ranks = currentPods(fleet, job);
   const rankHosts = new Set(ranks.map(({ host }) => host));
   const running = new Set(ranks.filter(({ exit }) => exit?.code !== 0).map(({ id }) => id));
+  const scope = spareScopeOf(fleet, job);
   const isUseless = (spare: PodRecord): boolean =>
     rankHosts.has(spare.host) ||
+    !isWithin(fleet, spare, scope) ||
     (fleet.hosts.get(spare.host)?.chips.some((chip) => spare.chips.includes(chip.id) && !isUsable(chip, request)) ??
       false);
   return [
@@ -66,7 +69,7 @@ export function syncSpares(world: World, jobId: string): Plan {
       world,
       pool,
       podsStanding(fleet, pool, 'warm', 'cold').filter(isUseless),
-      'it shares a host with a rank, or its chips cannot serve one',
+      'it shares a host with a rank, or its chips or address cannot serve one',
     ),
     ...stopPods(
       world,

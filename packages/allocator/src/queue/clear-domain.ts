@@ -33,7 +33,7 @@ function clear(base: Draft, { parts }: Domain, pickings: Pickings, hostsWeighed:
   const { fleet, job, tenantsByHost, chosen } = pickings;
   const draft = base.fork();
   const victims = new Set<Victim>();
-  const tallies = parts.map((part) => new RoomTally(draft, part, fleet));
+  const tallies = parts.map((part) => new RoomTally(draft, part));
   /** Returns how much room that made. */
   const move = (group: readonly Victim[], sign: 1 | -1): number => {
     const pods = group.flatMap((victim) => victim.pods);
@@ -143,8 +143,8 @@ class RoomTally {
   readonly #rooms: Map<string, number>;
   #total: number;
 
-  constructor(draft: Draft, { vacancies, hosts }: Part, fleet: FleetView) {
-    this.hosts = hosts ?? [...fleet.hosts.values()].map(({ id }) => id);
+  constructor(draft: Draft, { vacancies, hosts }: Part) {
+    this.hosts = hosts ?? draft.hosts();
     this.needed = vacancies.length;
     this.#draft = draft;
     this.#rooms = new Map(this.hosts.map((host) => [host, draft.roomOn(host, this.needed)]));

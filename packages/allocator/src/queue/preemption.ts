@@ -38,6 +38,16 @@ export function chooseVictims(search: Search, candidates: readonly Victim[]): Vi
   return best;
 }
 
+/** Compares answers of `chooseVictims` by its own measure. */
+export function leastHarmFirst(a: readonly Victim[], b: readonly Victim[]): number {
+  const highest = (victims: readonly Victim[]): number =>
+    Math.max(
+      Number.MIN_SAFE_INTEGER,
+      ...victims.flatMap(({ job, isRunning }) => (isRunning ? [job.spec.priority] : [])),
+    );
+  return highest(a) - highest(b) || countOf(a) - countOf(b) || workOf(a) - workOf(b);
+}
+
 function chooseAmong(search: Search, candidates: readonly Victim[]): Victim[] | undefined {
   const forRoom = makeRoom(search, candidates, []);
   if (!forRoom) return undefined;

@@ -4,6 +4,7 @@ import { sum } from '@muster/model';
 import { bindingBlocks, type Domain } from '../domains.ts';
 import { Draft } from '../draft.ts';
 import { type Request, requestOf } from '../fit.ts';
+import { outerScopeOf, scopesFor } from '../scopes.ts';
 import { queueOrder } from './order.ts';
 import { vacanciesOf } from '../vacancies.ts';
 
@@ -15,6 +16,11 @@ interface Prospect {
   /** For the job's pods, once the jobs now on it have ended. */
   readonly room: number;
   /** What has to end there first, in thousandths of a chip. */
+  readonly inTheWay: number;
+}
+
+interface Wait {
+  readonly hosts: string[];
   readonly inTheWay: number;
 }
 
@@ -51,22 +57,30 @@ function compete({ demand: a }: Request, { demand: b }: Request): boolean {
 /** The hosts to keep for a job that does not fit; none if it is not its turn, or if waiting would not help. */
 export function chooseReservation({ fleet }: World, job: JobRecord): string[] {
   const ahead = reserversAhead(fleet, job);
-  const rivals = ahead.filter((other) => kindOfHost(other) === kindOfHost(job));
+  const rivals = ahead.filter((other) => kindOfHost(fleet, other) === kindOfHost(fleet, job));
   return rivals.length < RESERVATIONS ? hostsToWaitFor(fleet, job, ahead) : [];
 }
 
-function kindOfHost({ spec: { template } }: JobRecord): string {
-  return JSON.stringify([template.chips > 0, template.chipModels, template.hostSelector, template.slice]);
+function kindOfHost(fleet: FleetView, job: JobRecord): string {
+  const { chips, chipModels, hostSelector, slice } = job.spec.template;
+  return JSON.stringify([chips > 0, chipModels, hostSelector, slice, outerScopeOf(fleet, job).chips]);
 }
 
 /** The hosts on which the fewest chips have to be given up for the job to fit; none if there are not enough. */
 export function hostsToWaitFor(fleet: FleetView, job: JobRecord, ahead: readonly JobRecord[]): string[] {
-  const request = requestOf(job.spec);
-  const draft = new Draft(fleet, request, { whyBarred: reservedBy(ahead, request, job.namespace) });
+  const whyBarred = reservedBy(ahead, requestOf(job.spec), job.namespace);
+  const isKept = ({ hosts }: Wait): boolean => hosts.some((host) => job.reservedHosts?.includes(host));
+  const [best] = scopesFor(fleet, job)
+    .flatMap((scope) => shortestWait(fleet, job, Draft.within(fleet, job, scope, { whyBarred })) ?? [])
+    .sort((a, b) => a.inTheWay - b.inTheWay || Number(isKept(b)) - Number(isKept(a)));
+  return best?.hosts ?? [];
+}
+
+function shortestWait(fleet: FleetView, job: JobRecord, draft: Draft): Wait | undefined {
   const vacancies = vacanciesOf(fleet, job);
   const kept = new Set(job.reservedHosts);
   const prospects = new Map<string, Prospect>();
-  for (const { id: host } of fleet.hosts.values()) {
+  for (const host of draft.hosts()) {
     const leaving = fleet.holdersByHost.get(host).filter((pod) => willEnd(pod, job));
     const room = draft.roomOn(host, vacancies.length, leaving);
     if (room === 0) continue;
@@ -90,17 +104,17 @@ export function hostsToWaitFor(fleet: FleetView, job: JobRecord, ahead: readonly
     return picked;
   };
 
-  const reserved = new Set<string>();
+  const reserved = new Map<string, number>();
   for (const block of bindingBlocks(fleet, job, vacancies)) {
     const costOf = (picked: Prospect[]): number => sum(picked.map(({ inTheWay }) => inTheWay));
     const [best] = block.domains
       .map(pick)
       .filter((picked) => picked !== undefined)
       .sort((a, b) => costOf(a) - costOf(b));
-    if (!best) return [];
+    if (!best) return undefined;
     let needed = block.vacancies.length;
     for (const prospect of best) {
-      reserved.add(prospect.host);
+      reserved.set(prospect.host, prospect.inTheWay);
       // What this block leaves of a host may serve the next.
       const left = prospect.room - needed;
       needed -= prospect.room;
@@ -108,7 +122,7 @@ export function hostsToWaitFor(fleet: FleetView, job: JobRecord, ahead: readonly
       else prospects.delete(prospect.host);
     }
   }
-  return [...reserved].sort();
+  return { hosts: [...reserved.keys()].sort(), inTheWay: sum([...reserved.values()]) };
 }
 
 /** A pool keeps its pods for good, an abandoned pod may never end, and the job's own running ranks stay. */

@@ -1,14 +1,15 @@
-import { type FleetView, jobAsSeenFrom, type JobRecord, reasonOf, type World } from '@muster/fleet';
+import { type FleetView, jobAsSeenFrom, type JobRecord, podsHoldingName, reasonOf, type World } from '@muster/fleet';
 import { count, type JobSpec, sum, WHOLE_CHIP, type Why } from '@muster/model';
-import { surveyFor } from '../explain.ts';
+import { roomsWithin, surveyFor } from '../explain.ts';
 import { draftFor, placeGang } from '../gang.ts';
+import { listed } from '../listed.ts';
 import { whyNeverFits } from '../never-fits.ts';
+import { outerScopeOf, scopesFor } from '../scopes.ts';
 import { vacanciesOf } from '../vacancies.ts';
 import { queueOrder } from './order.ts';
 import { chipsWanted, excessOf } from './quotas.ts';
 import { hostsToWaitFor, reserversAhead } from './reservation.ts';
 
-const NAMED = 5;
 const HIGHEST_PRIORITY = 2 ** 31 - 1;
 
 const RELAXATIONS: Record<string, (spec: JobSpec) => JobSpec> = {
@@ -29,8 +30,12 @@ export function explainJob(world: World, job: JobRecord): Why {
   if (!job.queued) return { phase, reason, queue: null };
   const queue = fleet.queuedJobs().sort(queueOrder(fleet));
   const needed = vacanciesOf(fleet, job).length;
-  const { outcomes, roomByHost } = surveyFor(fleet, draftFor(fleet, job), needed);
-  const fitting = sum([...roomByHost.values()]);
+  const { outcomes, roomByHost } = surveyFor(fleet, draftFor(fleet, job, outerScopeOf(fleet, job)), needed);
+  const fitting = Math.max(
+    ...scopesFor(fleet, job).map((scope) =>
+      sum([...roomsWithin(draftFor(fleet, job, scope, fleet.spares()), roomByHost).values()]),
+    ),
+  );
   return {
     phase,
     reason,
@@ -46,6 +51,9 @@ export function explainJob(world: World, job: JobRecord): Why {
 
 function changesToFleet(world: World, job: JobRecord): string[] {
   const { fleet } = world;
+  const namesakes = podsHoldingName(fleet, job);
+  if (namesakes.length > 0)
+    return [`wait for ${listed(namesakes.map(({ name }) => name))} to end, or use another name`];
   const excess = excessOf(fleet, job.namespace, chipsWanted(fleet, job));
   if (excess > 0) {
     const chips = count(Math.ceil(excess / WHOLE_CHIP), 'chip');
@@ -93,8 +101,4 @@ function changesToJob(world: World, job: JobRecord, fewer: number): string[] {
     remedies.push(`ask for ${count(fewer, 'replica')}`);
   }
   return remedies;
-}
-
-function listed(names: readonly string[]): string {
-  return names.slice(0, NAMED).join(', ') + (names.length > NAMED ? ` and ${names.length - NAMED} more` : '');
 }

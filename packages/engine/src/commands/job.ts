@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { headroomWarnings, mixedModelWarnings } from '@muster/allocator';
+import { headroomWarnings } from '@muster/allocator';
 import { hasEnded, type JobRecord, jobView, newJob, qualifiedName, withSpec, type World } from '@muster/fleet';
 import type { JobManifest, Problem } from '@muster/model';
 import { type Outcome, refused, stored } from './outcome.ts';
@@ -17,9 +17,7 @@ export function applyJob(world: World, { metadata, spec }: JobManifest): Outcome
   const job = existing ? withSpec({ ...existing, labels }, spec) : newJob(world, { namespace, name, labels, spec });
   return stored('jobs', existing, job, (after, record) => ({
     resource: jobView(after, record),
-    warnings: hasEnded(record)
-      ? tooLateWarnings(existing, record)
-      : [...headroomWarnings(after, record), ...mixedModelWarnings(after, record)],
+    warnings: hasEnded(record) ? tooLateWarnings(existing, record) : headroomWarnings(after, record),
   }));
 }
 

@@ -64,8 +64,8 @@ export class Orders {
     for (const change of changes) {
       if (change.table !== 'pods' || !change.after) continue;
       const { before, after } = change;
-      if (after.owner.kind === 'Job' && before?.owner.kind !== 'Job' && isCurrent(after))
-        placedJobs.add(after.owner.uid);
+      const hasMoved = before?.owner.kind !== 'Job' || before.address !== after.address;
+      if (after.owner.kind === 'Job' && hasMoved && isCurrent(after)) placedJobs.add(after.owner.uid);
       const isNews =
         !before || signalFor(before) !== signalFor(after) || (awaitsAssignment(after) && !awaitsAssignment(before));
       if (isNews) this.#of(after.host).pods.set(after.id, after);
@@ -80,7 +80,8 @@ export class Orders {
     const orders = this.#of(host);
     for (const pod of this.#fleet.holdersByHost.get(host)) {
       orders.pods.set(pod.id, pod);
-      const ranksMoved = pod.attempt < (this.#fleet.jobs.get(pod.owner.uid)?.attempt ?? 0);
+      const job = this.#fleet.jobs.get(pod.owner.uid);
+      const ranksMoved = pod.attempt < (job?.attempt ?? 0) || job?.readdressed;
       const needsPeers = pod.state === 'pending' || awaitsAssignment(pod) || ranksMoved;
       if (pod.owner.kind === 'Job' && isCurrent(pod) && needsPeers) orders.jobsWithNewPeers.add(pod.owner.uid);
     }

@@ -13,7 +13,8 @@ import {
   type ChipSeries,
 } from '@muster/model';
 import type { Engine, EngineOptions } from '../engine.ts';
-import { chipsReported, editHost, updateHost, withChipsReport, withFacts } from '../facts/host.ts';
+import { planAddresses } from '../facts/address.ts';
+import { chipsReported, updateHost, withChipsReport, withFacts } from '../facts/host.ts';
 import { planPodInventory, planPodReport, planPodTrouble } from '../facts/pod.ts';
 import type { HostMonitor } from '../host-monitor.ts';
 import type { Exec, Runtime } from '../ports.ts';
@@ -222,10 +223,11 @@ export class ProcessRuntime implements Runtime {
     const spreadMs = Math.min(this.#engine.fleet.hosts.size * SPREAD_MS_PER_HOST, LONGEST_SPREAD_MS);
     link.send({ spreadMs, ...this.#welcome });
     this.#engine.report(`hello ${host}`, {
-      plan: (world) =>
-        editHost(world, host, (record) =>
-          withChipsReport(withFacts({ ...record, connected: true }, facts, world.now), chips),
-        ),
+      plan: (world) => {
+        const record = world.fleet.hosts.get(host);
+        const greeted = record && withFacts({ ...record, connected: true }, facts, world.now);
+        return greeted ? planAddresses(world.fleet, withChipsReport(greeted, chips)) : [];
+      },
     });
     if (conditions) this.#engine.report(`conditions ${host}`, updateHost(host, { conditions }));
     this.#engine.report(`inventory ${host}`, {

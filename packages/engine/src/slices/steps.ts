@@ -6,6 +6,7 @@ import {
   type JobRecord,
   labelKey,
   type Plan,
+  podsHoldingName,
   put,
   remove,
   SCALING,
@@ -37,10 +38,8 @@ export const SCALE_STEP: Step = {
     const { fleet } = world;
     const isFree = ({ id }: { id: string }): boolean => !isHeld(fleet, id) && !isHeld(fleet, HOSTS_HOLD_ID);
     const groups = [...fleet.scaleGroups.values()].filter(isFree);
-    return scale(world, {
-      groups,
-      queue: withinQuotas(fleet, fleet.queuedJobs().filter(isFree).sort(queueOrder(fleet))),
-    });
+    const waiting = fleet.queuedJobs().filter((job) => isFree(job) && podsHoldingName(fleet, job).length === 0);
+    return scale(world, { groups, queue: withinQuotas(fleet, waiting.sort(queueOrder(fleet))) });
   },
   onError: 'error',
 };

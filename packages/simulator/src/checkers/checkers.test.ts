@@ -101,6 +101,16 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp, Focus?][] = [
     /not whole/,
   ],
   [
+    'a gang of two chip models',
+    checkGangs,
+    storing('hosts', (host) => ({
+      ...host,
+      chips: host.chips.map((chip) => ({ ...chip, model: `${host.id}/${chip.id}` })),
+    })),
+    /several chip models/,
+    JOBS,
+  ],
+  [
     'a job preempted by its equal',
     checkPreemption,
     storing('jobs', (job) => ({ ...job, spec: { ...job.spec, priority: 0 } })),

@@ -14,6 +14,7 @@ export interface ChipFault {
 export class Chips {
   readonly count: number;
   readonly model: string;
+  readonly vendor: 'ascend' | 'nvidia';
   readonly faults = new Map<number, ChipFault>();
   readonly #context: Context;
   readonly #faultsRead = new WeakSet<ChipFault>();
@@ -23,6 +24,7 @@ export class Chips {
     this.#context = context;
     this.count = count;
     this.model = model;
+    this.vendor = model === 'H100' ? 'nvidia' : 'ascend';
   }
 
   wasRead(fault: ChipFault): boolean {
@@ -63,15 +65,15 @@ export class Chips {
       const fault = this.faults.get(id);
       const shown = fault && fault.showsAt <= this.#context.clock.now() ? fault : undefined;
       if (shown) this.#faultsRead.add(shown);
-      if (shown?.symptom !== 'missing') readings.push(readingOf(id, this.model, shown?.symptom ?? 'OK'));
+      if (shown?.symptom !== 'missing') readings.push(readingOf(id, this, shown?.symptom ?? 'OK'));
     }
     return readings;
   }
 }
 
-function readingOf(id: number, model: string, symptom: string): ChipReading {
+function readingOf(id: number, { vendor, model }: Chips, symptom: string): ChipReading {
   return {
-    vendor: 'ascend',
+    vendor,
     card: id,
     chip: 0,
     logicId: id,

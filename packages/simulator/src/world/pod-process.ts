@@ -26,7 +26,10 @@ export interface Ending {
 }
 
 function visibleChips({ env }: PodOrder): number[] {
-  return (env[VISIBILITY_VARIABLES.ascend] ?? '').split(',').filter(Boolean).map(Number);
+  return (env[VISIBILITY_VARIABLES.ascend] ?? env[VISIBILITY_VARIABLES.nvidia] ?? '')
+    .split(',')
+    .filter(Boolean)
+    .map(Number);
 }
 
 /** One pod's processes. They depend on their machine's power, and not on its agent. */

@@ -1,0 +1,76 @@
+// A job, an instance set or a pool goes at once when it is deleted, and its pods end afterwards.
+import type { Client } from '@muster/client';
+import { count, JOB_DELETED, type Kind, type Pod, type Reference } from '@muster/model';
+import { type Patience, watchThroughOutages } from './outage.ts';
+import { note } from './output.ts';
+
+const NAMED = 3;
+
+/** `heir` is the UID of one that has taken the name since. */
+type Belongs = (pod: Pod, name: string, heir: string | undefined) => boolean;
+
+const BELONGS: Partial<Record<Kind, Belongs>> = {
+  Job: ({ spec: { owner }, status }, name, heir) =>
+    (owner.kind === 'Job' || owner.kind === 'Spares') && owner.name === name && owner.uid !== heir && isStopped(status),
+  Pool: ({ spec: { owner }, status }, name, heir) =>
+    owner.kind === 'Pool' && owner.name === name && owner.uid !== heir && isStopped(status),
+  // Its pods run on for a while after they have left the endpoints.
+  InstanceSet: ({ spec: { instanceSet } }, name, heir) => instanceSet?.name === name && instanceSet.uid !== heir,
+};
+
+interface Options extends Patience {
+  heir: string | undefined;
+  /** Told what is still waited for, each time that changes. */
+  onWaiting(state: string): void;
+}
+
+/** Returns once the pods of what was deleted under that name have ended. */
+export async function waitForPods(
+  client: Client,
+  { kind, namespace, name }: Reference,
+  options: Options,
+): Promise<void> {
+  const belongs = BELONGS[kind];
+  if (!belongs) return;
+  const { heir, outage, signal } = options;
+  const left = new Map<string, Pod>();
+  const noted = new Set<string>();
+  let awaited: Set<string> | undefined;
+  for await (const message of watchThroughOutages(
+    client,
+    { kind: 'Pod', namespace },
+    { outage, signal, patient: true },
+  )) {
+    const pods = message.items.filter((item) => item.kind === 'Pod');
+    awaited ??= new Set(pods.filter((pod) => belongs(pod, name, heir)).map(({ metadata }) => metadata.uid));
+    if (message.type === 'snapshot') left.clear();
+    else for (const deleted of message.deleted) left.delete(deleted.name);
+    for (const pod of pods) {
+      if (awaited.has(pod.metadata.uid) && mayRun(pod.status)) left.set(pod.metadata.name, pod);
+      else left.delete(pod.metadata.name);
+    }
+    if (left.size === 0) return;
+
+    const names = [...left.values()]
+      .slice(0, NAMED)
+      .map(({ metadata, status }) => `${metadata.name} on ${status.host}`);
+    options.onWaiting(`it is gone, but ${count(left.size, 'pod')} of it may still run, such as ${names.join(', ')}`);
+    for (const { phase, host } of [...left.values()].map(({ status }) => status)) {
+      if (phase !== 'Abandoned' || noted.has(host)) continue;
+      noted.add(host);
+      note(
+        `a pod on ${host} cannot be seen to end: reboot that host, or once it is off run "muster delete host ${host}"`,
+      );
+    }
+  }
+}
+
+function isStopped({ phase }: Pod['status']): boolean {
+  return phase === 'Stopping' || phase === 'Abandoned';
+}
+
+/** Of abandoned pods, only those count that a new job of the name would wait for. */
+function mayRun({ phase, reason, exitCode }: Pod['status']): boolean {
+  if (phase === 'Abandoned') return reason === JOB_DELETED && exitCode === null;
+  return phase !== 'Succeeded' && phase !== 'Failed' && phase !== 'Stopped';
+}
