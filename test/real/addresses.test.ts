@@ -6,9 +6,9 @@ import { job, until } from '../support/cluster.mjs';
 /** Rank 0 listens on the very address that it was given, and greets each rank that connects. */
 const MEET = `
   const net = require('node:net');
-  const { MASTER_ADDR: host, MASTER_PORT: port, MUSTER_RANK: rank } = process.env;
+  const { MASTER_ADDR: host, MASTER_PORT: port, MUSTER_RANK: rank, GLOO_SOCKET_IFNAME: name } = process.env;
   const dial = () => net.connect(port, host).on('data', (text) => console.log(String(text))).on('error', () => setTimeout(dial, 50));
-  if (rank === '0') net.createServer((peer) => peer.on('error', () => {}).end('met at ' + host)).listen(port, host, dial);
+  if (rank === '0') net.createServer((peer) => peer.on('error', () => {}).end('met at ' + host + ' by ' + name)).listen(port, host, dial);
   else dial();
   setInterval(() => {}, 1000);`;
 
@@ -47,23 +47,27 @@ test('a host that insists on loopback is ganged only with its own machine', asyn
   await network.apply(gang());
   await network.jobReaches('meet', { phase: 'Pending', reason: /cannot reach head .*--address/ });
   await network.addHead('twin', ['--address', '127.0.0.1']);
-  expect(await expectMeeting(network, 1, '127.0.0.1')).toMatchObject([{ host: 'head' }, { host: 'twin' }]);
+  expect(await expectMeeting(network, 1, '127.0.0.1 by lo')).toMatchObject([{ host: 'head' }, { host: 'twin' }]);
 });
 
-test('a spare leads the gang at the address that its host has now, not the one that it started with', async () => {
+test('a spare leads the gang at the address and on the interface that its host has now', async () => {
   const network = await startNetwork();
-  for (const [at, name] of ['a', 'b', 'c'].entries()) {
+  for (const [at, name] of ['a', 'b'].entries()) {
     await network.addHost(name);
     await network.moveTo(name, `198.51.100.${at + 1}`);
   }
   await network.apply(gang({ spares: 1 }));
-  await expectMeeting(network, 1, '198.51.100.1');
-  const spare = await until('a spare', async () =>
-    (await network.list('pods')).find(({ status }) => status.phase === 'Waiting'),
-  );
+  await expectMeeting(network, 1, '198.51.100.1 by eth1');
+  await network.addHost('c');
+  const spareAt = (address: string) =>
+    until(`a spare at ${address}`, async () =>
+      (await network.list('pods')).find(({ status }) => status.phase === 'Waiting' && status.address === address),
+    );
+  await spareAt('192.0.2.4');
 
   await network.moveTo('c', '198.51.100.99');
+  const spare = await spareAt('198.51.100.99');
   network.setChips('a', { 0: 'Critical' });
-  const [leader] = await expectMeeting(network, 2, '198.51.100.99');
+  const [leader] = await expectMeeting(network, 2, '198.51.100.99 by eth1');
   expect(leader).toMatchObject({ name: spare.metadata.name, address: '198.51.100.99' });
 });

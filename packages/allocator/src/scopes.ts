@@ -6,6 +6,8 @@ import {
   currentPods,
   type FleetView,
   type HostRecord,
+  isCurrent,
+  isLocalOnly,
   isOfChoice,
   isRoutable,
   type JobRecord,
@@ -82,7 +84,7 @@ export function whyOutside(fleet: FleetView, name: string, { runtime, network }:
   if (network === undefined || isOn(network, host)) return undefined;
   return network === 'routable'
     ? 'with a loopback address that the other ranks cannot reach (give the agent --address)'
-    : `that cannot reach the other ranks at ${network.address} (give their agents --address)`;
+    : "that cannot reach the loopback address of the other ranks (see the agent's --address)";
 }
 
 export function isWithin(fleet: FleetView, pod: PodRecord, scope: Scope): boolean {
@@ -150,11 +152,16 @@ function networksFor(fleet: FleetView, job: JobRecord): (Network | undefined)[] 
   const loopbacks = [...localHostsByLoopback.keys()].flatMap((key) => localHostsByLoopback.first(key)?.facts ?? []);
   const routable: Network[] = routableHosts.count() > 0 ? ['routable'] : [];
   const networks = [...routable, ...loopbacks];
-  if (networks.length <= 1) return [undefined];
+  if (routable.length === 0 && networks.length <= 1) return [undefined];
 
-  const hostsOf = (pods: { host: string }[]): HostRecord[] => pods.flatMap(({ host }) => fleet.hosts.get(host) ?? []);
-  const staying = hostsOf(currentPods(fleet, job));
-  const earlier = staying.length > 0 ? staying : hostsOf(fleet.podsByOwner.get(job.id).slice(-1));
+  const hostsOf = (pods: PodRecord[]): HostRecord[] => pods.flatMap(({ host }) => fleet.hosts.get(host) ?? []);
+  const pods = fleet.podsByOwner.get(job.id);
+  // Ranks that met on loopback stay there, though their host has had a better address since.
+  const [local] = hostsOf(pods.filter((pod) => isCurrent(pod) && isLocalOnly(pod.address)));
+  if (local) return [local.facts];
+  if (networks.length === 1) return [undefined];
+  const staying = hostsOf(pods.filter(isCurrent));
+  const earlier = staying.length > 0 ? staying : hostsOf(pods.slice(-1));
   const home = networks.filter((network) => earlier.every((host) => isOn(network, host)));
   if (staying.length > 0) return home.length > 0 ? home : ['routable'];
   return [...new Set([...home, ...networks])];

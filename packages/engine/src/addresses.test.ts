@@ -35,6 +35,17 @@ describe('a host that joined by loopback', () => {
     expect(rig.plane.engine.fleet.hosts.get('head').facts).toMatchObject({ address: '192.0.2.1', interface: 'eth0' });
   });
 
+  it('keeps a gang that met on loopback there', async () => {
+    const rig = await PoolRig.start({ head: HEAD });
+    await rig.submit('train', { replicas: 2, chips: 4, recovery: { restart: 'pod' } });
+    await rig.addHost('worker', remote(2, DIALS_HEAD));
+    await rig.setChip('head', 7, 'Critical');
+    await rig.pass(2000);
+    expect(rig.host('head').address).toBe('192.0.2.1');
+    expect(rig.agents.worker.orders('start')).toEqual([]);
+    expect(rig.job('train').reason).toContain('1 host that cannot reach the loopback address of the other ranks');
+  });
+
   it('does not take an address that another machine has too', async () => {
     const rig = await PoolRig.start({
       head: HEAD,
@@ -95,11 +106,12 @@ describe('a host whose address changes', () => {
     expect([rig.job('train').attempt, masterOf(rig, rig.hostsOf('train')[1])]).toEqual([2, '192.0.2.9']);
   });
 
-  it('has a spare take over at the new one', async () => {
+  it('has its spare started afresh, which takes over at the new one', async () => {
     const rig = await PoolRig.start({ a: remote(1), b: remote(2), c: remote(3) });
     await rig.submit('train', { replicas: 2, spares: 1 });
     await rig.pass(2000);
     await move(rig, 'c', '192.0.2.9');
+    expect(rig.agents.c.orders('start')).toHaveLength(2);
     await rig.setChip('a', 0, 'Critical');
     await rig.pass(2000);
     expect(rig.agents.c.orders('assign').at(-1).env.MASTER_ADDR).toBe('192.0.2.9');

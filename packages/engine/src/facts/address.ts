@@ -6,6 +6,7 @@ import {
   type HostRecord,
   isCurrent,
   isLocalOnly,
+  isPooled,
   type JobRecord,
   type Plan,
   type PodRecord,
@@ -58,20 +59,20 @@ function readdress(fleet: FleetView, host: HostRecord, former: string): Plan {
   const moved = fleet.holdersByHost.get(host.id).filter((pod) => {
     // One on Kubernetes's pod network has an address of its own.
     if (pod.address === address || (pod.address !== former && runsInKubernetes(pod, host))) return false;
-    // Ranks elsewhere may still reach it where they did, and would only find themselves at a loopback address.
-    const job = isLocalOnly(address) ? jobOf(pod) : undefined;
-    return !job || !currentPods(fleet, job).some(isRemote);
+    const job = jobOf(pod);
+    if (!job || job.spec.replicas === 1) return true;
+    // A gang that met on loopback still can. Ranks elsewhere would only find themselves at a new loopback address.
+    return !isLocalOnly(pod.address) && !(isLocalOnly(address) && currentPods(fleet, job).some(isRemote));
   });
 
-  const edited = new Map(moved.map((pod) => [pod.id, { ...pod, address }]));
+  const change = `the address of ${host.id} changed from ${former} to ${address}`;
+  // A pool's pod was started with the former interface in its variables.
+  const edited = new Map(
+    moved.map((pod) => [pod.id, { ...pod, address, ...(isPooled(pod) && { evicted: pod.evicted ?? change }) }]),
+  );
   const jobs = new Set(moved.flatMap((pod) => jobOf(pod) ?? []));
-  // Loopback still leads there, for the ranks that were given it.
-  for (const job of isLocalOnly(former) ? [] : jobs) {
-    for (const pod of misledRanks(fleet, job, host.id)) {
-      const doomed = pod.doomed ?? `the address of ${host.id} changed from ${former} to ${address} as it was starting`;
-      edited.set(pod.id, { ...(edited.get(pod.id) ?? pod), doomed });
-    }
-  }
+  for (const pod of [...jobs].flatMap((job) => misledRanks(fleet, job, host.id)))
+    edited.set(pod.id, { ...(edited.get(pod.id) ?? pod), doomed: pod.doomed ?? `${change} as it was starting` });
   return [
     ...[...edited.values()].map((pod) => put('pods', pod)),
     ...[...jobs].map((job) => put('jobs', { ...job, readdressed: true })),
