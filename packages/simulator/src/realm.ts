@@ -39,7 +39,7 @@ export interface Realm {
 /** A fixed fleet whose agents run the pods. */
 export const HOSTS: Realm = {
   name: 'hosts',
-  build: (dice, tampering) => new World(dice, randomWorld(dice), tampering),
+  build: (dice, tampering) => new World(dice, randomWorld(dice, { withGpus: true }), tampering),
   workload: WORKLOAD,
   faults: FAULTS,
   checkers: CHECKERS,
