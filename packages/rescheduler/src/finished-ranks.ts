@@ -59,7 +59,8 @@ export function withLeaver({ fleet }: World, job: JobRecord, incident: IncidentR
   // No program kills itself that way for lack of a peer.
   if (!peer || (first.reason === 'pod-failed' && signalOfExitCode(first.exitCode) === 'SIGKILL')) return incident;
 
-  const earliest = Math.max(peer.createdAt, openedAt - MISSED_WITHIN_MS);
+  // Strictly after, as a clock that is set back makes all earlier times one.
+  const earliest = Math.max(peer.createdAt + 1, openedAt - MISSED_WITHIN_MS);
   const leftAt = ({ exitedAt = -Infinity }: PodRecord): number => exitedAt;
   const [leaver] = fleet.podsByOwner
     .get(job.id)

@@ -138,7 +138,9 @@ export const checkRetries: Checker = (world, fail) => {
     const wasOwn = incident.charge === 'Returned' || sinceRefill(job).some(({ charge }) => charge === 'Returned');
     if (incident.stage === 'BackingOff' && used < 2 && !wasOwn) fail(`${job.name} backs off without a second bug`);
     const leastMs = LEAST_BACK_OFFS_MS[used] ?? 0;
-    if (incident.stage === 'Starting' && coordinator.now() - incident.openedAt < leastMs)
+    // Judged as it is queued, since a clock that is set back may move its opening while it waits for room.
+    const isQueued = incident.stage === 'Placing' || (incident.stage === 'Starting' && before?.stage !== 'Placing');
+    if (isQueued && coordinator.now() - incident.openedAt < leastMs)
       fail(`${job.name} did not back off after ${used} bugs`);
   }
 
