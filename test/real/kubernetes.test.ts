@@ -338,13 +338,12 @@ describe.skipIf(!POD_GROUP_CRD)('with the PodGroup CRD', () => {
     expect(group.metadata.labels).toMatchObject({ team: 'red' });
     expect(group.spec).toEqual({
       minMember: 2,
-      minTaskMember: { worker: 2 },
       minResources: { cpu: '500m', [ASCEND]: '4' },
       queue: 'research',
     });
     expect(pods[0].metadata.annotations).toMatchObject({
       'scheduling.k8s.io/group-name': 'pg-train',
-      'volcano.sh/task-spec': 'worker',
+      'volcano.sh/task-spec': pods[0].metadata.name,
     });
     expect([pods[0].spec.schedulerName, pods[0].spec.nodeName]).toEqual(['volcano', undefined]);
     expect(pinOf(pods[0])).toEqual([{ matchFields: [{ key: 'metadata.name', operator: 'In', values: ['a'] }] }]);

@@ -5,8 +5,6 @@ import type { Peer, Template } from '@muster/model';
 
 export const PEERS_KEY = 'peers.json';
 export const RANK_TABLE_KEY = 'hccl.json';
-/** Every pod of a job has the one role. */
-export const ROLE = 'worker';
 
 export function usesHostNetwork({ podTemplate }: Template): boolean {
   return podTemplate?.spec?.hostNetwork ?? true;

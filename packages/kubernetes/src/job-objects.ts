@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { V1ConfigMap, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
 import { type Gang, gangOf, rankTableOf } from '@muster/engine';
-import { hasEnded, isCurrent, type JobRecord, type PodRecord, runtimeOf, sourceOfJob } from '@muster/fleet';
+import { hasEnded, isCurrent, isStopping, type JobRecord, type PodRecord, runtimeOf, sourceOfJob } from '@muster/fleet';
 import { mainContainer } from './container.ts';
 import type { Context } from './context.ts';
 import { ignoring, RequeueError } from './errors.ts';
@@ -23,7 +23,10 @@ export interface JobListener {
   failed(jobId: string, error: unknown): void;
 }
 
-/** Keeps each job's PodGroup, ConfigMaps and Service: made before its pods, kept through recoveries, gone with it. */
+/**
+ * Keeps each job's PodGroup, ConfigMaps and Service: made before its pods, and gone with it. The group also goes while
+ * the job has no place, as Volcano would set its resources aside and admit no other group to them.
+ */
 export class JobObjects {
   readonly #context: Context;
   readonly #listener: JobListener;
@@ -57,7 +60,7 @@ export class JobObjects {
   }
 
   areReadyFor(job: JobRecord): boolean {
-    const hasGroup = !this.#context.podGroups.served || this.#groupsOf(job.id).some((group) => !isTerminating(group));
+    const hasGroup = !this.#context.podGroups.served || this.#groupsOf(job.id).some(takesPods);
     if (hasGroup && this.#readyAttempts.get(job.id) === job.attempt) return true;
     this.look(job.id);
     return false;
@@ -68,16 +71,15 @@ export class JobObjects {
   }
 
   async #converge(id: string): Promise<void> {
-    const { engine, podGroups, services } = this.#context;
+    const { engine, services } = this.#context;
     const job = engine.fleet.jobs.get(id);
     if (job?.foreign) return;
     if (!job || hasEnded(job)) return this.#removeAll(id, job !== undefined);
     const gang = gangOf(engine.fleet, job);
     const [first] = gang.pods;
-    if (!first || runtimeOf(engine.fleet.hosts.get(first.host)) !== 'kubernetes') return;
+    if (!first || runtimeOf(engine.fleet.hosts.get(first.host)) !== 'kubernetes') return this.#removeGroups(id);
 
-    const needsGroup = podGroups.served && !this.#groupsOf(id).some((group) => !isTerminating(group));
-    if (needsGroup) await this.#groups.getOrCreate(this.#groupFor(job, first));
+    const isGroupNew = await this.#convergeGroup(gang, first);
     const service = layout.serviceName(job);
     if (service && !services.get({ namespace: job.namespace, name: service })) {
       const spec = { clusterIP: 'None', publishNotReadyAddresses: true, selector: { [OWNER_UID]: id } };
@@ -89,9 +91,28 @@ export class JobObjects {
     const rankTable = layout.rankTableMapName(engine.fleet, gang);
     if (rankTable) await this.#writeMap(job, rankTable, layout.RANK_TABLE_KEY, this.#rankTableText(gang));
 
-    if (!needsGroup && this.#readyAttempts.get(id) === job.attempt) return;
+    if (!isGroupNew && this.#readyAttempts.get(id) === job.attempt) return;
     this.#readyAttempts.set(id, job.attempt);
     this.#listener.ready(job);
+  }
+
+  /** Answers whether the job has only now got a group. */
+  async #convergeGroup({ job, pods }: Gang, first: PodRecord): Promise<boolean> {
+    if (!this.#context.podGroups.served) return false;
+    const groups = this.#groupsOf(job.id);
+    const placed = pods.filter((pod) => isCurrent(pod) && pod.state !== 'ended');
+    if (placed.length === 0) {
+      // A gang that is placed again as soon as it has stopped keeps its turn in Volcano's queue.
+      if (job.queued || !pods.some(isStopping)) await this.#removeGroups(job.id);
+      return false;
+    }
+    if (groups.some(takesPods)) return false;
+    if (groups.some((group) => !isTerminating(group))) {
+      if (placed.every(({ state }) => state === 'running')) return false;
+      await this.#removeGroups(job.id);
+    }
+    await this.#groups.getOrCreate(this.#groupFor(job, first));
+    return true;
   }
 
   #groupFor(job: JobRecord, pod: PodRecord): PodGroup {
@@ -109,9 +130,7 @@ export class JobObjects {
       queue: annotations[QUEUE_ANNOTATION],
       priorityClassName: spec?.priorityClassName,
     };
-    return job.instance
-      ? instanceGroup(job.instance, owner, groupSpec)
-      : podGroup(job.name, owner, { ...groupSpec, minTaskMember: { [layout.ROLE]: replicas } });
+    return job.instance ? instanceGroup(job.instance, owner, groupSpec) : podGroup(job.name, owner, groupSpec);
   }
 
   /** A rank is listed once its chips and its address are known, and until it is lost. */
@@ -143,11 +162,15 @@ export class JobObjects {
     this.#readyAttempts.delete(id);
     // After a restore, the pods of a job that the database has lost may still be using them.
     if (!isKnown && this.#podsOf(id).some((pod) => !hasTerminated(pod) && !isTerminating(pod))) return;
+    await this.#removeGroups(id);
+    for (const map of this.#mapsOf(id)) await this.#remove(CONFIG_MAPS, map);
+    for (const service of this.#servicesOf(id)) await this.#remove(SERVICES, service);
+  }
+
+  async #removeGroups(id: string): Promise<void> {
     for (const group of this.#groupsOf(id)) {
       if (!isTerminating(group)) await this.#groups.delete({ ...group.metadata }, id);
     }
-    for (const map of this.#mapsOf(id)) await this.#remove(CONFIG_MAPS, map);
-    for (const service of this.#servicesOf(id)) await this.#remove(SERVICES, service);
   }
 
   async #remove(kind: Kind<KubeObject>, object: KubeObject): Promise<void> {
@@ -155,6 +178,11 @@ export class JobObjects {
     const body = { preconditions: { uid: object.metadata?.uid } };
     await this.#context.api.call('DELETE', pathOf(kind, { ...object.metadata }), { body }).catch(ignoring(404, 409));
   }
+}
+
+/** One that counts its members by role would wait for ever, as each pod is a role of its own. */
+function takesPods(group: PodGroup): boolean {
+  return !isTerminating(group) && group.spec.minTaskMember === undefined;
 }
 
 function metadataFor({ id, namespace, name: jobName }: JobRecord, name: string): V1ObjectMeta {

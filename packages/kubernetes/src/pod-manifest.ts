@@ -87,8 +87,10 @@ function annotationsOf(placement: Placement): Record<string, string> {
     ...(onAscend &&
       gang && { 'hccl/rankIndex': String(pod.rank), 'distributed-job': String(gang.job.spec.replicas > 1) }),
     ...(gang && !layout.peersMapName(gang.job) && { [PEERS_ANNOTATION]: layout.peersText(gang) }),
-    ...(gang &&
-      viaVolcano && { 'scheduling.k8s.io/group-name': groupName(gang.job.name), 'volcano.sh/task-spec': layout.ROLE }),
+    ...(viaVolcano && gang && { 'scheduling.k8s.io/group-name': groupName(gang.job.name) }),
+    // Volcano does not try a pod on the nodes that refused another of its role, and each is pinned to its own.
+    // Before 1.10 it takes the pods with no role for one role too.
+    ...(viaVolcano && { 'volcano.sh/task-spec': pod.name }),
   };
 }
 

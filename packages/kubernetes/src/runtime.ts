@@ -172,9 +172,10 @@ export class KubernetesRuntime implements Runtime {
     this.#tracker.look(id);
     const isInTable =
       before?.address !== after?.address || before?.chips !== after?.chips || before?.stop !== after?.stop;
-    if (pod.owner.kind === 'Job' && isInTable) this.#jobObjects.look(pod.owner.uid);
     // A pool's pod is forgotten in the very commit that ends it.
     const hasJustEnded = (after?.state ?? 'ended') === 'ended' && before?.state !== 'ended';
+    const mayLosePlace = hasJustEnded && fleet.jobs.get(pod.owner.uid)?.queued;
+    if (pod.owner.kind === 'Job' && (isInTable || mayLosePlace)) this.#jobObjects.look(pod.owner.uid);
     if (hasJustEnded) this.#lookAtUnseen(fleet.holdersByHost.get(pod.host));
     if (host && (hasJustEnded || before?.stray !== after?.stray)) this.#reportNode(host);
   }

@@ -15,7 +15,9 @@ export interface Kinds {
   nodes: KubeNode;
   configmaps: Plain<V1ConfigMap>;
   services: Plain<V1Service>;
-  podgroups: KubeObject & { spec?: { minMember: number } };
+  podgroups: KubeObject & {
+    spec?: { minMember: number; minResources?: Record<string, string>; minTaskMember?: Record<string, number> };
+  };
   events: KubeObject;
 }
 export type Plural = keyof Kinds;

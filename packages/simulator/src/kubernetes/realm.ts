@@ -8,6 +8,8 @@ import { podIdOf } from './containers.ts';
 import { CLUSTER_FAULTS } from './faults.ts';
 import { hasFinalPhase, keyOf } from './objects.ts';
 
+const OWNER = 'muster.dev/owner-uid';
+
 /** A fixed fleet whose pods are run by Kubernetes. */
 export const KUBERNETES: Realm = {
   ...HOSTS,
@@ -32,13 +34,17 @@ function whyObjectsUnsettled({ server: { objects, routes }, stored, machines }: 
   }
   for (const plural of ['podgroups', 'configmaps', 'services'] as const) {
     for (const { metadata } of objects.list(plural)) {
-      const job = stored.jobs.get(metadata?.labels?.['muster.dev/owner-uid'] ?? '');
+      const job = stored.jobs.get(metadata?.labels?.[OWNER] ?? '');
       if (!job || hasEnded(job)) return `${plural} ${keyOf(metadata)} has outlived its job`;
     }
   }
   for (const { phase, namespace, name } of routes.has('podgroups') ? stored.jobs.values() : []) {
     if (phase === 'Running' && !objects.get('podgroups', { namespace, name: `pg-${name}` }))
       return `${name} has no PodGroup`;
+  }
+  for (const { metadata } of objects.list('podgroups')) {
+    const pods = objects.list('pods').filter((pod) => pod.metadata?.labels?.[OWNER] === metadata?.labels?.[OWNER]);
+    if (pods.every(hasFinalPhase)) return `the PodGroup ${keyOf(metadata)} sets chips aside for no pod`;
   }
   const unmarked = machines.find(({ name }) => {
     const conditions = objects.get('nodes', { name })?.status?.conditions;

@@ -16,6 +16,17 @@ async function runningJob() {
   return { ...play, cluster, objects, object: object!, process: process!, machine: cluster.machine(process!.host)! };
 }
 
+async function withVolcano() {
+  const clusters = Array.from({ length: 10 }, (_, seed) => new Cluster(new Dice(seededRandom(seed)), {}));
+  const cluster = clusters.find(({ server, machines }) => server.routes.has('podgroups') && machines.length > 2)!;
+  const play = await stage(cluster);
+  const allChips = cluster.machines.reduce((sum, { chips }) => sum + chips.count, 0);
+  const jobNamed = (name: string) => [...cluster.stored.jobs.values()].find((job) => job.name === name);
+  const submitAnother = (name: string, spec: object) =>
+    play.apply('Job', name, { template: play.job().spec.template, ...spec });
+  return { ...play, cluster, objects: cluster.server.objects, allChips, jobNamed, submitAnother };
+}
+
 const UNHARMED = { phase: 'Running', attempt: 2, retriesLeft: 3 };
 
 test('a pod that exits 0 on being evicted has not succeeded, though a late watch shows both at once', async () => {
@@ -168,10 +179,7 @@ test('a cordon leaves alone a pod that has just reached its node', async () => {
 });
 
 test("a rank is replaced under Volcano though a finished rank's pod has been deleted", async () => {
-  const clusters = Array.from({ length: 10 }, (_, seed) => new Cluster(new Dice(seededRandom(seed)), {}));
-  const cluster = clusters.find(({ server }) => server.routes.has('podgroups'))!;
-  const { objects } = cluster.server;
-  const { submit, pass, until, job } = await stage(cluster);
+  const { cluster, objects, submit, pass, until, job } = await withVolcano();
   submit({ image: 'trainer' }, { replicas: 2, recovery: { restart: 'pod' } });
   await until(() => job()?.phase === 'Running');
   expect(objects.list('podgroups')).toHaveLength(1);
@@ -182,4 +190,52 @@ test("a rank is replaced under Volcano though a finished rank's pod has been del
   objects.deletePod(other!);
   await pass(20_000);
   expect([job().phase, job().attempt, cluster.liveProcesses.size]).toEqual(['Running', 2, 1]);
+});
+
+test('under Volcano, a gang on every node is bound, gives way to another, and comes back', async () => {
+  const { objects, allChips, submit, submitAnother, ask, pass, job, jobNamed } = await withVolcano();
+  submit({ image: 'trainer' }, { replicas: allChips });
+  await pass(20_000);
+  expect(job().phase).toBe('Running');
+
+  submitAnother('high', { replicas: allChips, priority: 5 });
+  await pass(20_000);
+  expect(jobNamed('high')?.phase).toBe('Running');
+  expect(objects.list('podgroups').map(({ metadata }) => metadata?.name)).toEqual(['pg-high']);
+
+  ask(deleteResource({ kind: 'Job', namespace: 'default', name: 'high' }));
+  await pass(20_000);
+  expect(job()).toMatchObject(UNHARMED);
+});
+
+test('under Volcano, a job that waits for a chip keeps no other from the rest', async () => {
+  const { cluster, allChips, submit, submitAnother, pass, until, job, jobNamed } = await withVolcano();
+  submit({ image: 'trainer' }, { replicas: allChips });
+  await until(() => job()?.phase === 'Running');
+  cluster.failChip(cluster.machines[0]!, 0, {
+    symptom: 'Critical',
+    showsAt: cluster.clock.now(),
+    crashesPrograms: false,
+  });
+  await until(() => job().queued);
+  await pass(3000);
+  submitAnother('small', { replicas: Math.ceil(allChips / 3), priority: 1 });
+  await pass(20_000);
+  expect([job().phase, jobNamed('small')?.phase]).toEqual(['Recovering', 'Running']);
+});
+
+test('a group that counts its members by role is left while its gang runs, and made again for a new rank', async () => {
+  const { objects, submit, pass, until, job } = await withVolcano();
+  submit({ image: 'trainer' }, { replicas: 2, recovery: { restart: 'pod' } });
+  await until(() => job()?.phase === 'Running');
+  const [group] = objects.list('podgroups');
+  objects.update('podgroups', { ...group, spec: { ...group!.spec!, minTaskMember: { worker: 2 } } });
+  await pass(5000);
+  expect(objects.list('podgroups')).toMatchObject([{ metadata: { uid: group!.metadata!.uid } }]);
+
+  const [kept, lost] = objects.list('pods').sort((a, b) => a.metadata!.name!.localeCompare(b.metadata!.name!));
+  objects.deletePod(lost!);
+  await pass(20_000);
+  expect(job()).toMatchObject(UNHARMED);
+  expect(objects.get('pods', kept!.metadata)?.status?.phase).toBe('Running');
 });

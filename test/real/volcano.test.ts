@@ -1,0 +1,105 @@
+// The real Volcano with its default configuration. The nodes have simulated kubelets.
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { POD_GROUPS } from '../beds/kubernetes.mjs';
+import { pathOfPod } from '../beds/simulated-kubelets.mjs';
+import { startVolcano, VOLCANO } from '../beds/volcano.mjs';
+import { until } from '../support/cluster.mjs';
+import { containerJob, sharedControlPlane } from '../support/kubernetes-fixture.ts';
+
+const GROUPS = `${POD_GROUPS}/namespaces/default/podgroups`;
+const FAULT = { chip: 0, code: '80E01801' };
+
+describe.skipIf(!VOLCANO)('beside Volcano', () => {
+  const plane = sharedControlPlane();
+  beforeAll(() => startVolcano(plane.bed()));
+
+  async function startFleet() {
+    // Registered first, so that it runs once the coordinator has stopped.
+    onTestFinished(() => plane.bed().api('DELETE', GROUPS));
+    const fleet = await plane.startFleet(['a', 'b', 'c', 'd']);
+    const { bed, cluster, podsOf } = fleet;
+
+    /** Waits until Volcano has bound each rank to the host that Muster chose. */
+    async function runs(name: string, fields: object = {}) {
+      const { pods } = await cluster.jobReaches(name, { phase: 'Running', ...fields });
+      const bound = (await podsOf(name, pods.length)).map(({ spec }) => [spec.schedulerName, spec.nodeName]);
+      expect(bound).toEqual(pods.map(({ host }) => ['volcano', host]));
+      return pods;
+    }
+    const groupReaches = (name: string, phase: string) =>
+      until(
+        `pg-${name} to be ${phase}`,
+        async () => (await bed.api('GET', `${GROUPS}/pg-${name}`)).status.phase === phase,
+      );
+    return { ...fleet, runs, groupReaches };
+  }
+
+  test('jobs and instances that span nodes are bound, and again after a crash', async () => {
+    const { cluster, kubelets, podsOf, runs } = await startFleet();
+    const template = { image: 'example.invalid/serve:1', chips: 8 };
+    await cluster.apply(containerJob('train', { replicas: 2, chips: 8 }), {
+      apiVersion: 'muster.dev/v1',
+      kind: 'InstanceSet',
+      metadata: { name: 'chat' },
+      spec: { role: 'decode', instances: 1, replicas: 2, template },
+    });
+    const pods = [...(await runs('train')), ...(await runs('chat-decode-0'))];
+    expect(pods.map(({ host }) => host).sort()).toEqual(['a', 'b', 'c', 'd']);
+
+    await kubelets.exit((await podsOf('train', 2))[1], 1);
+    await runs('train', { attempt: 2 });
+  });
+
+  test('a job that fills the cluster gives way to another, though one rank is slow to end, and comes back', async () => {
+    const { cluster, kubelets, podsOf, runs } = await startFleet();
+    await cluster.apply(containerJob('low', { replicas: 4, chips: 8 }));
+    await runs('low');
+    kubelets.nodes.delete('d');
+    await cluster.apply(containerJob('high', { replicas: 4, chips: 8, priority: 5 }));
+    await podsOf('low', 0);
+    // Volcano's next cycles find the victim's group without pods, and are free to admit it again.
+    await new Promise((resolve) => setTimeout(resolve, 3000));
+    kubelets.nodes.add('d');
+    await runs('high');
+
+    await cluster.delete('jobs', 'high');
+    await runs('low', { retriesLeft: 3 });
+  });
+
+  test.each(['job', 'pod'])(
+    'a job that waits for a node keeps no other from starting (restart: %s)',
+    async (restart) => {
+      const { cluster, addHost, runs } = await startFleet();
+      const chips = restart === 'job' ? 8 : 5;
+      await cluster.apply(containerJob('big', { replicas: 4, chips, recovery: { restart } }));
+      const [{ host }] = await runs('big');
+      await cluster.muster(['drain', host]);
+      await cluster.jobReaches('big', { phase: 'Recovering', reason: /waiting for room/ });
+      await new Promise((resolve) => setTimeout(resolve, 3000));
+      await cluster.apply(containerJob('small', { chips: restart === 'job' ? 8 : 3, priority: 1 }));
+      await runs('small');
+
+      await cluster.delete('jobs', 'small');
+      await addHost('e');
+      await runs('big', { attempt: 2, retriesLeft: 3 });
+    },
+  );
+
+  test('a rank is replaced in a gang whose group counts one role for all', async () => {
+    const { bed, cluster, podsOf, runs, groupReaches } = await startFleet();
+    await cluster.apply(containerJob('old', { replicas: 3, chips: 8, recovery: { restart: 'pod' } }));
+    const before = await runs('old');
+    await cluster.kill(cluster.coordinator);
+    const metadata = { annotations: { 'volcano.sh/task-spec': 'worker' } };
+    for (const pod of await podsOf('old', 3)) await bed.api('PATCH', pathOfPod(pod), { metadata });
+    const group = await bed.api('PATCH', `${GROUPS}/pg-old`, { spec: { minTaskMember: { worker: 3 } } });
+    await cluster.startCoordinator();
+    for (const host of ['a', 'b', 'c', 'd']) await cluster.reaches('hosts', host, { schedulable: true });
+    await groupReaches('old', 'Running');
+    expect((await bed.api('GET', `${GROUPS}/pg-old`)).metadata.uid).toBe(group.metadata.uid);
+
+    await cluster.api('POST', `hosts/${before[1].host}/faults`, FAULT);
+    const after = await runs('old', { attempt: 2 });
+    expect(after.map(({ name }, rank) => name === before[rank].name)).toEqual([true, false, true]);
+  });
+});
