@@ -215,7 +215,10 @@ describe.skipIf(!OPENSANDBOX_CRDS)("OpenSandbox's resources", () => {
     const used = await bed.api('GET', `${CORE}/pods/${name}`);
     await bed.api('PATCH', `${BATCHES}/box`, { spec: { expireTime: inSeconds(1) } });
     await untilGone(bed, `${BATCHES}/box`);
-    expect((await bed.api('GET', `${CORE}/pods/${name}`)).metadata.uid).not.toBe(used.metadata.uid);
+    await until('the pod to be made again', async () => {
+      const { metadata } = await bed.api('GET', `${CORE}/pods/${name}`);
+      return metadata.uid !== used.metadata.uid;
+    });
     await objectReaches(bed, POOL, { available: 2 });
   });
 });
