@@ -52,3 +52,17 @@ test("an image's own entrypoint runs, a missing image is named, and a growing lo
   await cluster.jobReaches('own', { phase: 'Running' }, 90_000);
   await cluster.jobReaches('missing', { reason: /ErrImageNeverPull.*localhost\/missing:1/ });
 });
+
+test('a process starts for each chip, and an incident names the one that failed', async () => {
+  const perChip = { ...template, chips: 2, processes: 'perChip' };
+  await cluster.apply(
+    job('each', { ...perChip, replicas: 2, setup: 'true', script: 'echo "$RANK/$WORLD_SIZE $LOCAL_RANK"' }),
+    job('one', { ...perChip, script: '[ $RANK = 0 ] && exec sleep 600; exit 3', recovery: { retries: 0 } }),
+  );
+  const { pods } = await cluster.jobReaches('each', { phase: 'Succeeded' }, 90_000);
+  const lines = (await cluster.podLog(pods[1].name)).trim().split('\n');
+  expect(lines.sort()).toEqual(['[rank 2] 2/4 0', '[rank 3] 3/4 1']);
+  await cluster.jobReaches('one', { phase: 'Failed' }, 90_000);
+  const { status } = await cluster.get('incidents', 'one-1');
+  expect(status.faults).toMatchObject([{ exitCode: 3, processRank: 1 }]);
+});

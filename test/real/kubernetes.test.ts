@@ -7,6 +7,8 @@ import { containerJob, CORE, sharedControlPlane, variablesOf } from '../support/
 
 const { startFleet, bed: theBed } = sharedControlPlane();
 const ASCEND = 'huawei.com/Ascend910';
+const TABLE = '/user/serverid/devindex/config/hccl.json';
+const PATIENTLY = { timeout: 30_000 };
 const FAULT = { chip: 0, code: '80E01801' };
 const namesOf = (objects) => objects.map((each) => each.metadata?.name ?? each.name).sort();
 
@@ -48,9 +50,12 @@ describe('without Volcano', () => {
       MASTER_PORT: String(ranks[0].port + 1),
       MS_LOCAL_WORKER: '4',
       MS_WORKER_NUM: '8',
+      MUSTER_RANK_TABLE: TABLE,
+      GLOO_SOCKET_IFNAME: 'lo',
       ASCEND_VISIBLE_DEVICES: { fieldRef: { fieldPath: `metadata.annotations['${ASCEND}']` } },
     });
     expect(variablesOf(second)).not.toHaveProperty('ASCEND_RT_VISIBLE_DEVICES');
+    expect(variablesOf(second)).not.toHaveProperty('RANK_TABLE_FILE');
     const table = JSON.parse((await bed.api('GET', `${CORE}/configmaps/rings-config-train`)).data['hccl.json']);
     expect(table).toMatchObject({ status: 'completed', server_count: '2' });
     expect(table.server_list[1].device.map(({ rank_id }) => rank_id)).toEqual(['4', '5', '6', '7']);
@@ -76,7 +81,9 @@ describe('without Volcano', () => {
       job('plain'),
     );
     expect((await podsOf('on-tpu', 1))[0].spec.containers[0].resources.limits).toEqual({ 'google.com/tpu': '4' });
-    expect((await podsOf('on-gpu', 1))[0].spec.containers[0].resources.limits).toEqual({ 'nvidia.com/gpu': '1' });
+    const [onGpu] = await podsOf('on-gpu', 1);
+    expect(onGpu.spec.containers[0].resources.limits).toEqual({ 'nvidia.com/gpu': '1' });
+    expect(variablesOf(onGpu)).not.toHaveProperty('CUDA_VISIBLE_DEVICES');
     await cluster.jobReaches('plain', { reason: /2 hosts on Kubernetes, which needs an image/ });
     await expect(cluster.apply(containerJob('eager', { preload: true, podTemplate: {} }))).rejects.toThrow(/preload/);
     await cluster.apply(containerJob('eager', { preload: true }));
@@ -126,13 +133,15 @@ describe('without Volcano', () => {
     await cluster.jobReaches('train', { phase: 'Running', attempt: 2, retriesLeft: 3 });
     const [rank] = await podsOf('train', 1);
     expect([rank.metadata.name, variablesOf(rank).MUSTER_ATTEMPT]).toEqual([spare.name, '2']);
-    expect(await pods('muster.dev/placeholder')).toEqual([]);
+    await expect.poll(() => pods('muster.dev/placeholder'), PATIENTLY).toEqual([]);
 
     const condition = async () =>
       (await bed.api('GET', `/api/v1/nodes/${sick}`)).status.conditions.find(({ type }) => type === 'MusterHealthy');
     await until('the condition', async () => (await condition()).status === 'False');
     expect(await condition()).toMatchObject({ reason: 'CardUnhealthy', message: expect.stringContaining('80E01801') });
-    expect(await bed.kubectl(`describe node ${sick}`)).toMatch(/Warning +CardUnhealthy .* muster +chip 0/);
+    await expect
+      .poll(() => bed.kubectl(`describe node ${sick}`), PATIENTLY)
+      .toMatch(/Warning +CardUnhealthy .* muster +chip 0/);
 
     proxy.writes.length = 0;
     await cluster.kill(cluster.coordinator);
@@ -163,6 +172,26 @@ describe('without Volcano', () => {
     );
   });
 
+  test("a pod is told its own interface and address, and the rank table if it asks; the job's own words win", async () => {
+    const { cluster, podsOf } = await startFleet(['a']);
+    async function given(name, fields, container = {}) {
+      const podTemplate = { spec: { hostNetwork: false, containers: [container] } };
+      await cluster.apply(containerJob(name, { chips: 2, podTemplate, ...fields }));
+      return variablesOf((await podsOf(name, 1))[0]);
+    }
+    expect(await given('plain', { rankTable: true })).toMatchObject({
+      GLOO_SOCKET_IFNAME: 'eth0',
+      NCCL_SOCKET_IFNAME: '=eth0',
+      VLLM_HOST_IP: { fieldRef: { fieldPath: 'status.podIP' } },
+      RANK_TABLE_FILE: TABLE,
+    });
+    const env = { RANK_TABLE_FILE: '/own.json', GLOO_SOCKET_IFNAME: 'net1' };
+    const own = await given('own', { rankTable: true, env }, { env: [{ name: 'NCCL_SOCKET_IFNAME', value: 'net2' }] });
+    expect(own).toMatchObject({ ...env, NCCL_SOCKET_IFNAME: 'net2', MUSTER_RANK_TABLE: TABLE });
+    const fromMap = await given('map', {}, { envFrom: [{ configMapRef: { name: 'network' } }] });
+    expect(fromMap).not.toHaveProperty('NCCL_SOCKET_IFNAME');
+  });
+
   test('--observe-only sees the nodes and their faults, and makes no write at all', async () => {
     const { bed, cluster, proxy } = await startFleet(['a'], { serveArgs: ['--observe-only'] });
     await cluster.apply(containerJob('train', { replicas: 2, chips: 1 }));
@@ -182,9 +211,7 @@ describe('without Volcano', () => {
     const where = 'KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT=6443';
     await bed.launch('muster', `${where} ${process.execPath} ${MUSTER} serve --data-dir muster --in-cluster`);
     onTestFinished(() => bed.kill('muster'));
-    await expect
-      .poll(() => bed.request('GET', `${CORE}/configmaps/left`), { timeout: 30_000 })
-      .toMatchObject({ status: 404 });
+    await expect.poll(() => bed.request('GET', `${CORE}/configmaps/left`), PATIENTLY).toMatchObject({ status: 404 });
   });
 
   test('a coordinator that has lost its database still counts the chips of its pods', async () => {

@@ -1,4 +1,5 @@
 // The real Volcano with its default configuration. The nodes have simulated kubelets.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { POD_GROUPS } from '../beds/kubernetes.mjs';
 import { pathOfPod } from '../beds/simulated-kubelets.mjs';
@@ -7,6 +8,8 @@ import { until } from '../support/cluster.mjs';
 import { containerJob, sharedControlPlane } from '../support/kubernetes-fixture.ts';
 
 const GROUPS = `${POD_GROUPS}/namespaces/default/podgroups`;
+/** In which Volcano would find a group without pods, and admit it again. */
+const SOME_CYCLES_MS = 3000;
 const FAULT = { chip: 0, code: '80E01801' };
 
 describe.skipIf(!VOLCANO)('beside Volcano', () => {
@@ -31,7 +34,8 @@ describe.skipIf(!VOLCANO)('beside Volcano', () => {
         `pg-${name} to be ${phase}`,
         async () => (await bed.api('GET', `${GROUPS}/pg-${name}`)).status.phase === phase,
       );
-    return { ...fleet, runs, groupReaches };
+    const groups = async () => (await bed.list(GROUPS)).map(({ metadata }) => metadata.name);
+    return { ...fleet, runs, groups, groupReaches };
   }
 
   test('jobs and instances that span nodes are bound, and again after a crash', async () => {
@@ -44,23 +48,23 @@ describe.skipIf(!VOLCANO)('beside Volcano', () => {
       spec: { role: 'decode', instances: 1, replicas: 2, template },
     });
     const pods = [...(await runs('train')), ...(await runs('chat-decode-0'))];
-    expect(pods.map(({ host }) => host).sort()).toEqual(['a', 'b', 'c', 'd']);
+    expect(new Set(pods.map(({ host }) => host)).size).toBe(4);
 
     await kubelets.exit((await podsOf('train', 2))[1], 1);
     await runs('train', { attempt: 2 });
   });
 
   test('a job that fills the cluster gives way to another, though one rank is slow to end, and comes back', async () => {
-    const { cluster, kubelets, podsOf, runs } = await startFleet();
+    const { cluster, kubelets, podsOf, runs, groups } = await startFleet();
     await cluster.apply(containerJob('low', { replicas: 4, chips: 8 }));
     await runs('low');
     kubelets.nodes.delete('d');
     await cluster.apply(containerJob('high', { replicas: 4, chips: 8, priority: 5 }));
     await podsOf('low', 0);
-    // Volcano's next cycles find the victim's group without pods, and are free to admit it again.
-    await new Promise((resolve) => setTimeout(resolve, 3000));
+    await sleep(SOME_CYCLES_MS);
     kubelets.nodes.add('d');
     await runs('high');
+    expect(await groups()).toEqual(['pg-high']);
 
     await cluster.delete('jobs', 'high');
     await runs('low', { retriesLeft: 3 });
@@ -69,15 +73,16 @@ describe.skipIf(!VOLCANO)('beside Volcano', () => {
   test.each(['job', 'pod'])(
     'a job that waits for a node keeps no other from starting (restart: %s)',
     async (restart) => {
-      const { cluster, addHost, runs } = await startFleet();
+      const { cluster, addHost, runs, groups } = await startFleet();
       const chips = restart === 'job' ? 8 : 5;
       await cluster.apply(containerJob('big', { replicas: 4, chips, recovery: { restart } }));
       const [{ host }] = await runs('big');
       await cluster.muster(['drain', host]);
       await cluster.jobReaches('big', { phase: 'Recovering', reason: /waiting for room/ });
-      await new Promise((resolve) => setTimeout(resolve, 3000));
+      await sleep(SOME_CYCLES_MS);
       await cluster.apply(containerJob('small', { chips: restart === 'job' ? 8 : 3, priority: 1 }));
       await runs('small');
+      expect((await groups()).includes('pg-big')).toBe(restart === 'pod');
 
       await cluster.delete('jobs', 'small');
       await addHost('e');

@@ -1,8 +1,10 @@
 // The container that runs a pod's program.
-import type { V1Container, V1EnvVar, V1Probe } from '@kubernetes/client-node';
+import type { V1Container, V1EnvVar, V1Lifecycle, V1Probe } from '@kubernetes/client-node';
+import { commandOf } from '@muster/engine';
 import type { PodRecord } from '@muster/fleet';
-import type { Readiness, Template } from '@muster/model';
+import type { Readiness, Recovery, Template } from '@muster/model';
 import { isAscend } from './chips.ts';
+import gracefulStopScript from './graceful-stop.sh';
 
 export const SETUP_FOLDER = '/run/muster/setup';
 
@@ -15,6 +17,8 @@ trap - EXIT
 true >${SETUP_FOLDER}/done
 exec "$@"`;
 const IN_BASH_IF_THERE = ['sh', '-c', 'exec "$(command -v bash || echo sh)" -c "$0" muster "$@"'];
+/** Every pod carries it, so it goes without its comments. */
+const GRACEFUL_STOP = gracefulStopScript.replace(/^ *(#.*\n|\n)?/gm, '');
 const HOLD_PLACE = ['sh', '-c', 'trap "exit 0" TERM; sleep 2147483647 & wait'];
 
 /** Kubernetes would expand `$(NAME)` and shorten `$$`, which a process host leaves alone. */
@@ -28,7 +32,8 @@ export function variablesOf(env: Record<string, string>): V1EnvVar[] {
 
 /** The template's fields laid over the podTemplate's first container. */
 export function mainContainer(template: Template, pod: PodRecord, chipResource: string | null): V1Container {
-  const { command, setup, readiness } = template;
+  const { setup, readiness } = template;
+  const { command } = commandOf(template);
   const { resources, ...given } = (template.podTemplate?.spec?.containers?.[0] ?? {}) as Partial<V1Container>;
   const { milliCpu, memoryMiB } = pod.demand;
   const chips = chipResource && pod.chips.length > 0 ? { [chipResource]: String(pod.chips.length) } : {};
@@ -60,6 +65,14 @@ export function mainContainer(template: Template, pod: PodRecord, chipResource: 
       limits: { ...resources?.limits, ...chips },
     },
   };
+}
+
+/** Adds the hook that sends the job's signal. The kubelet expands nothing in it, and goes on as usual if it fails. */
+export function lifecycleOf({ lifecycle }: V1Container, recovery: Recovery): V1Lifecycle | undefined {
+  const mayGetGrace = recovery.graceSeconds > 0 && (recovery.mode === 'grace' || recovery.onSubHealth === 'graceExit');
+  if (!mayGetGrace || lifecycle?.preStop) return lifecycle;
+  const command = ['sh', '-c', GRACEFUL_STOP, 'muster-stop', recovery.signal.slice('SIG'.length)];
+  return { ...lifecycle, preStop: { exec: { command } } };
 }
 
 /** Holds the same resources and has pulled the same image, but runs nothing. */

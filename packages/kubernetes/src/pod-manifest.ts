@@ -1,10 +1,10 @@
 // The Kubernetes pod that stands for one of Muster's.
 import type { V1Container, V1EnvVar, V1Pod, V1PodSpec, V1Volume } from '@kubernetes/client-node';
-import { type Gang, podEnvironment, rankEnvironment, startDefaults } from '@muster/engine';
+import { commandOf, type Gang, podEnvironment, rankEnvironment, startDefaults } from '@muster/engine';
 import { type FleetView, graceMsOf, hasSucceeded, type HostRecord, identityOf, type PodRecord } from '@muster/fleet';
 import { type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { ascendAnnotations, isAscend } from './chips.ts';
-import { mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
+import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
 import * as layout from './job-layout.ts';
 import { keyOf } from './kinds.ts';
 import * as marks from './marks.ts';
@@ -14,6 +14,8 @@ import { withOwner } from './resources/ownership.ts';
 const PEERS_FOLDER = '/run/muster/peers';
 const PEERS_ANNOTATION = 'muster.dev/peers';
 const RANK_TABLE_FOLDER = '/user/serverid/devindex/config';
+/** The address stands for the one that the kubelet fills in. */
+const POD_NETWORK = { interface: 'eth0', address: '0.0.0.0' };
 
 export interface Placement {
   fleet: FleetView;
@@ -125,8 +127,9 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
   const mounts = mountsOf(placement);
   const container: V1Container = {
     ...main,
+    ...(gang && { lifecycle: lifecycleOf(main, gang.job.spec.recovery) }),
     // The podTemplate's own come last, so that they can refer to Muster's and replace a framework's.
-    env: withOwn(environmentOf(placement), main.env ?? []),
+    env: withOwn(withDefaults(placement, main, environmentOf(placement)), main.env ?? []),
     volumeMounts: [
       ...(main.volumeMounts ?? []),
       ...mounts.map(({ at, volume }) => ({ name: volume.name, mountPath: at })),
@@ -168,12 +171,12 @@ function mountsOf({ fleet, template, gang }: Placement): { at: string; volume: V
 }
 
 function environmentOf({ fleet, pod, host, template, gang, volcanoPicksChips }: Placement): V1EnvVar[] {
+  const rankTable = gang && layout.rankTableMapName(fleet, gang) && `${RANK_TABLE_FOLDER}/${layout.RANK_TABLE_KEY}`;
   const env: Record<string, string> = {
-    ...startDefaults(pod, layout.usesHostNetwork(template) ? host : undefined),
     ...(gang && { MUSTER_PEERS: `${PEERS_FOLDER}/${layout.PEERS_KEY}` }),
-    ...(gang &&
-      layout.rankTableMapName(fleet, gang) && { RANK_TABLE_FILE: `${RANK_TABLE_FOLDER}/${layout.RANK_TABLE_KEY}` }),
+    ...(rankTable && { MUSTER_RANK_TABLE: rankTable, ...(template.rankTable && { RANK_TABLE_FILE: rankTable }) }),
     ...(gang ? rankEnvironment(fleet, gang, pod, host) : podEnvironment(template.env, pod, host)),
+    ...commandOf(template).env,
     ...(template.setup !== undefined && { MUSTER_SETUP: template.setup }),
   };
   // A container sees only its own chips, numbered from 0, so the host's numbers would hide them.
@@ -188,6 +191,21 @@ function environmentOf({ fleet, pod, host, template, gang, volcanoPicksChips }: 
   delete env.ASCEND_VISIBLE_DEVICES;
   if (volcanoPicksChips) delete env.MUSTER_CHIPS;
   return [...variablesOf(env), { name: 'ASCEND_VISIBLE_DEVICES', valueFrom: { fieldRef: annotationField(resource) } }];
+}
+
+/** A pod names the interface and the address that it has itself, unless `envFrom` may: any `env` would outrank that. */
+function withDefaults({ pod, host, template }: Placement, { envFrom }: V1Container, env: V1EnvVar[]): V1EnvVar[] {
+  const onPodNetwork = { ...host, facts: { ...host.facts, ...POD_NETWORK } };
+  const [address, network] = layout.usesHostNetwork(template)
+    ? [pod.address, host]
+    : [POD_NETWORK.address, onPodNetwork];
+  const defaults = variablesOf(startDefaults({ ...pod, address }, envFrom?.length ? undefined : network)).map(
+    ({ name, value }): V1EnvVar =>
+      value === POD_NETWORK.address
+        ? { name, valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } }
+        : { name, value },
+  );
+  return [...defaults.filter(({ name }) => !env.some((each) => each.name === name)), ...env];
 }
 
 function withOwn(ours: V1EnvVar[], own: V1EnvVar[]): V1EnvVar[] {

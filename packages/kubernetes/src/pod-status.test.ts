@@ -46,3 +46,14 @@ test.each([
   const status = { phase: 'Failed', containerStatuses: containers({ terminated: { reason, exitCode } }) };
   expect(sightingOf({ spec, status } as never, false).exit).toMatchObject({ cause: 'vanished', code: null });
 });
+
+test("an exit with code 0 on the node's shutdown is the kubelet's doing, and at a deadline is no success", () => {
+  const containerStatuses = containers({ terminated: { exitCode: 0 } });
+  const seen = (status: object) => sightingOf({ spec, status: { containerStatuses, ...status } } as never, false);
+  const conditions = [
+    { type: 'DisruptionTarget', status: 'True', reason: 'TerminationByKubelet', message: 'shutdown' },
+  ];
+  expect(seen({ phase: 'Succeeded', conditions }).interference).toBe('the kubelet ended it: shutdown');
+  expect(seen({ phase: 'Succeeded' })).toMatchObject({ interference: undefined, exit: { code: 0 } });
+  expect(seen({ phase: 'Failed', reason: 'DeadlineExceeded' }).exit?.code).toBeNull();
+});

@@ -1,6 +1,6 @@
 // What a Kubernetes pod says of the pod that it stands for.
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
-import { limits, type PodExit, type PodReport } from '@muster/model';
+import { failedProcessOf, limits, type PodExit, type PodReport } from '@muster/model';
 import { hasReadyCondition, isTerminating } from './kinds.ts';
 import { labelOf, PLACEHOLDER } from './marks.ts';
 
@@ -74,11 +74,15 @@ function exitOf(object: V1Pod, isInterfered: boolean): PodExit {
   // The words of containerd and of the kubelet for a container that they no longer find, as after a reboot.
   // The kubelet says the same of one that was deleted or evicted before it had started.
   const isLost = end?.reason === 'Unknown' || (end?.reason === 'ContainerStatusUnknown' && !isInterfered);
+  const code = end?.exitCode ?? (status?.phase === 'Succeeded' ? 0 : null);
+  const isOverdue = code === 0 && status?.reason === 'DeadlineExceeded';
+  const processRank = failedProcessOf(end?.message ?? '');
   return {
     cause: isLost ? 'vanished' : 'exited',
-    // The code of a lost container is made up.
-    code: isLost ? null : (end?.exitCode ?? (status?.phase === 'Succeeded' ? 0 : null)),
+    // The code of a lost container is made up, and a program that was stopped at its deadline has not finished.
+    code: isLost || isOverdue ? null : code,
     logTail: notes.filter(Boolean).join('\n').slice(-limits.logTailBytes),
+    ...(processRank !== undefined && { processRank }),
   };
 }
 
@@ -86,8 +90,10 @@ function interferenceWith(object: V1Pod, gone: boolean): string | undefined {
   const { phase, reason, message } = object.status ?? {};
   if (phase === 'Failed' && reason && reason !== 'DeadlineExceeded')
     return `the kubelet ended it: ${reason}: ${message}`;
-  if (!gone && !isTerminating(object)) return undefined;
   const disruption = disruptionOf(object);
+  // If its program exits 0 on a shutdown, an eviction or a preemption, the pod has Succeeded, and only this tells.
+  if (disruption?.reason === 'TerminationByKubelet') return `the kubelet ended it: ${disruption.message}`;
+  if (!gone && !isTerminating(object)) return undefined;
   return `it was deleted in Kubernetes${disruption ? `: ${disruption.message ?? disruption.reason}` : ''}`;
 }
 

@@ -1,0 +1,137 @@
+# A container's preStop hook, in POSIX sh. Its argument is a signal, such as TERM.
+# The kubelet signals only the container's command. This first signals the programs that must save, and waits for them.
+signal=$1
+case $signal in HUP) bit=0 ;; INT) bit=1 ;; QUIT) bit=2 ;; USR1) bit=9 ;; USR2) bit=11 ;; *) bit=14 ;; esac
+exec 2>/dev/null
+top= frozen= launchers=
+
+# Fails once the process has ended.
+read_stat() {
+  read -r stat <"/proc/$1/stat" || return
+  name=${stat#*\(} && name=${name%\)*}
+  set -- ${stat##*\) }
+  parent=$2 session=$4 start=${20} ignored=${31} caught=${32}
+  [ -n "$caught" ] && { [ "$1" != Z ] || [ "${18}" -gt 1 ]; }
+}
+
+# Other containers' processes may be in sight, and the host's. Another user's namespaces cannot be read.
+is_ours() {
+  [ "/proc/$1/ns/mnt" -ef /proc/$$/ns/mnt ] || [ ! -e "/proc/$1/ns/mnt" ] || return
+  while read -r own <&3; do
+    read -r other <&4 && [ "$own" = "$other" ] || return
+  done 3</proc/$$/cgroup 4<"/proc/$1/cgroup"
+}
+
+among() { case " $2 " in *" $1 "*) ;; *) false ;; esac }
+
+find_kind() {
+  kind=launcher
+  case $name in
+  pt_elastic | torchrun | accelerate | accelerate-laun | deepspeed | msrun) return ;;
+  mpirun | mpiexec | prterun | orterun | timeout | dumb-init | tini) return ;;
+  python* | pt_main_thread)
+    case $(tr '\0' ' ' <"/proc/$1/cmdline") in
+    *"-m torch.distributed.run "* | *"-m torch.distributed.launch "*) return ;;
+    *"-m accelerate.commands.launch "* | *"-m deepspeed.launcher."*) return ;;
+    esac
+    ;;
+  esac
+  kind=shell
+  among "$name" 'sh bash dash ash zsh ksh' || [ "/proc/$1/exe" -ef /bin/sh ] || [ "/proc/$1/exe" -ef /bin/bash ] ||
+    kind=program
+}
+
+scan() {
+  all= above_launchers= oldest=
+  for pid in /proc/[0-9]*; do
+    pid=${pid#/proc/}
+    [ "$pid" != $$ ] && is_ours "$pid" && read_stat "$pid" || continue
+    find_kind "$pid"
+    eval "parent_$pid=$parent session_$pid=$session ignored_$pid=$ignored caught_$pid=$caught kind_$pid=$kind"
+    eval "name_$pid=\$name"
+    all="$all $pid"
+    [ -n "$oldest" ] && [ $((start < first || (start == first && pid < oldest))) = 0 ] || oldest=$pid first=$start
+  done
+  top=${top:-$oldest}
+  for pid in $all; do
+    # What the command started stays its own without a parent. Daemons and `kubectl exec` have other sessions.
+    among $((parent_$pid)) "$all" || [ $((pid == top || session_$pid != session_$top)) = 1 ] || eval "parent_$pid=$top"
+  done
+  for pid in $all; do
+    eval "[ \$kind_$pid = launcher ]" || continue
+    while among "$pid" "$all"; do above_launchers="$above_launchers $pid" pid=$((parent_$pid)); done
+  done
+}
+
+# Whether $1 only started its child $2, which is otherwise its helper.
+only_started() {
+  among "$2" "$above_launchers" && return
+  eval "kind=\$kind_$1"
+  case $kind in
+  # As after torch.multiprocessing.spawn.
+  program) [ $((caught_$1 >> bit & 1)) = 0 ] && eval "[ \"\$name_$1\" = \"\$name_$2\" ]" ;;
+  shell)
+    # A script with a trap passes the signal to its background as it sees fit, but hears nothing during a command.
+    # It takes no trap to catch INT, and bash catches all, such as XCPU, for a trap on EXIT.
+    [ $((caught_$1 >> bit & 1 && bit != 1 && !(caught_$1 >> 23 & 1))) = 1 ] || return 0
+    # Background commands start out ignoring INT and QUIT. Programs often take INT back, and bash always ignores QUIT.
+    eval "[ \$kind_$2 = shell ]" && mark=2 || mark=4
+    [ $((ignored_$2 & mark && !(ignored_$1 & 2))) = 0 ]
+    ;;
+  esac
+}
+
+# Adds to $savers the programs at or below $1 that catch the signal. $2 and $3 are $savers and $passed before.
+visit() {
+  for child in $all; do
+    [ $((parent_$child)) = "$1" ] && only_started "$1" "$child" && visit "$child" "$savers" "$passed"
+  done
+  eval "kind=\$kind_$1"
+  if [ "$savers" != "$2" ]; then
+    # A script would go on to its next line, or end the container.
+    if [ "$kind" = shell ]; then frozen="$frozen $1" && kill -STOP "$1"; fi
+    if [ "$kind" = launcher ]; then launchers="$launchers $1"; fi
+  elif [ "$kind" = launcher ] || [ $((caught_$1 >> bit & 1)) = 0 ]; then
+    passed="$passed $1"
+  elif [ "$kind$signal" != shellINT ] || { [ "$1" = "$top" ] && [ -z "$frozen" ]; }; then
+    # A trap runs once the shell's command has ended.
+    savers="$savers $1" in_the_way="$in_the_way${passed#"$3"}"
+  fi
+}
+
+await() {
+  for pid in "$@"; do
+    while read_stat "$pid"; do
+      # A launcher that sees a rank fail ends the others. Until then it must run, as it serves their store.
+      if [ -n "$guarded" ]; then
+        for each in "$@"; do read_stat "$each" || { kill -STOP $guarded; guarded=; break; }; done
+      fi
+      if [ -n "$guarded" ]; then sleep 0.01; else sleep 0.1; fi || sleep 1
+    done
+    [ -z "$guarded" ] || kill -STOP $guarded
+  done
+}
+
+# Those that were passed over, such as a script with a trap, have their turn when the first have ended.
+while :; do
+  savers= passed= in_the_way= told= guarded=
+  scan
+  among "$top" "$all" || exit 0
+  visit "$top" '' ''
+  # The kubelet does just that.
+  if [ "$signal$savers" = "TERM $top" ] && [ -z "$in_the_way$frozen" ]; then exit 0; fi
+  for pid in $savers; do kill -"$signal" "$pid" && kill -CONT "$pid" && told="$told $pid"; done
+  [ -n "$told" ] || break
+  [ -z "$in_the_way" ] || kill -"$signal" $in_the_way
+  guarded=$launchers
+  await $told
+done
+
+# Those that have ended meanwhile are not in $all. A launcher would wait for the other hosts.
+for pid in $all; do
+  if among "$pid" "$frozen"; then kill -TERM "$pid" && kill -CONT "$pid"; fi
+done
+for pid in $all; do
+  if among "$pid" "$launchers"; then kill -KILL "$pid"; fi
+done
+exit 0
