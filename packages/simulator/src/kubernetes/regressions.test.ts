@@ -17,8 +17,13 @@ async function runningJob() {
 }
 
 async function withVolcano() {
-  const clusters = Array.from({ length: 10 }, (_, seed) => new Cluster(new Dice(seededRandom(seed)), {}));
-  const cluster = clusters.find(({ server, machines }) => server.routes.has('podgroups') && machines.length > 2)!;
+  const clusters = Array.from({ length: 100 }, (_, seed) => new Cluster(new Dice(seededRandom(seed)), {}));
+  const cluster = clusters.find(
+    ({ server, machines }) =>
+      server.routes.has('podgroups') &&
+      machines.length > 2 &&
+      new Set(machines.map(({ chips }) => chips.model)).size === 1,
+  )!;
   const play = await stage(cluster);
   const allChips = cluster.machines.reduce((sum, { chips }) => sum + chips.count, 0);
   const jobNamed = (name: string) => [...cluster.stored.jobs.values()].find((job) => job.name === name);
