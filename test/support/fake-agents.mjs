@@ -1,9 +1,13 @@
 // Many agents in this one process, for benchmarks. They speak the real protocol over real WebSockets, and their pods
 // are only records that start and stop at once.
+import { readFileSync } from 'node:fs';
 import { once } from 'node:events';
 import { WebSocket } from 'ws';
 import { until } from './cluster.mjs';
 import { join } from './sockets.mjs';
+
+/** With this, and the model of a simulated 910b, they can share a gang with this machine's real agents. */
+const BOOT_ID = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
 
 const JOINING_AT_ONCE = 64;
 
@@ -22,14 +26,22 @@ export class FakeAgent {
     this.name = name;
     this.url = `${url.replace('http', 'ws')}/api/v1/agent`;
     this.headers = { authorization: `Bearer ${credential}` };
-    this.#facts = { agentVersion: 'fake', address, labels, kubernetesNode, milliCpu: 192_000, memoryMiB: 2 ** 20 };
+    this.#facts = {
+      agentVersion: 'fake',
+      bootId: BOOT_ID,
+      address,
+      labels,
+      kubernetesNode,
+      milliCpu: 192_000,
+      memoryMiB: 2 ** 20,
+    };
     this.chips = Array.from({ length: chips }, (_, card) => ({
       vendor: 'ascend',
       card,
       chip: 0,
       logicId: card,
       physicalId: null,
-      model: '910B3',
+      model: '910b',
       reportedHealth: 'OK',
       networkUp: true,
       simulated: true,
