@@ -167,6 +167,16 @@ test('a preloaded pod that is not deferred reads its own variables at once', asy
   expect(JSON.parse(host.log(id))).toEqual({ RANK: '0', MUSTER_PEERS: host.folder(id).peersPath });
 });
 
+test('its assignment does not undo the interface that its setup names', async () => {
+  const host = new TestHost();
+  const env = { NCCL_SOCKET_IFNAME: '=eth0', WORD: 'own' };
+  const setup = 'export NCCL_SOCKET_IFNAME=ib0';
+  const id = host.start(`echo "$NCCL_SOCKET_IFNAME"; ${READ}`, { preload: true, env, setup });
+  await host.printed(id, 'own');
+  expect(host.log(id)).toMatch(/^ib0\n/);
+  expect(host.log(id)).not.toContain('eth0');
+});
+
 test('a pod whose assignment cannot be written ends with the cause', async () => {
   const host = new TestHost();
   const id = host.start(READ, PRELOAD);

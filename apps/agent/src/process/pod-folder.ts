@@ -8,6 +8,7 @@ import {
   type Peer,
   type PodOrder,
   podOrderSchema,
+  withoutStartDefaults,
 } from '@muster/model';
 import * as z from 'zod';
 import { readText, replaceFile, writeFileFor } from '../files.ts';
@@ -117,7 +118,7 @@ export class PodFolder {
       // Written over in place, which needs no free block.
       writeFileSync(this.#file('setup.steps'), '--', { mode: 0o600 });
     }
-    this.handover.prepare(order, { ...order.env, ...this.gangVariables(order) }, user?.uid);
+    this.handover.prepare(order, { ...withoutStartDefaults(order.env), ...this.gangVariables(order) }, user?.uid);
     // Last, so that a folder with a record is complete.
     writeFileSync(this.#file('pod.json'), JSON.stringify(record), { mode: 0o600 });
   }
