@@ -17,7 +17,7 @@ MASTER_WAIT_SECONDS = 10
 MASTER_RETRY_SECONDS = 0.005
 
 
-def await_master():
+def await_master() -> None:
     """Ranks wake together, and torch sleeps half a second or more if it dials rank 0 a moment too early."""
     address = (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
     deadline = time.monotonic() + MASTER_WAIT_SECONDS

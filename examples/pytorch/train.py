@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from typing import TypedDict
 
 import torch
 import torch.distributed as dist
@@ -18,12 +19,18 @@ FEATURES = 16
 BATCH_SIZE = 32
 
 
-def say(message):
+class State(TypedDict):
+    step: int
+    model: dict[str, torch.Tensor]
+    optimizer: dict[str, object]
+
+
+def say(message: str) -> None:
     # One write, so that ranks sharing a terminal do not split each other's lines.
     print(f"rank {dist.get_rank()} {message}\n", end="", flush=True)
 
 
-def batch(step):
+def batch(step: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Depends only on the step and the rank, so a resumed run sees the same data."""
     generator = torch.Generator().manual_seed(step * dist.get_world_size() + dist.get_rank())
     inputs = torch.randn(BATCH_SIZE, FEATURES, generator=generator)
@@ -31,7 +38,7 @@ def batch(step):
     return inputs, inputs @ torch.linspace(-1, 1, FEATURES).unsqueeze(1) + noise
 
 
-def save(state):
+def save(state: State) -> None:
     """Writes beside the checkpoint and renames, so a kill never leaves half of one."""
     CHECKPOINT.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=CHECKPOINT.parent, suffix=".partial", delete=False) as file:
@@ -41,14 +48,14 @@ def save(state):
     os.replace(file.name, CHECKPOINT)
 
 
-def load():
+def load() -> State | None:
     """Rank 0 reads for everyone, so all ranks resume from the same step."""
     state = [torch.load(CHECKPOINT) if dist.get_rank() == 0 and CHECKPOINT.exists() else None]
     dist.broadcast_object_list(state)
     return state[0]
 
 
-def main():
+def main() -> None:
     dist.init_process_group("gloo")
     torch.manual_seed(0)
     torch.set_num_threads(1)
