@@ -74,13 +74,13 @@ describe.skipIf(!VOLCANO)('beside Volcano', () => {
     'a job that waits for a node keeps no other from starting (restart: %s)',
     async (restart) => {
       const { cluster, addHost, runs, groups } = await startFleet();
-      const chips = restart === 'job' ? 8 : 5;
-      await cluster.apply(containerJob('big', { replicas: 4, chips, recovery: { restart } }));
-      const [{ host }] = await runs('big');
+      const chips = restart === 'job' ? 8 : 6;
+      await cluster.apply(containerJob('big', { replicas: 4, chips, recovery: { restart, widen: false } }));
+      const [, { host }] = await runs('big');
       await cluster.muster(['drain', host]);
       await cluster.jobReaches('big', { phase: 'Recovering', reason: /waiting for room/ });
       await sleep(SOME_CYCLES_MS);
-      await cluster.apply(containerJob('small', { chips: restart === 'job' ? 8 : 3, priority: 1 }));
+      await cluster.apply(containerJob('small', { chips: restart === 'job' ? 8 : 2, priority: 1 }));
       await runs('small');
       expect((await groups()).includes('pg-big')).toBe(restart === 'pod');
 
