@@ -259,8 +259,12 @@ export class ProcessPod {
     const awaitsLog = this.order.processes !== undefined && Boolean(facts.exitCode) && !isOverdue;
     // Once a pod is stopping, what its command leaves behind keeps its grace.
     if (facts.disconnected || (exited && !this.#stopping && !othersRunOn && !awaitsLog)) this.#killing = true;
-    if (this.#killing) tree.kill(census);
-    else this.#gracefulStop?.advance(census.members, { commandRuns: !exited });
+    if (this.#killing) {
+      this.#gracefulStop?.close();
+      tree.kill(census);
+    } else {
+      this.#gracefulStop?.advance(census.members, { commandRuns: !exited });
+    }
 
     this.#emptyAtMs = exited && census.members.length === 0 ? (this.#emptyAtMs ?? now) : null;
     if (this.#emptyAtMs !== null && (census.helpers.length === 0 || now - this.#emptyAtMs >= DRAIN_MS)) {
