@@ -1,6 +1,7 @@
 import { afterAll, beforeAll } from 'vitest';
 import { Cluster } from '../support/cluster.mjs';
 import { runtimeContract } from '../support/runtime-contract.ts';
+import { processesContract } from '../support/processes-contract.ts';
 
 let cluster: Cluster;
 beforeAll(async () => {
@@ -8,4 +9,6 @@ beforeAll(async () => {
 });
 afterAll(() => cluster.stop());
 
-runtimeContract(() => ({ cluster, host: 'a' }));
+const runtime = () => ({ cluster, host: 'a' });
+runtimeContract(runtime);
+processesContract(runtime);

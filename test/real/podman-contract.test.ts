@@ -1,6 +1,7 @@
 import { afterAll, beforeAll } from 'vitest';
 import { IMAGE, PodmanBed } from '../beds/podman.mjs';
 import { runtimeContract } from '../support/runtime-contract.ts';
+import { processesContract } from '../support/processes-contract.ts';
 
 let bed: PodmanBed;
 beforeAll(async () => {
@@ -9,4 +10,6 @@ beforeAll(async () => {
 });
 afterAll(() => bed?.stop());
 
-runtimeContract(() => ({ cluster: bed.cluster, host: 'a', template: { image: IMAGE } }));
+const runtime = () => ({ cluster: bed.cluster, host: 'a', template: { image: IMAGE } });
+runtimeContract(runtime);
+processesContract(runtime);
