@@ -6,6 +6,8 @@ unset MUSTER_PER_CHIP
 # As torchrun does: each process would otherwise start a thread for every core.
 [ "$count" = 1 ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-1}"
 ended="muster-$$-ended"
+# The agent makes this beside the peers file, to learn of ranks that finish ahead of the others.
+finished=${MUSTER_PEERS%/*}/finished
 
 # A shell's background commands ignore these two, and dash cannot undo that.
 restore=
@@ -64,7 +66,10 @@ exec 3>&1
 } 4>&1 >/dev/null | {
   while [ $((count -= 1)) -ge 0 ]; do
     read -r status rank || exit 137
-    [ "$status" != 0 ] || continue
+    if [ "$status" = 0 ]; then
+      [ ! -w "$finished" ] || echo "$rank" >>"$finished"
+      continue
+    fi
     [ -z "$rank" ] || echo "muster: rank $rank ended with status $status"
     exit "$status"
   done

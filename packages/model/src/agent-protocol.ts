@@ -58,6 +58,8 @@ export const podReportSchema = z.object({
   exit: podExitSchema.nullable(),
   /** It exited with code 0 before any order to stop had come. One that saves on being asked may exit 0 too. */
   unasked: z.boolean().optional(),
+  /** With a process for each chip: the ranks of those that have exited with code 0 unasked, in that order. */
+  finishedProcesses: z.array(z.int().min(0)).max(limits.chipsPerHost).optional(),
   /** Present from the instant that its progress is overdue until it makes some: how long ago it last did. */
   stalledMs: z.number().min(0).optional(),
   /** What a pod that is `starting` is held up by, such as an image that cannot be pulled. */

@@ -7,7 +7,7 @@ import { type ContainerOrder, type ContainerSupport, MIB, type PodOrder, shellQu
 import { readText, writeFileFor } from '../files.ts';
 import awaitAssignmentScript from '../process/await-assignment.sh';
 import { asExports, type Program } from '../process/env-words.ts';
-import type { PodFolder } from '../process/pod-folder.ts';
+import { FINISHED, type PodFolder } from '../process/pod-folder.ts';
 import type { SlowStart } from '../process/process-pod.ts';
 import { marksOf } from '../process/process-tree.ts';
 import { deviceFlags } from './devices.ts';
@@ -16,7 +16,7 @@ import { Images } from './images.ts';
 import insideScript from './inside.sh';
 import { bindFlag, mountFlags } from './mounts.ts';
 
-/** The only files of the pod's folder, besides `work`, that the container can write. */
+/** The only files of the pod's folder, besides `work` and `finished`, that the container can write. */
 const WRITTEN_INSIDE = { environment: '', 'setup.steps': '------' };
 /** Drivers pin memory. The agent's hard limits are the most that the host is sure to give. */
 const INHERITED_LIMITS = { memlock: 'locked memory', nofile: 'open files', nproc: 'processes' };
@@ -61,7 +61,7 @@ export class Containers {
       // Checked last, which leaves least time for a link to change.
       ...(await mountFlags(container.mounts, this.#allowedMounts)),
       bindFlag(folder.path, folder.path, true),
-      ...['work', ...Object.keys(WRITTEN_INSIDE)]
+      ...['work', ...Object.keys(WRITTEN_INSIDE), ...(order.processes === undefined ? [] : [FINISHED])]
         .map((name) => join(folder.path, name))
         .map((path) => bindFlag(path, path, false)),
     ];

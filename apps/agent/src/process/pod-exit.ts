@@ -1,14 +1,54 @@
-// What is reported of how a pod's command ended.
-import { failedProcessOf, KIB, limits, markOfRank, type PodExit, type PodIdentity } from '@muster/model';
+import { constants } from 'node:os';
+import { failedProcessOf, KIB, limits, markOfRank, type PodExit, type PodIdentity, type PodOrder } from '@muster/model';
+import type { Facts } from './pod-folder.ts';
 import { readLogTail } from './pod-log.ts';
 
 /** The other processes go on writing after one has failed. */
 const SEARCHED_BYTES = 256 * KIB;
 
-export type FailedProcess = Required<Pick<PodExit, 'processRank' | 'logTail'>>;
+type FailedProcess = Required<Pick<PodExit, 'processRank' | 'logTail'>>;
 
-/** For a pod with a process for each chip: the one that failed first, with its own last lines. */
-export function readFailedProcess(logPath: string): FailedProcess | undefined {
+/** Works out what is reported of how one pod's command ended. */
+export class ExitReader {
+  /** It ended unseen, along with the last agent or with the host. */
+  vanished = false;
+  /** Why the agent itself ended the pod, for the end of its log tail. */
+  failure = '';
+  readonly #order: PodOrder;
+  readonly #logPath: string;
+  readonly #ranOutOfMemory: () => boolean;
+  #failedProcess: FailedProcess | undefined;
+
+  constructor(order: PodOrder, logPath: string, ranOutOfMemory: () => boolean) {
+    this.#order = order;
+    this.#logPath = logPath;
+    this.#ranOutOfMemory = ranOutOfMemory;
+  }
+
+  /** Whether one of several processes may have ended the command. The log then names it, perhaps a moment later. */
+  mayNameProcess({ exitCode }: Facts): boolean {
+    return this.#order.processes !== undefined && exitCode !== null && exitCode !== 0;
+  }
+
+  /** The process that failed first, with its own last lines. */
+  failedProcess(facts: Facts): FailedProcess | undefined {
+    if (this.mayNameProcess(facts)) this.#failedProcess ??= readFailedProcess(this.#logPath);
+    return this.#failedProcess;
+  }
+
+  read(facts: Facts, identity: PodIdentity, wrapperSignal: NodeJS.Signals | null | undefined): PodExit {
+    const { exitCode, disconnected, shutdown } = facts;
+    const failed = this.failedProcess(facts);
+    const code = exitCode ?? (wrapperSignal ? 128 + constants.signals[wrapperSignal] : null);
+    const output = code === 0 && !disconnected ? '' : (failed?.logTail ?? readLogTail(this.#logPath));
+    const note = code !== 0 && this.#ranOutOfMemory() ? outOfMemoryNote(identity) : '';
+    const logTail = (output + note + this.failure).slice(-limits.logTailBytes);
+    const cause = disconnected ? 'disconnected' : this.vanished || shutdown ? 'vanished' : 'exited';
+    return { ...failed, cause, code, logTail };
+  }
+}
+
+function readFailedProcess(logPath: string): FailedProcess | undefined {
   const log = readLogTail(logPath, SEARCHED_BYTES);
   const processRank = failedProcessOf(log);
   if (processRank === undefined) return undefined;
@@ -18,7 +58,7 @@ export function readFailedProcess(logPath: string): FailedProcess | undefined {
   return { processRank, logTail: own.slice(Math.min(tooEarly + 1, own.length - 1)).join('') };
 }
 
-export function outOfMemoryNote({ demand: { memoryMiB } }: PodIdentity): string {
+function outOfMemoryNote({ demand: { memoryMiB } }: PodIdentity): string {
   const limit = memoryMiB > 0 ? `; the pod's limit is ${memoryMiB} MiB` : '';
   return `muster: a process was killed for lack of memory${limit}\n`;
 }

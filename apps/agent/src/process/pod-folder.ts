@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import {
   type Assignment,
   assignmentSchema,
+  limits,
   MIB,
   parseJson,
   type Peer,
@@ -18,6 +19,8 @@ import { type PodUser, podUserSchema } from './pod-user.ts';
 import { parseStat, type ProcessId } from './process-table.ts';
 import { type Marks, marksOf } from './process-tree.ts';
 
+/** The script that starts a process for each chip adds a line to it for each that succeeds. */
+export const FINISHED = 'finished';
 const RANK_TABLE = 'hccl.json';
 /** More than the variables of any program that Linux will start. */
 const MOST_BYTES_FROM_SETUP = 8 * MIB;
@@ -40,6 +43,8 @@ export interface Facts {
   disconnected: boolean;
   /** The host began to shut down while the pod ran. */
   shutdown: boolean;
+  /** With a process for each chip: the ranks of those that have exited with code 0. */
+  finishedProcesses: number[];
   exitCode: number | null;
   /** An agent saw the pod end. */
   exitSeen: boolean;
@@ -118,6 +123,7 @@ export class PodFolder {
       // Written over in place, which needs no free block.
       writeFileSync(this.#file('setup.steps'), '--', { mode: 0o600 });
     }
+    if (order.processes !== undefined) writeFileFor(user?.uid, this.#file(FINISHED), '');
     this.handover.prepare(order, { ...withoutStartDefaults(order.env), ...this.gangVariables(order) }, user?.uid);
     // Last, so that a folder with a record is complete.
     writeFileSync(this.#file('pod.json'), JSON.stringify(record), { mode: 0o600 });
@@ -155,6 +161,7 @@ export class PodFolder {
   readFacts(): Facts {
     const names = this.#list();
     const steps = names.includes('setup.steps') ? this.#readFromSetup('setup.steps') : '';
+    const finished = names.includes(FINISHED) ? this.#readFromSetup(FINISHED).split('\n', limits.chipsPerHost) : [];
     // A container gives its command's own code, before its engine gives that of the whole.
     const exit = /x(\d{1,3})\./.exec(steps)?.[1] ?? /^exit\.(\d+)$/m.exec(names.join('\n'))?.[1];
     return {
@@ -164,6 +171,7 @@ export class PodFolder {
       stopping: names.includes('stopping'),
       disconnected: names.includes('disconnected'),
       shutdown: names.includes('shutdown'),
+      finishedProcesses: finished.filter((line) => /^\d{1,9}$/.test(line)).map(Number),
       exitCode: exit === undefined ? null : Number(exit),
       exitSeen: names.includes('seen'),
     };

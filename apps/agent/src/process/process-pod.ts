@@ -1,6 +1,5 @@
 import { ChildProcess } from 'node:child_process';
 import { type FSWatcher, watch } from 'node:fs';
-import { constants } from 'node:os';
 import {
   type Assignment,
   type CancelTimer,
@@ -16,9 +15,8 @@ import {
 } from '@muster/model';
 import type { RunStatus } from '@muster/supervisor';
 import { GracefulStop } from '../stop/graceful-stop.ts';
-import { type FailedProcess, outOfMemoryNote, readFailedProcess } from './pod-exit.ts';
+import { ExitReader } from './pod-exit.ts';
 import type { Facts, PodFolder } from './pod-folder.ts';
-import { readLogTail } from './pod-log.ts';
 import { type ProcessTable, readProcessTable, readProcessTableSoon } from './process-table.ts';
 import { ProcessTree } from './process-tree.ts';
 
@@ -57,7 +55,7 @@ export interface ProcessPodOptions {
   folder: PodFolder;
   logger: Logger;
   toolPath: string;
-  ranOutOfMemory(): boolean;
+  ranOutOfMemory: () => boolean;
   onChange(status: RunStatus): void;
 }
 
@@ -66,10 +64,9 @@ export class ProcessPod {
   readonly order: PodOrder;
   readonly folder: PodFolder;
   readonly #options: ProcessPodOptions;
+  readonly #exit: ExitReader;
   #status: RunStatus = { state: 'starting', exit: null };
   #assignment: Assignment | null;
-  /** Why the agent itself ended the pod, for the end of its log tail. */
-  #failure = '';
   #tree: ProcessTree | null = null;
   /** The wrapper that this agent spawned, if it did. */
   #child: ChildProcess | null = null;
@@ -77,9 +74,6 @@ export class ProcessPod {
   #stopping = false;
   #gracefulStop: GracefulStop | undefined;
   #killing = false;
-  /** It ended unseen, along with the last agent or with the host. */
-  #vanished = false;
-  #failedProcess: FailedProcess | undefined;
   #exitedAtMs: number | null = null;
   #emptyAtMs: number | null = null;
   #unclaimedAtMs: number | null = null;
@@ -94,6 +88,7 @@ export class ProcessPod {
     this.folder = options.folder;
     this.#assignment = options.assignment;
     this.#options = options;
+    this.#exit = new ExitReader(options.order, options.folder.logPath, options.ranOutOfMemory);
   }
 
   get status(): RunStatus {
@@ -135,7 +130,7 @@ export class ProcessPod {
     if (facts.stopping) this.#beginStop();
     const tree = this.#findTree();
     if (tree !== null) {
-      this.#vanished = facts.exitCode === null && !tree.isWrapperAlive();
+      this.#exit.vanished = facts.exitCode === null && !tree.isWrapperAlive();
       this.#watch();
       if (hasExited(facts, tree)) this.#sweep(readProcessTable());
       else this.#look();
@@ -151,7 +146,7 @@ export class ProcessPod {
   endAfterReboot(): void {
     const facts = this.folder.readFacts();
     // Agents stop before pods do, so an exit that none saw is one of the shutdown's.
-    this.#vanished = facts.exitCode === null || !facts.exitSeen;
+    this.#exit.vanished = facts.exitCode === null || !facts.exitSeen;
     this.#end(this.#exitOf(facts));
   }
 
@@ -163,7 +158,7 @@ export class ProcessPod {
       handOver();
       this.#lookAfter(0);
     } catch (error) {
-      this.#failure = `muster: the pod could not be given its assignment: ${messageOf(error)}\n`;
+      this.#exit.failure = `muster: the pod could not be given its assignment: ${messageOf(error)}\n`;
       this.stop('SIGKILL');
     }
   }
@@ -238,7 +233,7 @@ export class ProcessPod {
       return this.#recheck();
     if (ending) return readProcessTableSoon(this.#sweep);
     this.#lookAfter(POLL_MS);
-    this.#publish({ state: this.#stateOf(facts), exit: null });
+    this.#publish(this.#statusOf(facts));
   }
 
   readonly #sweep = (table: ProcessTable): void => {
@@ -255,8 +250,8 @@ export class ProcessPod {
     this.#exitedAtMs = exited || facts.disconnected ? (this.#exitedAtMs ?? now) : null;
     const isOverdue = this.#exitedAtMs !== null && now - this.#exitedAtMs >= EARLY_EXIT_MS;
     // When one of several processes fails, the others wait for the job's stop, as ranks on other hosts do.
-    const othersRunOn = this.#findFailedProcess(facts) !== undefined;
-    const awaitsLog = this.order.processes !== undefined && Boolean(facts.exitCode) && !isOverdue;
+    const othersRunOn = this.#exit.failedProcess(facts) !== undefined;
+    const awaitsLog = this.#exit.mayNameProcess(facts) && !isOverdue;
     // Once a pod is stopping, what its command leaves behind keeps its grace.
     if (facts.disconnected || (exited && !this.#stopping && !othersRunOn && !awaitsLog)) this.#killing = true;
     if (this.#killing) {
@@ -269,20 +264,18 @@ export class ProcessPod {
     this.#emptyAtMs = exited && census.members.length === 0 ? (this.#emptyAtMs ?? now) : null;
     if (this.#emptyAtMs !== null && (census.helpers.length === 0 || now - this.#emptyAtMs >= DRAIN_MS)) {
       tree.dismissHelpers();
-      return this.#end(this.#exitOf(facts));
+      return this.#end(this.#exitOf(facts), this.#statusOf(facts));
     }
     this.#recheck();
-    if (isOverdue || othersRunOn) {
-      this.#publish({ state: 'running', exit: this.#exitOf(facts) });
-    } else {
-      this.#publish({ state: this.#stateOf(facts), exit: null });
-    }
+    const status = this.#statusOf(facts);
+    this.#publish(isOverdue || othersRunOn ? { ...status, state: 'running', exit: this.#exitOf(facts) } : status);
   };
 
-  #stateOf({ started, waiting }: Facts): RunStatus['state'] {
-    const hasVariables = !this.order.deferred || (this.#assignment !== null && this.#failure === '');
-    if (started && hasVariables) return 'running';
-    return waiting ? 'waiting' : 'starting';
+  #statusOf({ started, waiting, finishedProcesses, shutdown }: Facts): RunStatus {
+    const hasVariables = !this.order.deferred || (this.#assignment !== null && this.#exit.failure === '');
+    if (!started || !hasVariables) return { state: waiting ? 'waiting' : 'starting', exit: null };
+    const countsAsFinished = finishedProcesses.length > 0 && !this.#stopping && !shutdown;
+    return { state: 'running', exit: null, ...(countsAsFinished && { finishedProcesses }) };
   }
 
   #findTree(): ProcessTree | null {
@@ -313,21 +306,8 @@ export class ProcessPod {
     this.#cancelLook = systemClock.after(delayMs, () => this.#look());
   }
 
-  #findFailedProcess({ exitCode }: Facts): FailedProcess | undefined {
-    if (this.order.processes !== undefined && exitCode) this.#failedProcess ??= readFailedProcess(this.folder.logPath);
-    return this.#failedProcess;
-  }
-
   #exitOf(facts: Facts): PodExit {
-    const { exitCode, disconnected, shutdown } = facts;
-    const failed = this.#findFailedProcess(facts);
-    const signal = this.#child?.signalCode;
-    const code = exitCode ?? (signal ? 128 + constants.signals[signal] : null);
-    const output = code === 0 && !disconnected ? '' : (failed?.logTail ?? readLogTail(this.folder.logPath));
-    const note = code !== 0 && this.#options.ranOutOfMemory() ? outOfMemoryNote(this.identity) : '';
-    const logTail = (output + note + this.#failure).slice(-limits.logTailBytes);
-    const cause = disconnected ? 'disconnected' : this.#vanished || shutdown ? 'vanished' : 'exited';
-    return { ...failed, cause, code, logTail };
+    return this.#exit.read(facts, this.identity, this.#child?.signalCode);
   }
 
   #failToStart(reason: string, code = COULD_NOT_START): void {
@@ -345,15 +325,16 @@ export class ProcessPod {
     }
   }
 
-  #end(exit: PodExit): void {
+  #end(exit: PodExit, last?: RunStatus): void {
     this.close();
     if (exit.cause === 'exited') this.#record(() => this.folder.recordExitSeen());
-    this.#publish({ state: 'ended', exit });
+    this.#publish({ ...last, state: 'ended', exit });
   }
 
   #publish(status: RunStatus): void {
-    const { state, exit, trouble } = this.#status;
-    if (status.state === state && status.trouble === trouble && (status.exit === null || exit !== null)) return;
+    const { state, exit, trouble, finishedProcesses = [] } = this.#status;
+    const isNews = (status.finishedProcesses?.length ?? 0) > finishedProcesses.length || (status.exit && !exit);
+    if (status.state === state && status.trouble === trouble && !isNews) return;
     this.#status = status;
     this.#options.onChange(status);
   }
