@@ -73,6 +73,32 @@ export function processesContract(runtime: () => RuntimeUnderTest) {
     await prints('one', ['[rank 0] saved 0', '[rank 1] saved 1', '[rank 2] saved 2'], '--attempt', '1');
   });
 
+  test('a process that leaves early shows in the status, and is named ahead of the one that then crashes', async () => {
+    const script = `case $RANK in 3) exit 0 ;; 2) until [ -e fail ]; do sleep 0.05; done; exit 1 ;; esac; exec sleep 600`;
+    await run('early', { replicas: 2, chips: 2, processes: 'perChip', script, recovery: { restart: 'never' } });
+    const { pods } = await reaches('early', { reason: 'rank 3 has finished, and ranks 0-2 run on' });
+    await runtime().cluster.muster(['exec', pods[1].name, '--', 'touch', 'fail']);
+    expect((await reaches('early', { phase: 'Failed' })).reason).toMatch(
+      /^LeftEarly: rank 3 on \w+ exited with code 0 while others ran on, and rank 2 on \w+ exited with code 1/,
+    );
+  });
+
+  test('with completion: leader the job ends with process 0, and the one beside it is stopped gracefully', async () => {
+    const script = `if [ $RANK = 0 ]; then until [ -e done ]; do sleep 0.05; done; exit 0; fi; ${trainer()}`;
+    const manifest = job('led', {
+      ...runtime().template,
+      chips: 2,
+      processes: 'perChip',
+      script,
+      recovery: LONG_GRACE,
+    });
+    await runtime().cluster.apply({ ...manifest, spec: { ...manifest.spec, completion: 'leader' } });
+    await prints('led', ['up 1']);
+    await runtime().cluster.muster(['exec', (await reaches('led', {})).pods[0].name, '--', 'touch', 'done']);
+    await reaches('led', { phase: 'Succeeded' });
+    await prints('led', ['[rank 1] saved 1']);
+  });
+
   test('each process of a preloaded pod reads its own rank, in a first start and in a successor', async () => {
     const script = `before=\${RANK-none}; json=$(cat "$MUSTER_ASSIGNMENT")
       field() { echo "$json" | sed "s/.*\\"$1\\":\\"\\([0-9]*\\).*/\\1/"; }

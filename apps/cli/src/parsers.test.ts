@@ -26,7 +26,7 @@ import {
 } from './arguments.ts';
 import { loadContexts, saveContexts } from './contexts.ts';
 import { readHostList } from './hosts/host-list.ts';
-import { printerFor } from './logs/printer.ts';
+import { markFor, printerFor } from './logs/printer.ts';
 import { plain, printData } from './output.ts';
 import { readProviderSettings } from './provider-settings.ts';
 import { manifestOf } from './run/manifest.ts';
@@ -122,7 +122,7 @@ it('takes or refuses damaged provider settings and contexts', async () => {
 it("marks a rank's lines the same wherever its log is cut", async () => {
   await forAll(fc.array(anyText), async (pieces) => {
     const printed: Buffer[] = [];
-    const printer = printerFor(3, 2, async (bytes) => void printed.push(bytes));
+    const printer = printerFor(markFor({ spec: { template: {} } }, 3, 2), async (bytes) => void printed.push(bytes));
     for (const piece of pieces) await printer.print(Buffer.from(piece));
     await printer.finish();
     expect(String(Buffer.concat(printed))).toBe(pieces.join('').replaceAll(/([^\n]+)\n?|\n/g, '[rank 3] $1\n'));

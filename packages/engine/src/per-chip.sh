@@ -40,13 +40,15 @@ find_rank() {
 }
 
 mark_lines() {
-  trap '' HUP INT QUIT TERM USR1 USR2
+  # PIPE is for its status, which nobody reads once another has failed.
+  trap '' HUP INT QUIT TERM USR1 USR2 PIPE
   rank=
   while IFS= read -r line || [ -n "$line" ]; do
     [ -n "$rank" ] || find_rank
     case $line in
     *"$ended "*)
       [ -z "${line%"$ended "*}" ] || printf '%s %s\n' "$mark" "${line%"$ended "*}"
+      if [ "${line##* }" = 0 ] && [ -w "$finished" ]; then echo "$rank" >>"$finished"; fi
       echo "${line##* } $rank" 2>/dev/null >&4
       exec 4>&-
       ;;
@@ -66,10 +68,7 @@ exec 3>&1
 } 4>&1 >/dev/null | {
   while [ $((count -= 1)) -ge 0 ]; do
     read -r status rank || exit 137
-    if [ "$status" = 0 ]; then
-      [ ! -w "$finished" ] || echo "$rank" >>"$finished"
-      continue
-    fi
+    [ "$status" != 0 ] || continue
     [ -z "$rank" ] || echo "muster: rank $rank ended with status $status"
     exit "$status"
   done

@@ -169,6 +169,8 @@ export interface PodRecord extends Readonly<PodIdentity> {
   readonly exit: PodExit | null;
   /** When its exit was first reported. */
   readonly exitedAt?: number;
+  /** With a process for each chip: those that have finished, in that order, and when the first had. */
+  readonly finishedProcesses?: { readonly since: number; readonly ranks: readonly number[] };
   /** Whether it takes up its chips, CPU, memory and port. Outlasts the pod briefly, for its successor. */
   readonly holding: boolean;
   /** Set once the pod no longer fills its rank, even if it had ended by then. */

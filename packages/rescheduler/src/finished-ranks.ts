@@ -1,12 +1,13 @@
 // A rank that exits 0 is never faulty. But the ranks that run on may be waiting for it, or crash for lack of it.
 import {
-  hasFinished,
+  finishedRanksOf,
   type IncidentRecord,
   isCurrent,
   type JobRecord,
   lookAgain,
   type Plan,
   type PodRecord,
+  processRanksOf,
   put,
   warn,
   wasStoppedFor,
@@ -14,7 +15,7 @@ import {
 } from '@muster/fleet';
 import { formatDuration, MINUTE_MS, signalOfExitCode } from '@muster/model';
 import { faultRecord, FAULTS_KEPT } from './faults.ts';
-import { ranksThat, subjectOf } from './wording.ts';
+import { ranksThat } from './wording.ts';
 
 /** Ranks seldom end together, as one may still be saving the result. */
 const OVERDUE_AFTER_MS = 3 * MINUTE_MS;
@@ -25,15 +26,19 @@ export const EXIT_TRAILS_BY_MS = 3000;
 
 /** Keeps the reason of a running job true while only some of its ranks have finished, and warns once that has lasted. */
 export function reportFinishedRanks({ now }: World, job: JobRecord, pods: readonly PodRecord[]): Plan {
-  const finished = pods.filter(hasFinished);
-  const running = pods.filter(({ exit }) => !exit);
-  if (job.foreign || finished.length === 0 || running.length === 0) return [];
-  const since = finished.reduce((first, { exitedAt, createdAt }) => Math.min(first, exitedAt ?? createdAt), now);
+  const leavers = pods.filter((pod) => finishedRanksOf(job, pod).length > 0);
+  if (job.foreign || leavers.length === 0) return [];
+  const finished = new Set(leavers.flatMap((pod) => finishedRanksOf(job, pod)));
+  const running = pods
+    .flatMap((pod) => (pod.exit ? [] : processRanksOf(job, pod)))
+    .filter((rank) => !finished.has(rank));
+  if (running.length === 0) return [];
+  const since = leavers.reduce((first, pod) => Math.min(first, firstFinishOf(pod) ?? pod.createdAt), now);
   const isOverdue = now >= since + OVERDUE_AFTER_MS;
-  const done = ranksThat(job, finished, 'has finished', 'have finished');
+  const done = ranksThat([...finished], 'has finished', 'have finished');
   const reason = isOverdue
-    ? `${done}, and ${ranksThat(job, running, 'has', 'have')} run on for over ${formatDuration(OVERDUE_AFTER_MS)}${adviceFor(finished)}`
-    : `${done}, and ${ranksThat(job, running, 'runs', 'run')} on`;
+    ? `${done}, and ${ranksThat(running, 'has', 'have')} run on for over ${formatDuration(OVERDUE_AFTER_MS)}${adviceFor(finished)}`
+    : `${done}, and ${ranksThat(running, 'runs', 'run')} on`;
   const partlyFinished = isOverdue ? 'Overdue' : 'Lately';
   const isNew = partlyFinished !== job.partlyFinished;
   return [
@@ -43,10 +48,12 @@ export function reportFinishedRanks({ now }: World, job: JobRecord, pods: readon
   ];
 }
 
-function adviceFor(finished: readonly PodRecord[]): string {
-  return finished.some(({ rank }) => rank === 0)
-    ? '; if the job is done, set completion: leader'
-    : ', perhaps waiting for a rank that left';
+function firstFinishOf({ finishedProcesses, exitedAt }: PodRecord): number | undefined {
+  return finishedProcesses?.since ?? exitedAt;
+}
+
+function adviceFor(finished: ReadonlySet<number>): string {
+  return finished.has(0) ? '; if the job is done, set completion: leader' : ', perhaps waiting for a rank that left';
 }
 
 /** The same incident, unless its crash or hang followed the leaving of a rank. That then comes first. */
@@ -61,18 +68,19 @@ export function withLeaver({ fleet }: World, job: JobRecord, incident: IncidentR
 
   // Strictly after, as a clock that is set back makes all earlier times one.
   const earliest = Math.max(peer.createdAt + 1, openedAt - MISSED_WITHIN_MS);
-  const leftAt = ({ exitedAt = -Infinity }: PodRecord): number => exitedAt;
+  const leftAt = (pod: PodRecord): number => firstFinishOf(pod) ?? -Infinity;
   const [leaver] = fleet.podsByOwner
     .get(job.id)
-    .filter(
-      (pod) => hasFinished(pod) && pod.id !== peer.id && pod.attempt <= incident.attempt && leftAt(pod) >= earliest,
-    )
+    .filter((pod) => finishedRanksOf(job, pod).length > 0 && pod.attempt <= incident.attempt && leftAt(pod) >= earliest)
+    // A hung rank may have exited 0 since, but it did not wait for itself.
+    .filter((pod) => pod.id !== peer.id || pod.finishedProcesses !== undefined)
     .filter((pod) => wasStoppedFor(incident, pod) || (isCurrent(pod) && leftAt(pod) <= openedAt + EXIT_TRAILS_BY_MS))
     .sort((a, b) => leftAt(a) - leftAt(b));
   if (!leaver) return incident;
-  const message = `${subjectOf(job, [leaver])} on ${leaver.host} exited with code 0 while others ran on, and ${first.message}`;
-  return {
-    ...incident,
-    faults: [faultRecord(fleet, leaver, { reason: 'LeftEarly', message }), ...faults].slice(0, FAULTS_KEPT),
-  };
+  const [rank = leaver.rank] = finishedRanksOf(job, leaver);
+  const message = `rank ${rank} on ${leaver.host} exited with code 0 while others ran on, and ${first.message}`;
+  const fault = faultRecord(fleet, leaver, { reason: 'LeftEarly', message });
+  // Its pod's exit may be that of another process.
+  const own = fault.processes === undefined ? fault : { ...fault, processRank: rank, exitCode: 0, logTail: '' };
+  return { ...incident, faults: [own, ...faults].slice(0, FAULTS_KEPT) };
 }

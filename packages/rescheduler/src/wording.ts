@@ -44,14 +44,8 @@ export function subjectOf(job: JobRecord | undefined, pods: readonly { rank: num
 }
 
 /** The ranks with the form of the verb that fits how many they are. */
-export function ranksThat(
-  job: JobRecord | undefined,
-  pods: readonly { rank: number }[],
-  one: string,
-  many: string,
-): string {
-  const isOne = pods.length * (job ? processesPerPod(job.spec.template) : 1) === 1;
-  return `${ranksOf(job, pods)} ${isOne ? one : many}`;
+export function ranksThat(ranks: readonly number[], one: string, many: string): string {
+  return `${nameRanks(ranks)} ${ranks.length === 1 ? one : many}`;
 }
 
 export function describeSignals({ spec }: JobRecord, graceMs: number): string {

@@ -74,6 +74,7 @@ export class ProcessPod {
   #stopping = false;
   #gracefulStop: GracefulStop | undefined;
   #killing = false;
+  #finishedProcesses: number[] = [];
   #exitedAtMs: number | null = null;
   #emptyAtMs: number | null = null;
   #unclaimedAtMs: number | null = null;
@@ -167,6 +168,7 @@ export class ProcessPod {
     if (this.#closed) return;
     if (signal === 'SIGKILL') this.#killing = true;
     if (!this.#stopping) {
+      if (this.order.processes !== undefined) this.#noteFinished(this.folder.readFacts());
       this.#beginStop();
       this.#record(() => this.folder.recordStopping());
     }
@@ -271,11 +273,18 @@ export class ProcessPod {
     this.#publish(isOverdue || othersRunOn ? { ...status, state: 'running', exit: this.#exitOf(facts) } : status);
   };
 
-  #statusOf({ started, waiting, finishedProcesses, shutdown }: Facts): RunStatus {
+  /** A process that exits with code 0 because it was asked to has not finished. */
+  #noteFinished({ finishedProcesses, shutdown }: Facts): void {
+    if (!this.#stopping && !shutdown) this.#finishedProcesses = finishedProcesses;
+  }
+
+  #statusOf(facts: Facts): RunStatus {
+    const { started, waiting } = facts;
+    this.#noteFinished(facts);
     const hasVariables = !this.order.deferred || (this.#assignment !== null && this.#exit.failure === '');
     if (!started || !hasVariables) return { state: waiting ? 'waiting' : 'starting', exit: null };
-    const countsAsFinished = finishedProcesses.length > 0 && !this.#stopping && !shutdown;
-    return { state: 'running', exit: null, ...(countsAsFinished && { finishedProcesses }) };
+    const finishedProcesses = this.#finishedProcesses;
+    return { state: 'running', exit: null, ...(finishedProcesses.length > 0 && { finishedProcesses }) };
   }
 
   #findTree(): ProcessTree | null {

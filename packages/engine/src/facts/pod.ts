@@ -8,7 +8,7 @@ export function vanished(pod: PodRecord): PodRecord {
 
 /** A host's word on one of its pods. It has no say over another host's, and an end is final. */
 export function planPodReport({ fleet, now }: World, host: string, report: PodReport): Plan {
-  const { id, state, ready, exit, stalledMs, trouble, unasked } = report;
+  const { id, state, ready, exit, stalledMs, trouble, unasked, finishedProcesses = [] } = report;
   const pod = fleet.pods.get(id);
   if (pod?.host !== host || pod.state === 'ended') return [];
   // A host knows nothing of a pod that was stopped before it started, and that is no fault of the host's.
@@ -21,6 +21,9 @@ export function planPodReport({ fleet, now }: World, host: string, report: PodRe
     stalledSince: stalledMs === undefined ? null : (pod.stalledSince ?? now - stalledMs),
     exit: neverStarted ? { ...exit, cause: 'exited' as const } : exit,
     ...(exit && !pod.exit && { exitedAt: now }),
+    ...(finishedProcesses.length > 0 && {
+      finishedProcesses: { since: pod.finishedProcesses?.since ?? now, ranks: finishedProcesses },
+    }),
     ...(unasked && pod.stop && { stop: { ...pod.stop, interrupted: false } }),
   };
   const warmAt = pod.warmAt ?? (isWarm(reported) ? now : null);
