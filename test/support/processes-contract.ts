@@ -96,7 +96,7 @@ export function processesContract(runtime: () => RuntimeUnderTest) {
     await prints('led', ['up 1']);
     await runtime().cluster.muster(['exec', (await reaches('led', {})).pods[0].name, '--', 'touch', 'done']);
     await reaches('led', { phase: 'Succeeded' });
-    await prints('led', ['[rank 1] saved 1']);
+    expect(await prints('led', ['saved'])).toBe('[rank 1] up 1\n[rank 1] saved 1\n');
   });
 
   test('each process of a preloaded pod reads its own rank, in a first start and in a successor', async () => {
@@ -104,7 +104,7 @@ export function processesContract(runtime: () => RuntimeUnderTest) {
       field() { echo "$json" | sed "s/.*\\"$1\\":\\"\\([0-9]*\\).*/\\1/"; }
       echo "was $before, is $(field RANK) of $(field WORLD_SIZE) at $(field LOCAL_RANK)"; exec sleep 600`;
     await run('warm', { replicas: 2, chips: 2, processes: 'perChip', preload: true, script });
-    const lines = (before: (rank: number) => unknown) =>
+    const lines = (before: (rank: number) => number | string) =>
       [0, 1, 2, 3].map((rank) => `[rank ${rank}] was ${before(rank)}, is ${rank} of 4 at ${rank % 2}\n`);
     await prints(
       'warm',

@@ -9,20 +9,15 @@ ended="muster-$$-ended"
 # The agent makes this beside the peers file, to learn of ranks that finish ahead of the others.
 finished=${MUSTER_PEERS%/*}/finished
 
-# A shell's background commands ignore these two, and dash cannot undo that.
-restore=
-if env --default-signal=INT true 2>/dev/null; then restore='env --default-signal=INT,QUIT'; fi
-
 run() {
   export LOCAL_RANK="$index" JAX_LOCAL_DEVICE_IDS="$index"
   if [ -n "$RANK" ]; then export RANK=$((RANK + index)) JAX_PROCESS_ID=$((RANK + index)); fi
   if [ -n "$assignment" ]; then export MUSTER_ASSIGNMENT="$assignment"; fi
   # This shell stays through a stop, to tell how its process ended.
-  trap '' HUP TERM USR1 USR2
+  trap '' HUP INT QUIT TERM USR1 USR2
   (
-    trap - HUP TERM USR1 USR2
-    # env would take a program such as /runs/lr=3/train for a variable.
-    exec $restore /bin/sh -c 'exec "$@"' muster "$@" 3>&- 4>&-
+    trap - HUP INT QUIT TERM USR1 USR2
+    exec "$@" 2>&1 3>&- 4>&-
   )
   # After its output, so that its last words are in the log before the failure is told.
   echo "$ended $?"
@@ -57,15 +52,22 @@ mark_lines() {
   done
 }
 
+# With `&` the process would ignore SIGINT and SIGQUIT, which not every shell can undo. So it starts in the foreground,
+# and the subshell that would wait for it is killed.
+start() (
+  read -r waiter _ </proc/self/stat
+  run "$@" | mark_lines >&3 | kill -KILL "$waiter"
+)
+
 exec 3>&1
 {
   index=0
   while [ "$index" -lt "$count" ]; do
     assignment=${MUSTER_ASSIGNMENT:+${MUSTER_ASSIGNMENT%.json}.$index.json}
-    run "$@" 2>&1 | mark_lines >&3 &
+    start "$@"
     index=$((index + 1))
   done
-} 4>&1 >/dev/null | {
+} 4>&1 >/dev/null 2>&1 | {
   while [ $((count -= 1)) -ge 0 ]; do
     read -r status rank || exit 137
     [ "$status" != 0 ] || continue
