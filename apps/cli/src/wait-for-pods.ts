@@ -1,6 +1,6 @@
 // A job, an instance set or a pool goes at once when it is deleted, and its pods end afterwards.
 import type { Client } from '@muster/client';
-import { count, JOB_DELETED, type Kind, type Pod, type Reference } from '@muster/model';
+import { count, type Kind, type Pod, type Reference } from '@muster/model';
 import { type Patience, watchThroughOutages } from './outage.ts';
 import { note } from './output.ts';
 
@@ -70,7 +70,7 @@ function isStopped({ phase }: Pod['status']): boolean {
 }
 
 /** Of abandoned pods, only those count that a new job of the name would wait for. */
-function mayRun({ phase, reason, exitCode }: Pod['status']): boolean {
-  if (phase === 'Abandoned') return reason === JOB_DELETED && exitCode === null;
+function mayRun({ phase, holdsName = false }: Pod['status']): boolean {
+  if (phase === 'Abandoned') return holdsName;
   return phase !== 'Succeeded' && phase !== 'Failed' && phase !== 'Stopped';
 }

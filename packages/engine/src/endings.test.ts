@@ -93,6 +93,16 @@ describe('an exit code of failOn', () => {
     expect(preempted.rig.job('train').phase).toBe('Recovering');
   });
 
+  it('stays lifted by an edit when a later one names the code again', async () => {
+    const { rig, report } = await gang({ recovery });
+    await report(1, 42);
+    await rig.submit('train', { replicas: 2 });
+    await rig.pass(7000);
+    await rig.submit('train', { replicas: 2, recovery });
+    await rig.pass(7000);
+    expect(rig.job('train')).toMatchObject({ phase: 'Running', attempt: 2 });
+  });
+
   it('does not fail a running job for a crash from before it was set', async () => {
     const { rig, report } = await gang();
     await report(1, 42);
@@ -142,6 +152,33 @@ describe('a rank that exits 0 while others run on', () => {
     expect(rig.job('train').reason).toContain(story);
   });
 
+  it('is no longer named once a chip explains the crash', async () => {
+    const { rig, report, incident } = await gang();
+    await report(1, 0);
+    await report(0, 1);
+    await rig.setChip('a', 0, 'Critical');
+    expect(rig.incidents('train').at(-1)).toMatchObject({ charge: 'Returned', faults: [{ rank: 0 }] });
+    expect(incident().faults).not.toContainEqual(expect.objectContaining({ reason: 'LeftEarly' }));
+  });
+
+  it('keeps the retries from refilling, also as one process of a pod', async () => {
+    const { rig, report } = await gang({ template: { processes: 'perChip' } });
+    await report(0, 1);
+    await rig.pass(3100);
+    const { name, host } = rig.job('train').pods[1];
+    rig.agents[host].update(rig.get('Pod', name).metadata.uid, { finishedProcesses: [9] });
+    await rig.pass(3_600_000);
+    expect(rig.job('train')).toMatchObject({ retriesLeft: 2, reason: expect.stringMatching(/^rank 9 has finished/) });
+  });
+
+  it('keeps them from refilling under restart: pod, once a peer has crashed for lack of it', async () => {
+    const { rig, report } = await gang({ recovery: { restart: 'pod', widen: false } });
+    await report(1, 0);
+    await report(0, 1);
+    await rig.pass(3_600_000);
+    expect(rig.job('train')).toMatchObject({ phase: 'Running', retriesLeft: 2 });
+  });
+
   it('is not named if it only obeyed the stop', async () => {
     const { report, incident } = await gang({}, SLOW);
     await report(0, 1);
@@ -151,6 +188,7 @@ describe('a rank that exits 0 while others run on', () => {
 
   it.each([
     [137, 0],
+    [139, 0],
     [1, 36],
   ])('is not named for an exit with code %i after %i minutes', async (code, minutes) => {
     const { rig, report, incident } = await gang();
@@ -220,6 +258,13 @@ describe('completion: leader', () => {
     await report(1, 7);
     await report(0, 1);
     expect(incident()).toMatchObject({ stage: 'Recovered', faults: [{ rank: 1 }, { rank: 0 }] });
+  });
+
+  it('names a bad chip that is seen after more crashes than an incident keeps', async () => {
+    const { rig, report, incident, firstPod } = await gang({ ...leader, replicas: 16, template: { chips: 1 } });
+    for (let rank = 2; rank < 14; rank++) await report(rank, 1);
+    await rig.setChip(firstPod(1).host, firstPod(1).chips[0], 'Critical');
+    expect(incident().timeline[0].message).toMatch(/^CardUnhealthy/);
   });
 
   it('does not delay the recovery from a hardware fault', async () => {

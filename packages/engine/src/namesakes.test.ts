@@ -44,6 +44,19 @@ describe("a job of a deleted job's name", () => {
     expect(rig.job('train').phase).toBe('Running');
   });
 
+  it('waits for a pod that was already stopping at the deletion, though its host is then lost', async () => {
+    const rig = await Rig.start(['a', 'b', 'c', 'd']);
+    rig.agents.b.diesOn = ['SIGKILL'];
+    await rig.submit('train', { replicas: 2, recovery: { ...SLOW.recovery, restart: 'never' } });
+    await rig.exit('train', 0, 1);
+    await rig.delete('Job', 'train');
+    await rig.submit('train');
+    rig.agents.b.goSilent();
+    await rig.pass(60_000);
+    expect(rig.job('train')).toMatchObject({ attempt: 0, reason: expect.stringContaining('b is lost') });
+    expect(rig.list('Pod')).toMatchObject([{ status: { phase: 'Abandoned', holdsName: true } }]);
+  });
+
   it('does not wait for a pod that the old job had already replaced', async () => {
     const rig = await Rig.start(['a', 'b']);
     await rig.submit('train');

@@ -111,8 +111,8 @@ export class ScriptedAgent {
   }
 
   update(id, fields) {
-    const { state, ready, exit, unasked } = Object.assign(this.pods.get(id), fields);
-    this.send({ type: 'pod', id, state, ready, exit, unasked });
+    const { state, ready, exit, unasked, finishedProcesses } = Object.assign(this.pods.get(id), fields);
+    this.send({ type: 'pod', id, state, ready, exit, unasked, finishedProcesses });
     if (state === 'ended') this.#startUnblocked();
     if (state === 'ended' || state === 'waiting') this.#deliverAssignments();
   }

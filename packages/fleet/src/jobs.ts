@@ -1,7 +1,7 @@
 import type { FaultReason, IncidentStage, JobSpec } from '@muster/model';
 import type { FleetView } from './fleet.ts';
 import { newId, type Plan, put, remove, type World } from './plan.ts';
-import { isCurrent, stopped } from './pods.ts';
+import { isCurrent, isStopping, stopped } from './pods.ts';
 import type { IncidentRecord, JobRecord, PodRecord } from './records.ts';
 
 const OPEN_STAGES: readonly IncidentStage[] = [
@@ -42,10 +42,13 @@ export function withSpec<Job extends JobRecord>(job: Job, spec: JobSpec): Job {
 }
 
 /** The job goes at once, while its pods stop. */
-export function removeJob({ fleet, now }: World, job: JobRecord, reason: string): Plan {
+export function removeJob({ fleet, now }: World, job: JobRecord, reason: string, { holdsName = false } = {}): Plan {
   const order = { reason, graceMs: graceMsOf(job), now };
-  const pods = fleet.podsByOwner.get(job.id).filter(({ stop }) => !stop);
-  return [remove('jobs', job.id), ...pods.map((pod) => put('pods', stopped(pod, order)))];
+  const pods = fleet.podsByOwner
+    .get(job.id)
+    .filter((pod) => !pod.stop || (holdsName && isStopping(pod)))
+    .map((pod) => ({ ...(pod.stop ? pod : stopped(pod, order)), ...(holdsName && { holdsName }) }));
+  return [remove('jobs', job.id), ...pods.map((pod) => put('pods', pod))];
 }
 
 export function hasEnded(job: JobRecord): boolean {

@@ -177,6 +177,8 @@ export interface PodRecord extends Readonly<PodIdentity> {
   readonly stop: StopOrder | null;
   /** Its job has stopped waiting for it to end. */
   readonly abandoned: boolean;
+  /** A user deleted its job before it was abandoned, so a new job of the name waits for it even then. */
+  readonly holdsName?: boolean;
   /** Why it must be replaced at once. */
   readonly doomed: string | null;
   /** Taken as ended only because its host was removed. */

@@ -13,6 +13,7 @@ import {
 import { describeExit } from './exits.ts';
 import type { FleetView } from './fleet.ts';
 import type { ForeignJob } from './foreign.ts';
+import { holdsUpName } from './namesakes.ts';
 import { hostCareView } from './health-views.ts';
 import { healthOf, isSchedulable, labelsOf } from './hosts.ts';
 import { currentPods, hasEnded, reasonOf } from './jobs.ts';
@@ -94,6 +95,7 @@ function podStatus(fleet: FleetView, pod: PodRecord): PodStatus {
   return {
     phase: podPhase(pod),
     reason: pod.trouble ?? podReason(pod),
+    ...(pod.abandoned && holdsUpName(pod) && { holdsName: true }),
     ready: pod.ready && pod.stop === null,
     rank,
     attempt,

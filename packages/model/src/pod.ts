@@ -1,9 +1,6 @@
 import * as z from 'zod';
 import { resourceShape } from './envelope.ts';
 
-/** The reason of a pod that was stopped by the deletion of its job. */
-export const JOB_DELETED = 'its job was deleted';
-
 export const podStatusSchema = z.object({
   phase: z.enum(['Pending', 'Waiting', 'Running', 'Stopping', 'Abandoned', 'Succeeded', 'Failed', 'Stopped']),
   reason: z.string(),
@@ -17,6 +14,7 @@ export const podStatusSchema = z.object({
   chips: z.array(z.int()),
   simulated: z.boolean().describe('Whether the chips are simulated'),
   exitCode: z.int().nullable(),
+  holdsName: z.boolean().optional().describe('Set on an abandoned pod that a new job of the name still waits for'),
 });
 export type PodStatus = z.infer<typeof podStatusSchema>;
 

@@ -108,10 +108,10 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   const decide = (outcome: 'Spent' | 'Returned', message: string): Settlement => {
     const external = outcome === 'Returned';
     if (incident.charge === 'Free') return { actions: [put('incidents', { ...incident, external, witnesses: [] })] };
-    return {
-      outcome,
-      actions: [put('incidents', { ...noted(incident, now, message), charge: outcome, external, witnesses: [] })],
-    };
+    // Once hardware explains the crash, a rank that had finished does not.
+    const faults = incident.faults.filter(({ reason }) => !external || reason !== 'LeftEarly');
+    const settled = { ...noted(incident, now, message), faults, charge: outcome, external, witnesses: [] };
+    return { outcome, actions: [put('incidents', settled)] };
   };
 
   if (incident.external) return decide('Returned', 'the retry is returned: the program was not the only fault');

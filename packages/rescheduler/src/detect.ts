@@ -91,9 +91,15 @@ function withFaults(world: World, incident: IncidentRecord, job: JobRecord, faul
     ...incident,
     scope: losesMaster ? 'job' : incident.scope,
     mode: onlySubHealth ? subHealthMode : null,
-    faults: [...incident.faults, ...faults].slice(0, FAULTS_KEPT),
+    faults: firstFew([...incident.faults, ...faults]),
     faultyPodIds: [...incident.faultyPodIds, ...faults.map(({ podId }) => podId)],
     external: incident.external || faults.some(isExternal),
   });
   return noted(found, now, incident.faults.length === 0 ? describeIncident(found) : describeFaults(faults), 'Detected');
+}
+
+/** A cause outside the program is kept, however many crashes were seen before it. */
+function firstFew(faults: FaultRecord[]): FaultRecord[] {
+  const late = faults.findIndex(isExternal) >= FAULTS_KEPT ? faults.find(isExternal) : undefined;
+  return late ? [...faults.slice(0, FAULTS_KEPT - 1), late] : faults.slice(0, FAULTS_KEPT);
 }

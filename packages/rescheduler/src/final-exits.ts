@@ -19,8 +19,11 @@ import { describeCrash } from './wording.ts';
 
 /** Notes a final exit that is reported late, and fails the job for one whose charge stands. */
 export function judgeFinalExits(world: World, job: JobRecord): Plan {
-  if (job.spec.recovery.failOn.length === 0 || hasEnded(job)) return [];
+  if (hasEnded(job)) return [];
   const history = historyOf(world.fleet, job.id);
+  // An edit lifts it for good, or a later one would fail a job that has recovered.
+  const lifted = history.filter(({ finalExit }) => finalExit && !job.spec.recovery.failOn.includes(finalExit.code));
+  if (lifted.length > 0) return lifted.map(({ finalExit: _lifted, ...incident }) => put('incidents', incident));
   const proven = history.find((incident) => incident.charge === 'Spent' && finalExitOf(job, incident));
   if (proven) return failJob(world, job, `pod-failed: ${finalExitOf(job, proven)}`);
   const [latest] = history;

@@ -21,6 +21,8 @@ import { ranksThat } from './wording.ts';
 const OVERDUE_AFTER_MS = 3 * MINUTE_MS;
 /** A little over the half hour that gloo and HCCL wait for a peer by default. */
 const MISSED_WITHIN_MS = 35 * MINUTE_MS;
+/** No program dies of these for lack of a peer. */
+const OF_ITS_OWN: unknown[] = ['SIGKILL', 'SIGSEGV', 'SIGBUS', 'SIGILL', 'SIGFPE'];
 /** How long a program may take to exit once it has closed the connections that its peers then crash on. */
 export const EXIT_TRAILS_BY_MS = 3000;
 
@@ -63,8 +65,8 @@ export function withLeaver({ fleet }: World, job: JobRecord, incident: IncidentR
   if (job.foreign || external || finalExit || (first?.reason !== 'pod-failed' && first?.reason !== 'Hung'))
     return incident;
   const peer = fleet.pods.get(first.podId);
-  // No program kills itself that way for lack of a peer.
-  if (!peer || (first.reason === 'pod-failed' && signalOfExitCode(first.exitCode) === 'SIGKILL')) return incident;
+  if (!peer || (first.reason === 'pod-failed' && OF_ITS_OWN.includes(signalOfExitCode(first.exitCode))))
+    return incident;
 
   // Strictly after, as a clock that is set back makes all earlier times one.
   const earliest = Math.max(peer.createdAt + 1, openedAt - MISSED_WITHIN_MS);

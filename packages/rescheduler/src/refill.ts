@@ -1,6 +1,6 @@
 import {
   currentPods,
-  hasSucceeded,
+  finishedRanksOf,
   historyOf,
   type JobRecord,
   lookAgain,
@@ -16,8 +16,10 @@ export function refillRetries(world: World, job: JobRecord): Plan {
   const { retries, resetAfterSeconds, restart } = job.spec.recovery;
   if (job.phase !== 'Running' || resetAfterSeconds === 0 || job.retriesLeft >= retries) return [];
   // Ranks that wait for one that has left would time out after a refill, and so be retried for ever.
+  const needEachOther =
+    restart === 'job' || historyOf(world.fleet, job.id).some(({ faults }) => faults[0]?.reason === 'LeftEarly');
   const isStuck = currentPods(world.fleet, job).some(
-    (pod) => pod.stalledSince !== null || (restart === 'job' && hasSucceeded(pod)),
+    (pod) => pod.stalledSince !== null || (needEachOther && finishedRanksOf(job, pod).length > 0),
   );
   if (isStuck) return [];
 

@@ -44,6 +44,12 @@ export const MIGRATIONS: readonly string[] = [
         record, '$.spec.completion', 'all', '$.spec.recovery.signal', 'SIGTERM', '$.spec.recovery.failOn', json_array(),
         '$.spec.recovery.resetAfterSeconds', iif(record -> 'foreign' IS NULL, 1800, 0));`,
     )
+    // Schema 2 left the budget as it was when `retries` was edited. An incident costs one retry at most.
+    .concat(
+      `UPDATE jobs SET record = json_replace(record, '$.retriesLeft', min(record ->> '$.spec.recovery.retries',
+         max(record ->> 'retriesLeft', (record ->> '$.spec.recovery.retries') - (record ->> 'incidentCount'))))
+       WHERE record -> 'foreign' IS NULL AND record ->> 'phase' NOT IN ('Succeeded', 'Failed');`,
+    )
     .join('\n'),
 ];
 

@@ -111,6 +111,21 @@ describe('migrations', () => {
     expect(instanceSets).toEqual([migrated(job, 1800)]);
   });
 
+  it.each([
+    ['was not edited', { retries: 3, retriesLeft: 1, incidentCount: 5 }, 1],
+    ['awaits a verdict', { retries: 0, retriesLeft: -1, incidentCount: 1 }, -1],
+    ['was raised', { retries: 20, retriesLeft: 2, incidentCount: 1 }, 19],
+    ['was lowered', { retries: 1, retriesLeft: 3, incidentCount: 0 }, 1],
+  ])('square what is left with a `retries` of schema 2 that %s', (_, { retries, ...counts }, retriesLeft) => {
+    const { file } = scratch();
+    const db = new Sqlite(file);
+    pendingMigrations(db, MIGRATIONS.slice(0, 2))();
+    const job = { id: 'j', phase: 'Running', spec: { recovery: { retries } }, ...counts };
+    db.prepare('INSERT INTO jobs VALUES (?, ?)').run(job.id, JSON.stringify(job));
+    db.close();
+    expect(new SqliteStore(file).load().jobs).toMatchObject([{ retriesLeft }]);
+  });
+
   it('run in order from where the database is, all or none', () => {
     const db = new Sqlite(':memory:');
     const steps = ['CREATE TABLE t (n)', 'INSERT INTO t VALUES (1)'];

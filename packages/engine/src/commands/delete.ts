@@ -12,7 +12,7 @@ import {
   whyNotEditable,
   type World,
 } from '@muster/fleet';
-import { JOB_DELETED, type Kind, MusterError, type Reference, type Resource } from '@muster/model';
+import { type Kind, MusterError, type Reference, type Resource } from '@muster/model';
 import type { Command } from '../engine.ts';
 import { vanished } from '../facts/pod.ts';
 import { findClaim, findHost, findJob, findPod, findPool, getResource } from '../resources.ts';
@@ -27,7 +27,8 @@ function requireEditable(record: SourcedRecord | undefined): void {
 }
 
 const PLANNERS: Record<Kind, (world: World, reference: Reference) => Plan> = {
-  Job: (world, reference) => removeJob(world, findJob(world.fleet, reference), JOB_DELETED),
+  Job: (world, reference) =>
+    removeJob(world, findJob(world.fleet, reference), 'its job was deleted', { holdsName: true }),
 
   // The pass takes its instances out of the endpoints, and then stops them.
   InstanceSet: ({ fleet }, reference) => [remove('instanceSets', getResource(fleet, reference).metadata.uid)],

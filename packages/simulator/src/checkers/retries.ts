@@ -135,7 +135,8 @@ export const checkRetries: Checker = (world, fail) => {
     const isOwn = !incident.external && (incident.charge === 'Spent' || incident.charge === 'Provisional');
     const used = isOwn ? job.spec.recovery.retries - job.retriesLeft : 0;
     // A charge that this commit returned ends the back-off in the next.
-    const wasOwn = incident.charge === 'Returned' || sinceRefill(job).some(({ charge }) => charge === 'Returned');
+    const wasOwn =
+      incident.charge === 'Returned' || (isOwn && sinceRefill(job).some(({ charge }) => charge === 'Returned'));
     if (incident.stage === 'BackingOff' && used < 2 && !wasOwn) fail(`${job.name} backs off without a second bug`);
     const leastMs = LEAST_BACK_OFFS_MS[used] ?? 0;
     // Judged as it is queued, since a clock that is set back may move its opening while it waits for room.
