@@ -556,6 +556,9 @@ spec:
                         type: boolean
                       exitCode:
                         type: integer
+                      holdsName:
+                        description: Set on an abandoned pod that a new job of the name still waits for
+                        type: boolean
                       name:
                         type: string
                 spares:
@@ -595,6 +598,9 @@ spec:
                         type: boolean
                       exitCode:
                         type: integer
+                      holdsName:
+                        description: Set on an abandoned pod that a new job of the name still waits for
+                        type: boolean
                       name:
                         type: string
                 successors:
