@@ -45,8 +45,8 @@ export function processesContract(runtime: () => RuntimeUnderTest) {
   );
 
   test('a process for each chip has its own rank, which marks its lines', async () => {
-    const script = 'echo "$RANK of $WORLD_SIZE, $LOCAL_RANK of $LOCAL_WORLD_SIZE on $NODE_RANK"; printf "$READY" >&2';
-    await run('each', { replicas: 2, chips: 2, processes: 'perChip', script, setup: 'export READY=set; echo once' });
+    const script = 'echo "$RANK of $WORLD_SIZE, $LOCAL_RANK of $LOCAL_WORLD_SIZE on $NODE_RANK"; printf "$index" >&2';
+    await run('each', { replicas: 2, chips: 2, processes: 'perChip', script, setup: 'export index=set; echo once' });
     await reaches('each', { phase: 'Succeeded' });
     expect((await logOf('each')).split('\n').filter(Boolean).sort()).toEqual([
       '[pod 0] once',

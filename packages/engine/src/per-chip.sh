@@ -1,18 +1,19 @@
 # Runs a command once for each chip. POSIX sh, with the arguments: how many, command...
 # It ends when all have succeeded, or with the status of the first that fails, and leaves the others for the stop.
-count=$1
+# The prefix keeps the job's own variables as they are.
+muster_count=$1
 shift
 unset MUSTER_PER_CHIP
 # As torchrun does: each process would otherwise start a thread for every core.
-[ "$count" = 1 ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-1}"
-ended="muster-$$-ended"
+[ "$muster_count" = 1 ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-1}"
+muster_ended="muster-$$-ended"
 # The agent makes this beside the peers file, to learn of ranks that finish ahead of the others.
-finished=${MUSTER_PEERS%/*}/finished
+muster_finished=${MUSTER_PEERS%/*}/finished
 
 run() {
-  export LOCAL_RANK="$index" JAX_LOCAL_DEVICE_IDS="$index"
-  if [ -n "$RANK" ]; then export RANK=$((RANK + index)) JAX_PROCESS_ID=$((RANK + index)); fi
-  if [ -n "$assignment" ]; then export MUSTER_ASSIGNMENT="$assignment"; fi
+  export LOCAL_RANK="$muster_index" JAX_LOCAL_DEVICE_IDS="$muster_index"
+  if [ -n "$RANK" ]; then export RANK=$((RANK + muster_index)) JAX_PROCESS_ID=$((RANK + muster_index)); fi
+  if [ -n "$muster_assignment" ]; then export MUSTER_ASSIGNMENT="$muster_assignment"; fi
   # This shell stays through a stop, to tell how its process ended.
   trap '' HUP INT QUIT TERM USR1 USR2
   (
@@ -20,18 +21,18 @@ run() {
     exec "$@" 2>&1 3>&- 4>&-
   )
   # After its output, so that its last words are in the log before the failure is told.
-  echo "$ended $?"
+  echo "$muster_ended $?"
 }
 
 # A preloaded process starts before it has a rank.
 find_rank() {
   if [ -n "$RANK" ]; then
-    rank=$((RANK + index))
-  elif [ -f "$assignment" ] && read -r json <"$assignment"; then
+    rank=$((RANK + muster_index))
+  elif [ -f "$muster_assignment" ] && read -r json <"$muster_assignment"; then
     rank=${json#*'"RANK":"'}
     rank=${rank%%'"'*}
   fi
-  mark="[${rank:+rank }${rank:-process $index}]"
+  mark="[${rank:+rank }${rank:-process $muster_index}]"
 }
 
 mark_lines() {
@@ -41,9 +42,9 @@ mark_lines() {
   while IFS= read -r line || [ -n "$line" ]; do
     [ -n "$rank" ] || find_rank
     case $line in
-    *"$ended "*)
-      [ -z "${line%"$ended "*}" ] || printf '%s %s\n' "$mark" "${line%"$ended "*}"
-      if [ "${line##* }" = 0 ] && [ -w "$finished" ]; then echo "$rank" >>"$finished"; fi
+    *"$muster_ended "*)
+      [ -z "${line%"$muster_ended "*}" ] || printf '%s %s\n' "$mark" "${line%"$muster_ended "*}"
+      if [ "${line##* }" = 0 ] && [ -w "$muster_finished" ]; then echo "$rank" >>"$muster_finished"; fi
       echo "${line##* } $rank" 2>/dev/null >&4
       exec 4>&-
       ;;
@@ -55,20 +56,20 @@ mark_lines() {
 # With `&` the process would ignore SIGINT and SIGQUIT, which not every shell can undo. So it starts in the foreground,
 # and the subshell that would wait for it is killed.
 start() (
-  read -r waiter _ </proc/self/stat
-  run "$@" | mark_lines >&3 | kill -KILL "$waiter"
+  read -r muster_waiter muster_rest </proc/self/stat
+  run "$@" | mark_lines >&3 | kill -KILL "$muster_waiter"
 )
 
 exec 3>&1
 {
-  index=0
-  while [ "$index" -lt "$count" ]; do
-    assignment=${MUSTER_ASSIGNMENT:+${MUSTER_ASSIGNMENT%.json}.$index.json}
+  muster_index=0
+  while [ "$muster_index" -lt "$muster_count" ]; do
+    muster_assignment=${MUSTER_ASSIGNMENT:+${MUSTER_ASSIGNMENT%.json}.$muster_index.json}
     start "$@"
-    index=$((index + 1))
+    muster_index=$((muster_index + 1))
   done
 } 4>&1 >/dev/null 2>&1 | {
-  while [ $((count -= 1)) -ge 0 ]; do
+  while [ $((muster_count -= 1)) -ge 0 ]; do
     read -r status rank || exit 137
     [ "$status" != 0 ] || continue
     [ -z "$rank" ] || echo "muster: rank $rank ended with status $status"

@@ -1,5 +1,5 @@
 import type { FleetView, HostRecord, PodRecord } from '@muster/fleet';
-import { needsRendezvousEndpoint, processesPerPod, type START_DEFAULTS, withPort } from '@muster/model';
+import { launcherOf, needsRendezvousEndpoint, processesPerPod, type START_DEFAULTS, withPort } from '@muster/model';
 import { tpuBoundsOf, visibilityOf } from './chip-visibility.ts';
 import { ascendEnvironment } from './ascend-environment.ts';
 import type { Gang } from './gang.ts';
@@ -50,11 +50,12 @@ function launcherEnvironment(
     (name) => name in template.env || name in (template.secretEnv ?? {}),
   );
   return {
-    // The pod's first process. per-chip.sh counts on from it, and a launcher replaces all four.
+    // The pod's first process. per-chip.sh counts on from it, and a launcher replaces them.
     RANK: firstRank,
     WORLD_SIZE: worldSize,
     LOCAL_RANK: '0',
-    LOCAL_WORLD_SIZE: String(processes),
+    // DeepSpeed's would leave this one as it is.
+    ...(launcherOf(template.command) !== 'deepspeed' && { LOCAL_WORLD_SIZE: String(processes) }),
     // DeepSpeed's name. torchrun would leave it as it is, so it is given only where no launcher follows.
     ...(template.processes === 'perChip' && { LOCAL_SIZE: String(processes) }),
     MASTER_ADDR: masterAddress,

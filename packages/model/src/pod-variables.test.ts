@@ -72,7 +72,7 @@ it("refuses each kind's own variables", () => {
 });
 
 it("checks a podTemplate's container too", () => {
-  const env = ['MUSTER_POD', 'EPOCHS'].map((name) => ({ name, value: '1' }));
+  const env = ['MUSTER_POD', 'EPOCHS', 'CUDA_VISIBLE_DEVICES'].map((name) => ({ name, value: '1' }));
   const podTemplate = { spec: { containers: [{ image: 'trainer', env }] } };
   expect(problemsOf('Job', { podTemplate, env: { EPOCHS: '2' } })).toEqual([
     "spec.template.env.EPOCHS: EPOCHS would be ignored: the podTemplate's container sets it too",

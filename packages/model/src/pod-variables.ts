@@ -59,9 +59,15 @@ function ignoredInTemplate(owner: Owner, template: Template): Problem[] {
   ];
   const shadowing = new Set(ofContainer.map(({ name }) => name));
   return entries.flatMap(({ path, name, value }) => {
+    if (path[0] === 'podTemplate' && isLeftToContainer(template, name)) return [];
     const shadowed = path[0] === 'env' && shadowing.has(name) ? "the podTemplate's container sets it too" : undefined;
     return problemsAt(path, name, whyIgnored(owner, name, value) ?? whyIgnoredIn(template, name) ?? shadowed);
   });
+}
+
+/** Muster sets none of these on Kubernetes, but for hiding the GPUs from a pod that holds none. */
+function isLeftToContainer({ chips }: Template, name: string): boolean {
+  return name.startsWith('CUDA_') || (name === 'NVIDIA_VISIBLE_DEVICES' && chips > 0);
 }
 
 function ignoredInClaim(env: Record<string, string>): Problem[] {
