@@ -114,6 +114,11 @@ test.each([
   ['is under a launcher, after a setup', { setup: 'true', script: `./torchrun ./train 3; ${NEXT}` }],
   ['wants another signal', { command: ['./train', '3', 'USR1'], recovery: { signal: 'SIGUSR1' } }],
   ['wants SIGINT, which shells catch', { script: `./train 3 INT; ${NEXT}`, recovery: { signal: 'SIGINT' } }],
+  ['is in the background of a script whose trap only waits', { script: `trap wait TERM; ./train 1 & wait` }],
+  ['is under a launcher that a trap waits for', { script: `trap 'kill $!; wait' TERM; ./torchrun ./train 1 & wait` }],
+  ['is under a launcher in a script with a trap', { script: `trap exit TERM; ./torchrun ./train 1; ${NEXT}` }],
+  ['is under two scripts, the outer with a trap', { script: `trap exit TERM; sh -c './train 1; true'; ${NEXT}` }],
+  ['is under a script that a trap waits for', { script: `trap 'kill $!; wait' TERM; sh -c './train 1; true' & wait` }],
   ["hears it from its script's trap", { script: `./train 3 USR2 & trap 'kill -USR2 $!; wait; exit' TERM; wait` }],
 ])('a trainer saves, and its helper lives meanwhile, when it %s', async (_title, fields) => {
   expect(await (await start(fields)).stop()).toEqual(['saved 0']);

@@ -2,7 +2,7 @@
 import type { V1Container, V1EnvVar, V1Lifecycle, V1Probe } from '@kubernetes/client-node';
 import { commandOf } from '@muster/engine';
 import type { PodRecord } from '@muster/fleet';
-import type { Readiness, Recovery, Template } from '@muster/model';
+import { LAUNCHER_PROCESSES, type Readiness, type Recovery, type Template } from '@muster/model';
 import { isAscend } from './chips.ts';
 import gracefulStopScript from './graceful-stop.sh';
 
@@ -71,7 +71,14 @@ export function mainContainer(template: Template, pod: PodRecord, chipResource: 
 export function lifecycleOf({ lifecycle }: V1Container, recovery: Recovery): V1Lifecycle | undefined {
   const mayGetGrace = recovery.graceSeconds > 0 && (recovery.mode === 'grace' || recovery.onSubHealth === 'graceExit');
   if (!mayGetGrace || lifecycle?.preStop) return lifecycle;
-  const command = ['sh', '-c', GRACEFUL_STOP, 'muster-stop', recovery.signal.slice('SIG'.length)];
+  const command = [
+    'sh',
+    '-c',
+    GRACEFUL_STOP,
+    'muster-stop',
+    recovery.signal.slice('SIG'.length),
+    ...LAUNCHER_PROCESSES,
+  ];
   return { ...lifecycle, preStop: { exec: { command } } };
 }
 

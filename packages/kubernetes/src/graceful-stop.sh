@@ -1,6 +1,8 @@
-# A container's preStop hook, in POSIX sh. Its argument is a signal, such as TERM.
+# A container's preStop hook, in POSIX sh. Its arguments are a signal, such as TERM, and the names of launchers.
 # The kubelet signals only the container's command. This first signals the programs that must save, and waits for them.
 signal=$1
+shift
+launcher_names=$*
 case $signal in HUP) bit=0 ;; INT) bit=1 ;; QUIT) bit=2 ;; USR1) bit=9 ;; USR2) bit=11 ;; *) bit=14 ;; esac
 exec 2>/dev/null
 top= frozen= launchers=
@@ -26,9 +28,8 @@ among() { case " $2 " in *" $1 "*) ;; *) false ;; esac }
 
 find_kind() {
   kind=launcher
+  among "$name" "$launcher_names" && return
   case $name in
-  pt_elastic | torchrun | accelerate | accelerate-laun | deepspeed | msrun) return ;;
-  mpirun | mpiexec | prterun | orterun | timeout | dumb-init | tini) return ;;
   python* | pt_main_thread)
     case $(tr '\0' ' ' <"/proc/$1/cmdline") in
     *"-m torch.distributed.run "* | *"-m torch.distributed.launch "*) return ;;
@@ -65,7 +66,7 @@ scan() {
 
 # Whether $1 only started its child $2, which is otherwise its helper.
 only_started() {
-  among "$2" "$above_launchers" && return
+  among "$2" "$above_launchers $frozen" && return
   eval "kind=\$kind_$1"
   case $kind in
   # As after torch.multiprocessing.spawn.
@@ -74,6 +75,10 @@ only_started() {
     # A script with a trap passes the signal to its background as it sees fit, but hears nothing during a command.
     # It takes no trap to catch INT, and bash catches all, such as XCPU, for a trap on EXIT.
     [ $((caught_$1 >> bit & 1 && bit != 1 && !(caught_$1 >> 23 & 1))) = 1 ] || return 0
+    # A script in between would just die of it.
+    if eval "[ \$kind_$2 = shell ]" && [ $((caught_$2 >> bit & 1)) = 0 ]; then
+      for each in $all; do [ $((parent_$each == $2 && caught_$each >> bit & 1)) = 0 ] || return 0; done
+    fi
     # Background commands start out ignoring INT and QUIT. Programs often take INT back, and bash always ignores QUIT.
     eval "[ \$kind_$2 = shell ]" && mark=2 || mark=4
     [ $((ignored_$2 & mark && !(ignored_$1 & 2))) = 0 ]
@@ -90,12 +95,17 @@ visit() {
   if [ "$savers" != "$2" ]; then
     # A script would go on to its next line, or end the container.
     if [ "$kind" = shell ]; then frozen="$frozen $1" && kill -STOP "$1"; fi
-    if [ "$kind" = launcher ]; then launchers="$launchers $1"; fi
+    if [ "$kind" = launcher ]; then launchers="$launchers $1" ranks="$ranks${savers#"$2"}"; fi
   elif [ "$kind" = launcher ] || [ $((caught_$1 >> bit & 1)) = 0 ]; then
     passed="$passed $1"
   elif [ "$kind$signal" != shellINT ] || { [ "$1" = "$top" ] && [ -z "$frozen" ]; }; then
     # A trap runs once the shell's command has ended.
     savers="$savers $1" in_the_way="$in_the_way${passed#"$3"}"
+    [ "$kind" = shell ] || return 0
+    # It may pass on nothing to those in its background. While they are paused, its signal and this count as one.
+    for child in $all; do
+      [ $((parent_$child == $1 && caught_$child >> bit & 1)) = 0 ] || paused="$paused $child"
+    done
   fi
 }
 
@@ -104,25 +114,30 @@ await() {
     while read_stat "$pid"; do
       # A launcher that sees a rank fail ends the others. Until then it must run, as it serves their store.
       if [ -n "$guarded" ]; then
-        for each in "$@"; do read_stat "$each" || { kill -STOP $guarded; guarded=; break; }; done
+        for each in $ranks; do read_stat "$each" || { kill -STOP $guarded; guarded=; break; }; done
       fi
       if [ -n "$guarded" ]; then sleep 0.01; else sleep 0.1; fi || sleep 1
     done
-    [ -z "$guarded" ] || kill -STOP $guarded
+    if among "$pid" "$ranks"; then kill -STOP $guarded; fi
   done
 }
 
 # Those that were passed over, such as a script with a trap, have their turn when the first have ended.
 while :; do
-  savers= passed= in_the_way= told= guarded=
+  savers= passed= in_the_way= paused= ranks= told= guarded=
   scan
   among "$top" "$all" || exit 0
   visit "$top" '' ''
   # The kubelet does just that.
-  if [ "$signal$savers" = "TERM $top" ] && [ -z "$in_the_way$frozen" ]; then exit 0; fi
+  if [ "$signal$savers" = "TERM $top" ] && [ -z "$in_the_way$paused$frozen" ]; then exit 0; fi
+  for pid in $paused; do kill -STOP "$pid" && kill -"$signal" "$pid"; done
   for pid in $savers; do kill -"$signal" "$pid" && kill -CONT "$pid" && told="$told $pid"; done
+  [ -z "$paused" ] || { sleep 0.1; kill -CONT $paused; }
   [ -n "$told" ] || break
-  [ -z "$in_the_way" ] || kill -"$signal" $in_the_way
+  # These may have been frozen in an earlier turn.
+  for pid in $in_the_way; do
+    if among "$pid" "$launchers"; then kill -KILL "$pid"; else kill -"$signal" "$pid" && kill -CONT "$pid"; fi
+  done
   guarded=$launchers
   await $told
 done

@@ -1,5 +1,14 @@
 // The programs that start a process for each chip by themselves.
 
+/**
+ * The names of the processes that a graceful stop passes over, as they would kill their ranks early or signal their
+ * helpers too. torchrun renames itself `pt_elastic`, also inside other launchers. Linux cuts a name at 15 characters.
+ */
+export const LAUNCHER_PROCESSES = [
+  ...['pt_elastic', 'torchrun', 'accelerate', 'accelerate-laun', 'deepspeed', 'msrun'],
+  ...['mpirun', 'mpiexec', 'prterun', 'orterun', 'timeout', 'dumb-init', 'tini', 'docker-init', 'catatonit'],
+];
+
 const LAUNCHER =
   /^(torchrun|torch\.distributed\.(?:run|launch)|accelerate(?: |\.commands\.)launch|deepspeed|msrun|mpirun|mpiexec|(?:llamafactory-cli|lmf|axolotl|xtuner) train|(?:swift|megatron) (?:pt|sft|rlhf)|trl|tune run|fabric run|vllm serve)(?: |$)/;
 /** These pass torchrun a port of their own, or no peers at all, unless it has a rendezvous endpoint. */

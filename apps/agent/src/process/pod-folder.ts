@@ -207,7 +207,7 @@ export class PodFolder {
     writeFileSync(this.#file(`told.${pid}.${startTicks}`), '');
   }
 
-  /** The processes that have been sent a graceful stop's signal, and caught it. */
+  /** The processes that have been sent a graceful stop's signal. */
   readTold(): ProcessId[] {
     const names = [
       ...this.#list()

@@ -89,6 +89,7 @@ export interface Traits {
   ignored: bigint;
   /** Whether it is the first process of a container. */
   isInit: boolean;
+  frozen: boolean;
 }
 
 /** Null once the process has gone. */
@@ -102,6 +103,7 @@ export function readTraits(pid: number): Traits | null {
     caught: BigInt(`0x${field('SigCgt')}`),
     ignored: BigInt(`0x${field('SigIgn')}`),
     isInit: field('NSpid').endsWith('\t1'),
+    frozen: field('State').startsWith('T'),
   };
 }
 

@@ -77,6 +77,12 @@ test.each([
   ['under a script whose trap forwards nothing', 'trap "exit 1" TERM; python3 train.py; echo next'],
   ['in the background of such a script', 'trap "exit 1" TERM; python3 train.py & wait; echo next'],
   ['under a script that forwards the signal', `trap 'kill $!; wait' TERM; python3 train.py & wait`],
+  ['in the background of a script whose trap only waits', 'trap wait TERM; python3 train.py & wait'],
+  ['in a pipe in the background of one', 'trap wait TERM; python3 train.py | sed -u 3q & wait'],
+  [
+    'under a second script in the background of one',
+    `trap 'kill $!; wait' TERM; sh -c 'python3 train.py; true' & wait`,
+  ],
   ['ahead of a pipe', 'python3 train.py | tee copy | cat; echo next'],
   ['that has left its parent', '(setsid python3 train.py &); sleep 60'],
   ['under timeout', 'exec timeout 60 python3 train.py'],
@@ -86,10 +92,31 @@ test.each([
   expect(await stopAndLetSave(host, startScript(host, script))).toBe(`up 0\nsaving\n${SAVED}`);
 });
 
-test("a script's clean-up runs after the save", async () => {
+test.each(['python3 train.py; echo next', 'python3 train.py & wait'])(
+  "a script's clean-up runs after the save of `%s`",
+  async (script) => {
+    const host = new TestHost();
+    const log = await stopAndLetSave(host, startScript(host, `trap "echo cleaned" EXIT; ${script}`));
+    expect(log).toMatch(/worker alive\n(.*\n)?cleaned\n$/);
+  },
+);
+
+test("a script's trap may send its trainer another signal", async () => {
   const host = new TestHost();
-  const log = await stopAndLetSave(host, startScript(host, 'trap "echo cleaned" EXIT; python3 train.py; echo next'));
-  expect(log).toMatch(/worker alive\n(.*\n)?cleaned\n$/);
+  const log = await stopAndLetSave(host, startScript(host, `trap 'kill -USR1 $!; wait' TERM; python3 train.py & wait`));
+  expect(log).toMatch(/saved after .*SIGUSR1.*, worker alive/);
+});
+
+test('a program that waits for the signal instead of catching it hears it once', async () => {
+  const host = new TestHost();
+  const program = `import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [15]); print('up', flush=True); signal.sigwait([15])
+print('again' if signal.sigtimedwait([15], 1) else 'once')`;
+  const id = host.start(['python3', '-c', program]);
+  await host.printed(id, 'up');
+  host.runner.stop(id, 'SIGTERM');
+  await host.exit(id);
+  expect(host.log(id)).toBe('up\nonce\n');
 });
 
 test("a daemon of the trainer's is stopped only after it", async () => {

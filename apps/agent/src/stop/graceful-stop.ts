@@ -1,9 +1,19 @@
 import { constants } from 'node:os';
 import { type GracefulSignal, groupBy } from '@muster/model';
-import { type ProcessId, type ProcessInfo, readTraits, sendSignal, type Traits } from '../process/process-table.ts';
+import {
+  isAlive,
+  type ProcessId,
+  type ProcessInfo,
+  readTraits,
+  sendSignal,
+  type Traits,
+} from '../process/process-table.ts';
 import { findLaunchers, isLauncherName, isShell, mayBeLauncher } from './kinds.ts';
 import { LauncherGuard } from './launcher-guard.ts';
 import { type Member, planStop } from './plan.ts';
+
+/** Long enough for a shell to run a trap that forwards the signal. */
+const PAUSE_MS = 100;
 
 export interface GracefulStopOptions {
   signal: GracefulSignal;
@@ -28,6 +38,8 @@ export class GracefulStop {
   constructor(options: GracefulStopOptions) {
     this.#options = options;
     this.#told = new Map(options.told.map(({ pid, startTicks }) => [pid, startTicks]));
+    // That agent may have died during a pause.
+    resume(options.told);
   }
 
   /** Signals those whose turn it is. */
@@ -36,18 +48,20 @@ export class GracefulStop {
     const { roots, unread } = this.#forestOf(processes);
     if (unread.length > 0) return void this.#read(unread);
 
-    const { freeze, guard, kill, signal } = planStop(roots, commandRuns ? roots[0] : undefined);
+    const { freeze, guard, kill, pause, signal } = planStop(roots, commandRuns ? roots[0] : undefined);
     this.#guard.watch(guard);
-    for (const { pid } of freeze) sendSignal(pid, 'SIGSTOP');
+    for (const { pid } of [...freeze, ...pause]) sendSignal(pid, 'SIGSTOP');
     for (const { pid } of kill) sendSignal(pid, 'SIGKILL');
     for (const { pid } of signal) sendSignal(pid, this.#options.signal);
     for (const member of signal) {
       // It may have been frozen in an earlier turn.
-      sendSignal(member.pid, 'SIGCONT');
-      if (!member.catches) continue;
+      if (!pause.includes(member)) sendSignal(member.pid, 'SIGCONT');
+      // One that waits for the signal, rather than catching it, shows only by outliving it.
+      if (member.ignores) continue;
       this.#told.set(member.pid, member.startTicks);
       this.#options.recordTold(member);
     }
+    if (pause.length > 0) setTimeout(resume, PAUSE_MS, pause);
   }
 
   close(): void {
@@ -74,22 +88,28 @@ export class GracefulStop {
       .sort((a, b) => a.startTicks - b.startTicks || a.pid - b.pid);
     const byParent = groupBy(found, ({ parentPid }) => parentPid);
     const unread: number[] = [];
+    const { signal } = this.#options;
 
     const memberOf = (process: ProcessInfo & Traits, parent?: Traits): Member => {
-      const { pid, startTicks, name, program } = process;
+      const { pid, startTicks, name, program, frozen } = process;
       const children = (byParent.get(pid) ?? []).map((child) => memberOf(child, process));
-      const told = this.#told.get(pid) === startTicks;
-      if (!told && children.length > 0 && mayBeLauncher(name) && !this.#isLauncher.has(pid)) unread.push(pid);
+      const wasSent = this.#told.get(pid) === startTicks;
+      if (!wasSent && children.length > 0 && mayBeLauncher(name) && !this.#isLauncher.has(pid)) unread.push(pid);
       const isLauncher = isLauncherName(name) || this.#isLauncher.get(pid) === true;
       const kind = isLauncher ? 'launcher' : isShell(name, program) ? 'shell' : 'program';
+      const catches = has(process.caught, signal);
+      const ignores = has(process.ignored, signal);
       return {
         pid,
         startTicks,
         name,
         kind,
-        catches: has(process.caught, this.#options.signal),
-        ignores: has(process.ignored, this.#options.signal),
-        told,
+        catches,
+        ignores,
+        frozen,
+        // Shells catch SIGINT with no trap, and bash catches every fatal signal for a trap on exit.
+        traps: catches && signal !== 'SIGINT' && !has(process.caught, 'SIGXCPU'),
+        told: wasSent && !(kind === 'shell' && ignores),
         // Background commands start out ignoring both. Programs often take SIGINT back, and bash always ignores SIGQUIT.
         inBackground:
           has(process.ignored, kind === 'shell' ? 'SIGINT' : 'SIGQUIT') && !has(parent?.ignored ?? 0n, 'SIGINT'),
@@ -99,6 +119,10 @@ export class GracefulStop {
     const pids = new Set(found.map(({ pid }) => pid));
     return { roots: found.filter(({ parentPid }) => !pids.has(parentPid)).map((root) => memberOf(root)), unread };
   }
+}
+
+function resume(processes: ProcessId[]): void {
+  for (const process of processes) if (isAlive(process)) sendSignal(process.pid, 'SIGCONT');
 }
 
 function has(mask: bigint, signal: NodeJS.Signals): boolean {

@@ -1,17 +1,11 @@
 // Telling shells and launchers from the programs that they start.
 import { execFile } from 'node:child_process';
 import { basename } from 'node:path';
+import { LAUNCHER_PROCESSES } from '@muster/model';
 
 const SHELLS = new Set(['sh', 'bash', 'dash', 'ash', 'zsh', 'ksh', 'mksh', 'busybox']);
 
-/**
- * Each catches a signal, and then kills its ranks early or signals their helpers too. `pt_elastic` is what torchrun
- * renames itself to, also inside Accelerate, Fabric or torchtune. Linux cuts a name at 15 characters.
- */
-const LAUNCHERS = new Set([
-  ...['pt_elastic', 'torchrun', 'accelerate', 'accelerate-laun', 'deepspeed', 'msrun'],
-  ...['mpirun', 'mpiexec', 'prterun', 'orterun', 'timeout', 'dumb-init'],
-]);
+const LAUNCHERS = new Set(LAUNCHER_PROCESSES);
 const LAUNCHER_MODULE = /^(torch\.distributed\.(run|launch)|accelerate\.commands\.launch|deepspeed\.launcher\.\w+)$/;
 const PYTHON = /^(python|pt_main_thread)/;
 const COMMAND_LINE_BYTES = 1024;

@@ -8,10 +8,13 @@ export interface Member extends ProcessId {
   /** Whether it has a handler for the signal. */
   catches: boolean;
   ignores: boolean;
-  /** Whether it had one when it was sent the signal. It is then saving, and its children are its own business. */
+  /** For a shell: whether that handler is a trap for this very signal, which may pass it on. */
+  traps: boolean;
+  /** It was sent the signal, and lives. It is then saving, and its children are its own business. */
   told: boolean;
   /** Started by a shell with `&`. */
   inBackground: boolean;
+  frozen: boolean;
   children: Member[];
 }
 
@@ -20,6 +23,8 @@ export interface StopPlan {
   saves: boolean;
   /** Parents first, so that a script does not go on to its next line. */
   signal: Member[];
+  /** Of those, the ones that their shell's trap may signal too. While they are paused, the two count as one. */
+  pause: Member[];
   /** Shells above a program that saves. They would run their exit traps under it, or their next line after it. */
   freeze: Member[];
   /** Launchers whose ranks save. One that sees a rank fail ends the others, so it must be frozen then. */
@@ -28,7 +33,7 @@ export interface StopPlan {
   kill: Member[];
 }
 
-const NOTHING: StopPlan = { saves: false, signal: [], freeze: [], guard: [], kill: [] };
+const NOTHING: StopPlan = { saves: false, signal: [], pause: [], freeze: [], guard: [], kill: [] };
 
 /** `command` is the pod's own while it runs. The other `roots` have lost their parents, as daemons do. */
 export function planStop(roots: Member[], command: Member | undefined): StopPlan {
@@ -44,6 +49,7 @@ function planForSiblings(members: Member[]): StopPlan {
   return {
     saves: saving.length > 0,
     signal: plans.flatMap(({ signal }) => signal),
+    pause: plans.flatMap(({ pause }) => pause),
     freeze: plans.flatMap(({ freeze }) => freeze),
     guard: plans.flatMap(({ guard }) => guard),
     kill: plans.flatMap(({ kill }) => kill),
@@ -51,26 +57,38 @@ function planForSiblings(members: Member[]): StopPlan {
 }
 
 function planFor(member: Member): StopPlan {
-  if (member.told) return { ...NOTHING, saves: true };
-  const below = planForSiblings(programsOf(member));
-  if (!below.saves) {
-    if (member.kind === 'launcher') return { ...below, kill: [member, ...below.kill] };
-    return { ...below, saves: member.catches, signal: [member, ...below.signal] };
-  }
-  if (member.kind === 'shell') return member.ignores ? below : { ...below, freeze: [member, ...below.freeze] };
-  return { ...below, guard: [member, ...below.guard] };
+  const { kind, name, catches, told, children } = member;
+  if (told) return { ...NOTHING, saves: true };
+  if (kind === 'shell') return planForShell(member);
+  // As after `torch.multiprocessing.spawn`, whose ranks are interrupted if their parent dies.
+  const isSpawned = (child: Member): boolean => !catches && child.name === name && (child.catches || child.told);
+  const below = planForSiblings(
+    children.filter((child) => kind === 'launcher' || hasLauncher(child) || isSpawned(child)),
+  );
+  if (below.saves) return { ...below, guard: [member, ...below.guard] };
+  return kind === 'launcher' ? { ...below, kill: [member, ...below.kill] } : signalled(member, below);
 }
 
-/** The children that the member only started, as opposed to its helpers. */
-function programsOf({ kind, name, catches, children }: Member): Member[] {
-  if (kind === 'launcher') return children;
-  return children.filter((child) => {
-    if (hasLauncher(child)) return true;
-    // A script with a trap passes the signal on to its background as it sees fit, but hears nothing during a command.
-    if (kind === 'shell') return !catches || !child.inBackground;
-    // As after `torch.multiprocessing.spawn`, whose ranks are interrupted if their parent dies.
-    return !catches && child.name === name && (child.catches || child.told);
-  });
+function planForShell(shell: Member): StopPlan {
+  const { catches, traps, ignores, children } = shell;
+  const below = planForSiblings(children);
+  if (!below.saves) {
+    // The script itself may save, with helpers in its background. It hears nothing until its command has ended.
+    const isHelper = (child: Member): boolean => catches && child.inBackground && !child.frozen && !hasLauncher(child);
+    const inTheWay = children.filter((child) => !isHelper(child));
+    return signalled(shell, inTheWay.length === children.length ? below : planForSiblings(inTheWay));
+  }
+  // Its trap may send another signal, or this one, or none.
+  const waits = children.every(({ inBackground }) => inBackground);
+  const isDirect = below.signal.length > 0 && below.signal.every((each) => children.includes(each) && each.catches);
+  if (traps && waits && isDirect && below.freeze.length + below.guard.length === 0) {
+    return { ...below, signal: [shell, ...below.signal], pause: below.signal };
+  }
+  return ignores ? below : { ...below, freeze: [shell, ...below.freeze] };
+}
+
+function signalled(member: Member, below: StopPlan): StopPlan {
+  return { ...below, saves: member.catches, signal: [member, ...below.signal] };
 }
 
 function hasLauncher({ kind, children }: Member): boolean {
