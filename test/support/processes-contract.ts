@@ -45,17 +45,30 @@ export function processesContract(runtime: () => RuntimeUnderTest) {
   );
 
   test('a process for each chip has its own rank, which marks its lines', async () => {
-    const script = 'echo "$RANK of $WORLD_SIZE, $LOCAL_RANK of $LOCAL_WORLD_SIZE on $NODE_RANK"; printf "$index" >&2';
-    await run('each', { replicas: 2, chips: 2, processes: 'perChip', script, setup: 'export index=set; echo once' });
+    const script =
+      'echo "$RANK of $WORLD_SIZE, $LOCAL_RANK of $LOCAL_WORLD_SIZE on $NODE_RANK"; printf "bar\\r$index" >&2';
+    await run('each', {
+      replicas: 2,
+      chips: 2,
+      processes: 'perChip',
+      script,
+      setup: 'export index=set RANK=$NODE_RANK; echo once',
+    });
     await reaches('each', { phase: 'Succeeded' });
     expect((await logOf('each')).split('\n').filter(Boolean).sort()).toEqual([
       '[pod 0] once',
       '[pod 1] once',
       ...[0, 1, 2, 3].flatMap((rank) => [
         `[rank ${rank}] ${rank} of 4, ${rank % 2} of 2 on ${rank >> 1}`,
+        `[rank ${rank}] bar`,
         `[rank ${rank}] set`,
       ]),
     ]);
+  });
+
+  test('a progress bar shows while its process runs', async () => {
+    await run('bar', { chips: 2, processes: 'perChip', script: 'printf "1/9\\r2/9\\r"; exec sleep 600' });
+    expect(await prints('bar', ['[rank 0] 2/9', '[rank 1] 2/9'])).toContain('[rank 0] 1/9\n');
   });
 
   test('the incident names the process that failed, and the one beside it has its grace like the others', async () => {

@@ -49,6 +49,14 @@ describe('a program that keeps failing', () => {
     expect([rig.job('train').phase, rig.job('next').phase]).toEqual(['Running', 'Pending']);
   });
 
+  it('waits as long when its retries are taken away', async () => {
+    const rig = await backingOff(['a']);
+    await rig.pass(3100);
+    await rig.submit('train', { recovery: { retries: 0 } });
+    await rig.pass(6000);
+    expect(rig.job('train')).toMatchObject({ attempt: 2, reason: expect.stringContaining('after 2 failures') });
+  });
+
   it('holds up no drain', async () => {
     const rig = await backingOff(['a']);
     await rig.request(cordon(parse(cordonRequestSchema, { hosts: ['a'], drain: true, reason: 'firmware' })));

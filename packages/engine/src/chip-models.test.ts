@@ -53,7 +53,7 @@ describe('a new gang', () => {
     const { fleet } = rig.plane.engine;
     const world = { fleet, now: Date.now(), random: Math.random, settings: rig.settings };
     expect(explainJob(world, fleet.queuedJobs()[0]).queue.remedies).toEqual([
-      `add or bring back hosts that suit it: ${why}`,
+      `add, uncordon or bring back hosts that suit it: ${why}`,
       'ask for 2 replicas',
     ]);
     await addHosts(rig, 'h3');

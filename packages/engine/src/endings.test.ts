@@ -302,6 +302,20 @@ describe('an incident', () => {
     expect([0, 1].map((rank) => firstPod(rank).reason.includes('killed before it finished'))).toEqual([false, true]);
   });
 
+  it.each([
+    [139, ['rank 0 on a was killed by SIGSEGV (exit code 139) while being stopped']],
+    [143, []],
+    [1, []],
+  ])('tells of a death by another signal than the stop, for exit code %i', async (code, lines) => {
+    const { rig, report, incident } = await gang({}, { diesOn: ['SIGKILL'] });
+    await rig.drill('a', 0);
+    await report(0, code);
+    await report(1, 143);
+    await rig.pass(1000);
+    const messages = incident().timeline.map(({ message }) => message);
+    expect(messages.filter((message) => message.includes('while being stopped'))).toEqual(lines);
+  });
+
   it('says so too once it has failed its job', async () => {
     const { rig, report, incident } = await gang({ recovery: { restart: 'never' } }, { diesOn: ['SIGKILL'] });
     await report(0, 1);

@@ -4,6 +4,8 @@
 muster_count=$1
 shift
 unset MUSTER_PER_CHIP
+# Not from RANK, which a setup may have changed.
+muster_first=${MUSTER_RANK:+$((MUSTER_RANK * muster_count))}
 # As torchrun does: each process would otherwise start a thread for every core.
 [ "$muster_count" = 1 ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-1}"
 muster_ended="muster-$$-ended"
@@ -12,7 +14,9 @@ muster_finished=${MUSTER_PEERS%/*}/finished
 
 run() {
   export LOCAL_RANK="$muster_index" JAX_LOCAL_DEVICE_IDS="$muster_index"
-  if [ -n "$RANK" ]; then export RANK=$((RANK + muster_index)) JAX_PROCESS_ID=$((RANK + muster_index)); fi
+  if [ -n "$muster_first" ]; then
+    export RANK=$((muster_first + muster_index)) JAX_PROCESS_ID=$((muster_first + muster_index))
+  fi
   if [ -n "$muster_assignment" ]; then export MUSTER_ASSIGNMENT="$muster_assignment"; fi
   # This shell stays through a stop, to tell how its process ended.
   trap '' HUP INT QUIT TERM USR1 USR2
@@ -26,13 +30,21 @@ run() {
 
 # A preloaded process starts before it has a rank.
 find_rank() {
-  if [ -n "$RANK" ]; then
-    rank=$((RANK + muster_index))
+  if [ -n "$muster_first" ]; then
+    rank=$((muster_first + muster_index))
   elif [ -f "$muster_assignment" ] && read -r json <"$muster_assignment"; then
     rank=${json#*'"RANK":"'}
     rank=${rank%%'"'*}
   fi
   mark="[${rank:+rank }${rank:-process $muster_index}]"
+}
+
+# A progress bar ends its lines with a carriage return. GNU's tr would hold them back, and busybox has no stdbuf.
+split_lines() {
+  trap '' HUP INT QUIT TERM USR1 USR2
+  PATH=/usr/bin:/bin:$PATH
+  if command -v stdbuf >/dev/null; then exec stdbuf -o0 tr '\r' '\n'; fi
+  exec tr '\r' '\n'
 }
 
 mark_lines() {
@@ -57,7 +69,7 @@ mark_lines() {
 # and the subshell that would wait for it is killed.
 start() (
   read -r muster_waiter muster_rest </proc/self/stat
-  run "$@" | mark_lines >&3 | kill -KILL "$muster_waiter"
+  run "$@" | split_lines 3>&- 4>&- | mark_lines >&3 | kill -KILL "$muster_waiter"
 )
 
 exec 3>&1

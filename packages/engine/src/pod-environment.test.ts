@@ -38,6 +38,23 @@ describe.each(['ascend', 'nvidia', 'tpu'])('on %s chips', (vendor) => {
   });
 });
 
+it('gives torchrun what the job has set under the usual names', async () => {
+  const env = await secondPodOf(await start(), { env: { NPROC_PER_NODE: '1', MASTER_PORT: '12998' } });
+  expect(env).toMatchObject({ PET_NPROC_PER_NODE: '1', PET_MASTER_PORT: '12998', PET_MASTER_ADDR: env.MASTER_ADDR });
+});
+
+it.each([
+  [['torchrun', '--standalone', '--nproc_per_node', '2', 'train.py']],
+  [['sh', '-c', 'uv run torchrun --standalone train.py']],
+])('refuses %j on two pods, which would each wait for the other', async (command) => {
+  const rig = await start();
+  await expect(async () => rig.submit('two', { replicas: 2, chips: 1, command })).rejects.toThrow(/--standalone/);
+  await rig.submit('one', { chips: 1, command });
+  await rig.submit('apart', { replicas: 2, chips: 1, command: ['torchrun', '--standalone', '--nnodes=1', 'train.py'] });
+  await rig.submit('own', { replicas: 2, chips: 1, command: ['torchrun', 'train.py', '--standalone'] });
+  expect(['one', 'apart', 'own'].map((name) => rig.job(name).phase)).toEqual(['Running', 'Running', 'Running']);
+});
+
 it('gives torchrun the grace in whole seconds', async () => {
   const env = await secondPodOf(await start(), { recovery: { graceSeconds: 90.5 } });
   expect(env.TORCH_ELASTIC_SHUTDOWN_TIMEOUT).toBe('91');

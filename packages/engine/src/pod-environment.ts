@@ -20,11 +20,12 @@ export function rankEnvironment(
   const { job, pods, blocks } = gang;
   const master = pods[0] ?? pod;
   const rendezvous = { masterAddress: master.address, masterPort: String(master.port + 1) };
+  const own = { ...secrets, ...job.spec.template.env };
   return {
-    ...launcherEnvironment(gang, pod, rendezvous),
+    ...launcherEnvironment(gang, pod, rendezvous, own),
     ...ascendEnvironment(fleet, job, pod, { ...rendezvous, block: blocks[pod.rank] ?? 0 }),
     ...tpuEnvironment(gang, pod, host),
-    ...podEnvironment({ ...secrets, ...job.spec.template.env }, pod, host),
+    ...podEnvironment(own, pod, host),
     ...(job.instance && { INSTANCE_INDEX: String(job.instance.index), INSTANCE_ROLE: job.instance.role }),
     MUSTER_RANK: String(pod.rank),
     MUSTER_REPLICAS: String(job.spec.replicas),
@@ -37,6 +38,7 @@ function launcherEnvironment(
   { job }: Gang,
   pod: PodRecord,
   { masterAddress, masterPort }: { masterAddress: string; masterPort: string },
+  own: Variables,
 ): Variables {
   const { template, replicas, recovery } = job.spec;
   const processes = processesPerPod(template);
@@ -45,12 +47,12 @@ function launcherEnvironment(
   const nodeRank = String(pod.rank);
   const nodes = String(replicas);
   const chips = String(Math.max(pod.chips.length, 1));
-  const endpoint = withPort(masterAddress, masterPort);
+  const [address, port] = [own.MASTER_ADDR ?? masterAddress, own.MASTER_PORT ?? masterPort];
   const hasOwnMaster = ['PET_MASTER_ADDR', 'PET_MASTER_PORT'].some(
     (name) => name in template.env || name in (template.secretEnv ?? {}),
   );
   return {
-    // The pod's first process. per-chip.sh counts on from it, and a launcher replaces them.
+    // The pod's first process. per-chip.sh or a launcher gives each process its own.
     RANK: firstRank,
     WORLD_SIZE: worldSize,
     LOCAL_RANK: '0',
@@ -68,16 +70,16 @@ function launcherEnvironment(
     GROUP_WORLD_SIZE: nodes,
     CROSS_RANK: nodeRank,
     CROSS_SIZE: nodes,
-    // torchrun reads each of its flags from PET_<FLAG>.
-    PET_NNODES: nodes,
-    PET_NODE_RANK: nodeRank,
-    PET_NPROC_PER_NODE: chips,
-    PET_MASTER_ADDR: masterAddress,
-    PET_MASTER_PORT: masterPort,
+    // torchrun reads each of its flags from PET_<FLAG>, so those follow what the job says under the usual names.
+    PET_NNODES: own.NNODES ?? nodes,
+    PET_NODE_RANK: own.NODE_RANK ?? nodeRank,
+    PET_NPROC_PER_NODE: own.NPROC_PER_NODE ?? chips,
+    PET_MASTER_ADDR: address,
+    PET_MASTER_PORT: port,
     // Not for everyone, since it silently outranks torchrun's own --master-addr and --master-port.
-    ...(needsRendezvousEndpoint(template.command) && !hasOwnMaster && { PET_RDZV_ENDPOINT: endpoint }),
+    ...(needsRendezvousEndpoint(template.command) && !hasOwnMaster && { PET_RDZV_ENDPOINT: withPort(address, port) }),
     TORCH_ELASTIC_SHUTDOWN_TIMEOUT: String(Math.ceil(recovery.graceSeconds)),
-    JAX_COORDINATOR_ADDRESS: endpoint,
+    JAX_COORDINATOR_ADDRESS: withPort(masterAddress, masterPort),
     JAX_NUM_PROCESSES: worldSize,
     JAX_PROCESS_ID: firstRank,
   };

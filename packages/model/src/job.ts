@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { manifestMetadataSchema } from './common.ts';
 import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
+import { isStandaloneTorchrun } from './launchers.ts';
 import { limits } from './limits.ts';
 import { namedPodSchema } from './pod.ts';
 import { refuseIgnoredVariables } from './pod-variables.ts';
@@ -15,7 +16,7 @@ const recoverySchema = z
     widen: z.boolean().default(true).describe('Whether `restart: pod` may go on to restart the whole job'),
     mode: z.enum(['grace', 'force']).default('grace'),
     signal: gracefulSignalSchema.default('SIGTERM').describe('What a graceful stop sends'),
-    graceSeconds: z.number().min(0).max(limits.graceSeconds).default(30),
+    graceSeconds: z.number().min(0).max(limits.graceSeconds, `is at most ${limits.graceSeconds} seconds`).default(30),
     retries: z.int().min(0).max(limits.retries).default(3),
     resetAfterSeconds: z
       .number()
@@ -24,7 +25,7 @@ const recoverySchema = z
       .default(1800)
       .describe('This much healthy running refills `retries`; 0 for never'),
     failOn: z
-      .array(z.int().min(1).max(255))
+      .array(z.int('takes exit codes from 1 to 255').min(1).max(255))
       .max(255)
       .default([])
       .describe('Exit codes that fail the job, whatever retries it has left'),
@@ -70,10 +71,19 @@ export type JobSpec = z.infer<typeof jobSpecSchema>;
 export const jobManifestSchema = z
   .strictObject({
     ...manifestShape('Job', manifestMetadataSchema),
-    spec: jobSpecSchema.refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
-      path: ['recovery', 'onDisconnect'],
-      error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
-    }),
+    spec: jobSpecSchema
+      .refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
+        path: ['recovery', 'onDisconnect'],
+        error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
+      })
+      .refine(
+        ({ replicas, template: { command, env } }) =>
+          replicas === 1 || !isStandaloneTorchrun(command) || (env.PET_NNODES ?? env.NNODES) === '1',
+        {
+          path: ['template', 'command'],
+          error: 'with --standalone, torchrun would wait for ever for the other pods; remove that flag',
+        },
+      ),
     status: ignoredStatusSchema,
   })
   .superRefine(refuseIgnoredVariables);

@@ -11,6 +11,7 @@ import {
   wasStoppedFor,
   type World,
 } from '@muster/fleet';
+import { signalOfExitCode } from '@muster/model';
 import { crashedBeforeItsStop, faultRecord, FAULTS_KEPT } from './faults.ts';
 import { withLeaver } from './finished-ranks.ts';
 import { describeCrash, describeIncident } from './wording.ts';
@@ -29,7 +30,10 @@ export function syncHistory(world: World, jobId: string): Plan {
       if (age >= INCIDENTS_KEPT && incident.charge !== 'Provisional') return [remove('incidents', incident.id)];
       const late = age === 0 ? lateFaults(world, job, incident) : [];
       const faults = [...completeFaults(world, incident), ...late].slice(0, FAULTS_KEPT);
-      const completed = faults.some((fault, at) => fault !== incident.faults[at]) ? { ...incident, faults } : incident;
+      const completed = deathsWhileStopping(world, job, incident).reduce(
+        (record, message) => noted(record, world.now, message),
+        faults.some((fault, at) => fault !== incident.faults[at]) ? { ...incident, faults } : incident,
+      );
       const explained = age === 0 ? withLeaver(world, job, completed) : completed;
       if (explained === completed) return completed === incident ? [] : [put('incidents', completed)];
       const reason = job.reason.replace(describeIncident(incident), () => describeIncident(explained));
@@ -52,6 +56,19 @@ function completeFaults({ fleet }: World, { faults }: IncidentRecord): FaultReco
   });
 }
 
+/** Of those same pods, the ones that a signal other than the stop's ended, perhaps in the middle of a save. */
+function deathsWhileStopping({ fleet }: World, job: JobRecord, { faults }: IncidentRecord): string[] {
+  return faults.flatMap(({ podId, logTail }) => {
+    const pod = logTail === null ? fleet.pods.get(podId) : undefined;
+    const died = pod?.exit && crashedBeforeItsStop(fleet, pod) && signalOfExitCode(pod.exit.code);
+    return died ? [describeLateCrash(job, pod)] : [];
+  });
+}
+
+function describeLateCrash(job: JobRecord, pod: PodRecord): string {
+  return `${describeCrash(job, pod)} while being stopped`;
+}
+
 /** The rank whose error brought the others down is often slower to exit than they are. */
 function lateFaults({ fleet }: World, job: JobRecord, incident: IncidentRecord): FaultRecord[] {
   const { jobId, faults, faultyPodIds } = incident;
@@ -62,10 +79,7 @@ function lateFaults({ fleet }: World, job: JobRecord, incident: IncidentRecord):
     .filter(
       (pod) => pod.holding && wasStoppedFor(incident, pod) && crashedBeforeItsStop(fleet, pod) && !known.has(pod.id),
     )
-    .map((pod) => {
-      const message = `${describeCrash(job, pod)} while being stopped`;
-      return faultRecord(fleet, pod, { reason: 'pod-failed', message });
-    });
+    .map((pod) => faultRecord(fleet, pod, { reason: 'pod-failed', message: describeLateCrash(job, pod) }));
 }
 
 function oldPods(pods: PodRecord[]): PodRecord[] {

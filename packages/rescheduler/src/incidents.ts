@@ -91,7 +91,10 @@ export function afterStopping(world: World, job: JobRecord, incident: IncidentRe
 
 /** The retries used since the last refill, this incident's among them. None count if it is not the program's doing. */
 function failuresBehind(job: JobRecord, incident: IncidentRecord): number {
-  return isCharged(incident) ? job.spec.recovery.retries - job.retriesLeft : 0;
+  if (!isCharged(incident)) return 0;
+  const used = job.spec.recovery.retries - job.retriesLeft;
+  // An edit may have lowered `retries` below what was used.
+  return job.retriesLeft > 0 ? used : Math.max(used, BACK_OFFS_MS.indexOf(incident.backOffMs ?? 0) + 1);
 }
 
 function widenOrExpire(world: World, job: JobRecord, incident: IncidentRecord): Plan {

@@ -47,7 +47,7 @@ export function restart(world: World, job: JobRecord): Plan {
   const stopping = noted(
     withFinalExit(world, job, charged.incident),
     now,
-    describeStops(job, incident, stops, graceMs),
+    describeStops(recovering, incident, stops, graceMs),
     'Stopping',
   );
   const stillRunning = [...stops.filter(isStopping), ...fleet.stoppingByOwner.get(job.id)];
@@ -67,5 +67,6 @@ function describeStops(job: JobRecord, { scope }: IncidentRecord, stops: PodReco
   if (foreign)
     return `restarting ${what}: deleting ${count(stops.length, 'pod')} ${graceMs === 0 ? 'by force' : 'gracefully'}`;
   const running = stops.filter(isStopping).length;
-  return `restarting ${what}${running > 0 ? `: stopping ${count(running, 'pod')} with ${describeSignals(job, graceMs)}` : ''}`;
+  const verb = job.retriesLeft < 0 ? 'ending' : 'restarting';
+  return `${verb} ${what}${running > 0 ? `: stopping ${count(running, 'pod')} with ${describeSignals(job, graceMs)}` : ''}`;
 }

@@ -41,7 +41,9 @@ export function addLogs(program: Command): void {
       if (pod !== undefined || name === undefined) throw new MusterError('invalid', 'give either a job or --pod NAME');
       const job = await client.get('Job', name, { namespace });
       if ((selection.rank ?? 0) >= job.spec.replicas) {
-        throw new MusterError('invalid', `the last rank of job ${name} is ${job.spec.replicas - 1}`);
+        const last =
+          job.spec.template.processes === 'perChip' ? '--rank picks a pod, and the last pod' : 'the last rank';
+        throw new MusterError('invalid', `${last} of job ${name} is ${job.spec.replicas - 1}`);
       }
       if (firstFailure) return showFirstFailure(client, job, selection);
       return (follow ? followLogs : showLogs)(client, job, selection);

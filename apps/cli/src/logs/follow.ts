@@ -96,7 +96,7 @@ class Follower {
     const copy = async (): Promise<void> => {
       await previous;
       this.#stop.signal.throwIfAborted();
-      if (previous) note(`continuing with ${podLabel(pod)}`);
+      if (previous) note(`continuing with ${podLabel(pod, this.#job)}`);
       const printer = printerFor(markFor(this.#job, rank, this.#ranks.size));
       await this.#copy(pod, printer);
       await printer.finish();
@@ -112,7 +112,7 @@ class Follower {
     const log = new PodLog(this.#client, pod, printer);
     const failure = await tail(log, () => this.#phases.get(pod.metadata.uid), this.#patience);
     if (failure === null) return;
-    const why = `${podLabel(pod)}: ${failure.message}`;
+    const why = `${podLabel(pod, this.#job)}: ${failure.message}`;
     // The stored tail would repeat lines of a log that was partly printed.
     const incidents = log.offset > 0 ? [] : await patiently(() => incidentsOf(this.#client, this.#job), this.#patience);
     if (!(await printStoredTail(incidents, (fault) => fault.pod === pod.metadata.name, { why, printer }))) note(why);

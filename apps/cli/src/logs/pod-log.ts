@@ -1,5 +1,5 @@
 import { type Client, UnreachableError } from '@muster/client';
-import { DEFAULT_NAMESPACE, MusterError, type Pod } from '@muster/model';
+import { DEFAULT_NAMESPACE, MusterError, type Job, type Pod } from '@muster/model';
 import { note } from '../output.ts';
 import { hasRank } from '../views/pod.ts';
 import type { Printer } from './printer.ts';
@@ -40,7 +40,9 @@ export function isLogMissing(error: unknown): error is MusterError {
   return error.code === 'unavailable' || error.code === 'notFound';
 }
 
-export function podLabel({ metadata, status }: Pod): string {
-  const which = hasRank(status) ? `rank ${status.rank}, attempt ${status.attempt},` : `pod ${metadata.name}`;
+/** With a process for each chip, the ranks are the processes', as in the log's own marks. */
+export function podLabel({ metadata, status }: Pod, job?: Job): string {
+  const unit = job?.spec.template.processes === 'perChip' ? 'pod' : 'rank';
+  const which = hasRank(status) ? `${unit} ${status.rank}, attempt ${status.attempt},` : `pod ${metadata.name}`;
   return `${which} on ${status.host}`;
 }

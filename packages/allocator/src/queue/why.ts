@@ -64,7 +64,7 @@ function changesToFleet(world: World, job: JobRecord): string[] {
   const hosts = job.reservedHosts?.length ? job.reservedHosts : hostsToWaitFor(fleet, job, []);
   if (hosts.length === 0) {
     const never = whyNeverFits(fleet, job) ?? 'it would not fit even if every other job ended';
-    return [`add or bring back hosts that suit it: ${never}`];
+    return [`add, uncordon or bring back hosts that suit it: ${never}`];
   }
   const others = inTheWay(fleet, job, hosts).map((other) => jobAsSeenFrom(job.namespace, other));
   return [`wait for room on ${listed(hosts)}, held by ${listed([...new Set(others)]) || 'pods that are stopping'}`];
