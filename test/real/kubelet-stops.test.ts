@@ -16,6 +16,7 @@ const TRAINER = `#!./ash
 sleep 600 & helper=$!
 save() {
   sleep $1
+  seq \${PRINTS:-0} || exit
   grep -q 'State:.S' /proc/$helper/status && echo "saved $RANK" >>$NOTES
   exit 143
 }
@@ -122,6 +123,21 @@ test.each([
   ["hears it from its script's trap", { script: `./train 3 USR2 & trap 'kill -USR2 $!; wait; exit' TERM; wait` }],
 ])('a trainer saves, and its helper lives meanwhile, when it %s', async (_title, fields) => {
   expect(await (await start(fields)).stop()).toEqual(['saved 0']);
+});
+
+test.each([
+  ['ahead of a filter that catches the signal', './train 1 | cat | gzip >$NOTES.gz'],
+  ['in a script whose output goes to one', 'exec > >(gzip >$NOTES.gz); ./train 1; true'],
+  [
+    'under a trap, in such a script',
+    `exec > >(gzip >$NOTES.gz); trap 'kill -USR2 $!; wait $!' TERM; ./train 1 USR2 & wait`,
+  ],
+  ['in a loop that reads its output', 'while read -r line; do :; done < <(./train 1)'],
+  ['on the terminal of `script`', 'script -qefc "./train 1; true" /dev/null'],
+])('a trainer prints more than a pipe holds while it saves %s', async (_title, script) => {
+  const env = { PATH: '/usr/bin', PRINTS: '30000' };
+  const { stop } = await start({ folders: SYSTEM, env, command: ['bash', '-c', `bash -c "$0"; true`, script] });
+  expect(await stop()).toEqual(['saved 0']);
 });
 
 test("a script's trap runs once, after the save", async () => {

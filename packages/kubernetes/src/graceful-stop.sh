@@ -28,7 +28,7 @@ among() { case " $2 " in *" $1 "*) ;; *) false ;; esac }
 
 find_kind() {
   kind=launcher
-  among "$name" "$launcher_names" && return
+  if among "$name" "$launcher_names" || [ "/proc/$1/exe" -ef /usr/bin/script ]; then return; fi
   case $name in
   python* | pt_main_thread)
     case $(tr '\0' ' ' <"/proc/$1/cmdline") in
@@ -64,14 +64,48 @@ scan() {
   done
 }
 
+# Whether the output of $1 is the pipe that $2 has open as descriptor $3.
+feeds() {
+  set -- "/proc/$1/fd" "/proc/$2/fd/$3"
+  [ -p "$2" ] && { [ "$1/1" -ef "$2" ] || [ "$1/2" -ef "$2" ]; }
+}
+
+# Whether freezing shell $1 would leave the output of $2 unread, and block the save. `script` freezes with its shell.
+takes_output() {
+  [ "/proc/$((parent_$1))/exe" -ef /usr/bin/script ] && return
+  for each in $2; do
+    for fd in 0 3 4 5 6 7 8 9; do feeds "$each" "$1" $fd && ! feeds "$1" "$1" $fd && return; done
+  done
+  false
+}
+
+# A filter such as gzip catches the signal too, and its end would break the pipe.
+drop_filters() {
+  writers=$savers filters=
+  while [ -n "$writers" ]; do
+    set -- $writers
+    writers=
+    for writer in "$@"; do
+      for each in $all; do
+        if ! among "$each" "$filters" && feeds "$writer" "$each" 0; then filters="$filters $each" writers="$writers $each"; fi
+      done
+    done
+  done
+  set -- $savers
+  savers=
+  for each in "$@"; do among "$each" "$filters" || savers="$savers $each"; done
+}
+
 # Whether $1 only started its child $2, which is otherwise its helper.
 only_started() {
   among "$2" "$above_launchers $frozen" && return
   eval "kind=\$kind_$1"
   case $kind in
-  # As after torch.multiprocessing.spawn.
-  program) [ $((caught_$1 >> bit & 1)) = 0 ] && eval "[ \"\$name_$1\" = \"\$name_$2\" ]" ;;
+  # As after torch.multiprocessing.spawn, whose parent catches neither the signal nor USR1 or USR2.
+  program) [ $((caught_$1 & (1 << bit | 1 << 9 | 1 << 11))) = 0 ] && eval "[ \"\$name_$1\" = \"\$name_$2\" ]" ;;
   shell)
+    # As after `exec > >(tee log)`.
+    if feeds "$1" "$2" 0; then return 1; fi
     # A script with a trap passes the signal to its background as it sees fit, but hears nothing during a command.
     # It takes no trap to catch INT, and bash catches all, such as XCPU, for a trap on EXIT.
     [ $((caught_$1 >> bit & 1 && bit != 1 && !(caught_$1 >> 23 & 1))) = 1 ] || return 0
@@ -94,7 +128,7 @@ visit() {
   eval "kind=\$kind_$1"
   if [ "$savers" != "$2" ]; then
     # A script would go on to its next line, or end the container.
-    if [ "$kind" = shell ]; then frozen="$frozen $1" && kill -STOP "$1"; fi
+    if [ "$kind" = shell ] && ! takes_output "$1" "${savers#"$2"}"; then frozen="$frozen $1" && kill -STOP "$1"; fi
     if [ "$kind" = launcher ]; then launchers="$launchers $1" ranks="$ranks${savers#"$2"}"; fi
   elif [ "$kind" = launcher ] || [ $((caught_$1 >> bit & 1)) = 0 ]; then
     passed="$passed $1"
@@ -104,7 +138,7 @@ visit() {
     [ "$kind" = shell ] || return 0
     # It may pass on nothing to those in its background. While they are paused, its signal and this count as one.
     for child in $all; do
-      [ $((parent_$child == $1 && caught_$child >> bit & 1)) = 0 ] || paused="$paused $child"
+      [ $((parent_$child == $1 && caught_$child >> bit & 1)) = 0 ] || feeds "$1" "$child" 0 || paused="$paused $child"
     done
   fi
 }
@@ -128,6 +162,7 @@ while :; do
   scan
   among "$top" "$all" || exit 0
   visit "$top" '' ''
+  drop_filters
   # The kubelet does just that.
   if [ "$signal$savers" = "TERM $top" ] && [ -z "$in_the_way$paused$frozen" ]; then exit 0; fi
   for pid in $paused; do kill -STOP "$pid" && kill -"$signal" "$pid"; done

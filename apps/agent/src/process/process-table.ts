@@ -99,7 +99,7 @@ export function readTraits(pid: number): Traits | null {
   const field = (name: string): string => new RegExp(`^${name}:\\t(.*)`, 'm').exec(status)?.[1] ?? '0';
   return {
     name: field('Name'),
-    program: readProgram(pid),
+    program: readLink(pid, 'exe'),
     caught: BigInt(`0x${field('SigCgt')}`),
     ignored: BigInt(`0x${field('SigIgn')}`),
     isInit: field('NSpid').endsWith('\t1'),
@@ -107,9 +107,14 @@ export function readTraits(pid: number): Traits | null {
   };
 }
 
-function readProgram(pid: number): string {
+/** What its first `count` descriptors are open on, such as `pipe:[12]`. Empty for those that are closed, or on a device. */
+export function readOpenFiles(pid: number, count: number): string[] {
+  return Array.from({ length: count }, (_, fd) => readLink(pid, `fd/${fd}`).replace(/^\/dev\/.*/s, ''));
+}
+
+function readLink(pid: number, name: string): string {
   try {
-    return readlinkSync(`/proc/${pid}/exe`);
+    return readlinkSync(`/proc/${pid}/${name}`);
   } catch {
     return '';
   }

@@ -10,7 +10,7 @@ import { isLauncherCommand } from './kinds.ts';
 const TRAINER = `
 import os, signal, sys, time
 heard = []
-for name in ('SIGTERM', 'SIGUSR1', 'SIGINT'):
+for name in os.environ.get('CATCH', 'SIGTERM SIGUSR1 SIGINT').split():
     signal.signal(getattr(signal, name), lambda number, _: heard.append(signal.Signals(number).name))
 worker = os.fork()
 if worker == 0:
@@ -67,6 +67,10 @@ async function stopAndLetSave(host: TestHost, id: string, meanwhile = () => slee
   return host.log(id);
 }
 
+/** Like gzip, it ends at once. */
+const FILTER = `python3 -uc 'import os, signal
+signal.signal(15, lambda *_: os._exit(1))
+while data := os.read(0, 999): os.write(1, data)'`;
 const SAVED = "saved after ['SIGTERM'], worker alive\n";
 
 test.each([
@@ -84,6 +88,9 @@ test.each([
     `trap 'kill $!; wait' TERM; sh -c 'python3 train.py; true' & wait`,
   ],
   ['ahead of a pipe', 'python3 train.py | tee copy | cat; echo next'],
+  ['ahead of a filter that catches the signal', `python3 train.py | cat | ${FILTER}; echo next`],
+  ['in a script whose output goes to one', `exec > >(${FILTER}); python3 train.py; echo next`],
+  ['behind a pipe', 'sleep 60 | python3 train.py; echo next'],
   ['that has left its parent', '(setsid python3 train.py &); sleep 60'],
   ['under timeout', 'exec timeout 60 python3 train.py'],
   ['that another Python spawned', 'exec python3 spawn.py train.py'],
@@ -106,6 +113,33 @@ test("a script's trap may send its trainer another signal", async () => {
   const log = await stopAndLetSave(host, startScript(host, `trap 'kill -USR1 $!; wait' TERM; python3 train.py & wait`));
   expect(log).toMatch(/saved after .*SIGUSR1.*, worker alive/);
 });
+
+test('a script that translates the signal keeps its tee for the save', async () => {
+  const host = new TestHost();
+  const script = `exec > >(tee copy) 2>&1; trap 'kill -USR1 $!; wait $!' TERM; CATCH=SIGUSR1 python3 train.py & wait $!`;
+  expect(await stopAndLetSave(host, startScript(host, script))).toContain("saved after ['SIGUSR1'], worker alive");
+});
+
+test('a trainer on the terminal of `script` is not hung up on', async () => {
+  const host = new TestHost();
+  const log = await stopAndLetSave(host, startScript(host, 'script -qefc "python3 train.py" /dev/null'));
+  expect(log.replaceAll('\r', '')).toContain(SAVED);
+});
+
+test.each(['while read -r line; do :; done < <(python3 -c "$1")', 'all=$(python3 -c "$1")'])(
+  'a save may print more than a pipe holds to `%s`',
+  async (script) => {
+    const host = new TestHost();
+    const program = `import signal, sys, time
+signal.signal(15, lambda *_: (print('line\\n' * 50_000, flush=True), sys.exit('saved')))
+print('up', file=sys.stderr); time.sleep(60)`;
+    const id = host.start(['bash', '-c', script, 'bash', program]);
+    await host.printed(id, 'up');
+    host.runner.stop(id, 'SIGTERM');
+    await host.exit(id);
+    expect(host.log(id)).toBe('up\nsaved\n');
+  },
+);
 
 test('a program that waits for the signal instead of catching it hears it once', async () => {
   const host = new TestHost();

@@ -4,11 +4,12 @@ import {
   isAlive,
   type ProcessId,
   type ProcessInfo,
+  readOpenFiles,
   readTraits,
   sendSignal,
   type Traits,
 } from '../process/process-table.ts';
-import { findLaunchers, isLauncherName, isShell, mayBeLauncher } from './kinds.ts';
+import { findLaunchers, isLauncherProgram, isShell, mayBeLauncher } from './kinds.ts';
 import { LauncherGuard } from './launcher-guard.ts';
 import { type Member, planStop } from './plan.ts';
 
@@ -95,7 +96,7 @@ export class GracefulStop {
       const children = (byParent.get(pid) ?? []).map((child) => memberOf(child, process));
       const wasSent = this.#told.get(pid) === startTicks;
       if (!wasSent && children.length > 0 && mayBeLauncher(name) && !this.#isLauncher.has(pid)) unread.push(pid);
-      const isLauncher = isLauncherName(name) || this.#isLauncher.get(pid) === true;
+      const isLauncher = isLauncherProgram(name, program) || this.#isLauncher.get(pid) === true;
       const kind = isLauncher ? 'launcher' : isShell(name, program) ? 'shell' : 'program';
       const catches = has(process.caught, signal);
       const ignores = has(process.ignored, signal);
@@ -105,6 +106,7 @@ export class GracefulStop {
         name,
         kind,
         catches,
+        listens: catches || has(process.caught, 'SIGUSR1') || has(process.caught, 'SIGUSR2'),
         ignores,
         frozen,
         // Shells catch SIGINT with no trap, and bash catches every fatal signal for a trap on exit.
@@ -113,6 +115,8 @@ export class GracefulStop {
         // Background commands start out ignoring both. Programs often take SIGINT back, and bash always ignores SIGQUIT.
         inBackground:
           has(process.ignored, kind === 'shell' ? 'SIGINT' : 'SIGQUIT') && !has(parent?.ignored ?? 0n, 'SIGINT'),
+        // A shell takes the output of `$(...)` on its first free descriptor.
+        files: readOpenFiles(pid, kind === 'shell' ? 10 : 3),
         children,
       };
     };

@@ -16,8 +16,9 @@ export function isShell(name: string, program: string): boolean {
   return SHELLS.has(name) || SHELLS.has(basename(program, ' (deleted)'));
 }
 
-export function isLauncherName(name: string): boolean {
-  return LAUNCHERS.has(name);
+/** `script` goes by its program, as anyone's own file may have that name. */
+export function isLauncherProgram(name: string, program: string): boolean {
+  return LAUNCHERS.has(name) || basename(program) === 'script';
 }
 
 /** Whether its name leaves that to its command line. */

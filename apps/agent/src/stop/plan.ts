@@ -7,6 +7,8 @@ export interface Member extends ProcessId {
   kind: 'shell' | 'launcher' | 'program';
   /** Whether it has a handler for the signal. */
   catches: boolean;
+  /** Whether it has one for the signal, or for one that a script may send in its place. */
+  listens: boolean;
   ignores: boolean;
   /** For a shell: whether that handler is a trap for this very signal, which may pass it on. */
   traps: boolean;
@@ -15,6 +17,8 @@ export interface Member extends ProcessId {
   /** Started by a shell with `&`. */
   inBackground: boolean;
   frozen: boolean;
+  /** What it has open, by descriptor. */
+  files: string[];
   children: Member[];
 }
 
@@ -41,9 +45,18 @@ export function planStop(roots: Member[], command: Member | undefined): StopPlan
   return own?.saves ? own : planForSiblings(roots);
 }
 
-/** Those that save go first, as the rest may be serving them: `tee` at the end of a pipeline, say. */
+/**
+ * Those that save go first, as the rest may be serving them. In a pipeline that is only the first: a filter such as
+ * `gzip` catches the signal too, and its end would break the pipe.
+ */
 function planForSiblings(members: Member[]): StopPlan {
-  const all = members.map(planFor);
+  const all: StopPlan[] = [];
+  const upstream: Member[] = [];
+  for (const member of members) {
+    const plan = upstream.some((writer) => feeds(writer, member)) ? undefined : planFor(member);
+    if (plan) all.push(plan);
+    if (plan?.saves !== false) upstream.push(member);
+  }
   const saving = all.filter(({ saves }) => saves);
   const plans = saving.length > 0 ? saving : all;
   return {
@@ -57,20 +70,24 @@ function planForSiblings(members: Member[]): StopPlan {
 }
 
 function planFor(member: Member): StopPlan {
-  const { kind, name, catches, told, children } = member;
+  const { kind, name, listens, told, children } = member;
   if (told) return { ...NOTHING, saves: true };
   if (kind === 'shell') return planForShell(member);
   // As after `torch.multiprocessing.spawn`, whose ranks are interrupted if their parent dies.
-  const isSpawned = (child: Member): boolean => !catches && child.name === name && (child.catches || child.told);
+  const isSpawned = (child: Member): boolean => !listens && child.name === name && (child.catches || child.told);
   const below = planForSiblings(
     children.filter((child) => kind === 'launcher' || hasLauncher(child) || isSpawned(child)),
   );
-  if (below.saves) return { ...below, guard: [member, ...below.guard] };
+  // `script` freezes along with its shell, and then reads no output.
+  const freeze = below.freeze.filter((shell) => name !== 'script' || !children.includes(shell));
+  if (below.saves) return { ...below, freeze, guard: [member, ...below.guard] };
   return kind === 'launcher' ? { ...below, kill: [member, ...below.kill] } : signalled(member, below);
 }
 
 function planForShell(shell: Member): StopPlan {
-  const { catches, traps, ignores, children } = shell;
+  const { catches, traps, ignores } = shell;
+  // As after `exec > >(tee log)`. These must outlive the script.
+  const children = shell.children.filter((child) => !feeds(shell, child));
   const below = planForSiblings(children);
   if (!below.saves) {
     // The script itself may save, with helpers in its background. It hears nothing until its command has ended.
@@ -84,11 +101,22 @@ function planForShell(shell: Member): StopPlan {
   if (traps && waits && isDirect && below.freeze.length + below.guard.length === 0) {
     return { ...below, signal: [shell, ...below.signal], pause: below.signal };
   }
-  return ignores ? below : { ...below, freeze: [shell, ...below.freeze] };
+  return ignores || children.some((child) => takesOutputOf(shell, child))
+    ? below
+    : { ...below, freeze: [shell, ...below.freeze] };
 }
 
 function signalled(member: Member, below: StopPlan): StopPlan {
   return { ...below, saves: member.catches, signal: [member, ...below.signal] };
+}
+
+function feeds({ files: [, stdout, stderr] }: Member, { files: [stdin] }: Member): boolean {
+  return stdin !== '' && (stdin === stdout || stdin === stderr);
+}
+
+/** Were such a shell frozen, the pipe would fill and block the save. */
+function takesOutputOf({ files }: Member, { files: [, stdout = ''] }: Member): boolean {
+  return stdout.startsWith('pipe:') && files.includes(stdout) && stdout !== files[1] && stdout !== files[2];
 }
 
 function hasLauncher({ kind, children }: Member): boolean {
