@@ -90,6 +90,7 @@ test.each([
   ['ahead of a pipe', 'python3 train.py | tee copy | cat; echo next'],
   ['ahead of a filter that catches the signal', `python3 train.py | cat | ${FILTER}; echo next`],
   ['in a script whose output goes to one', `exec > >(${FILTER}); python3 train.py; echo next`],
+  ['that feeds an older one', `mkfifo out; ${FILTER} <out & python3 train.py >out; echo next`],
   ['behind a pipe', 'sleep 60 | python3 train.py; echo next'],
   ['that has left its parent', '(setsid python3 train.py &); sleep 60'],
   ['under timeout', 'exec timeout 60 python3 train.py'],

@@ -50,13 +50,10 @@ export function planStop(roots: Member[], command: Member | undefined): StopPlan
  * `gzip` catches the signal too, and its end would break the pipe.
  */
 function planForSiblings(members: Member[]): StopPlan {
-  const all: StopPlan[] = [];
-  const upstream: Member[] = [];
-  for (const member of members) {
-    const plan = upstream.some((writer) => feeds(writer, member)) ? undefined : planFor(member);
-    if (plan) all.push(plan);
-    if (plan?.saves !== false) upstream.push(member);
-  }
+  const planned = members.map((member) => ({ member, plan: planFor(member) }));
+  const savers = planned.filter(({ plan }) => plan.saves).map(({ member }) => member);
+  const filters = downstreamOf(savers, members);
+  const all = planned.filter(({ member }) => !filters.has(member)).map(({ plan }) => plan);
   const saving = all.filter(({ saves }) => saves);
   const plans = saving.length > 0 ? saving : all;
   return {
@@ -108,6 +105,18 @@ function planForShell(shell: Member): StopPlan {
 
 function signalled(member: Member, below: StopPlan): StopPlan {
   return { ...below, saves: member.catches, signal: [member, ...below.signal] };
+}
+
+function downstreamOf(savers: Member[], members: Member[]): Set<Member> {
+  const found = new Set<Member>();
+  for (const saver of savers) {
+    // In a ring of pipes, the oldest goes first.
+    if (found.has(saver)) continue;
+    const chain = new Set([saver]);
+    for (const writer of chain) for (const member of members) if (feeds(writer, member)) chain.add(member);
+    for (const member of chain) if (member !== saver) found.add(member);
+  }
+  return found;
 }
 
 function feeds({ files: [, stdout, stderr] }: Member, { files: [stdin] }: Member): boolean {
