@@ -16,7 +16,9 @@ describe.skipIf(!data)('on published npu-smi output', () => {
     const tables = { a: '910b1-8cards-24.1.rc3', b: '910b2-wide-26.1.1', c: '910b3-busy-24.1.0' };
     const tools = new Map();
     for (const [host, name] of Object.entries(tables)) {
-      tools.set(host, await addAscendHost(cluster, host, { table: published(name) }));
+      // Three layouts, but a gang takes one chip model.
+      const table = published(name).replaceAll(/910B\d/g, '910B3');
+      tools.set(host, await addAscendHost(cluster, host, { table }));
     }
     const [healthy, faulty] = await ledger.run('train', { replicas: 2, chips: 8 });
     const third = [...tools.keys()].find((host) => host !== healthy.host && host !== faulty.host);
