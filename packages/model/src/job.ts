@@ -81,7 +81,8 @@ export const jobManifestSchema = z
           replicas === 1 || !isStandaloneTorchrun(command) || (env.PET_NNODES ?? env.NNODES) === '1',
         {
           path: ['template', 'command'],
-          error: 'with --standalone, torchrun would wait for ever for the other pods; remove that flag',
+          error:
+            'with --standalone, torchrun would wait for ever for the other pods; remove that flag, or add --nnodes=1 for a world in each pod',
         },
       ),
     status: ignoredStatusSchema,

@@ -30,7 +30,7 @@ export function isStandaloneTorchrun(command: readonly string[]): boolean {
   if (!launcherOf(command)?.startsWith('torch')) return false;
   const words = wordsOf(command);
   const flags = words.slice(0, words.findIndex((word) => word.endsWith('.py')) + 1 || undefined);
-  return flags.includes('--standalone') && !flags.some((flag) => flag.startsWith('--nnodes'));
+  return flags.includes('--standalone') && !flags.some((flag) => /^(--nn|PET_NNODES=)/.test(flag));
 }
 
 function wordsOf(command: readonly string[]): string[] {
