@@ -132,6 +132,10 @@ test.each([
     'under a trap, in such a script',
     `exec > >(gzip >$NOTES.gz); trap 'kill -USR2 $!; wait $!' TERM; ./train 1 USR2 & wait`,
   ],
+  ['behind a feeder that catches the signal', 'gzip </dev/zero | ./train 1'],
+  ['under a slow trap', `trap 'p=$!; sleep 0.3; kill $p; wait' TERM; ./train 1 & wait`],
+  ['under a script with a trap on exit', `trap 'kill $!; wait' TERM; bash -c 'trap : EXIT; ./train 1; true' & wait`],
+  ['under traps on TERM and on exit', `trap 'kill -USR2 $!; wait' TERM; trap : EXIT; ./train 1 USR2 & wait`],
   ['in a loop that reads its output', 'while read -r line; do :; done < <(./train 1)'],
   ['on the terminal of `script`', 'script -qefc "./train 1; true" /dev/null'],
 ])('a trainer prints more than a pipe holds while it saves %s', async (_title, script) => {

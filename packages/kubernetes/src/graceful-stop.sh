@@ -96,26 +96,52 @@ drop_filters() {
   for each in "$@"; do among "$each" "$filters" || savers="$savers $each"; done
 }
 
+# It takes no trap to catch INT, and bash catches all, such as XCPU, for a trap on EXIT.
+has_trap() { [ $((caught_$1 >> bit & 1 && bit != 1 && !(caught_$1 >> 23 & 1))) = 1 ]; }
+
+# Background commands start out ignoring INT and QUIT. Programs often take INT back, and bash always ignores QUIT.
+in_background() {
+  eval "[ \$kind_$1 = shell ]" && mark=2 || mark=4
+  [ $((ignored_$1 & mark && !(ignored_$((parent_$1)) & 2))) = 1 ]
+}
+
+# Whether a signal up to TERM waits for $1, which shows only while it is paused.
+is_pending() {
+  while read -r key mask; do
+    [ "$key" != ShdPnd: ] || { [ $((0x${mask#????????????} & 0x7fff)) != 0 ]; return; }
+  done <"/proc/$1/status"
+}
+
+# Gives the traps a second to signal the paused processes, and does so itself for those that they have not.
+await_traps() {
+  for tenth in 1 2 3 4 5 6 7 8 9 10; do
+    [ -n "$paused" ] && sleep 0.1 || break
+    set -- $paused
+    paused=
+    for pid in "$@"; do
+      if is_pending "$pid"; then kill -CONT "$pid"; else paused="$paused $pid"; fi
+    done
+  done
+  for pid in $paused; do kill -"$signal" "$pid" && kill -CONT "$pid"; done
+}
+
 # Whether $1 only started its child $2, which is otherwise its helper.
 only_started() {
   among "$2" "$above_launchers $frozen" && return
   eval "kind=\$kind_$1"
   case $kind in
-  # As after torch.multiprocessing.spawn, whose parent catches neither the signal nor USR1 or USR2.
-  program) [ $((caught_$1 & (1 << bit | 1 << 9 | 1 << 11))) = 0 ] && eval "[ \"\$name_$1\" = \"\$name_$2\" ]" ;;
+  # As after torch.multiprocessing.spawn. One in the background may instead wait for a trap's USR1 or USR2.
+  program) [ $((caught_$1 & (1 << bit | (ignored_$1 & 4 ? 1 << 9 | 1 << 11 : 0)))) = 0 ] && eval "[ \"\$name_$1\" = \"\$name_$2\" ]" ;;
   shell)
     # As after `exec > >(tee log)`.
     if feeds "$1" "$2" 0; then return 1; fi
     # A script with a trap passes the signal to its background as it sees fit, but hears nothing during a command.
-    # It takes no trap to catch INT, and bash catches all, such as XCPU, for a trap on EXIT.
-    [ $((caught_$1 >> bit & 1 && bit != 1 && !(caught_$1 >> 23 & 1))) = 1 ] || return 0
+    has_trap "$1" || return 0
     # A script in between would just die of it.
-    if eval "[ \$kind_$2 = shell ]" && [ $((caught_$2 >> bit & 1)) = 0 ]; then
+    if eval "[ \$kind_$2 = shell ]" && ! has_trap "$2"; then
       for each in $all; do [ $((parent_$each == $2 && caught_$each >> bit & 1)) = 0 ] || return 0; done
     fi
-    # Background commands start out ignoring INT and QUIT. Programs often take INT back, and bash always ignores QUIT.
-    eval "[ \$kind_$2 = shell ]" && mark=2 || mark=4
-    [ $((ignored_$2 & mark && !(ignored_$1 & 2))) = 0 ]
+    ! in_background "$2"
     ;;
   esac
 }
@@ -131,12 +157,13 @@ visit() {
     if [ "$kind" = shell ] && ! takes_output "$1" "${savers#"$2"}"; then frozen="$frozen $1" && kill -STOP "$1"; fi
     if [ "$kind" = launcher ]; then launchers="$launchers $1" ranks="$ranks${savers#"$2"}"; fi
   elif [ "$kind" = launcher ] || [ $((caught_$1 >> bit & 1)) = 0 ]; then
-    passed="$passed $1"
+    # What is in the background holds up no trap, and may be what the trap is for.
+    if [ "$kind" = launcher ] || among "$1" "$frozen" || ! in_background "$1"; then passed="$passed $1"; fi
   elif [ "$kind$signal" != shellINT ] || { [ "$1" = "$top" ] && [ -z "$frozen" ]; }; then
     # A trap runs once the shell's command has ended.
     savers="$savers $1" in_the_way="$in_the_way${passed#"$3"}"
     [ "$kind" = shell ] || return 0
-    # It may pass on nothing to those in its background. While they are paused, its signal and this count as one.
+    # It may pass on nothing to those in its background.
     for child in $all; do
       [ $((parent_$child == $1 && caught_$child >> bit & 1)) = 0 ] || feeds "$1" "$child" 0 || paused="$paused $child"
     done
@@ -165,14 +192,14 @@ while :; do
   drop_filters
   # The kubelet does just that.
   if [ "$signal$savers" = "TERM $top" ] && [ -z "$in_the_way$paused$frozen" ]; then exit 0; fi
-  for pid in $paused; do kill -STOP "$pid" && kill -"$signal" "$pid"; done
-  for pid in $savers; do kill -"$signal" "$pid" && kill -CONT "$pid" && told="$told $pid"; done
-  [ -z "$paused" ] || { sleep 0.1; kill -CONT $paused; }
-  [ -n "$told" ] || break
+  [ -z "$paused" ] || kill -STOP $paused
+  for pid in $savers; do kill -"$signal" "$pid" && told="$told $pid" && kill -CONT "$pid"; done
   # These may have been frozen in an earlier turn.
   for pid in $in_the_way; do
     if among "$pid" "$launchers"; then kill -KILL "$pid"; else kill -"$signal" "$pid" && kill -CONT "$pid"; fi
   done
+  await_traps
+  [ -n "$told" ] || break
   guarded=$launchers
   await $told
 done

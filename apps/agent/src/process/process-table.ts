@@ -87,6 +87,7 @@ export interface Traits {
   /** Masks of signals. */
   caught: bigint;
   ignored: bigint;
+  pending: bigint;
   /** Whether it is the first process of a container. */
   isInit: boolean;
   frozen: boolean;
@@ -102,6 +103,7 @@ export function readTraits(pid: number): Traits | null {
     program: readLink(pid, 'exe'),
     caught: BigInt(`0x${field('SigCgt')}`),
     ignored: BigInt(`0x${field('SigIgn')}`),
+    pending: BigInt(`0x${field('ShdPnd')}`),
     isInit: field('NSpid').endsWith('\t1'),
     frozen: field('State').startsWith('T'),
   };

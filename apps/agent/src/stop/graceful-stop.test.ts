@@ -45,9 +45,10 @@ while True:
     time.sleep(1)
 `;
 
-/** As torch.multiprocessing.spawn does: it has no handler, and its rank is interrupted if it dies. */
+/** As torch.multiprocessing.spawn does: it has no handler for the stop, and its rank is interrupted if it dies. */
 const SPAWNER = `
-import ctypes, subprocess, sys
+import ctypes, faulthandler, signal, subprocess, sys
+faulthandler.register(signal.SIGUSR1)
 subprocess.run([sys.executable, sys.argv[1]], preexec_fn=lambda: ctypes.CDLL(None).prctl(1, 2))
 `;
 
@@ -81,6 +82,7 @@ test.each([
   ['under a script whose trap forwards nothing', 'trap "exit 1" TERM; python3 train.py; echo next'],
   ['in the background of such a script', 'trap "exit 1" TERM; python3 train.py & wait; echo next'],
   ['under a script that forwards the signal', `trap 'kill $!; wait' TERM; python3 train.py & wait`],
+  ['under one that is slow to', `trap 'p=$!; sleep 0.3; kill $p; wait' TERM; python3 train.py & wait`],
   ['in the background of a script whose trap only waits', 'trap wait TERM; python3 train.py & wait'],
   ['in a pipe in the background of one', 'trap wait TERM; python3 train.py | sed -u 3q & wait'],
   [
@@ -112,7 +114,7 @@ test.each(['python3 train.py; echo next', 'python3 train.py & wait'])(
 test("a script's trap may send its trainer another signal", async () => {
   const host = new TestHost();
   const log = await stopAndLetSave(host, startScript(host, `trap 'kill -USR1 $!; wait' TERM; python3 train.py & wait`));
-  expect(log).toMatch(/saved after .*SIGUSR1.*, worker alive/);
+  expect(log).toContain("saved after ['SIGUSR1'], worker alive");
 });
 
 test('a script that translates the signal keeps its tee for the save', async () => {

@@ -1,7 +1,6 @@
 import { constants } from 'node:os';
 import { type GracefulSignal, groupBy } from '@muster/model';
 import {
-  isAlive,
   type ProcessId,
   type ProcessInfo,
   readOpenFiles,
@@ -9,12 +8,10 @@ import {
   sendSignal,
   type Traits,
 } from '../process/process-table.ts';
+import { awaitTrap } from './await-trap.ts';
 import { findLaunchers, isLauncherProgram, isShell, mayBeLauncher } from './kinds.ts';
 import { LauncherGuard } from './launcher-guard.ts';
 import { type Member, planStop } from './plan.ts';
-
-/** Long enough for a shell to run a trap that forwards the signal. */
-const PAUSE_MS = 100;
 
 export interface GracefulStopOptions {
   signal: GracefulSignal;
@@ -40,7 +37,7 @@ export class GracefulStop {
     this.#options = options;
     this.#told = new Map(options.told.map(({ pid, startTicks }) => [pid, startTicks]));
     // That agent may have died during a pause.
-    resume(options.told);
+    for (const process of options.told) void awaitTrap(process, options.signal);
   }
 
   /** Signals those whose turn it is. */
@@ -54,15 +51,15 @@ export class GracefulStop {
     for (const { pid } of [...freeze, ...pause]) sendSignal(pid, 'SIGSTOP');
     for (const { pid } of kill) sendSignal(pid, 'SIGKILL');
     for (const { pid } of signal) sendSignal(pid, this.#options.signal);
-    for (const member of signal) {
-      // It may have been frozen in an earlier turn.
-      if (!pause.includes(member)) sendSignal(member.pid, 'SIGCONT');
+    // They may have been frozen in an earlier turn.
+    for (const { pid } of signal) sendSignal(pid, 'SIGCONT');
+    for (const member of pause) void awaitTrap(member, this.#options.signal);
+    for (const member of [...signal, ...pause]) {
       // One that waits for the signal, rather than catching it, shows only by outliving it.
       if (member.ignores) continue;
       this.#told.set(member.pid, member.startTicks);
       this.#options.recordTold(member);
     }
-    if (pause.length > 0) setTimeout(resume, PAUSE_MS, pause);
   }
 
   close(): void {
@@ -106,7 +103,7 @@ export class GracefulStop {
         name,
         kind,
         catches,
-        listens: catches || has(process.caught, 'SIGUSR1') || has(process.caught, 'SIGUSR2'),
+        catchesUserSignal: has(process.caught, 'SIGUSR1') || has(process.caught, 'SIGUSR2'),
         ignores,
         frozen,
         // Shells catch SIGINT with no trap, and bash catches every fatal signal for a trap on exit.
@@ -123,10 +120,6 @@ export class GracefulStop {
     const pids = new Set(found.map(({ pid }) => pid));
     return { roots: found.filter(({ parentPid }) => !pids.has(parentPid)).map((root) => memberOf(root)), unread };
   }
-}
-
-function resume(processes: ProcessId[]): void {
-  for (const process of processes) if (isAlive(process)) sendSignal(process.pid, 'SIGCONT');
 }
 
 function has(mask: bigint, signal: NodeJS.Signals): boolean {

@@ -7,8 +7,8 @@ export interface Member extends ProcessId {
   kind: 'shell' | 'launcher' | 'program';
   /** Whether it has a handler for the signal. */
   catches: boolean;
-  /** Whether it has one for the signal, or for one that a script may send in its place. */
-  listens: boolean;
+  /** Whether it has one for SIGUSR1 or SIGUSR2, which a script's trap may send instead. */
+  catchesUserSignal: boolean;
   ignores: boolean;
   /** For a shell: whether that handler is a trap for this very signal, which may pass it on. */
   traps: boolean;
@@ -27,7 +27,7 @@ export interface StopPlan {
   saves: boolean;
   /** Parents first, so that a script does not go on to its next line. */
   signal: Member[];
-  /** Of those, the ones that their shell's trap may signal too. While they are paused, the two count as one. */
+  /** Left to their shell's trap, and sent the signal only if that sends them none. */
   pause: Member[];
   /** Shells above a program that saves. They would run their exit traps under it, or their next line after it. */
   freeze: Member[];
@@ -67,9 +67,10 @@ function planForSiblings(members: Member[]): StopPlan {
 }
 
 function planFor(member: Member): StopPlan {
-  const { kind, name, listens, told, children } = member;
+  const { kind, name, catches, catchesUserSignal, inBackground, told, children } = member;
   if (told) return { ...NOTHING, saves: true };
   if (kind === 'shell') return planForShell(member);
+  const listens = catches || (inBackground && catchesUserSignal);
   // As after `torch.multiprocessing.spawn`, whose ranks are interrupted if their parent dies.
   const isSpawned = (child: Member): boolean => !listens && child.name === name && (child.catches || child.told);
   const below = planForSiblings(
@@ -96,7 +97,7 @@ function planForShell(shell: Member): StopPlan {
   const waits = children.every(({ inBackground }) => inBackground);
   const isDirect = below.signal.length > 0 && below.signal.every((each) => children.includes(each) && each.catches);
   if (traps && waits && isDirect && below.freeze.length + below.guard.length === 0) {
-    return { ...below, signal: [shell, ...below.signal], pause: below.signal };
+    return { ...below, signal: [shell], pause: below.signal };
   }
   return ignores || children.some((child) => takesOutputOf(shell, child))
     ? below
