@@ -1,5 +1,6 @@
 """Data-parallel training of a tiny model on synthetic data, with checkpoints."""
 
+import gc
 import hashlib
 import os
 import tempfile
@@ -86,6 +87,9 @@ def main() -> None:
     checksum = hashlib.sha256(repr(model.weight.tolist()).encode()).hexdigest()[:16]
     dist.barrier()
     say(f"finished at step {step} checksum {checksum}")
+    # A DDP model that outlives its gloo group can deadlock as it is freed.
+    del parallel_model
+    gc.collect()
     dist.destroy_process_group()
 
 

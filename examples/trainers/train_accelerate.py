@@ -5,9 +5,10 @@ from accelerate import Accelerator
 
 import common
 from torch_data import new_loader, new_model
+from torch_world import leave_world
 
 
-def main() -> None:
+def train() -> None:
     # Without `cpu`, each process of a job on CPUs would train alone.
     accelerator = Accelerator(cpu=not torch.accelerator.is_available())
     rank, device = accelerator.process_index, accelerator.device
@@ -24,8 +25,8 @@ def main() -> None:
 
     common.say_finished(rank, common.STEPS, model.weight.detach().cpu())
     accelerator.wait_for_everyone()
-    accelerator.end_training()
 
 
 if __name__ == "__main__":
-    main()
+    train()
+    leave_world()

@@ -12,22 +12,11 @@ import common
 from common import say
 from stop_request import StopRequest
 from torch_data import new_loader, new_model
+from torch_world import join_world, leave_world
 
 CHECKPOINT = common.CHECKPOINT_DIR / "checkpoint.pt"
 # Stands in for the time that a large model takes to write.
 SAVE_SECONDS = float(os.environ.get("SAVE_SECONDS", "0"))
-
-
-def join_world() -> torch.device:
-    device = torch.device("cpu")
-    if accelerator := torch.accelerator.current_accelerator(check_available=True):
-        device = torch.device(accelerator.type, int(os.environ["LOCAL_RANK"]))
-        torch.accelerator.set_device_index(device)
-    dist.init_process_group(dist.get_default_backend_for_device(device))
-    ranks = [0] * dist.get_world_size()
-    dist.all_gather_object(ranks, dist.get_rank())
-    common.say_world(dist.get_rank(), ranks)
-    return device
 
 
 def save(step: int, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
@@ -43,8 +32,7 @@ def save(step: int, model: torch.nn.Module, optimizer: torch.optim.Optimizer) ->
     say(f"saved step {step}")
 
 
-def main() -> int:
-    device = join_world()
+def train(device: torch.device) -> int:
     rank = dist.get_rank()
     model = new_model().to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=common.LEARNING_RATE, momentum=common.MOMENTUM)
@@ -76,11 +64,16 @@ def main() -> int:
             # A launcher ends the rest of its processes soon after one has exited with an error.
             dist.barrier()
 
-    dist.destroy_process_group()
     if step < common.STEPS:
         return common.STOPPED
     common.say_finished(rank, step, model.weight.detach().cpu())
     return 0
+
+
+def main() -> int:
+    status = train(join_world())
+    leave_world()
+    return status
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import torch
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments, set_seed
 
 import common
+from torch_world import leave_world
 
 VOCABULARY = 64
 LENGTH = 8
@@ -17,7 +18,7 @@ def last_checkpoint() -> str | None:
     return max((str(state.parent) for state in states), key=lambda path: int(path.rsplit("-")[-1]), default=None)
 
 
-def main() -> None:
+def train() -> None:
     set_seed(0)
     arguments = TrainingArguments(
         output_dir=str(common.CHECKPOINT_DIR),
@@ -42,8 +43,8 @@ def main() -> None:
     trainer.train(resume_from_checkpoint=last_checkpoint())
     common.say_finished(rank, trainer.state.global_step, model.lm_head.weight.detach().cpu())
     trainer.accelerator.wait_for_everyone()
-    trainer.accelerator.end_training()
 
 
 if __name__ == "__main__":
-    main()
+    train()
+    leave_world()

@@ -80,7 +80,8 @@ export async function finish(cluster: Cluster, name: string, attempt: number, si
   const hasEnded = async () => {
     await new Promise((resolve) => setTimeout(resolve, 200));
     const { status } = await cluster.get('jobs', name);
-    return (['Succeeded', 'Failed'].includes(status.phase) || status.attempt > attempt) && status;
+    if (['Succeeded', 'Failed'].includes(status.phase) || status.attempt > attempt) return status;
+    throw new Error(`the log ends with ${(await log()).slice(-3000)}`);
   };
   const status = await until(`${name} to end`, hasEnded, PATIENCE_MS);
   const text = await log();
