@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { IMAGE, startKubelet } from '../beds/kubelet.mjs';
 import { KubernetesBed } from '../beds/kubernetes.mjs';
-import { Cluster, job } from '../support/cluster.mjs';
+import { Cluster, job, until } from '../support/cluster.mjs';
 import { CORE } from '../support/kubernetes-fixture.ts';
 import { runtimeContract } from '../support/runtime-contract.ts';
 
@@ -28,6 +28,8 @@ runtimeContract(() => ({ cluster, host: 'real', template }));
 test('after a forced deletion, the chips stay held for as long as the container lives', async () => {
   await cluster.apply(job('forced', { ...template, chips: 8, recovery: { mode: 'force' } }));
   const { pods } = await cluster.jobReaches('forced', { phase: 'Running' }, 90_000);
+  // A frozen kubelet would never confirm the end of an earlier test's pod.
+  await until('earlier pods to go', async () => (await bed.list(`${CORE}/pods`)).length === 1, 90_000);
   await bed.box.sh('kill -STOP $(<kubelet.pid)');
   try {
     await bed.api('DELETE', `${CORE}/pods/${pods[0].name}`, { gracePeriodSeconds: 0 });
