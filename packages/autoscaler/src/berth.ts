@@ -64,7 +64,8 @@ export function mismatchOf(group: ScaleGroupRecord, berth: Berth, want: Want): s
   if (group.spec.provider === 'manual') return lentMismatchOf(berth, want);
   if (variant === undefined) return want.chips > 0 ? 'makes VMs without chips' : undefined;
   if (type === undefined && want.chips === 0) return 'makes TPUs, which are not bought for work without chips';
-  if (want.only && want.only.vendor !== 'tpu') return `makes TPUs, and the job keeps to ${want.only.vendor} chips`;
+  const vendor = workerSize?.chipVendor ?? 'tpu';
+  if (want.only && want.only.vendor !== vendor) return `makes TPUs, and the job keeps to ${want.only.vendor} chips`;
   const model = workerSize?.chipModel?.toLowerCase();
   const family = tpuShapeOf(variant)?.family ?? variant;
   const isWanted = (name: string): boolean => (model === undefined ? name.includes(family) : name === model);
