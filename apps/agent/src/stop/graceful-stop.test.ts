@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { readProcessTable } from '../process/process-table.ts';
+import { readProcessTable, sendSignal } from '../process/process-table.ts';
 import { TestHost, until } from '../process/test-host.ts';
 import { isLauncherCommand } from './kinds.ts';
 
@@ -240,7 +240,9 @@ describe("a host's shutdown", () => {
     const host = new TestHost();
     const { id, pids } = await startWitnessed(host, CLEAN_EXIT);
     if (!agentRuns) host.runner.close();
-    for (const pid of pids()) process.kill(pid, 'SIGTERM');
+    // Frozen first, so that the pod cannot end before all have the signal.
+    const all = pids();
+    for (const signal of ['SIGSTOP', 'SIGTERM', 'SIGCONT'] as const) for (const pid of all) sendSignal(pid, signal);
     await until(() => existsSync(join(host.folder(id).path, 'drained')));
     if (!agentRuns) host.restartAgent();
     expect(await host.exit(id)).toMatchObject({ cause: 'vanished', code: 0 });
