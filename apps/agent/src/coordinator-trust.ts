@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { requireTlsForPinned, splitToken } from '@muster/model';
-import { fetchPinnedCa, fingerprintOf, readCaFile, type TlsOptions, trusting } from '@muster/trust';
+import { fetchPinnedCa, fingerprintOf, readCaFile, type TlsOptions, trusting } from '@muster/service/trust';
 import { replaceFile } from './files.ts';
 import { readJoinToken } from './join.ts';
 

@@ -1,8 +1,7 @@
 import { chmodSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { messageOf, MusterError } from '@muster/model';
-import { ensureSystemUser, FlagRecorder, installedFlag, runTool, Systemd } from '@muster/service';
-import { applyConfigFile } from '@muster/settings';
+import { applyConfigFile, ensureSystemUser, FlagRecorder, installedFlag, runTool, Systemd } from '@muster/service';
 import type { Command } from 'commander';
 import agentUnit from '../../../deploy/systemd/muster-agent.service';
 import podsUnit from '../../../deploy/systemd/muster-pods.service';

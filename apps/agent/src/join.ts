@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { type IncomingMessage, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { errorBodySchema, messageOf, MusterError, parseJson, routes } from '@muster/model';
-import type { TlsOptions } from '@muster/trust';
+import type { TlsOptions } from '@muster/service/trust';
 import type { HostCredential } from './host-credential.ts';
 
 /** Whatever answers may not be a coordinator, and may never stop. */

@@ -8,8 +8,7 @@ import {
   VERSION,
   VISIBILITY_VARIABLES,
 } from '@muster/model';
-import { addCompletion } from '@muster/service';
-import { acceptSettings } from '@muster/settings';
+import { acceptSettings, addCompletion } from '@muster/service';
 import { Command, Option } from 'commander';
 import {
   durationOption,

@@ -11,7 +11,7 @@ import {
 import { notifyReady } from '@muster/service';
 import { createLog } from '@muster/service/log';
 import { startSupervisor } from '@muster/supervisor';
-import type { TlsOptions } from '@muster/trust';
+import type { TlsOptions } from '@muster/service/trust';
 import { type ContainerFlags, containersOf } from './container/options.ts';
 import { coordinatorTrust } from './coordinator-trust.ts';
 import { openDataDir } from './data-dir.ts';

@@ -12,7 +12,7 @@ import {
   problemError,
 } from '@muster/model';
 import type { Link, LinkEvents, Transport } from '@muster/supervisor';
-import type { TlsOptions } from '@muster/trust';
+import type { TlsOptions } from '@muster/service/trust';
 import { type ClientOptions, WebSocket } from 'ws';
 import * as z from 'zod';
 import { join, type JoinOptions, refusalOf } from './join.ts';

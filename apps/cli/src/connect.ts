@@ -1,6 +1,6 @@
 import { Client } from '@muster/client';
 import { DEFAULT_NAMESPACE, DEFAULT_URL, MusterError, shellQuote, splitToken } from '@muster/model';
-import { readCaFile } from '@muster/trust';
+import { readCaFile } from '@muster/service/trust';
 import type { Command } from 'commander';
 import * as z from 'zod';
 import { type Context, findContext, loadContexts } from './contexts.ts';

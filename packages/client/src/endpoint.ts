@@ -1,6 +1,6 @@
 import http from 'node:http';
 import { MusterError } from '@muster/model';
-import type { TlsOptions } from '@muster/trust';
+import type { TlsOptions } from '@muster/service/trust';
 
 /** Where a coordinator is and how to talk to it. */
 export interface Endpoint {
@@ -15,7 +15,7 @@ export interface Endpoint {
 /** Every connection needs these. TLS is loaded only where it is used. */
 export async function tlsOptionsOf(endpoint: Endpoint): Promise<TlsOptions> {
   const ca = await endpoint.ca();
-  return ca === undefined ? {} : (await import('@muster/trust')).trusting(ca);
+  return ca === undefined ? {} : (await import('@muster/service/trust')).trusting(ca);
 }
 
 export async function transportOf(url: URL): Promise<Pick<typeof http, 'request' | 'get'>> {

@@ -14,7 +14,7 @@ export function caFinder({ url, token, ca, timeoutMs }: TrustOptions): () => Pro
   let found = ca;
   return async () => {
     if (found !== undefined || caFingerprint === undefined || url.protocol !== 'https:') return found;
-    const { fetchPinnedCa } = await import('@muster/trust');
+    const { fetchPinnedCa } = await import('@muster/service/trust');
     try {
       return (found = await fetchPinnedCa(url, caFingerprint, AbortSignal.timeout(timeoutMs)));
     } catch (error) {

@@ -2,4 +2,5 @@ export { addCompletion } from './completion.ts';
 export { notifyReady } from './notify.ts';
 export { FlagRecorder } from './recorded-flags.ts';
 export { selfCommand } from './self.ts';
+export { acceptSettings, applyConfigFile } from './settings.ts';
 export { ensureSystemUser, installedFlag, runTool, Systemd } from './systemd.ts';

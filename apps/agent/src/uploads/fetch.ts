@@ -3,7 +3,7 @@ import { get as httpGet, type IncomingMessage } from 'node:http';
 import { get as httpsGet } from 'node:https';
 import { pipeline } from 'node:stream/promises';
 import { AGENT_UPLOADS_PATH, formatDuration, type UploadName } from '@muster/model';
-import type { TlsOptions } from '@muster/trust';
+import type { TlsOptions } from '@muster/service/trust';
 import type { HostCredential } from '../host-credential.ts';
 import { refusalOf } from '../join.ts';
 

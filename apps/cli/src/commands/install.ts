@@ -1,8 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { AgentBinaries, agentBinaryName, ARCHITECTURES } from '@muster/coordinator/agent-binaries';
-import { ensureSystemUser, FlagRecorder, runTool, Systemd } from '@muster/service';
-import { applyConfigFile } from '@muster/settings';
+import { applyConfigFile, ensureSystemUser, FlagRecorder, runTool, Systemd } from '@muster/service';
 import { Command } from 'commander';
 import unit from '../../../../deploy/systemd/muster.service';
 import { print } from '../output.ts';

@@ -1,8 +1,7 @@
 import { resolve } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { DEFAULT_URL } from '@muster/model';
-import { notifyReady } from '@muster/service';
-import { acceptSettings } from '@muster/settings';
+import { acceptSettings, notifyReady } from '@muster/service';
 import { type Command, Option } from 'commander';
 import {
   type ListenAddress,

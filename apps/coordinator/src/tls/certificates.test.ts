@@ -3,7 +3,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { connect, createServer } from 'node:tls';
-import { trusting } from '@muster/trust';
+import { trusting } from '@muster/service/trust';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { keepRenewed, operatorCertificates, ownCertificates, rootFingerprintOf } from './certificates.ts';
 

@@ -4,7 +4,7 @@ import { isIP } from 'node:net';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { type CancelTimer, type Clock, DAY_MS, type Logger, messageOf, MusterError } from '@muster/model';
-import { fingerprintOf } from '@muster/trust';
+import { fingerprintOf } from '@muster/service/trust';
 import { writeSecretFile } from '../access/secrets.ts';
 import type { KeyPair } from './issue.ts';
 

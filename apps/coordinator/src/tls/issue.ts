@@ -4,7 +4,7 @@ import 'reflect-metadata';
 import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import { DAY_MS } from '@muster/model';
-import { OWN_CA_NAME } from '@muster/trust';
+import { OWN_CA_NAME } from '@muster/service/trust';
 import * as x509 from '@peculiar/x509';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, Option } from 'commander';
 import { afterAll, expect, it } from 'vitest';
-import { acceptSettings } from './index.ts';
+import { acceptSettings } from './settings.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'muster-test-'));
 const file = join(dir, 'muster.yaml');
