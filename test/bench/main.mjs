@@ -6,6 +6,7 @@ import * as os from 'node:os';
 const BENCHMARKS = new Map([
   ['recovery', { about: 'from a chip fault to the replacement process; an idle agent', module: './recovery.mjs' }],
   ['scale', { about: '1,000 and 10,000 hosts: at rest, submissions, a restart', module: './scale.mjs' }],
+  ['reports', { about: "what one pod's report costs in a gang of 2 and of 5,000", module: './reports.mjs' }],
   ['claims', { about: 'the latency and throughput of claims on a warm pool', module: './claims.mjs' }],
   ['spares', { about: 'from a chip fault to the next PyTorch step, with and without a spare', module: './spares.mjs' }],
   ['kubernetes', { about: 'binding 2,000 pods, and from a chip fault to a deletion', module: './kubernetes.mjs' }],

@@ -67,6 +67,8 @@ export class Cluster {
   url;
   token;
   coordinator;
+  /** The bundles that are started from now on. */
+  programs = { muster: MUSTER, agent: AGENT };
   #children = new Set();
   #serveArgs = [];
   #id = randomUUID();
@@ -92,8 +94,8 @@ export class Cluster {
   /** Starts it, or starts it again on the same folder and port. */
   async startCoordinator(moreArgs = [], env = {}) {
     const listen = this.url ? new URL(this.url).host : '127.0.0.1:0';
-    const args = [MUSTER, 'serve', '--data-dir', this.dataDir, '--listen', listen, ...this.#serveArgs, ...moreArgs];
-    const child = (this.coordinator = this.#spawn(args, { log: 'coordinator', env }));
+    const args = ['serve', '--data-dir', this.dataDir, '--listen', listen, ...this.#serveArgs, ...moreArgs];
+    const child = (this.coordinator = this.#spawn([this.programs.muster, ...args], { log: 'coordinator', env }));
     this.url = await new Promise((resolve, reject) => {
       child.stdout.on('data', (data) => resolve(/https?:\/\/\S+/.exec(data)?.[0]));
       child.on('exit', () => reject(new Error(`the coordinator exited: ${this.log('coordinator')}`)));
@@ -112,8 +114,8 @@ export class Cluster {
     const defaults = { args: ['--simulate', '910b:8'], url: this.url, dataDir: join(this.dir, name) };
     const agent = { ...defaults, ...this.agents.get(name), ...options };
     const common = ['--coordinator', agent.url, '--join-token-file', join(this.dataDir, 'join.token'), '--name', name];
-    const args = [AGENT, 'run', ...(agent.isEnrolled ? [] : common), '--data-dir', agent.dataDir, ...agent.args];
-    agent.process = this.#spawn(args, { log: name, env: agent.env });
+    const args = ['run', ...(agent.isEnrolled ? [] : common), '--data-dir', agent.dataDir, ...agent.args];
+    agent.process = this.#spawn([this.programs.agent, ...args], { log: name, env: agent.env });
     this.agents.set(name, agent);
     return agent;
   }
@@ -214,7 +216,9 @@ export class Cluster {
 
   /** Starts the `muster` command against this cluster; `result` resolves to `{ code, stdout, stderr }`. */
   spawnMuster(args, { input = '', env } = {}) {
-    const child = this.#spawn([MUSTER, ...args], { env: { MUSTER_URL: this.url, MUSTER_TOKEN: this.token, ...env } });
+    const child = this.#spawn([this.programs.muster, ...args], {
+      env: { MUSTER_URL: this.url, MUSTER_TOKEN: this.token, ...env },
+    });
     const output = { stdout: '', stderr: '' };
     for (const stream of ['stdout', 'stderr'])
       child[stream].setEncoding('utf8').on('data', (text) => (output[stream] += text));

@@ -67,7 +67,7 @@ export class FakeAgent {
   greet() {
     const pods = [...this.pods.values()].map(({ identity }) => identity);
     const chips = { chips: this.chips, error: null, askedAt: null };
-    this.send({ type: 'hello', host: this.#facts, chips, pods, takesPackedPeers: true });
+    this.send({ type: 'hello', host: this.#facts, chips, pods });
     for (const [id, { state, exit }] of this.pods) this.#report(id, state, exit);
   }
 

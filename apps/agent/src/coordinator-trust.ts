@@ -4,14 +4,9 @@ import { requireTlsForPinned, splitToken } from '@muster/model';
 import { fetchPinnedCa, fingerprintOf, readCaFile, type TlsOptions, trusting } from '@muster/service/trust';
 import { replaceFile } from './files.ts';
 import { readJoinToken } from './join.ts';
+import type { RunFlags } from './run-command.ts';
 
-export interface TrustOptions {
-  coordinator: URL;
-  dataDir: string;
-  joinTokenFile?: string | undefined;
-  caFile?: string | undefined;
-  allowPlainHttp?: boolean | undefined;
-}
+type TrustOptions = Pick<RunFlags, 'dataDir' | 'joinTokenFile' | 'caFile' | 'allowPlainHttp'> & { coordinator: URL };
 
 /** What to trust on the next connection. The CA that the join token names is kept, so the token can be deleted. */
 export async function coordinatorTrust(options: TrustOptions, signal: AbortSignal): Promise<TlsOptions> {

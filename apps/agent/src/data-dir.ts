@@ -4,7 +4,7 @@ import { chmodSync, mkdirSync, realpathSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { codeOf, messageOf, MusterError } from '@muster/model';
 
-/** Makes the folder private and holds it for as long as this process lives. Returns its real path. */
+/** Makes the folder private and locks it for as long as this process lives. Returns its real path. */
 export async function openDataDir(path: string): Promise<string> {
   try {
     mkdirSync(path, { recursive: true, mode: 0o700 });

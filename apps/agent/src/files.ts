@@ -1,12 +1,9 @@
 import { chmodSync, chownSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { quietly } from '@muster/model';
 
 /** Null when the file is missing or cannot be read. */
 export function readText(path: string): string | null {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch {
-    return null;
-  }
+  return quietly(() => readFileSync(path, 'utf8')) ?? null;
 }
 
 /** Who may read a file besides the agent: one user, by uid, or everyone. */

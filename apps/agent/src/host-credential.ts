@@ -6,14 +6,15 @@ import * as z from 'zod';
 import { replaceFile } from './files.ts';
 
 const savedSchema = routes.join.body.extend({ joined: z.boolean() });
-type Saved = z.infer<typeof savedSchema>;
 
 /** The secret with which this host speaks for itself. It is on disk before anyone else has seen it. */
 export class HostCredential {
+  readonly name: string;
+  readonly secret: string;
   /** Made by this process, so the coordinator cannot know it yet. */
   readonly isNew: boolean;
   readonly #file: string;
-  #saved: Saved;
+  #joined: boolean;
 
   constructor(dataDir: string, name: string) {
     this.#file = join(dataDir, 'credential.json');
@@ -25,38 +26,32 @@ export class HostCredential {
       );
     }
     // A name that the coordinator never accepted can still be corrected.
-    this.#saved =
-      saved?.name === name ? saved : { name, credential: randomBytes(32).toString('base64url'), joined: false };
-    this.isNew = this.#saved !== saved;
-    if (this.isNew) this.#save(this.#saved);
-  }
-
-  get name(): string {
-    return this.#saved.name;
-  }
-
-  get secret(): string {
-    return this.#saved.credential;
+    const kept = saved?.name === name ? saved : null;
+    this.name = name;
+    this.secret = kept?.credential ?? randomBytes(32).toString('base64url');
+    this.isNew = kept === null;
+    this.#joined = kept?.joined ?? false;
+    if (this.isNew) this.#save(false);
   }
 
   /** Ties the data folder to this name. */
   recordJoined(): void {
-    if (!this.#saved.joined) this.#save({ ...this.#saved, joined: true });
+    if (!this.#joined) this.#save(true);
   }
 
-  #save(saved: Saved): void {
-    replaceFile(this.#file, JSON.stringify(saved), { durable: true });
+  #save(joined: boolean): void {
+    replaceFile(this.#file, JSON.stringify({ name: this.name, credential: this.secret, joined }), { durable: true });
     const folder = openSync(dirname(this.#file), 'r');
     try {
       fsyncSync(folder);
     } finally {
       closeSync(folder);
     }
-    this.#saved = saved;
+    this.#joined = joined;
   }
 }
 
-function load(file: string): Saved | null {
+function load(file: string): z.infer<typeof savedSchema> | null {
   if (!existsSync(file)) return null;
   const { data } = savedSchema.safeParse(parseJson(readFileSync(file, 'utf8')));
   if (data === undefined) throw new MusterError('invalid', `${file} is damaged; delete it to join as a new host`);

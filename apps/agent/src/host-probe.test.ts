@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { hostProbe, surroundingsOf } from './host-probe.ts';
+import { hostProbe, probeContextOf } from './host-probe.ts';
 import { WARNINGS_TO_STDERR } from './probe-command.ts';
 import { readOnce } from './read-once.ts';
 
@@ -30,6 +30,6 @@ test.each([
   symlinkSync('/dev/accel0', join(hostRoot, `proc/${PID}/fd/3`));
 
   const flags = { vendor: 'tpu', hostRoot, kubernetesNode, probeTimeout: 20_000 } as const;
-  const probe = hostProbe(flags, surroundingsOf(flags, WARNINGS_TO_STDERR))!;
+  const probe = hostProbe(flags, probeContextOf(flags, WARNINGS_TO_STDERR))!;
   expect(await readOnce(probe, flags.probeTimeout)).toMatchObject([{ foreignHolders }]);
 });

@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { type ChipFacts, type Logger, messageOf, MusterError, systemClock } from '@muster/model';
+import { type ChipFacts, type Logger, systemClock } from '@muster/model';
 import {
   AscendProbe,
   detectVendor,
@@ -13,22 +13,22 @@ import {
   scriptChecks,
   SIMULATED_FAULTS_FILE,
   simulatedProbe,
-  type Surroundings,
+  type ProbeContext,
   TpuProbe,
 } from '@muster/probes';
-import { selfCommand } from '@muster/service';
+import { orInvalid, selfCommand } from '@muster/service';
 import type { HostChecks } from '@muster/supervisor';
 import { readText } from './files.ts';
-import type { HealthFlags, ProbeFlags } from './health-options.ts';
+import type { HealthFlags, ProbeFlags } from './options.ts';
 import { carriesPodMark } from './process/process-tree.ts';
 
-/** The hidden subcommand that holds the Ascend driver's library. */
+/** The hidden subcommand that loads the Ascend driver's library. */
 export const DCMI_COMMAND = 'watch-dcmi';
 
 const NO_CHIPS: Probe = { read: () => Promise.resolve([]) };
 
 /** What a running agent gives its probe. Without it, a probe leaves nothing behind and changes nothing. */
-interface Residence {
+interface RunningAgent {
   dataDir: string;
   kernelLog: KernelLog | undefined;
   dcmi: boolean;
@@ -36,20 +36,21 @@ interface Residence {
 
 /** What a running agent watches. */
 export function hostHealth(flags: HealthFlags, dataDir: string, logger: Logger): { probe: Probe; checks: HostChecks } {
-  const surroundings = surroundingsOf(flags, logger);
+  const context = probeContextOf(flags, logger);
   const vendor = vendorOf(flags);
   const checksHost = wantsHostChecks(flags);
   const kernelLog =
-    checksHost || vendor === 'nvidia' ? new KernelLog(surroundings, join(dataDir, 'kernel-log.json')) : undefined;
-  const probe = hostProbe(flags, surroundings, { dataDir, kernelLog, dcmi: flags.dcmi === 'on' });
+    checksHost || vendor === 'nvidia' ? new KernelLog(context, join(dataDir, 'kernel-log.json')) : undefined;
+  const probe = hostProbe(flags, context, { dataDir, kernelLog, dcmi: flags.dcmi === 'on' });
   if (probe === null && flags.vendor === 'auto') logger.info({}, `${NO_VENDOR_FOUND}, so this host offers no chips`);
-  if (flags.checkDir !== undefined) requireFolder('--check-dir', flags.checkDir);
+  const { checkDir } = flags;
+  if (checkDir !== undefined) orInvalid('--check-dir needs a folder', () => readdirSync(checkDir));
   const list = (): HostCheck[] => [...(checksHost && kernelLog ? [kernelLog] : []), ...folderChecks(flags, dataDir)];
   return { probe: probe ?? NO_CHIPS, checks: { list, intervalMs: flags.checkInterval } };
 }
 
-export function surroundingsOf({ hostRoot, probeTimeout }: ProbeFlags, logger: Logger): Surroundings {
-  if (hostRoot !== '/') requireFolder('--host-root', hostRoot);
+export function probeContextOf({ hostRoot, probeTimeout }: ProbeFlags, logger: Logger): ProbeContext {
+  if (hostRoot !== '/') orInvalid('--host-root needs a folder', () => readdirSync(hostRoot));
   return { root: hostRoot, clock: systemClock, logger, timeoutMs: probeTimeout };
 }
 
@@ -60,20 +61,20 @@ export function vendorOf({ vendor, simulate, hostRoot }: ProbeFlags): ChipFacts[
 }
 
 /** Null on a host without chips. Simulated chips fail as a file in the data folder says. */
-export function hostProbe(flags: ProbeFlags, surroundings: Surroundings, residence?: Residence): Probe | null {
+export function hostProbe(flags: ProbeFlags, context: ProbeContext, agent?: RunningAgent): Probe | null {
   if (flags.simulate !== undefined) {
-    return simulatedProbe(flags.simulate, residence && join(residence.dataDir, SIMULATED_FAULTS_FILE));
+    return simulatedProbe(flags.simulate, agent && join(agent.dataDir, SIMULATED_FAULTS_FILE));
   }
   switch (vendorOf(flags)) {
     case 'ascend':
-      return new AscendProbe(surroundings, residence?.dcmi ? dcmiCommand() : undefined);
+      return new AscendProbe(context, agent?.dcmi ? dcmiCommand() : undefined);
     case 'tpu':
-      return new TpuProbe(surroundings, {
+      return new TpuProbe(context, {
         belongsToPod: (pid) => belongsToPod(flags, pid),
-        tidies: residence !== undefined,
+        removesLockfile: agent !== undefined,
       });
     case 'nvidia':
-      return new NvidiaProbe(surroundings, residence?.kernelLog);
+      return new NvidiaProbe(context, agent?.kernelLog);
     case null:
       return null;
   }
@@ -101,12 +102,4 @@ export function folderChecks(flags: HealthFlags, dataDir: string | undefined): H
   const folders = [...(dataDir !== undefined && wantsHostChecks(flags) ? [dataDir] : []), ...(flags.checkDisk ?? [])];
   const disks = [...new Set(folders.map((folder) => resolve(folder)))].map(diskCheck);
   return [...disks, ...(flags.checkDir === undefined ? [] : scriptChecks(resolve(flags.checkDir)))];
-}
-
-function requireFolder(flag: string, path: string): void {
-  try {
-    readdirSync(path);
-  } catch (cause) {
-    throw new MusterError('invalid', `${flag} needs a folder: ${messageOf(cause)}`, { cause });
-  }
 }

@@ -1,12 +1,20 @@
 import { chmodSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { messageOf, MusterError } from '@muster/model';
-import { applyConfigFile, ensureSystemUser, FlagRecorder, installedFlag, runTool, Systemd } from '@muster/service';
+import { MusterError } from '@muster/model';
+import {
+  applyConfigFile,
+  ensureSystemUser,
+  FlagRecorder,
+  installedFlag,
+  orInvalid,
+  runTool,
+  Systemd,
+} from '@muster/service';
 import type { Command } from 'commander';
 import agentUnit from '../../../deploy/systemd/muster-agent.service';
 import podsUnit from '../../../deploy/systemd/muster-pods.service';
 import { replaceFile } from './files.ts';
-import type { PodFlags } from './pod-options.ts';
+import type { PodFlags } from './options.ts';
 import { findUser } from './process/pod-user.ts';
 import { findTools } from './process/tools.ts';
 import type { RunFlags } from './run-command.ts';
@@ -77,12 +85,7 @@ function makePodUser(): void {
 }
 
 function keepToken(file: string): void {
-  let token: string;
-  try {
-    token = readFileSync(file === '-' ? 0 : file, 'utf8').trim();
-  } catch (cause) {
-    throw new MusterError('invalid', `cannot read the join token: ${messageOf(cause)}`, { cause });
-  }
+  const token = orInvalid('cannot read the join token', () => readFileSync(file === '-' ? 0 : file, 'utf8')).trim();
   if (token === '') throw new MusterError('invalid', 'the join token is empty');
   mkdirSync(dirname(TOKEN_FILE), { recursive: true });
   chmodSync(dirname(TOKEN_FILE), 0o700);

@@ -15,19 +15,13 @@ export interface JoinOptions {
 }
 
 /** Registers this host's credential. Safe to repeat. */
-export async function join(
-  { coordinator, credential, joinTokenFile }: JoinOptions,
-  tls: TlsOptions,
-  signal: AbortSignal,
-): Promise<void> {
+export async function join(options: JoinOptions, tls: TlsOptions, signal: AbortSignal): Promise<void> {
+  const { coordinator, credential, joinTokenFile } = options;
   const headers = { authorization: `Bearer ${await readJoinToken(joinTokenFile)}`, 'content-type': 'application/json' };
+  const { method, path } = routes.join;
   const request = coordinator.protocol === 'https:' ? httpsRequest : httpRequest;
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    request(
-      new URL(routes.join.path, coordinator),
-      { method: routes.join.method, headers, signal, agent: false, ...tls },
-      resolve,
-    )
+    request(new URL(path, coordinator), { method, headers, signal, agent: false, ...tls }, resolve)
       .on('error', reject)
       .end(JSON.stringify({ name: credential.name, credential: credential.secret }));
   });

@@ -6,8 +6,8 @@ import { readText } from './files.ts';
 /** Pods that are deleted together share one pass over /proc. */
 const LISTING_LASTS_MS = 100;
 
-function cgroupsOf(pid: string): string | undefined {
-  return readText(`/proc/${pid}/cgroup`) ?? undefined;
+function cgroupsOf(pid: string): string | null {
+  return readText(`/proc/${pid}/cgroup`);
 }
 
 /** The systemd cgroup driver writes a UID with `_` in place of `-`. */
@@ -18,7 +18,7 @@ export function podUidsIn(cgroups: string): string[] {
 /** Returns a test of whether a pod has no process left. Throws if this agent could not see them. */
 export function kubernetesPodFinder(): (uid: string) => boolean {
   const first = cgroupsOf('1');
-  if (first === undefined || (process.env.KUBERNETES_SERVICE_HOST && first === cgroupsOf('self'))) {
+  if (first === null || (process.env.KUBERNETES_SERVICE_HOST && first === cgroupsOf('self'))) {
     throw new MusterError(
       'invalid',
       "--kubernetes-node needs to see all of the host's processes: in a pod, set hostPID: true; elsewhere, do not hide /proc",

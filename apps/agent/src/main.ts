@@ -8,8 +8,10 @@ import {
   VERSION,
   VISIBILITY_VARIABLES,
 } from '@muster/model';
+import { watchDcmi } from '@muster/probes';
 import { acceptSettings, addCompletion } from '@muster/service';
 import { Command, Option } from 'commander';
+import { doctorCommand } from './doctor/doctor-command.ts';
 import {
   durationOption,
   labelFlag,
@@ -19,10 +21,10 @@ import {
   schemaFlag,
   withDefault,
 } from './flags.ts';
-import { addHealthCommands } from './health-commands.ts';
-import { addHealthOptions } from './health-options.ts';
-import { addInstall } from './install-command.ts';
-import { addPodOptions } from './pod-options.ts';
+import { DCMI_COMMAND } from './host-probe.ts';
+import { addInstall, DATA_DIR } from './install-command.ts';
+import { addHealthOptions, addPodOptions, addProbeOptions } from './options.ts';
+import { probeCommand } from './probe-command.ts';
 import { runCommand } from './run-command.ts';
 
 const program = new Command('muster-agent')
@@ -67,7 +69,21 @@ addPodOptions(run);
 addHealthOptions(run);
 acceptSettings(run);
 
-addHealthCommands(program);
+const probe = program
+  .command('probe')
+  .description("print one reading of this host's chips")
+  .option('--json', 'print JSON instead of a table')
+  .action(probeCommand);
+addProbeOptions(probe);
+
+const doctor = addPodOptions(program.command('doctor'))
+  .description('say what the agent finds on this host, and what is missing')
+  .option('--json', 'print JSON instead of a list')
+  .option('--data-dir <dir>', "the agent's data folder, whose disk is checked", DATA_DIR)
+  .action(doctorCommand);
+addHealthOptions(doctor);
+
+program.command(DCMI_COMMAND, { hidden: true }).action(watchDcmi);
 addInstall(program, run);
 addCompletion(program);
 

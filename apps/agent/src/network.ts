@@ -4,7 +4,7 @@ import { readlinkSync } from 'node:fs';
 import { isIP, SocketAddress } from 'node:net';
 import { type NetworkInterfaceInfo, networkInterfaces } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hostFactsSchema, isLoopback, limits, type NetworkFacts } from '@muster/model';
+import { hostFactsSchema, isLoopback, limits, type NetworkFacts, quietly } from '@muster/model';
 import { readBootId } from './process/process-table.ts';
 
 /** A resolver that is down must not keep the agent from its pods. */
@@ -15,9 +15,10 @@ type Interfaces = NodeJS.Dict<Pick<NetworkInterfaceInfo, 'address' | 'internal'>
 /** `given` is the operator's word on the address. Without it, the host has that of its end of the connection. */
 export async function networkReader(given?: string): Promise<(local: string, remote?: string) => NetworkFacts> {
   const resolved = given === undefined || isIP(given) ? [] : await resolve(given);
-  const loopbackId = attempt(() => `${readBootId()} ${readlinkSync('/proc/self/ns/net')}`);
+  // A sandbox may hide these, and the host then goes without them.
+  const loopbackId = quietly(() => `${readBootId()} ${readlinkSync('/proc/self/ns/net')}`);
   return (local, remote) => ({
-    ...locate(attempt(networkInterfaces) ?? {}, { given, resolved, local }),
+    ...locate(quietly(networkInterfaces) ?? {}, { given, resolved, local }),
     loopbackId,
     coordinatorAddress: hostFactsSchema.shape.coordinatorAddress.safeParse(remote).data,
   });
@@ -55,13 +56,4 @@ function canonical(address: string): string {
 async function resolve(name: string): Promise<string[]> {
   const found = await Promise.race([lookup(name, { all: true }).catch(() => []), sleep(LOOKUP_MS, [], { ref: false })]);
   return found.map(({ address }) => address);
-}
-
-/** A sandbox may hide what is asked for, and the host then goes without that fact. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

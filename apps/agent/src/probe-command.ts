@@ -1,7 +1,7 @@
 import { type ChipReading, escapeForTerminal, type Logger, MusterError } from '@muster/model';
 import { NO_VENDOR_FOUND } from '@muster/probes';
-import type { ProbeFlags } from './health-options.ts';
-import { hostProbe, surroundingsOf } from './host-probe.ts';
+import { hostProbe, probeContextOf } from './host-probe.ts';
+import type { ProbeFlags } from './options.ts';
 import { readOnce } from './read-once.ts';
 
 const warn = (fields: object, message: string): void =>
@@ -23,7 +23,7 @@ const COLUMNS: Record<string, (chip: ChipReading) => string | number | null> = {
 
 /** Prints one reading of this host. */
 export async function probeCommand(flags: ProbeFlags & { json?: boolean }): Promise<void> {
-  const probe = hostProbe(flags, surroundingsOf(flags, WARNINGS_TO_STDERR));
+  const probe = hostProbe(flags, probeContextOf(flags, WARNINGS_TO_STDERR));
   // Someone who asks for a reading wants to hear that the tool is missing, not that there are no chips.
   if (probe === null && flags.vendor === 'auto') throw new MusterError('unavailable', NO_VENDOR_FOUND);
   const chips = probe === null ? [] : await readOnce(probe, flags.probeTimeout);

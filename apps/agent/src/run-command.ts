@@ -12,16 +12,16 @@ import { notifyReady } from '@muster/service';
 import { createLog } from '@muster/service/log';
 import { startSupervisor } from '@muster/supervisor';
 import type { TlsOptions } from '@muster/service/trust';
-import { type ContainerFlags, containersOf } from './container/options.ts';
+import { containersOf } from './container/options.ts';
 import { coordinatorTrust } from './coordinator-trust.ts';
 import { openDataDir } from './data-dir.ts';
 import { Metadata } from './gcp/metadata.ts';
 import { GcpNotices, identifyWorker } from './gcp/worker.ts';
-import type { HealthFlags } from './health-options.ts';
 import { HostCredential } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
 import { kubernetesPodFinder } from './kubernetes-pods.ts';
 import { networkReader } from './network.ts';
+import type { HealthFlags, PodFlags } from './options.ts';
 import { findHierarchies } from './process/cgroup-mounts.ts';
 import { PodCgroups } from './process/pod-cgroups.ts';
 import { PodUsers } from './process/pod-user.ts';
@@ -34,7 +34,7 @@ import { PodUploads } from './uploads/pod-uploads.ts';
 import { webSocketTransport } from './websocket-transport.ts';
 
 /** Named after the flags. Durations are in ms, `cpu` in thousandths, `memory` in MiB and `logLimit` in bytes. */
-export interface RunFlags extends HealthFlags, ContainerFlags {
+export interface RunFlags extends HealthFlags, PodFlags {
   coordinator: string;
   joinTokenFile?: string;
   caFile?: string;
@@ -46,8 +46,6 @@ export interface RunFlags extends HealthFlags, ContainerFlags {
   cpu?: number;
   memory?: number;
   kubernetesNode?: string;
-  podUser?: string;
-  podCgroup?: string;
   logLimit: number;
   allowPlainHttp?: boolean;
   gcpSlice?: string;
@@ -99,13 +97,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     clock: systemClock,
     random: Math.random,
     logger,
-    transport: webSocketTransport({
-      coordinator,
-      credential,
-      joinTokenFile: flags.joinTokenFile,
-      logger,
-      trust,
-    }),
+    transport: webSocketTransport({ coordinator, credential, joinTokenFile: flags.joinTokenFile, logger, trust }),
     runner,
     probe,
     checks: notices ? { ...checks, list: () => [...checks.list(), notices] } : checks,
@@ -132,7 +124,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
       logger.info({ signal }, 'stopping; pods keep running');
       supervisor.stop();
       runner.close();
-      // A probe that is stuck in a driver would hold the process for ever.
+      // A probe that is stuck in a driver would keep the process for ever.
       process.exit(0);
     });
   }

@@ -1,4 +1,3 @@
-import type { IncomingMessage } from 'node:http';
 import {
   AGENT_PATH,
   check,
@@ -15,6 +14,7 @@ import type { Link, LinkEvents, Transport } from '@muster/supervisor';
 import type { TlsOptions } from '@muster/service/trust';
 import { type ClientOptions, WebSocket } from 'ws';
 import * as z from 'zod';
+import { attempt } from './attempt.ts';
 import { join, type JoinOptions, refusalOf } from './join.ts';
 
 const envelopeSchema = z.object({ type: z.string() });
@@ -62,11 +62,12 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
         perMessageDeflate: false,
       });
       socket = current;
-      let ends: Ends = ['', undefined];
-      current.on('upgrade', (response) => (ends = endsOf(response)));
+      let ends: (string | undefined)[] = [];
+      current.on('upgrade', ({ socket: tcp }) => (ends = [tcp.localAddress, tcp.remoteAddress]));
       current.on('open', () => {
-        events.opened(...ends);
-        recordJoined();
+        const [local = '', remote] = ends.map((end) => end?.replace(/^::ffff:/, ''));
+        events.opened(local, remote);
+        attempt(logger, 'record that this host has joined', () => credential.recordJoined());
       });
       current.on('message', (data: Buffer) => receive(data.toString()));
       current.on('unexpected-response', (_request, response) => {
@@ -81,11 +82,8 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
       current.on('error', (error) => socket === current && fail(error));
       current.on('close', (code, reason) => {
         if (socket !== current) return;
-        fail(
-          reason.length > 0
-            ? `the coordinator closed the connection: ${reason.toString()}`
-            : `the connection ended (code ${code})`,
-        );
+        if (reason.length > 0) fail(`the coordinator closed the connection: ${reason.toString()}`);
+        else fail(`the connection ended (code ${code})`);
       });
     }
 
@@ -109,22 +107,7 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
     return { send: (message) => socket?.send(JSON.stringify(message)), close };
   }
 
-  function recordJoined(): void {
-    try {
-      credential.recordJoined();
-    } catch (error) {
-      logger.warn({ reason: messageOf(error) }, 'cannot record that this host has joined');
-    }
-  }
-
   return { dial };
-}
-
-type Ends = Parameters<LinkEvents['opened']>;
-
-function endsOf({ socket }: IncomingMessage): Ends {
-  const [local = '', remote] = [socket.localAddress, socket.remoteAddress].map((end) => end?.replace(/^::ffff:/, ''));
-  return [local, remote];
 }
 
 /** A name with several addresses fails with one error for each, and no message of its own. */

@@ -3,17 +3,17 @@ import { type Kind, kinds, kindSchema, type Labels, nameSchema, parseDurationMs,
 import { Argument, InvalidArgumentError, Option } from 'commander';
 import type { DataFormat } from './output.ts';
 
-const PLURALS = kindSchema.options.map((kind) => kinds[kind].plural).join(', ');
+export const KIND_PLURALS = kindSchema.options.map((kind) => kinds[kind].plural);
 
 export function parseKind(text: string): Kind {
   const word = text.toLowerCase();
   const found = kindSchema.options.find((kind) => word === kind.toLowerCase() || word === kinds[kind].plural);
-  if (found === undefined) throw new InvalidArgumentError(`The kinds are ${PLURALS}.`);
+  if (found === undefined) throw new InvalidArgumentError(`The kinds are ${KIND_PLURALS.join(', ')}.`);
   return found;
 }
 
 export function kindArgument(usage: '<kind>' | '[kind]'): Argument {
-  return new Argument(usage, PLURALS).argParser(parseKind);
+  return new Argument(usage, KIND_PLURALS.join(', ')).argParser(parseKind);
 }
 
 export function outputOption(...formats: (DataFormat | 'name' | 'csv')[]): Option {
@@ -72,12 +72,7 @@ export function parseSelector(text: string, earlier: Labels = {}): Labels {
   return { ...earlier, ...Object.fromEntries(pairs) };
 }
 
-export interface ListenAddress {
-  host: string;
-  port: number;
-}
-
-export function parseListenAddress(text: string): ListenAddress {
+export function parseListenAddress(text: string): { host: string; port: number } {
   const [, bracketed, bare, port] = /^(?:\[([^\]]+)\]|([^:/\s]+)):(\d+)$/.exec(text) ?? [];
   const host = bracketed ?? bare;
   if (host !== undefined && Number(port) <= 65_535) return { host, port: Number(port) };
@@ -90,10 +85,7 @@ export function parseNamespaces(text: string): string[] {
   throw new InvalidArgumentError('Give namespaces joined by commas, such as team-a,team-b.');
 }
 
-export interface PortRange {
-  first: number;
-  last: number;
-}
+export type PortRange = { first: number; last: number };
 
 export function parsePortRange(text: string): PortRange {
   const [, first, last] = /^(\d+)-(\d+)$/.exec(text) ?? [];

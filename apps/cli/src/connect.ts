@@ -29,7 +29,8 @@ export function connect(command: Command): Connection {
     );
   }
   const { url, token, ca, ...defaults } = context;
-  const allowPlainHttp = options.allowPlainHttp ?? (isSet('MUSTER_ALLOW_PLAIN_HTTP') || defaults.allowPlainHttp);
+  const byVariable = z.stringbool().safeParse(variable('MUSTER_ALLOW_PLAIN_HTTP')).data;
+  const allowPlainHttp = options.allowPlainHttp ?? (byVariable || defaults.allowPlainHttp);
   return {
     client: new Client({ url, token, ca, allowPlainHttp }),
     namespace: options.namespace ?? defaults.namespace ?? DEFAULT_NAMESPACE,
@@ -61,10 +62,6 @@ function chooseContext(name = variable('MUSTER_CONTEXT')): Omit<Context, 'name'>
 
 function variable(name: string): string | undefined {
   return process.env[name]?.trim() || undefined;
-}
-
-function isSet(name: string): boolean {
-  return z.stringbool().safeParse(variable(name)).data === true;
 }
 
 /** The shell lines that point later commands at a coordinator. They name the token's file, never the token. */

@@ -1,9 +1,9 @@
 import { codeOf, messageOf, VERSION } from '@muster/model';
-import { Command } from 'commander';
+import { CliCommand } from './cli-command.ts';
 import { addCommands } from './commands/index.ts';
 import { note } from './output.ts';
 
-const program = new Command('muster')
+const program = new CliCommand('muster')
   .description('Keeps accelerator work running on healthy chips')
   .version(VERSION)
   .option('-n, --namespace <name>', 'the namespace to work in (default: "default")')

@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
-import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { limits, messageOf, MIB, MusterError } from '@muster/model';
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
+import { limits, messageOf, MIB, MusterError, quietly } from '@muster/model';
 
 export const SIZE_LIMIT = `the limit of ${limits.bodyBytes / MIB} MiB`;
 
@@ -23,12 +23,16 @@ export async function readFileAs<T>(file: string, interpret: (text: string) => T
   }
 }
 
-/** Reads text that a person saved, with `\n` ending every line. */
+/** Reads text that a person saved, with `\n` ending every line. It is UTF-8, or UTF-16 with a byte order mark. */
 export async function readText(stream: AsyncIterable<Buffer>): Promise<string> {
-  const text = legacyHookDecode(await readBytes(stream)).replace(/\r\n?/g, '\n');
-  const damaged = [text.indexOf('\uFFFD'), text.indexOf('\0')].filter((offset) => offset >= 0);
-  if (damaged.length === 0) return text;
-  const line = text.slice(0, Math.min(...damaged)).split('\n').length;
+  const bytes = await readBytes(stream);
+  const encoding = getBOMEncoding(bytes) ?? 'utf-8';
+  const valid = quietly(() => new TextDecoder(encoding, { fatal: true }).decode(bytes));
+  const text = (valid ?? new TextDecoder(encoding).decode(bytes)).replace(/\r\n?/g, '\n');
+  // oxlint-disable-next-line no-control-regex -- NUL is valid in every encoding, and in no text.
+  const damagedAt = text.search(valid === undefined ? /[\0\uFFFD]/ : /\0/);
+  if (damagedAt < 0) return text;
+  const line = text.slice(0, damagedAt).split('\n').length;
   throw new UnreadableError('holds bytes that are not text; save the file as UTF-8', line);
 }
 

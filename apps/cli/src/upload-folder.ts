@@ -3,38 +3,31 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { count, formatBytes, messageOf, MusterError } from '@muster/model';
 import type { Connection } from './connect.ts';
-import { Outage, patiently } from './outage.ts';
 import { note } from './output.ts';
+import { Reconnector } from './reconnector.ts';
 
 const CLEAR_LINE = '\r\x1b[K';
 
 /** Sends the folder unless the coordinator has it, and returns its hash. */
-export async function uploadFolder(
-  { client, namespace }: Connection,
-  folder: string,
-  signal: AbortSignal,
-): Promise<string> {
+export async function uploadFolder(connection: Connection, folder: string, signal: AbortSignal): Promise<string> {
+  const { client, namespace } = connection;
   const { listFolder, pack } = await import('@muster/archive');
   const progress = new Progress();
   const scratch = await mkdtemp(join(tmpdir(), 'muster-upload-'));
   try {
-    const listing = await withHint(async () => listFolder(folder));
+    const listing = await Promise.resolve(folder).then(listFolder).catch(withHint);
     if (listing.files === 0) throw new MusterError('invalid', 'it is empty, or all of its files are ignored');
     // Below, the coordinator is waited for. A wrong address or token should fail at once.
     await client.call('whoAmI', { signal });
     const file = join(scratch, 'archive');
-    const hash = await withHint(() =>
-      pack(listing, file, {
-        onProgress: (readBytes) => progress.show('packing', readBytes, listing.sizeBytes),
-        signal,
-      }),
-    );
+    const onPacked = (readBytes: number): void => progress.show('packing', readBytes, listing.sizeBytes);
+    const hash = await pack(listing, file, { onProgress: onPacked, signal }).catch(withHint);
     let sentBytes = 0;
     const onProgress = (bytes: number, totalBytes: number): void =>
       progress.show('uploading', (sentBytes = bytes), totalBytes);
     const send = (): Promise<void> =>
       client.upload({ namespace, hash, file, onProgress, signal }).finally(() => progress.clear());
-    await patiently(send, { outage: new Outage(), signal });
+    await new Reconnector(signal).retry(send);
     const what = `${folder} (${count(listing.files, 'file')}, ${formatBytes(listing.sizeBytes)})`;
     note(sentBytes > 0 ? `uploaded ${what}` : `the coordinator already has ${what}`);
     return hash;
@@ -48,13 +41,9 @@ export async function uploadFolder(
   }
 }
 
-async function withHint<T>(read: () => Promise<T>): Promise<T> {
-  try {
-    return await read();
-  } catch (error) {
-    if (!(error instanceof MusterError)) throw error;
-    throw new MusterError(error.code, `${error.message}; name what to leave out in .gitignore or .musterignore`);
-  }
+function withHint(error: unknown): never {
+  if (!(error instanceof MusterError)) throw error;
+  throw new MusterError(error.code, `${error.message}; name what to leave out in .gitignore or .musterignore`);
 }
 
 /** One line that a terminal redraws. A log gets a line now and then. */

@@ -1,48 +1,45 @@
 // A job, an instance set or a pool goes at once when it is deleted, and its pods end afterwards.
 import type { Client } from '@muster/client';
 import { count, type Kind, type Pod, type Reference } from '@muster/model';
-import { type Patience, watchThroughOutages } from './outage.ts';
 import { note } from './output.ts';
+import type { Reconnector } from './reconnector.ts';
 
 const NAMED = 3;
 
-/** `heir` is the UID of one that has taken the name since. */
-type Belongs = (pod: Pod, name: string, heir: string | undefined) => boolean;
+/** `newUid` is the UID of one that has taken the name since. */
+type Belongs = (pod: Pod, name: string, newUid: string | undefined) => boolean;
 
 const BELONGS: Partial<Record<Kind, Belongs>> = {
-  Job: ({ spec: { owner }, status }, name, heir) =>
-    (owner.kind === 'Job' || owner.kind === 'Spares') && owner.name === name && owner.uid !== heir && isStopped(status),
-  Pool: ({ spec: { owner }, status }, name, heir) =>
-    owner.kind === 'Pool' && owner.name === name && owner.uid !== heir && isStopped(status),
+  Job: ({ spec: { owner }, status }, name, newUid) =>
+    (owner.kind === 'Job' || owner.kind === 'Spares') &&
+    owner.name === name &&
+    owner.uid !== newUid &&
+    isStopped(status),
+  Pool: ({ spec: { owner }, status }, name, newUid) =>
+    owner.kind === 'Pool' && owner.name === name && owner.uid !== newUid && isStopped(status),
   // Its pods run on for a while after they have left the endpoints.
-  InstanceSet: ({ spec: { instanceSet } }, name, heir) => instanceSet?.name === name && instanceSet.uid !== heir,
+  InstanceSet: ({ spec: { instanceSet } }, name, newUid) => instanceSet?.name === name && instanceSet.uid !== newUid,
 };
 
-interface Options extends Patience {
-  heir: string | undefined;
+interface Options {
+  reconnector: Reconnector;
+  newUid: string | undefined;
   /** Told what is still waited for, each time that changes. */
   onWaiting(state: string): void;
 }
 
 /** Returns once the pods of what was deleted under that name have ended. */
-export async function waitForPods(
-  client: Client,
-  { kind, namespace, name }: Reference,
-  options: Options,
-): Promise<void> {
+export async function waitForPods(client: Client, target: Reference, options: Options): Promise<void> {
+  const { kind, namespace, name } = target;
   const belongs = BELONGS[kind];
   if (!belongs) return;
-  const { heir, outage, signal } = options;
+  const { newUid, reconnector } = options;
   const left = new Map<string, Pod>();
   const noted = new Set<string>();
   let awaited: Set<string> | undefined;
-  for await (const message of watchThroughOutages(
-    client,
-    { kind: 'Pod', namespace },
-    { outage, signal, patient: true },
-  )) {
+  for await (const message of reconnector.watch(client, { kind: 'Pod', namespace })) {
     const pods = message.items.filter((item) => item.kind === 'Pod');
-    awaited ??= new Set(pods.filter((pod) => belongs(pod, name, heir)).map(({ metadata }) => metadata.uid));
+    awaited ??= new Set(pods.filter((pod) => belongs(pod, name, newUid)).map(({ metadata }) => metadata.uid));
     if (message.type === 'snapshot') left.clear();
     else for (const deleted of message.deleted) left.delete(deleted.name);
     for (const pod of pods) {

@@ -1,4 +1,4 @@
-import type { ControlPlane } from '@muster/engine';
+import type { ControlPlane } from '@muster/api';
 import {
   agentMessageSchema,
   type CoordinatorMessage,

@@ -2,11 +2,14 @@ import { mkdirSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join, resolve } from 'node:path';
 import type { Server } from 'node:tls';
-import { type Engine, startControlPlane } from '@muster/engine';
-import { resolveSettings, type Settings } from '@muster/fleet';
+import { startControlPlane } from '@muster/api';
+import type { Engine } from '@muster/engine';
+import { type EventRecord, resolveSettings, type Settings } from '@muster/fleet';
 import {
   AGENT_PATH,
   EXEC_PATH,
+  kindSchema,
+  type Logger,
   messageOf,
   MusterError,
   type ProviderSettings,
@@ -18,11 +21,9 @@ import { createLog } from '@muster/service/log';
 import { lockFolder, SqliteStore } from '@muster/store';
 import { Credentials } from './access/credentials.ts';
 import { addAccessRoutes } from './access/routes.ts';
-import { addSessionRoutes } from './access/session-routes.ts';
 import { agentGateway } from './agent-gateway.ts';
 import { addBackupRoutes } from './backup/routes.ts';
 import { addDashboardRoutes } from './dashboard/routes.ts';
-import { logDecisions } from './decision-log.ts';
 import { addExecRoutes } from './exec/routes.ts';
 import { execRunner } from './exec/run.ts';
 import { execSocket } from './exec/socket.ts';
@@ -30,12 +31,12 @@ import { Strangers } from './floods/strangers.ts';
 import { Unread } from './floods/unread.ts';
 import { createHttpServer } from './http-server.ts';
 import { acquireLease, type KubernetesFlags, startKubernetes } from './kubernetes.ts';
-import { addMaintenanceRoutes } from './maintenance/routes.ts';
+import { addOperatorRoutes } from './operator-routes.ts';
 import { addOverviewRoutes } from './overview/routes.ts';
 import { UsageLedger } from './overview/usage.ts';
 import { AgentBinaries } from './providers/agent-binaries.ts';
 import { type Invitation, provisioningOf } from './providers/provisioning.ts';
-import { addProviderRoutes } from './providers/routes.ts';
+import { ClaimWaits } from './resources/claim-waits.ts';
 import { addResourceRoutes } from './resources/routes.ts';
 import { enforceRetention, type Retention } from './retention.ts';
 import { SecretsKey } from './secrets/key.ts';
@@ -124,7 +125,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
       clock,
       random: Math.random,
     });
-    plane.engine.onCommit((commit) => logDecisions(commit, log));
+    plane.engine.onCommit(({ events }) => events.forEach((event) => logEvent(event, log)));
     cleanUps.push(() => plane.stop());
 
     const kubernetes = await startKubernetes(options, { plane, clock, log });
@@ -143,28 +144,21 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
       onAdmit: ({ socket }) => strangers.recognize(socket),
     });
     const routes: string[] = [];
-    const app = await createHttpServer({
-      engine,
-      credentials,
-      unread,
-      log,
-      tls: served,
-      onRoute: (route) => routes.push(route),
-    });
+    const onRoute = (route: string): void => void routes.push(route);
+    const app = await createHttpServer({ engine, credentials, unread, log, tls: served, onRoute });
     cleanUps.push(() => app.close());
     strangers.watch(app.server);
     if (source && served)
       cleanUps.push(keepRenewed({ source, served, server: app.server as unknown as Server, clock, log }));
-    addAccessRoutes(app, credentials, store);
-    addProviderRoutes(app, plane, { binaries, invitation });
+    addAccessRoutes(app, credentials, store, options.onSignIn);
+    addOperatorRoutes(app, plane, { binaries, invitation });
     addBackupRoutes(app, { engine, store, credentials, dataDir });
-    addResourceRoutes(app, engine, credentials, uploads);
+    const waits = new ClaimWaits(engine, credentials);
+    for (const kind of kindSchema.options) addResourceRoutes(app, kind, { engine, waits, uploads });
     addUploadRoutes(app, engine, uploads);
     addSecretRoutes(app, engine, secretsKey);
-    addSessionRoutes(app, credentials, options.onSignIn);
     addDashboardRoutes(app);
     addOverviewRoutes(app, plane, store, usage);
-    addMaintenanceRoutes(app, plane);
     addWorkRoutes(app, plane, uploads, kubernetes);
     const runExec = execRunner(plane, kubernetes);
     addExecRoutes(app, credentials, runExec);
@@ -198,4 +192,9 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
       ? cause
       : new MusterError('unavailable', `cannot start: ${messageOf(cause)}`, { cause });
   }
+}
+
+function logEvent({ kind, namespace, name, type, warning, message, actor }: EventRecord, log: Logger): void {
+  const subject = namespace ? `${namespace}/${name}` : name;
+  log[warning ? 'warn' : 'info']({ [kind.toLowerCase()]: subject, type, actor }, message);
 }

@@ -21,6 +21,7 @@ import { type Caller, requireNamespace } from './access/caller.ts';
 import type { Credentials } from './access/credentials.ts';
 import { boundRequests } from './floods/requests.ts';
 import type { Unread } from './floods/unread.ts';
+import { serve } from './serve-route.ts';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
@@ -63,14 +64,8 @@ export interface HttpServerOptions {
 }
 
 /** A server with authentication, validation, error bodies and OpenAPI, ready for routes. */
-export async function createHttpServer({
-  engine,
-  credentials,
-  unread,
-  log,
-  tls,
-  onRoute,
-}: HttpServerOptions): Promise<FastifyInstance> {
+export async function createHttpServer(options: HttpServerOptions): Promise<FastifyInstance> {
+  const { engine, credentials, unread, log, tls, onRoute } = options;
   const app = Fastify({
     bodyLimit: limits.bodyBytes,
     requestTimeout: REQUEST_TIMEOUT_MS,
@@ -81,6 +76,7 @@ export async function createHttpServer({
   });
 
   app.addHook('onRoute', ({ method, url }) => [method].flat().forEach((each) => onRoute(`${each} ${url}`)));
+  app.decorate('serve', serve);
   app.decorateRequest('caller');
   auditChanges(app, engine);
   app.addHook('onRequest', async (request) => {

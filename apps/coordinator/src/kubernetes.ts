@@ -1,4 +1,5 @@
-import { type ControlPlane, noCluster, type Runtime } from '@muster/engine';
+import { type ControlPlane, noCluster } from '@muster/api';
+import type { Runtime } from '@muster/engine';
 import type { Lease } from '@muster/kubernetes';
 import { type Clock, limits, type Logger, MusterError, nameSchema } from '@muster/model';
 
@@ -27,61 +28,52 @@ function graceSecondsOf(graceOverTime: number | undefined, log: Logger): number 
   return DEFAULT_GRACE_SECONDS;
 }
 
+/** Undefined unless a flag names a cluster. */
+function clusterOf({ kubeconfig, inCluster }: KubernetesFlags): { kubeconfig: string } | 'in-cluster' | undefined {
+  if (kubeconfig !== undefined) return { kubeconfig };
+  return inCluster ? 'in-cluster' : undefined;
+}
+
 /** Undefined without `--lease`. Waits until this coordinator holds it. */
 export async function acquireLease(
-  { lease: path, kubeconfig, inCluster }: KubernetesFlags,
+  flags: KubernetesFlags,
   { log, signal }: { log: Logger; signal: AbortSignal | undefined },
 ): Promise<Lease | undefined> {
-  if (path === undefined) return undefined;
-  if (kubeconfig === undefined && !inCluster)
-    throw new MusterError('invalid', '--lease needs --kubeconfig or --in-cluster');
-  const parts = path.split('/');
+  if (flags.lease === undefined) return undefined;
+  const cluster = clusterOf(flags);
+  if (!cluster) throw new MusterError('invalid', '--lease needs --kubeconfig or --in-cluster');
+  const parts = flags.lease.split('/');
   if (parts.length !== 2 || !parts.every((part) => nameSchema.safeParse(part).success)) {
     throw new MusterError('invalid', '--lease must be NAMESPACE/NAME, such as muster/muster');
   }
   const [namespace, name] = parts;
   const kubernetes = await import('@muster/kubernetes');
-  const lease = new kubernetes.Lease(
-    kubeconfig === undefined ? 'in-cluster' : { kubeconfig },
-    { namespace, name },
-    log,
-  );
+  const lease = new kubernetes.Lease(cluster, { namespace, name }, log);
   await lease.acquire(signal);
   return lease;
 }
 
 /** Undefined unless a flag names a cluster. */
 export async function startKubernetes(
-  {
-    kubeconfig,
-    inCluster,
-    volcanoPicksChips,
-    protect = true,
-    protectNamespaces,
-    graceOverTime,
-    opensandbox,
-  }: KubernetesFlags,
+  flags: KubernetesFlags,
   { plane: { engine, agents }, clock, log }: { plane: ControlPlane; clock: Clock; log: Logger },
 ): Promise<(Runtime & { stop(): void }) | undefined> {
-  if (kubeconfig !== undefined && inCluster)
+  const { volcanoPicksChips, protect = true, protectNamespaces, graceOverTime, opensandbox } = flags;
+  const credentials = clusterOf(flags);
+  if (flags.kubeconfig !== undefined && flags.inCluster)
     throw new MusterError('invalid', 'give --kubeconfig or --in-cluster, not both');
-  if (kubeconfig === undefined && !inCluster) {
+  if (!credentials) {
     if (volcanoPicksChips) throw new MusterError('invalid', '--volcano-picks-chips needs --kubeconfig or --in-cluster');
     if (opensandbox) throw new MusterError('invalid', '--opensandbox needs --kubeconfig or --in-cluster');
     if (protectNamespaces) throw new MusterError('invalid', '--protect-namespaces needs --kubeconfig or --in-cluster');
-    engine.report('no cluster', noCluster);
+    engine.report('no cluster', noCluster());
     return undefined;
   }
   const protection = { namespaces: protect ? protectNamespaces : [], graceSeconds: graceSecondsOf(graceOverTime, log) };
   // Loaded here, so that a coordinator without Kubernetes does not pay for its client.
   const { KubernetesRuntime } = await import('@muster/kubernetes');
   const runtime = new KubernetesRuntime(
-    {
-      credentials: kubeconfig === undefined ? 'in-cluster' : { kubeconfig },
-      volcanoPicksChips,
-      protection,
-      opensandbox,
-    },
+    { credentials, volcanoPicksChips, protection, opensandbox },
     { engine, clock, log, askAgent: (pod, uid) => agents.findKubernetesPod(pod, uid) },
   );
   engine.attach(runtime);

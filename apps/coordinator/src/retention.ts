@@ -1,4 +1,5 @@
-import { type Engine, sweepOldRecords } from '@muster/engine';
+import { sweepOldRecords } from '@muster/api';
+import type { Engine } from '@muster/engine';
 import { type CancelTimer, type Clock, DAY_MS, type Logger, messageOf } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { Uploads } from './uploads/uploads.ts';
@@ -18,19 +19,16 @@ export interface Retention {
 /** Deletes what is past its time, so that the database stops growing. Returns how to stop. */
 export function enforceRetention(
   { keepHistory = 30 * DAY_MS, keepAudit = 365 * DAY_MS, keepFinished = 100_000 }: Retention,
-  {
-    engine,
-    store,
-    uploads,
-    clock,
-    log,
-  }: { engine: Engine; store: SqliteStore; uploads: Uploads; clock: Clock; log: Logger },
+  parts: { engine: Engine; store: SqliteStore; uploads: Uploads; clock: Clock; log: Logger },
 ): CancelTimer {
+  const { engine, store, uploads, clock, log } = parts;
   const everyMs = Math.min(SWEEP_EVERY_MS, keepHistory, keepAudit);
   let cancel = clock.after(everyMs, sweep);
 
   function sweep(): void {
-    sweepOldRecords(engine, keepHistory, keepFinished);
+    sweepOldRecords(engine, keepHistory, keepFinished).catch((error: unknown) =>
+      log.warn({ reason: messageOf(error) }, 'cannot delete old records'),
+    );
     try {
       uploads.collect(engine.fleet, Math.min(DAY_MS, keepHistory));
     } catch (error) {

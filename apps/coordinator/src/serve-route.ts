@@ -15,25 +15,30 @@ type Handler<R extends Route> = (input: {
   commit: FastifyRequest['commit'];
 }) => z.output<R['response']> | Promise<z.output<R['response']>>;
 
-/** Returns how to serve one of the model's `routes`. */
-export function routeServer(app: FastifyInstance): <R extends Route>(route: R, handler: Handler<R>) => void {
-  return ({ method, path, summary, access, params, query, body, response }, handler) => {
-    app.route({
-      method,
-      url: path,
-      config: { access },
-      schema: {
-        summary,
-        params,
-        querystring: query,
-        ...(body && { body }),
-        response: { 200: response, default: errorBodySchema },
-      },
-      handler: (request, reply) => {
-        const commit = <T>(command: Command<T>): Promise<T> => request.commit(command);
-        const input = { params: request.params, query: request.query, body: request.body, caller: request.caller };
-        return handler({ ...input, commit, reply } as Parameters<typeof handler>[0]);
-      },
-    });
-  };
+declare module 'fastify' {
+  interface FastifyInstance {
+    serve: typeof serve;
+  }
+}
+
+/** Serves one of the model's `routes`. */
+export function serve<R extends Route>(this: FastifyInstance, route: R, handler: Handler<R>): void {
+  const { method, path, summary, access, params, query, body, response } = route;
+  this.route({
+    method,
+    url: path,
+    config: { access },
+    schema: {
+      summary,
+      params,
+      querystring: query,
+      ...(body && { body }),
+      response: { 200: response, default: errorBodySchema },
+    },
+    handler: (request, reply) => {
+      const commit = <T>(command: Command<T>): Promise<T> => request.commit(command);
+      const input = { params: request.params, query: request.query, body: request.body, caller: request.caller };
+      return handler({ ...input, commit, reply } as Parameters<typeof handler>[0]);
+    },
+  });
 }

@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Engine, INCIDENT_CLOSED } from '@muster/engine';
-import { DAY_MS, type Logger, messageOf, MusterError } from '@muster/model';
+import { backOffMs, DAY_MS, type Logger, messageOf, MusterError } from '@muster/model';
 import type { Delivery, SqliteStore } from '@muster/store';
 
 const ANSWER_WITHIN_MS = 10_000;
@@ -59,7 +59,7 @@ export function sendWebhooks(
         log.warn({ reason }, 'a webhook failed, and will be sent again');
         if (error instanceof Refused) onRefused();
       }
-      await sleep(Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS), undefined, { signal });
+      await sleep(backOffMs(failures, FIRST_PAUSE_MS, LONGEST_PAUSE_MS), undefined, { signal });
     }
   };
 

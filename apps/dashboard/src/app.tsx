@@ -124,9 +124,7 @@ function viewOf({ path }: Place): VNode {
   if (View) return <View />;
   return (
     <Page title="No such page">
-      <Empty title="There is nothing at this address">
-        <a href="#/">See the fleet</a>
-      </Empty>
+      <Empty title="There is nothing at this address" link={['#/', 'See the fleet']} />
     </Page>
   );
 }

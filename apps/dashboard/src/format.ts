@@ -1,4 +1,10 @@
+import type { Resource } from '@muster/model';
+
 export const byName = new Intl.Collator('en', { numeric: true }).compare;
+
+export function newerFirst(a: Resource, b: Resource): number {
+  return b.metadata.createdAt.localeCompare(a.metadata.createdAt);
+}
 
 const numbers = new Intl.NumberFormat('en', { maximumFractionDigits: 2 });
 

@@ -1,88 +1,68 @@
 import {
-  amended,
   chipModelOfPod,
-  graceMsOf,
   hasEnded,
   jobAsSeenFrom,
   type JobRecord,
   lastChipModelOf,
-  newId,
-  newPod,
-  noted,
-  openIncident,
   type Plan,
+  type PodBase,
   type PodRecord,
   put,
-  tell,
+  type RankPod,
+  type SuccessorPod,
+  type WaitingPod,
   type World,
 } from '@muster/fleet';
-import { count, demandOf, groupBy } from '@muster/model';
-import { PortPicker } from './ports.ts';
-import type { Seat } from './seats.ts';
+import { count, countEach, demandOf } from '@muster/model';
+import { byHost } from './draft.ts';
+import type { Placed, Refused } from './gang.ts';
+import { podMaker } from './pod-maker.ts';
+import type { Victim } from './queue/victims.ts';
+import { stopWaitingPod } from './spares.ts';
+import type { GangPlacement } from './topology.ts';
+import type { RankPlacement } from './vacancies.ts';
 
 const HOSTS_NAMED = 4;
 
-export interface Attempt {
-  readonly seats: readonly Seat[];
-  /** A new pod starts only once those of these that are on its host have ended. */
-  readonly inTheWay: readonly PodRecord[];
-  readonly victims: JobRecord[];
-}
-
-export function startAttempt(
+/** The pods of the job's next attempt. Each starts only once the pods `inTheWay` on its host have ended. */
+export function planAttempt(
   world: World,
   job: JobRecord,
-  { seats, inTheWay, victims }: Attempt,
-): { plan: Plan } | { outOfPortsOn: string } {
-  const endingByHost = groupBy(inTheWay, ({ host }) => host);
-  const { fleet, now, random } = world;
-  const attempt = job.attempt + 1;
-  const demand = demandOf(job.spec.template);
+  { draft, ranks }: GangPlacement,
+  inTheWay: readonly PodRecord[],
+  victims: readonly Victim[],
+): Placed | Refused {
+  const displaced = [...draft.displaced];
+  const endingByHost = byHost([...inTheWay, ...displaced].filter(({ state }) => state !== 'ended'));
   const owner = { kind: 'Job', name: job.name, uid: job.id } as const;
+  const make = podMaker(world, owner, job.namespace, job.spec.template);
   const membership = job.instance && { instanceSet: { name: job.instance.setName, uid: job.instance.setId } };
-  const picker = new PortPicker(world);
-  const plan: Plan = [];
-
-  for (const { rank, host, chips, reason: placement, standby } of seats) {
+  const common = { kind: 'rank' as const, attempt: job.attempt + 1, ...membership };
+  const pods: RankPod[] = [];
+  for (const { vacancy, host, chips, reason: placement, waiting } of ranks) {
+    const { role, rank } = vacancy;
     const after = endingByHost.get(host)?.map(({ id }) => id) ?? [];
-    const role = { owner, rank, attempt, chips, demand };
-    if (standby) {
-      plan.push(put('pods', { ...standby, ...role, ...membership, placement, after, succeeds: null }));
-      continue;
-    }
-    const address = fleet.hosts.get(host)?.facts.address ?? host;
-    const ports = picker.pick(address, job.spec.template.ports);
-    if (!ports) return { outOfPortsOn: host };
-    const id = newId(random);
-    const identity = { id, name: `${job.name}-${rank}-${id.slice(0, 6)}`, namespace: job.namespace, ...role, ...ports };
-    plan.push(
-      put('pods', newPod(identity, { host, address, createdAt: now, placement, after, ...ports, ...membership })),
-    );
+    const own = { role, rank, host, chips, placement, after, ...common };
+    const pod = waiting
+      ? { ...commonFieldsOf(waiting), ...own, owner, demand: demandOf(job.spec.template), deferred: true }
+      : make<RankPod>((id) => `${rank}-${id.slice(0, 6)}`, { deferred: false, ...own });
+    if (!pod) return { explain: () => `waiting for a free pod port on ${host}` };
+    pods.push(pod);
   }
+  return {
+    plan: [
+      ...displaced.map((spare) => stopWaitingPod(world, spare, `it yielded to ${jobAsSeenFrom(spare.namespace, job)}`)),
+      ...pods.map((pod) => put('pods', pod)),
+    ],
+    victims: victims.filter(({ isRunning }) => isRunning).map((victim) => victim.job),
+    chipModel: pods[0] && chipModelOfPod(world.fleet, pods[0]),
+    summary: summaryOf(ranks),
+  };
+}
 
-  const placed = `attempt ${attempt}: ${describeSeats(seats)}${victims.length > 0 ? `, preempting ${count(victims.length, 'job')}` : ''}`;
-  const waitMs = Math.max(0, ...victims.map((victim) => graceMsOf(victim)));
-  plan.push(
-    put(
-      'jobs',
-      amended(job, {
-        reservedHosts: undefined,
-        heldUntil: undefined,
-        readdressed: undefined,
-        chipModel: seats[0] && chipModelOfPod(fleet, seats[0]),
-        attempt,
-        queued: false,
-        reason: `${placed}, not yet ready`,
-        startsAt: now + waitMs,
-        victims: victims.map((victim) => jobAsSeenFrom(job.namespace, victim)),
-      }),
-    ),
-  );
-  for (const victim of victims)
-    plan.push(tell({ kind: 'Job', ...job }, 'Preempting', `preempting ${jobAsSeenFrom(job.namespace, victim)}`));
-  const incident = openIncident(fleet, job.id);
-  if (incident) plan.push(put('incidents', noted(incident, now, placed, 'Starting')));
-  return { plan };
+function commonFieldsOf(pod: WaitingPod & Partial<Pick<SuccessorPod, 'succeeds'>>): PodBase {
+  const { warmAt: _warmAt, evicted: _evicted, succeeds: _succeeds, ...common } = pod;
+  return common;
 }
 
 /** For a job that got its pods some other way, as by adoption, while their hosts are still there to ask. */
@@ -91,13 +71,12 @@ export function rememberChipModel({ fleet }: World, job: JobRecord): Plan {
   return chipModel ? [put('jobs', { ...job, chipModel })] : [];
 }
 
-function describeSeats(seats: readonly Seat[]): string {
-  const hosts = [...new Set(seats.map(({ host }) => host))];
+function summaryOf(ranks: readonly RankPlacement[]): string {
+  const hosts = [...new Set(ranks.map(({ host }) => host))];
   const where = hosts.length > HOSTS_NAMED ? count(hosts.length, 'host') : hosts.join(', ');
-  const standbys = seats.flatMap(({ standby }) => standby ?? []);
-  const successors = standbys.filter(({ succeeds }) => succeeds).length;
-  const used = Object.entries({ spare: standbys.length - successors, successor: successors })
-    .filter(([, amount]) => amount > 0)
-    .map(([noun, amount]) => count(amount, noun));
-  return `${count(seats.length, 'pod')} placed on ${where}${used.length > 0 ? `, using ${used.join(' and ')}` : ''}`;
+  const kinds = countEach(ranks.flatMap(({ waiting }) => waiting?.kind ?? []));
+  const used = (['spare', 'successor'] as const).flatMap((kind) =>
+    kinds.has(kind) ? [count(kinds.get(kind) ?? 0, kind)] : [],
+  );
+  return `${count(ranks.length, 'pod')} placed on ${where}${used.length > 0 ? `, using ${used.join(' and ')}` : ''}`;
 }

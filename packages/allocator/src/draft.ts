@@ -7,23 +7,31 @@ import {
   type Usage,
   type UsageView,
 } from '@muster/fleet';
-import { WHOLE_CHIP } from '@muster/model';
+import { groupBy, WHOLE_CHIP } from '@muster/model';
 import { type Fit, fit, isUsable, type Request } from './fit.ts';
-import { Packer } from './packing/packer.ts';
-import { bestFirst } from './packing/rating.ts';
+import { bestFirst, Packer } from './packing/packer.ts';
 import { hostsNear, requestIn, type Scope, whyOutside } from './scopes.ts';
 
 /** A selector that leaves this few hosts is quicker to start from than the whole fleet's ranking. */
 const FEW_HOSTS = 64;
 
-export interface DraftOptions {
+/** Why a host is out of bounds, worded to follow "3 hosts". */
+export type WhyBarred = (host: string) => string | undefined;
+
+interface DraftOptions {
   /** What these pods hold counts as free. */
   readonly gone?: Iterable<PodRecord>;
-  /** Why a host is out of bounds, worded to follow "3 hosts". */
-  readonly whyBarred?: ((host: string) => string | undefined) | undefined;
+  readonly whyBarred?: WhyBarred | undefined;
   /** All other hosts are barred, and need not be looked at. */
   readonly near?: readonly string[] | undefined;
 }
+
+export function byHost<Pod extends PodRecord>(pods: Iterable<Pod>): Map<string, Pod[]> {
+  return groupBy(pods, ({ host }) => host);
+}
+
+/** The fleet as a job may use it in one scope, with those pods gone. */
+export type DraftIn = (scope: Scope, gone?: readonly PodRecord[]) => Draft;
 
 /** A scratch copy of the fleet's room, on which the pods of one gang are tried before any is placed. */
 export class Draft {
@@ -31,16 +39,14 @@ export class Draft {
   readonly displaced = new Set<PodRecord>();
   readonly #fleet: FleetView;
   readonly #request: Request;
-  readonly #whyBarred: DraftOptions['whyBarred'];
-  readonly #near: DraftOptions['near'];
+  readonly #bounds: Omit<DraftOptions, 'gone'>;
   /** Entries are replaced, never edited, so forks can share them. */
   #changed = new Map<string, UsageView>();
 
-  constructor(fleet: FleetView, request: Request, { gone = [], whyBarred, near }: DraftOptions = {}) {
+  constructor(fleet: FleetView, request: Request, { gone = [], ...bounds }: DraftOptions = {}) {
     this.#fleet = fleet;
     this.#request = request;
-    this.#whyBarred = whyBarred;
-    this.#near = near;
+    this.#bounds = bounds;
     this.vacate(gone);
   }
 
@@ -55,12 +61,12 @@ export class Draft {
 
   /** Every host that is worth a look. */
   hosts(): readonly string[] {
-    return this.#near ?? [...this.#fleet.hosts.values()].map(({ id }) => id);
+    return this.#bounds.near ?? [...this.#fleet.hosts.values()].map(({ id }) => id);
   }
 
   /** A copy on which to try something that may not work out. */
   fork(): Draft {
-    const fork = new Draft(this.#fleet, this.#request, { whyBarred: this.#whyBarred, near: this.#near });
+    const fork = new Draft(this.#fleet, this.#request, this.#bounds);
     fork.#changed = new Map(this.#changed);
     for (const spare of this.displaced) fork.displaced.add(spare);
     return fork;
@@ -117,7 +123,7 @@ export class Draft {
   }
 
   #fewSelected(): readonly string[] | undefined {
-    if (this.#near && this.#near.length <= FEW_HOSTS) return this.#near;
+    if (this.#bounds.near && this.#bounds.near.length <= FEW_HOSTS) return this.#bounds.near;
     const { hostsByLabel } = this.#fleet;
     const key = Object.entries(this.#request.template.hostSelector)
       .map(([name, value]) => labelKey(name, value))
@@ -152,7 +158,7 @@ export class Draft {
   #fit(name: string, usage: UsageView, preferredChips?: readonly number[]): Fit {
     const host = this.#fleet.hosts.get(name);
     const result = host ? fit(host, usage, this.#request, preferredChips) : { misfit: 'removed' };
-    const barred = 'chips' in result && this.#whyBarred?.(name);
+    const barred = 'chips' in result && this.#bounds.whyBarred?.(name);
     return barred ? { misfit: barred } : result;
   }
 

@@ -1,16 +1,15 @@
 // Why pods do not fit. All of this visits every host, so it is not part of trying.
-import { type FleetView, type JobRecord, type PodRecord, topologyOf } from '@muster/fleet';
-import { count, groupBy, sum } from '@muster/model';
-import { type Block, blocksOf, slicesOf } from './domains.ts';
-import type { Draft } from './draft.ts';
+import { type FleetView, type HostRecord, type JobRecord, type PodRecord, topologyOf } from '@muster/fleet';
+import { count, countEach, sum } from '@muster/model';
+import { byHost, type Draft, type DraftIn } from './draft.ts';
 import type { Fit, Request } from './fit.ts';
-import { listed } from './listed.ts';
-import { whyNeverFits, whyPodNeverFits } from './never-fits.ts';
-import { outerScopeOf, type Scope, scopesFor } from './scopes.ts';
-import type { Vacancy } from './seats.ts';
-import { whyApart } from './why-apart.ts';
+import { listed, whyApart, whyNeverFits, whyPodNeverFits } from './never-fits.ts';
+import { outerScopeOf, scopesFor } from './scopes.ts';
+import { type Block, blocksOf, type Part, slicesOf } from './topology.ts';
+import type { Vacancy } from './vacancies.ts';
 
-const WITH_ROOM = 'with room';
+/** Puts one more pod on the host of a draft, if it fits. */
+export type Take = (host: string) => Fit;
 
 /** How many pods would fit on each host. */
 type Rooms = ReadonlyMap<string, number>;
@@ -21,26 +20,24 @@ interface Fitting {
   readonly text: string;
 }
 
-export interface Survey {
+interface Survey {
   /** Of the hosts that take any. */
   readonly roomByHost: Rooms;
-  /** What ruled hosts out, or `WITH_ROOM`, commonest first. */
-  readonly outcomes: readonly { readonly outcome: string; readonly hosts: number }[];
+  /** What ruled hosts out, or that they have room, commonest first. */
+  readonly outcomes: { outcome: string; hosts: number }[];
 }
 
-function survey(fleet: FleetView, take: (host: string) => Fit, needed: number): Survey {
-  const hostsByOutcome = new Map<string, number>();
+function survey(fleet: FleetView, take: Take, needed: number): Survey {
   const roomByHost = new Map<string, number>();
-  for (const { id } of fleet.hosts.values()) {
+  const outcomeOn = ({ id }: HostRecord): string => {
     const first = take(id);
-    const outcome = 'misfit' in first ? first.misfit : WITH_ROOM;
-    hostsByOutcome.set(outcome, (hostsByOutcome.get(outcome) ?? 0) + 1);
-    if ('misfit' in first) continue;
+    if ('misfit' in first) return first.misfit;
     let room = 1;
     while (room < needed && 'chips' in take(id)) room++;
     roomByHost.set(id, room);
-  }
-  const outcomes = [...hostsByOutcome]
+    return 'with room';
+  };
+  const outcomes = [...countEach(Array.from(fleet.hosts.values(), outcomeOn))]
     .map(([outcome, hosts]) => ({ outcome, hosts }))
     .sort((a, b) => b.hosts - a.hosts || a.outcome.localeCompare(b.outcome));
   return { roomByHost, outcomes };
@@ -48,16 +45,11 @@ function survey(fleet: FleetView, take: (host: string) => Fit, needed: number): 
 
 /** Spares yield to a waiting job, so their room counts. */
 export function surveyFor(fleet: FleetView, draft: Draft, needed: number): Survey {
-  const spares = groupBy(fleet.spares(), ({ host }) => host);
+  const spares = byHost(fleet.spares());
   return survey(fleet, (host) => draft.takeDisplacing(host, spares.get(host) ?? []), needed);
 }
 
-export function explainShortage(
-  fleet: FleetView,
-  request: Request,
-  take: (host: string) => Fit,
-  needed: number,
-): string {
+export function explainShortage(fleet: FleetView, request: Request, take: Take, needed: number): string {
   const found = survey(fleet, take, needed);
   return describe(fleet, found, podsFitting(found.roomByHost, needed).text, whyPodNeverFits(fleet, request));
 }
@@ -74,13 +66,7 @@ export function explainNamesakes(fleet: FleetView, pods: readonly PodRecord[]): 
   return `${waiting}; ${remedy}, or use another name`;
 }
 
-/** `draftIn` gives the fleet as the job may use it, with those pods gone. */
-export function explainGang(
-  fleet: FleetView,
-  job: JobRecord,
-  draftIn: (scope: Scope, gone?: readonly PodRecord[]) => Draft,
-  vacancies: readonly Vacancy[],
-): string {
+export function explainGang(fleet: FleetView, job: JobRecord, draftIn: DraftIn, vacancies: readonly Vacancy[]): string {
   const { slice } = job.spec.template;
   if (slice !== undefined && slicesOf(fleet, slice).size === 0)
     return `waiting for a slice of type ${slice}: the fleet has none`;
@@ -94,7 +80,8 @@ export function explainGang(
   const [best = overall] = (scopes.length > 1 && overall.amount > 0 ? scopes : [])
     .map((scope) => fittingOn(roomsWithin(draftIn(scope, fleet.spares()), found.roomByHost)))
     .sort((a, b) => b.amount - a.amount);
-  const apart = best.amount < overall.amount ? whyApart(fleet, found.roomByHost.keys(), scopes) : undefined;
+  const withRoom = [...found.roomByHost.keys()].flatMap((name) => fleet.hosts.get(name) ?? []);
+  const apart = best.amount < overall.amount ? whyApart(withRoom, scopes) : undefined;
   return describe(fleet, found, best.text, whyNeverFits(fleet, job) ?? apart);
 }
 
@@ -110,13 +97,9 @@ function podsFitting(rooms: Rooms, needed: number): Fitting {
 
 function blocksFitting({ spec }: JobRecord, roomByHost: Rooms, blocks: readonly Block[]): Fitting {
   const { slice } = spec.template;
-  const rooms = (blocks[0]?.domains ?? []).map(({ parts }) =>
-    sum(
-      parts.map(({ vacancies: vacant, hosts = [] }) =>
-        Math.min(sum(hosts.map((host) => roomByHost.get(host) ?? 0)), slice ? vacant.length : Infinity),
-      ),
-    ),
-  );
+  const roomIn = ({ vacancies, hosts = [] }: Part): number =>
+    Math.min(sum(hosts.map((host) => roomByHost.get(host) ?? 0)), slice ? vacancies.length : Infinity);
+  const rooms = (blocks[0]?.domains ?? []).map(({ parts }) => sum(parts.map(roomIn)));
   const size = blocks[0]?.vacancies.length ?? 0;
   const place = `one ${slice === undefined ? topologyOf(spec)?.domain : `whole ${slice} slice`}`;
   if (blocks.length > 1) {

@@ -1,5 +1,6 @@
 import {
   type ChipChoice,
+  type ChipModel,
   type ChipRecord,
   type HostRecord,
   isOfChoice,
@@ -7,37 +8,31 @@ import {
   isSubHealthy,
   labelsOf,
   runtimeOf,
+  RUNTIMES,
   type Shape,
   shapeOf,
   type UsageView,
-  whyCannotRun,
   whyUnschedulable,
   wiringOf,
+  type Workload,
 } from '@muster/fleet';
-import { type Labels, limits, SLICE_TYPE_LABEL, type Template, WHOLE_CHIP } from '@muster/model';
+import { limits, type Recovery, SLICE_TYPE_LABEL, type Template, WHOLE_CHIP } from '@muster/model';
 import { allowsSize, linkedChips } from './links.ts';
 
 /** What one pod needs of a host. */
-export interface Request extends Shape {
-  readonly template: Template;
+export interface Request extends Shape, Workload {
   /** Pods of one gang talk through their chips' own network. */
   readonly inGang: boolean;
   readonly shunsSubHealth: boolean;
-  readonly stopsOnDisconnect: boolean;
-  /** What its job holds it to, of the chips that its template allows. */
+  /** What its job keeps to, of the chips that its template allows. */
   readonly only?: ChipChoice;
 }
 
-export function requestOf(spec: {
-  template: Template;
-  replicas?: number;
-  recovery?: { onSubHealth: string; onDisconnect?: string };
-}): Request {
+export function requestOf(spec: { template: Template; replicas?: number; recovery?: Partial<Recovery> }): Request {
   const { template, replicas = 1, recovery } = spec;
   const { chipCount, demand, chipModels } = shapeOf(template);
   const shunsSubHealth = (recovery?.onSubHealth ?? 'ignore') !== 'ignore';
-  const stopsOnDisconnect = recovery?.onDisconnect === 'stop';
-  return { chipCount, demand, chipModels, template, inGang: replicas > 1, shunsSubHealth, stopsOnDisconnect };
+  return { chipCount, demand, chipModels, template, recovery, inGang: replicas > 1, shunsSubHealth };
 }
 
 /** The chips that the pod would get, or what rules the host out, worded to follow "3 hosts". */
@@ -77,20 +72,18 @@ export function fit(host: HostRecord, usage: UsageView, request: Request, prefer
 }
 
 /** Why the host could not run the pod even if it were idle and well, apart from its chips, CPU and memory. */
-export function whyUnsuited(host: HostRecord, { template, stopsOnDisconnect }: Request): string | null {
-  const { hostSelector, slice } = template;
-  const cannotRun = whyCannotRun(host, template);
+export function whyUnsuited(host: HostRecord, request: Request): string | null {
+  const { hostSelector, slice } = request.template;
+  const cannotRun = RUNTIMES[runtimeOf(host)].whyCannotRun(host, request);
   if (cannotRun) return cannotRun;
-  if (stopsOnDisconnect && runtimeOf(host) === 'kubernetes')
-    return 'on Kubernetes, which does not support onDisconnect: stop';
-  if (!matches(host, hostSelector)) return 'not matching hostSelector';
+  const isSelected = Object.entries(hostSelector).every(([name, value]) => labelsOf(host)[name] === value);
+  if (!isSelected) return 'not matching hostSelector';
   return slice === undefined || labelsOf(host)[SLICE_TYPE_LABEL] === slice ? null : `outside any ${slice} slice`;
 }
 
-export function isOfModel(chip: ChipRecord, { chipModels, only }: Request): boolean {
-  return (
-    (chipModels.length === 0 || chipModels.includes(chip.model.toLowerCase())) && (!only || isOfChoice(chip, only))
-  );
+export function isOfModel(chip: ChipModel, { chipModels, only }: Pick<Request, 'chipModels' | 'only'>): boolean {
+  const isNamed = chipModels.length === 0 || chipModels.includes(chip.model.toLowerCase());
+  return isNamed && (!only || isOfChoice(chip, only));
 }
 
 function whyOtherChips({ chips }: HostRecord, { only }: Request): string {
@@ -100,14 +93,10 @@ function whyOtherChips({ chips }: HostRecord, { only }: Request): string {
     : `with another chip model than the ${only.model} of the job's other ranks`;
 }
 
-export function isUsable(chip: ChipRecord, { inGang }: Request): boolean {
+export function isUsable(chip: ChipRecord, { inGang }: Pick<Request, 'inGang'>): boolean {
   return isOffered(chip) && (chip.networkHealthy || !inGang);
 }
 
 function exceeds(wanted: number, left: number): boolean {
   return wanted > 0 && wanted > left;
-}
-
-function matches(host: HostRecord, selector: Labels): boolean {
-  return Object.entries(selector).every(([name, value]) => labelsOf(host)[name] === value);
 }

@@ -1,93 +1,83 @@
+// Where a job's vacant ranks go: `placeGang` says whether they may be placed now, and `chooseHosts` on which hosts.
 import {
+  type ChipModel,
   type FleetView,
+  gangOf,
   isLastChoice,
-  jobAsSeenFrom,
   type JobRecord,
-  latestByRank,
   type Plan,
   type PodRecord,
   podsHoldingName,
-  put,
-  stopped,
+  unknownPodsOf,
+  type WaitingPod,
   type World,
 } from '@muster/fleet';
-import { groupBy } from '@muster/model';
-import { type Attempt, startAttempt } from './attempt.ts';
-import { seatGang, type Seating } from './blocks.ts';
-import { bindingBlocks } from './domains.ts';
-import { Draft } from './draft.ts';
+import { planAttempt } from './attempt.ts';
+import { byHost, Draft, type DraftIn } from './draft.ts';
 import { explainGang, explainNamesakes } from './explain.ts';
-import { requestOf } from './fit.ts';
-import { fitsEmptyFleet } from './headroom.ts';
-import { standbysOf } from './pools/spares.ts';
-import { chooseVictims, leastHarmFirst } from './queue/preemption.ts';
+import { type Fit, requestOf } from './fit.ts';
+import { waysToPreempt } from './queue/preemption.ts';
 import { chipsWanted, excessOf, explainQuota } from './queue/quotas.ts';
 import { reservedBy, reserversAhead } from './queue/reservation.ts';
-import { endingPods, possibleVictims, type Victim, wouldGoInCircles } from './queue/victims.ts';
 import { isWithin, type RankedScope, type Scope, scopesFor } from './scopes.ts';
-import type { Vacancy } from './seats.ts';
-import { vacanciesOf } from './vacancies.ts';
+import { usableSparesOf } from './spares.ts';
+import { type ChooseHosts, type GangPlacement, placeBlocks } from './topology.ts';
+import { type RankPlacement, vacanciesOf, type Vacancy } from './vacancies.ts';
 
-export type GangPlacement =
-  /** Fills every vacant rank. The caller stops the `victims` in the same plan, and the new pods wait for them. */
-  | { plan: Plan; victims: JobRecord[] }
-  | {
-      explain: () => string;
-      /** Whether only room is wanting. */
-      lacksRoom?: boolean;
-      /** When waiting alone will change the answer. */
-      until?: number;
-    };
-
-interface Wanted {
-  vacancies: Vacancy[];
-  scopes: RankedScope[];
+/** A pod for every vacant rank. The `victims` must be stopped in the same plan, and the new pods wait for them. */
+export interface Placed {
+  readonly plan: Plan;
+  readonly victims: JobRecord[];
+  readonly chipModel: ChipModel | undefined;
+  readonly summary: string;
 }
 
-/** The jobs that give way, and the pods that count as gone because they are ending anyway. */
-interface Clearance {
-  victims: readonly Victim[];
-  ending: readonly PodRecord[];
+export interface Refused {
+  explain(this: void): string;
+  /** Whether only room is wanting. */
+  readonly lacksRoom?: boolean;
+  /** When waiting alone will change the answer. */
+  readonly until?: number;
 }
 
-const NO_CLEARANCE: Clearance = { victims: [], ending: [] };
-
-export function placeGang(world: World, job: JobRecord, { mayPreempt = false } = {}): GangPlacement {
+export function placeGang(world: World, job: JobRecord, { mayPreempt = false } = {}): Placed | Refused {
   const { fleet, now } = world;
-  const pods = fleet.podsByOwner.get(job.id);
-  const stray = pods.find((pod) => pod.stray);
-  if (stray) {
+  const [unknown] = unknownPodsOf(fleet, job);
+  if (unknown) {
     return {
-      explain: () => `waiting for ${stray.name} on ${stray.host}, a pod of this job that the database did not know`,
+      explain: () => `waiting for ${unknown.name} on ${unknown.host}, a pod of this job that the database did not know`,
     };
   }
   const namesakes = podsHoldingName(fleet, job);
   if (namesakes.length > 0) return { explain: () => explainNamesakes(fleet, namesakes) };
   // Until its chips have been released, it would simply be given them again.
-  if (job.heldUntil !== undefined && (now < job.heldUntil || predecessorsOf(fleet, job).length > 0)) {
-    return { explain: () => 'letting others go first, as it was not ready in time', until: job.heldUntil };
+  if (job.yieldsUntil !== undefined && (now < job.yieldsUntil || predecessorsOf(fleet, job).length > 0)) {
+    return { explain: () => 'letting others go first, as it was not ready in time', until: job.yieldsUntil };
   }
 
   const vacancies = vacanciesOf(fleet, job);
   const wanted = chipsWanted(fleet, job);
   const excess = excessOf(fleet, job.namespace, wanted);
   const scopes = scopesFor(fleet, job);
-  const seating = excess === 0 ? bestSeating(world, job, { vacancies, scopes }) : undefined;
-  if (seating) return start(world, job, seating, NO_CLEARANCE);
-  const preempting =
-    mayPreempt && fitsEmptyFleet(fleet, job) && seatPreempting(world, job, { vacancies, scopes }, excess);
-  if (preempting) return preempting;
+  const draftIn: DraftIn = (scope, gone) => draftFor(fleet, job, scope, gone);
+  const placeIn = (scope: Scope, gone?: readonly PodRecord[]): GangPlacement | null =>
+    placeBlocks(fleet, job, draftIn(scope, gone), vacancies, hostChooser(world, job, scope));
+
+  const best = excess === 0 && bestPlacement(fleet, scopes, placeIn);
+  if (best) return planAttempt(world, job, best, predecessorsOf(fleet, job), []);
+  const ways = mayPreempt ? waysToPreempt(world, job, { vacancies, scopes, excess, draftIn }) : [];
+  for (const { scope, victims, gone } of ways) {
+    const placement = placeIn(scope, gone);
+    if (placement) return planAttempt(world, job, placement, [...predecessorsOf(fleet, job), ...gone], victims);
+  }
   if (excess > 0) return { explain: () => explainQuota(fleet, job.namespace, wanted) };
-  return {
-    explain: () => explainGang(fleet, job, (scope, gone) => draftFor(fleet, job, scope, gone), vacancies),
-    lacksRoom: true,
-  };
+  return { explain: () => explainGang(fleet, job, draftIn, vacancies), lacksRoom: true };
 }
 
 /** An abandoned pod may never end, so nothing is planned on what it holds. */
 function predecessorsOf(fleet: FleetView, job: JobRecord): PodRecord[] {
-  return fleet.podsByOwner
-    .get(job.id)
+  return gangOf(fleet, job)
+    .pods('all')
     .filter((pod) => pod.holding && pod.stop !== null && (pod.state === 'ended' || !pod.abandoned));
 }
 
@@ -102,94 +92,98 @@ export function draftFor(fleet: FleetView, job: JobRecord, scope: Scope, alsoGon
   });
 }
 
-/** Those of each rank's latest pod, and those that the job left after a fault. */
-function usedHosts(fleet: FleetView, job: JobRecord): Set<string> {
-  const faults = fleet.incidentsByJob.get(job.id).flatMap((incident) => incident.faults);
-  return new Set([...latestByRank(fleet.podsByOwner.get(job.id)).values(), ...faults].map(({ host }) => host));
-}
-
-/** In the first tier that has room: the first seating with no drawback, or else the one with the least. */
-function bestSeating(world: World, job: JobRecord, { vacancies, scopes }: Wanted): Seating | undefined {
-  let best: { seating: Seating; tier: number; drawbacks: number } | undefined;
+/** In the first tier that has room: the first placement with no drawback, or else the one with the least. */
+function bestPlacement(
+  fleet: FleetView,
+  scopes: RankedScope[],
+  placeIn: (scope: Scope) => GangPlacement | null,
+): GangPlacement | undefined {
+  let best: { placement: GangPlacement; tier: number; drawbacks: number } | undefined;
   for (const scope of scopes) {
     if (best && (best.drawbacks === 0 || scope.tier > best.tier)) break;
-    const seating = seat(world, job, { vacancies, scope }, NO_CLEARANCE);
-    if (!seating) continue;
-    const drawbacks = scopes.length > 1 ? drawbacksOf(world.fleet, seating) : 0;
-    if (!best || drawbacks < best.drawbacks) best = { seating, tier: scope.tier, drawbacks };
+    const placement = placeIn(scope);
+    if (!placement) continue;
+    const drawbacks = scopes.length > 1 ? drawbacksOf(fleet, placement) : 0;
+    if (!best || drawbacks < best.drawbacks) best = { placement, tier: scope.tier, drawbacks };
   }
-  return best?.seating;
+  return best?.placement;
 }
 
 /** Weighed as within one scope: a preferred domain comes before others' spares, and those before doubtful hosts. */
-function drawbacksOf(fleet: FleetView, { seats, draft, isSpread = false }: Seating): number {
-  const doubtful = seats.flatMap(({ host }) => fleet.hosts.get(host) ?? []).filter(isLastChoice);
-  return 4 * Number(isSpread) + 2 * Number(draft.displaced.size > 0) + doubtful.length / seats.length;
+function drawbacksOf(fleet: FleetView, { ranks, draft, isSpread = false }: GangPlacement): number {
+  const doubtful = ranks.flatMap(({ host }) => fleet.hosts.get(host) ?? []).filter(isLastChoice);
+  return 4 * Number(isSpread) + 2 * Number(draft.displaced.size > 0) + doubtful.length / ranks.length;
 }
 
-function seatPreempting(
-  world: World,
-  job: JobRecord,
-  { vacancies, scopes }: Wanted,
-  excess: number,
-): GangPlacement | undefined {
-  const { fleet } = world;
-  const candidates = possibleVictims(world, job);
-  if (candidates.length === 0) return undefined;
-  const ending = endingPods(fleet);
-  const gone = [...ending, ...fleet.spares()];
-  const blocks = bindingBlocks(fleet, job, vacancies);
-  const ways = scopes.flatMap((scope) => {
-    const victims = chooseVictims({ fleet, job, draft: draftFor(fleet, job, scope, gone), blocks, excess }, candidates);
-    return victims && !wouldGoInCircles(fleet, job, victims) ? [{ scope, victims }] : [];
-  });
-  // With none, what is ending anyway will make the room.
-  if (ways.some(({ victims }) => victims.length === 0)) return undefined;
-  for (const { scope, victims } of ways.sort((a, b) => leastHarmFirst(a.victims, b.victims))) {
-    const seating = seat(world, job, { vacancies, scope }, { victims, ending });
-    if (seating) return start(world, job, seating, { victims, ending });
-  }
-  return undefined;
-}
+function hostChooser({ fleet, settings: { preferPreviousHost } }: World, job: JobRecord, scope: Scope): ChooseHosts {
+  const spares = usableSparesOf(fleet, job).filter((spare) => isWithin(fleet, spare, scope));
+  const faults = fleet.incidentsByJob.get(job.id).flatMap((incident) => incident.faults);
+  // Those of each rank's latest pod, and those that the job left after a fault.
+  const usedHosts = new Set([...gangOf(fleet, job).latest(), ...faults].map(({ host }) => host));
 
-function goneBy({ victims, ending }: Clearance): PodRecord[] {
-  return [...ending, ...victims.flatMap(({ pods }) => pods)];
-}
+  // The pods are alike, so no order of choosing can leave a rank out that another order would place.
+  return function chooseHosts(draft, vacancies, { within, nearby = [], earlier = [] }) {
+    const isAllowed = (host: string): boolean => within?.has(host) ?? true;
+    const faultyHosts = new Set(vacancies.filter(({ wasFaulty }) => wasFaulty).map(({ previous }) => previous?.host));
+    const placed = new Map<Vacancy, RankPlacement>();
+    const unplaced = (): Vacancy[] => vacancies.filter((vacancy) => !placed.has(vacancy));
+    const place = (vacancy: Vacancy, host: string, chips: number[], reason: string, waiting?: WaitingPod): void =>
+      void placed.set(vacancy, { vacancy, host, chips, reason, waiting });
 
-function seat(
-  { fleet, settings }: World,
-  job: JobRecord,
-  { vacancies, scope }: { vacancies: Vacancy[]; scope: Scope },
-  clearance: Clearance,
-): Seating | null {
-  const spares = standbysOf(fleet, job).spares.filter((spare) => isWithin(fleet, spare, scope));
-  return seatGang(fleet, job, draftFor(fleet, job, scope, goneBy(clearance)), vacancies, {
-    usedHosts: usedHosts(fleet, job),
-    preferPreviousHost: settings.preferPreviousHost,
-    spares,
-    otherSparesByHost: () =>
-      groupBy(
-        fleet.spares().filter((spare) => !spares.includes(spare)),
-        ({ host }) => host,
-      ),
-  });
-}
+    const sendBack = (ranks: Vacancy[]): void => {
+      for (const vacancy of ranks) {
+        const { previous, successor } = vacancy;
+        if (!previous || !isAllowed(previous.host)) continue;
+        const result = (preferPreviousHost || successor) && draft.take(previous.host, previous.chips);
+        if (!result || 'misfit' in result) continue;
+        // A successor was started with its predecessor's chips visible, and may not look again.
+        const waiting = successor?.succeeds.chips.join() === result.chips.join() ? successor : undefined;
+        const reason = waiting ? 'took over from its predecessor' : 'placed back on its previous host';
+        place(vacancy, previous.host, result.chips, reason, waiting);
+      }
+    };
+    const fill = (hosts: Iterable<string>, take: (host: string) => Fit | false, reason: string): void => {
+      const ranks = unplaced().reverse();
+      for (const host of ranks.length > 0 ? hosts : []) {
+        for (let next = ranks.at(-1); next; next = ranks.at(-1)) {
+          const result = isAllowed(host) && take(host);
+          if (!result || 'misfit' in result) break;
+          place(next, host, result.chips, `placed ${reason}`);
+          ranks.pop();
+        }
+        if (ranks.length === 0) return;
+      }
+    };
 
-function start(world: World, job: JobRecord, seating: Seating, clearance: Clearance): GangPlacement {
-  const { fleet, now } = world;
-  const displaced = [...seating.draft.displaced];
-  const attempt: Attempt = {
-    seats: seating.seats,
-    inTheWay: [...predecessorsOf(fleet, job), ...goneBy(clearance), ...displaced].filter(
-      ({ state }) => state !== 'ended',
-    ),
-    victims: clearance.victims.filter(({ isRunning }) => isRunning).map((victim) => victim.job),
+    // 1. A rank that had no fault goes back to its host.
+    sendBack(vacancies.filter(({ wasFaulty }) => !wasFaulty));
+    // 2. The job's spares take ranks, warmest first, and then the successors beside faulty ranks.
+    const ready = spares.filter((spare) => isAllowed(spare.host) && !earlier.some(({ waiting }) => waiting === spare));
+    for (const vacancy of unplaced()) {
+      const spare = ready.shift();
+      if (spare) place(vacancy, spare.host, spare.chips, 'took over as a spare', spare);
+    }
+    sendBack(unplaced().filter(({ successor }) => successor));
+    // 3. A host that is new to the job: a nearby one, or else the one where the pod wastes least.
+    const avoided = preferPreviousHost ? usedHosts : faultyHosts;
+    const takeNew = (host: string): Fit | false => !avoided.has(host) && draft.take(host);
+    fill(nearby, takeNew, 'in one of few domains, as none had room for all');
+    fill(draft.candidates(within), takeNew, 'where it wastes least');
+    // 4. A host that it has used: the rank's own, then one without a fault, then any.
+    sendBack(unplaced());
+    const takeSound = (host: string): Fit | false => !faultyHosts.has(host) && draft.take(host);
+    const takeFaulty = (host: string): Fit | false => faultyHosts.has(host) && draft.take(host);
+    fill(usedHosts, takeSound, 'on a host that the job already used, as no other had room');
+    fill(usedHosts, takeFaulty, 'on a host that had a fault, as no other had room');
+    // 5. Other jobs' spares yield.
+    if (placed.size < vacancies.length) {
+      const others = byHost(fleet.spares().filter((spare) => !spares.includes(spare)));
+      fill(
+        others.keys(),
+        (host) => draft.takeDisplacing(host, others.get(host) ?? []),
+        "in place of another job's spare",
+      );
+    }
+    return placed.size === vacancies.length ? vacancies.flatMap((vacancy) => placed.get(vacancy) ?? []) : null;
   };
-  const started = startAttempt(world, job, attempt);
-  if ('outOfPortsOn' in started) return { explain: () => `waiting for a free pod port on ${started.outOfPortsOn}` };
-  const yielded = displaced.map((spare) =>
-    stopped(spare, { reason: `it yielded to ${jobAsSeenFrom(spare.namespace, job)}`, graceMs: 0, now }),
-  );
-  const plan = [...yielded.map((spare) => put('pods', spare)), ...started.plan];
-  return { plan, victims: attempt.victims };
 }

@@ -1,4 +1,4 @@
-import { chipModelsOf, currentPods, type FleetView, type JobRecord, Usage } from '@muster/fleet';
+import { chipModelsOf, type FleetView, gangOf, type JobRecord, oldAgentsOf, Usage } from '@muster/fleet';
 import { count } from '@muster/model';
 import { fit } from './fit.ts';
 import { whyNeverFits } from './never-fits.ts';
@@ -22,9 +22,11 @@ export function headroomWarnings(fleet: FleetView, job: JobRecord): string[] {
     room = Math.max(room, found);
   }
   if (canChangeModel(fleet, job)) return [];
+  const oldAgents = oldAgentsOf(fleet, spec);
   if (room < spec.replicas)
     return [
       `the fleet as it is has room for ${room} of its ${count(spec.replicas, 'pod')} even when empty, so it will wait`,
+      ...(oldAgents ? [`the fleet has ${oldAgents}; see muster host upgrade`] : []),
     ];
   if (room > spec.replicas)
     return ['no host could replace a rank with a spare: its ranks need every host that fits it'];
@@ -47,7 +49,7 @@ function canChangeModel(fleet: FleetView, job: JobRecord): boolean {
 /** If not, no victims could make room, and the search for them can be saved. */
 export function fitsEmptyFleet(fleet: FleetView, job: JobRecord): boolean {
   // Ranks that still run may sit on hosts that take no new pod.
-  const vacant = job.spec.replicas - currentPods(fleet, job).length;
+  const { vacant } = gangOf(fleet, job);
   return scopesFor(fleet, job).some((scope) => holds(fleet, job, scope, vacant));
 }
 

@@ -1,11 +1,22 @@
 // What no amount of waiting will cure on the hosts that there are, whatever their health.
-import { type FleetView, type HostRecord, isOfChoice, type JobRecord, topologyOf, wiringOf } from '@muster/fleet';
+import {
+  type FleetView,
+  type HostRecord,
+  isOfChoice,
+  isRoutable,
+  type JobRecord,
+  runtimeOf,
+  shareLoopback,
+  topologyOf,
+  wiringOf,
+} from '@muster/fleet';
 import { count, formatBytes, MIB, sum, WHOLE_CHIP } from '@muster/model';
-import { hostsByDomain } from './domains.ts';
 import { isOfModel, type Request, whyUnsuited } from './fit.ts';
 import { allowsSize } from './links.ts';
 import { hostsIn, outerScopeOf, requestIn, type Scope, scopesFor } from './scopes.ts';
-import { whyApart } from './why-apart.ts';
+import { hostsByDomain } from './topology.ts';
+
+const NAMED = 5;
 
 export function whyNeverFits(fleet: FleetView, job: JobRecord): string | undefined {
   const request = requestIn(fleet, job, outerScopeOf(fleet, job));
@@ -72,11 +83,7 @@ function whyNoScopeFits(fleet: FleetView, job: JobRecord, request: Request): str
   for (const scope of scopes) if ((most = Math.max(most, roomIn(scope))) >= replicas) return undefined;
   const suited = [...fleet.hosts.values()].filter((host) => mostPodsOn(host, request) > 0);
   if (sum(suited.map((host) => mostPodsOn(host, request))) < replicas) return undefined;
-  const apart = whyApart(
-    fleet,
-    suited.map(({ id }) => id),
-    scopes,
-  );
+  const apart = whyApart(suited, scopes);
   return apart ? `at most ${most} of its ${replicas} pods could ever run together: ${apart}` : undefined;
 }
 
@@ -100,4 +107,26 @@ function chipsFor({ chips }: HostRecord, request: Request): number {
   return request.chipModels.length === 0 && !request.only
     ? chips.length
     : chips.filter((chip) => isOfModel(chip, request)).length;
+}
+
+/** Why hosts that each suit a pod cannot all serve one gang, which has these scopes. */
+export function whyApart(hosts: readonly HostRecord[], scopes: readonly Scope[]): string {
+  const models = [...new Set(scopes.flatMap(({ chips }) => chips ?? []))]
+    .filter((choice) => hosts.some(({ chips }) => chips.some((chip) => isOfChoice(chip, choice))))
+    .flatMap(({ model }) => model ?? []);
+  const unroutable = scopes.some(({ network }) => network) ? hosts.filter(({ facts }) => !isRoutable(facts)) : [];
+  const [first] = unroutable;
+  const isCutOff = first && !hosts.every(({ facts }) => shareLoopback(first.facts, facts));
+  const local = isCutOff ? unroutable.map(({ id }) => id).sort() : [];
+  const reasons = [
+    models.length > 1 && `a gang gets one chip model, and the room is split among ${listed(models.sort())}`,
+    new Set(hosts.map(runtimeOf)).size > 1 && 'a gang is either all on Kubernetes or not at all',
+    local.length > 0 &&
+      `other machines cannot reach ${listed(local)} at a loopback address: start ${local.length > 1 ? 'their agents' : 'its agent'} with --address`,
+  ];
+  return reasons.filter(Boolean).join('; ');
+}
+
+export function listed(names: readonly string[]): string {
+  return names.slice(0, NAMED).join(', ') + (names.length > NAMED ? ` and ${names.length - NAMED} more` : '');
 }

@@ -3,8 +3,8 @@ import {
   type ChipChoice,
   type ChipModel,
   chipModelsOf,
-  currentPods,
   type FleetView,
+  gangOf,
   type HostRecord,
   isCurrent,
   isLocalOnly,
@@ -19,7 +19,7 @@ import {
   shareLoopback,
 } from '@muster/fleet';
 import type { HostFacts } from '@muster/model';
-import { type Request, requestOf } from './fit.ts';
+import { isOfModel, type Request, requestOf } from './fit.ts';
 import { Packer } from './packing/packer.ts';
 
 /** The hosts that any other can reach, or those that share the loopback of the host with these facts. */
@@ -109,11 +109,10 @@ export function* hostsIn(fleet: FleetView, scope: Scope): Iterable<HostRecord> {
 function runtimesFor(fleet: FleetView, job: JobRecord): (RuntimeName | undefined)[] {
   const { image, podTemplate } = job.spec.template;
   if (image === undefined || podTemplate !== undefined) return [undefined];
-  const runtimeOfPod = ({ host }: { host: string }): RuntimeName => runtimeOf(fleet.hosts.get(host));
-  const [staying] = currentPods(fleet, job);
-  if (staying) return [runtimeOfPod(staying)];
-  const earlier = fleet.podsByOwner.get(job.id).at(-1);
-  return earlier && runtimeOfPod(earlier) === 'process' ? ['process', 'kubernetes'] : ['kubernetes', 'process'];
+  const gang = gangOf(fleet, job);
+  const [staying] = gang.pods('current');
+  if (staying) return [staying.runtime];
+  return gang.pods('all').at(-1)?.runtime === 'process' ? ['process', 'kubernetes'] : ['kubernetes', 'process'];
 }
 
 /** The model that it last ran on, and then the others that it may have. */
@@ -135,12 +134,8 @@ function chipTiersFor(fleet: FleetView, job: JobRecord): (ChipChoice | undefined
   return [same, Packer.of(fleet).bestModelsFirst(others, request)];
 }
 
-function allowedModels(fleet: FleetView, { chipModels }: Request, choice?: ChipChoice): ChipModel[] {
-  return chipModelsOf(fleet).filter(
-    (chip) =>
-      (chipModels.length === 0 || chipModels.includes(chip.model.toLowerCase())) &&
-      (!choice || isOfChoice(chip, choice)),
-  );
+function allowedModels(fleet: FleetView, { chipModels }: Request, only?: ChipChoice): ChipModel[] {
+  return chipModelsOf(fleet).filter((chip) => isOfModel(chip, { chipModels, only }));
 }
 
 /** Those that its ranks were on come first. */
@@ -155,7 +150,7 @@ function networksFor(fleet: FleetView, job: JobRecord): (Network | undefined)[] 
   if (routable.length === 0 && networks.length <= 1) return [undefined];
 
   const hostsOf = (pods: PodRecord[]): HostRecord[] => pods.flatMap(({ host }) => fleet.hosts.get(host) ?? []);
-  const pods = fleet.podsByOwner.get(job.id);
+  const pods = gangOf(fleet, job).pods('all');
   // Ranks that met on loopback stay there, though their host has had a better address since.
   const [local] = hostsOf(pods.filter((pod) => isCurrent(pod) && isLocalOnly(pod.address)));
   if (local) return [local.facts];

@@ -13,12 +13,9 @@ const PLAIN_NAME_BYTES = 100;
 /** tar pads an archive to 10 KiB, unless it is told otherwise. */
 const PADDING_BYTES = 16 * MIB;
 
-interface Reading {
-  strict: true;
-  brotli: false;
-  zstd: false;
-  filter: (path: string, entry: unknown) => boolean;
-}
+const STRICT_TAR = { strict: true, brotli: false, zstd: false } as const;
+
+type Reading = typeof STRICT_TAR & { filter: (path: string, entry: unknown) => boolean };
 
 export interface UnpackOptions {
   /** Left out, the files stay this process's. */
@@ -67,7 +64,7 @@ async function read(file: string, parserFor: (reading: Reading) => Parser, signa
     }
     return !failure.signal.aborted;
   };
-  const parser = parserFor({ strict: true, brotli: false, zstd: false, filter: (_path, entry) => admit(entry) });
+  const parser = parserFor({ ...STRICT_TAR, filter: (_path, entry) => admit(entry) });
   // The library would silently leave out a type that it does not know, such as a sparse file.
   parser.on('ignoredEntry', admit);
   parser.on('meta', (records: string) => {

@@ -4,15 +4,21 @@ import type { ProviderName } from '@muster/model';
 import { newSlice } from './new-slice.ts';
 import { subjectOf } from './tend.ts';
 
-type Found = Pick<SliceRecord, 'id' | 'kind' | 'zone' | 'scaleGroup' | 'template' | 'createdAt' | 'status'>;
+/** Its template has as much as the listing shows of how it was made. */
+export type ListedSlice = Pick<
+  SliceRecord,
+  'id' | 'kind' | 'zone' | 'scaleGroup' | 'template' | 'createdAt' | 'status'
+>;
 
-interface Listing {
-  readonly slices: readonly Found[];
+export interface Inventory {
+  /** Every managed slice, in any state. */
+  readonly slices: readonly ListedSlice[];
+  /** Where there may be more. A null zone stands for all of them. */
   readonly gaps: readonly { readonly zone: string | null; readonly message: string }[];
 }
 
 /** Stores the slices that only the provider knew. A listing drops none: each is read by itself until it is gone. */
-export function adoptSlices(world: World, provider: ProviderName, { slices, gaps }: Listing): Plan {
+export function adoptSlices(world: World, provider: ProviderName, { slices, gaps }: Inventory): Plan {
   const { fleet } = world;
   const adoptions = slices.filter(({ id }) => !fleet.slices.get(id)).flatMap((found) => adopt(world, provider, found));
   const groups = [...fleet.scaleGroups.values()].filter(({ spec }) => spec.provider === provider);
@@ -29,7 +35,7 @@ export function adoptSlices(world: World, provider: ProviderName, { slices, gaps
   return [...adoptions, ...listings];
 }
 
-function adopt(world: World, provider: ProviderName, found: Found): Plan {
+function adopt(world: World, provider: ProviderName, found: ListedSlice): Plan {
   const { id, kind, zone, scaleGroup, createdAt, status } = found;
   const group = world.fleet.scaleGroups.get(scaleGroup);
   const template = { ...found.template, hostLabels: group?.spec.template.hostLabels ?? {} };

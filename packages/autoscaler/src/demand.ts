@@ -1,32 +1,36 @@
+import { allowanceOf, chipsWanted } from '@muster/allocator';
 import {
   type ChipChoice,
   currentPods,
   type FleetView,
+  gangOf,
+  gangSizeOf,
   hasEnded,
   isLive,
+  jobOfRank,
   type JobRecord,
   labelsOf,
   podsOnSlice,
-  type PoolRecord,
   requiredChipsOf,
   topologyOf,
 } from '@muster/fleet';
 import { demandOf, type Template } from '@muster/model';
 
+/** What one pod takes, or what one worker has left. */
+export type Resources = Readonly<Record<'chips' | 'milliCpu' | 'memoryMiB', number>>;
+
 /** Pods that must be placed together. */
 export interface Want {
   /** Such as `job train`. */
   readonly name: string;
-  readonly job: JobRecord | undefined;
+  readonly job?: JobRecord;
   readonly template: Template;
-  /** What their job holds them to, of the chips that the template allows. */
-  readonly only: ChipChoice | undefined;
+  /** What their job keeps to, of the chips that the template allows. */
+  readonly only?: ChipChoice;
   readonly pods: number;
   /** How many of them: a pool's pods each stand alone. */
   readonly times: number;
-  readonly chips: number;
-  readonly milliCpu: number;
-  readonly memoryMiB: number;
+  readonly needs: Resources;
 }
 
 /** The work that fits no ready host, the most urgent first. `queue` is the waiting jobs that lack only room. */
@@ -35,12 +39,11 @@ export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
   const displaced = [...fleet.slices.values()]
     .filter((slice) => !isLive(slice))
     .flatMap((slice) => podsOnSlice(fleet, slice))
-    .flatMap(({ owner }) => fleet.jobs.get(owner.uid) ?? [])
+    .flatMap((pod) => jobOfRank(fleet, pod) ?? [])
     .filter((job) => !job.queued && !hasEnded(job));
 
   const jobs = [...new Set(displaced), ...queue].map((job) => {
-    const { replicas, template } = job.spec;
-    const vacant = replicas - currentPods(fleet, job).length;
+    const [{ template }, { vacant }, replicas] = [job.spec, gangOf(fleet, job), gangSizeOf(job)];
     // A slice is replaced whole, whichever of its ranks have been stopped so far.
     const pods = template.slice === undefined || vacant === 0 ? vacant : replicas;
     const required = requiredChipsOf(fleet, job);
@@ -49,27 +52,38 @@ export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
   });
   const pools = fleet
     .starvedPools()
-    .filter(({ spec }) => spec.template.slice === undefined)
-    .map((pool) => {
-      const owner = fleet.jobs.get(pool.jobId ?? '');
-      const only = owner && requiredChipsOf(fleet, owner);
-      const name = `pool ${pool.name}`;
-      return want(templateOf(fleet, pool), { name, job: undefined, only, pods: 1, times: pool.unplaced });
-    });
-  return [...jobs, ...pools].filter(({ pods }) => pods > 0);
+    .map(({ name, spec, unplaced }) => want(spec.template, { name: `pool ${name}`, pods: 1, times: unplaced }));
+  const spares = fleet.jobsShortOfSpares().map((job) => {
+    const [name, times] = [`the spares of job ${job.name}`, job.spareLaunch?.unplaced ?? 0];
+    return want(spareTemplateOf(fleet, job), { name, only: requiredChipsOf(fleet, job), pods: 1, times });
+  });
+  const lone = [...pools, ...spares].filter(({ template }) => template.slice === undefined);
+  return [...jobs, ...lone].filter(({ pods }) => pods > 0);
 }
 
 /** A spare is of use only in its ranks' domain, so no slice is bought for it elsewhere. */
-function templateOf(fleet: FleetView, { jobId, spec: { template } }: PoolRecord): Template {
-  const job = fleet.jobs.get(jobId ?? '');
-  const topology = job && topologyOf(job.spec);
-  if (!topology?.required || !job) return template;
+function spareTemplateOf(fleet: FleetView, job: JobRecord): Template {
+  const { template } = job.spec;
+  const topology = topologyOf(job.spec);
+  if (!topology?.required) return template;
   const host = fleet.hosts.get(currentPods(fleet, job)[0]?.host ?? '');
   const home = (host && labelsOf(host)[topology.domain]) ?? '';
   return { ...template, hostSelector: { ...template.hostSelector, [topology.domain]: home } };
 }
 
-function want(template: Template, fields: Pick<Want, 'name' | 'job' | 'only' | 'pods' | 'times'>): Want {
+function want(template: Template, fields: Omit<Want, 'template' | 'needs'>): Want {
   const { milliCpu, memoryMiB } = demandOf(template);
-  return { ...fields, template, chips: template.chips, milliCpu, memoryMiB };
+  return { ...fields, template, needs: { chips: template.chips, milliCpu, memoryMiB } };
+}
+
+/** Nothing is bought for a job that its namespace's quota would not let start. */
+export function withinQuotas(fleet: FleetView, queue: JobRecord[]): JobRecord[] {
+  const allowances = new Map<string, number>();
+  return queue.filter((job) => {
+    const wanted = chipsWanted(fleet, job);
+    const allowance = allowances.get(job.namespace) ?? allowanceOf(fleet, job.namespace);
+    if (wanted > 0 && wanted > allowance) return false;
+    allowances.set(job.namespace, allowance - wanted);
+    return true;
+  });
 }

@@ -1,4 +1,4 @@
-export { adoptSlices } from './adopt.ts';
+export { adoptSlices, type Inventory, type ListedSlice } from './adopt.ts';
 export { configureGroup } from './group.ts';
 export { scale } from './scale.ts';
 export { condemn, tendSlice } from './tend.ts';

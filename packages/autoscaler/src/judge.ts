@@ -1,9 +1,8 @@
 // Where a live slice stands, from what its provider and its agents say.
 import { type BootPhase, podsOnSlice, type SliceRecord, workersOf, type World } from '@muster/fleet';
 import { formatDuration, type Refusal } from '@muster/model';
-import { describeMissing } from './missing-workers.ts';
 import { phaseSeconds, timingOf } from './timing.ts';
-import { missingWorkers, workerFault } from './workers.ts';
+import { describeMissing, missingWorkers, workerFault } from './workers.ts';
 
 export interface Failure {
   readonly message: string;

@@ -1,5 +1,5 @@
 import { count } from '@muster/model';
-import type { Berth } from './berth.ts';
+import type { Candidate } from './candidate.ts';
 import type { Want } from './demand.ts';
 import type { GroupDraft } from './group-draft.ts';
 
@@ -11,8 +11,8 @@ export function routeDemand(drafts: readonly GroupDraft[], wants: readonly Want[
   for (const want of wants) {
     const shape = shapeOf(want);
     for (let time = 0; time < want.times && !refusals.has(shape); time++) {
-      const seated = seat(drafts, want);
-      if (seated) reasons.set(want, seated);
+      const fitted = assign(drafts, want);
+      if (fitted) reasons.set(want, fitted);
       else refusals.set(shape, refuse(drafts, want));
     }
     if (!reasons.has(want)) reasons.set(want, refusals.get(shape) ?? '');
@@ -21,37 +21,27 @@ export function routeDemand(drafts: readonly GroupDraft[], wants: readonly Want[
 }
 
 /** All that a group's answer depends on. */
-function shapeOf({ pods, chips, milliCpu, memoryMiB, template, only, job }: Want): string {
+function shapeOf({ pods, needs, template, only, job }: Want): string {
   const { slice, hostSelector, chipModels, image, mounts, podTemplate } = template;
   const runtime = [image !== undefined, mounts, podTemplate !== undefined];
-  return JSON.stringify([
-    pods,
-    chips,
-    milliCpu,
-    memoryMiB,
-    slice,
-    hostSelector,
-    chipModels,
-    only,
-    runtime,
-    job?.spec.topology,
-  ]);
+  return JSON.stringify([pods, needs, slice, hostSelector, chipModels, only, runtime, job?.spec.topology]);
 }
 
 /** Work stays where capacity is on its way, even if a better group has opened since. */
-function seat(drafts: readonly GroupDraft[], want: Want): string | undefined {
+function assign(drafts: readonly GroupDraft[], want: Want): string | undefined {
   for (const mayGrow of [false, true]) {
     for (const draft of drafts) {
-      const berths = draft.seat(want, { mayGrow });
-      if (berths) return describeBerths(draft, berths);
+      const candidates = draft.assign(want, { mayGrow });
+      if (candidates) return describeCandidates(draft, candidates);
     }
   }
   return undefined;
 }
 
-function describeBerths({ group }: GroupDraft, berths: Berth[]): string {
-  const [first] = berths;
-  if (berths.length > 1 || !first) return `waiting for ${count(berths.length, 'slice')} of scale group ${group.id}`;
+function describeCandidates({ group }: GroupDraft, candidates: Candidate[]): string {
+  const [first] = candidates;
+  if (candidates.length > 1 || !first)
+    return `waiting for ${count(candidates.length, 'slice')} of scale group ${group.id}`;
   if (!first.slice) return `waiting for scale group ${group.id} to ask for a slice in ${first.zone}`;
   const { id, zone, state, reason } = first.slice;
   return `waiting for slice ${id} in ${zone}, which is ${state}${reason && `: ${reason}`}`;
@@ -61,6 +51,6 @@ function refuse(drafts: readonly GroupDraft[], want: Want): string {
   const able = drafts.filter((draft) => draft.whyNever(want) === undefined);
   if (able.length === 0)
     return `no scale group could ever hold it: ${drafts.map((draft) => `${draft.group.id} ${draft.whyNever(want)}`).join('; ')}`;
-  for (const draft of able) draft.heldBack = draft.whyStuck(want);
-  return able.map(({ group, heldBack }) => `scale group ${group.id} ${heldBack}`).join('; ');
+  for (const draft of able) draft.blockedReason = draft.whyStuck(want);
+  return able.map(({ group, blockedReason }) => `scale group ${group.id} ${blockedReason}`).join('; ');
 }

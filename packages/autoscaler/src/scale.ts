@@ -1,32 +1,37 @@
+import { queueOrder } from '@muster/allocator';
 import {
+  hasRestoreHold,
+  HOSTS_HOLD_ID,
   isLive,
-  type JobRecord,
   lookAgain,
   type Plan,
+  podsHoldingName,
   podsOnSlice,
   put,
-  type ScaleGroupRecord,
   SCALING,
   type SliceRecord,
   tell,
   type World,
 } from '@muster/fleet';
 import { cloudName, count, formatDuration, nameSuffix, sliceKindOf } from '@muster/model';
-import type { Berth } from './berth.ts';
-import { wantsOf } from './demand.ts';
+import type { Candidate } from './candidate.ts';
+import { wantsOf, withinQuotas } from './demand.ts';
 import { GroupDraft } from './group-draft.ts';
 import { newSlice } from './new-slice.ts';
 import { createsAllowed, deletesAllowed, projectCreatesAllowed, recent, RETHINK_MS } from './rates.ts';
 import { routeDemand } from './route.ts';
 import { condemn, subjectOf } from './tend.ts';
 
-/** How many slices each group should have, and where. `queue` is the jobs that wait for room, in their order. */
-export function scale(
-  world: World,
-  { groups: unsorted, queue }: { groups: ScaleGroupRecord[]; queue: JobRecord[] },
-): Plan {
+/** How many slices each group should have, and where. */
+export function scale(world: World): Plan {
   const { fleet, now } = world;
-  const groups = unsorted.toSorted((a, b) => a.spec.priority - b.spec.priority || (a.id < b.id ? -1 : 1));
+  const isFree = ({ id }: { id: string }): boolean =>
+    !hasRestoreHold(fleet, id) && !hasRestoreHold(fleet, HOSTS_HOLD_ID);
+  const waiting = fleet.queuedJobs().filter((job) => isFree(job) && podsHoldingName(fleet, job).length === 0);
+  const queue = withinQuotas(fleet, waiting.sort(queueOrder(fleet)));
+  const groups = [...fleet.scaleGroups.values()]
+    .filter(isFree)
+    .sort((a, b) => a.spec.priority - b.spec.priority || (a.id < b.id ? -1 : 1));
   const drafts = groups.map((group) => new GroupDraft(world, group));
   const reasons = groups.length > 0 ? [...routeDemand(drafts, wantsOf(fleet, queue))] : [];
   const reasonsByJob = new Map(reasons.map(([{ job }, reason]) => [job?.id, reason]));
@@ -42,10 +47,10 @@ export function scale(
     const wanted = grow(draft, target);
     const created = affordable(draft, wanted, Math.min(projectAllows, createsAllowed(group, now)));
     projectAllows -= created.length;
-    plan.push(...created.flatMap((berth) => create(world, draft, berth)), ...shrink(world, draft, target));
+    plan.push(...created.flatMap((candidate) => create(world, draft, candidate)), ...shrink(world, draft, target));
 
     const delay = group.unlisted ? 'is pacing its creates' : "is listing its provider's slices";
-    const reason = draft.heldBack || draft.churn.reason || (created.length < wanted.length ? delay : '');
+    const reason = draft.blockedReason || draft.churn.reason || (created.length < wanted.length ? delay : '');
     const creates = [...recent(group.creates, now), ...created.map(() => now)];
     if (target !== group.target || reason !== group.reason || created.length > 0)
       plan.push(put('scaleGroups', { ...group, target, reason, creates }));
@@ -55,37 +60,37 @@ export function scale(
   return plan;
 }
 
-function targetOf({ group: { spec }, busy, berths }: GroupDraft): number {
-  const demanded = berths.filter(({ wantedBy }) => wantedBy !== undefined).length;
+function targetOf({ group: { spec }, busy, candidates }: GroupDraft): number {
+  const demanded = candidates.filter(({ wantedBy }) => wantedBy !== undefined).length;
   return Math.min(spec.maxSlices, Math.max(spec.minSlices, busy + demanded + spec.bufferSlices));
 }
 
-/** The slices to make: those that work has asked for, and spares up to the target. */
-function grow(draft: GroupDraft, target: number): Berth[] {
-  const unmade = (): Berth[] => draft.berths.filter(({ slice }) => !slice);
+/** The slices to make: those that work has asked for, and idle ones up to the target. */
+function grow(draft: GroupDraft, target: number): Candidate[] {
+  const unmade = (): Candidate[] => draft.candidates.filter(({ slice }) => !slice);
   for (let supply = draft.slices.filter(isLive).length + unmade().length; supply < target; supply++) {
-    if (draft.addSpare()) continue;
-    draft.heldBack ||= draft.whyStuck();
+    if (draft.addBuffer()) continue;
+    draft.blockedReason ||= draft.whyStuck();
     break;
   }
   return unmade();
 }
 
 /** A zone whose block has run out gets one trial at a time. */
-function affordable({ group, slices }: GroupDraft, wanted: Berth[], allowed: number): Berth[] {
+function affordable({ group, slices }: GroupDraft, wanted: Candidate[], allowed: number): Candidate[] {
   if (group.unlisted === null) return [];
   return wanted
-    .filter((berth) => {
-      const block = group.blocks.find(({ zone }) => zone === berth.zone);
+    .filter((candidate) => {
+      const block = group.blocks.find(({ zone }) => zone === candidate.zone);
       if (!block) return true;
       const isTrial = (slice: SliceRecord): boolean =>
         slice.zone === block.zone && slice.createdAt >= block.until && isLive(slice);
-      return !slices.some(isTrial) && berth === wanted.find(({ zone }) => zone === block.zone);
+      return !slices.some(isTrial) && candidate === wanted.find(({ zone }) => zone === block.zone);
     })
     .slice(0, Math.max(allowed, 0));
 }
 
-function create(world: World, { group }: GroupDraft, { zone, template, wantedBy }: Berth): Plan {
+function create(world: World, { group }: GroupDraft, { zone, template, wantedBy }: Candidate): Plan {
   const id = cloudName(group.id, nameSuffix(world.now, world.random));
   const { provider } = group.spec;
   const kind = provider === 'manual' ? 'hosts' : sliceKindOf(template);
@@ -95,9 +100,9 @@ function create(world: World, { group }: GroupDraft, { zone, template, wantedBy 
 }
 
 /** Requests that still wait in line go at once, and ready slices when they have been idle for long enough. */
-function shrink(world: World, { group, slices, berths, churn }: GroupDraft, target: number): Plan {
+function shrink(world: World, { group, slices, candidates, churn }: GroupDraft, target: number): Plan {
   const { fleet, now } = world;
-  const wanted = new Set(berths.flatMap(({ slice, wantedBy }) => (wantedBy === undefined ? [] : [slice?.id])));
+  const wanted = new Set(candidates.flatMap(({ slice, wantedBy }) => (wantedBy === undefined ? [] : [slice?.id])));
   const live = slices.filter(isLive);
   const unwanted = live.filter(({ id }) => !wanted.has(id));
   const queued = unwanted.filter(({ phase }) => phase === 'queue').sort((a, b) => b.createdAt - a.createdAt);

@@ -3,22 +3,28 @@ import {
   automationOf,
   isLive,
   isStopping,
+  labelKey,
   lookAgain,
   type Plan,
   podsOnSlice,
   put,
+  remove,
   type SliceRecord,
   tell,
+  vanished,
   warn,
+  workersOf,
   type World,
 } from '@muster/fleet';
+import { SLICE_LABEL } from '@muster/model';
 import { afterFailure, afterProgress } from './group.ts';
 import { type Failure, judgeSlice } from './judge.ts';
 import { deletesAllowed, recent, RETHINK_MS } from './rates.ts';
 import { markWorkers } from './workers.ts';
 
-/** Takes one slice from requested to ready, and from failed to its order of deletion. */
+/** Takes one slice from requested to ready, and from failed to gone. */
 export function tendSlice(world: World, slice: SliceRecord): Plan {
+  if (!isLive(slice) && slice.status?.gone) return (slice.kind === 'hosts' ? giveBack : forget)(world, slice);
   if (!isLive(slice)) return windDown(world, slice);
   const judgement = judgeSlice(world, slice);
   if ('failure' in judgement)
@@ -77,5 +83,31 @@ function windDown({ fleet, now }: World, slice: SliceRecord): Plan {
   return [
     put('slices', { ...slice, state: 'DELETING', deleteOrdered: true }),
     ...(group ? [put('scaleGroups', { ...group, deletes: [...recent(group.deletes, now), now] })] : []),
+  ];
+}
+
+/** The machines are gone, which proves that their pods have ended. */
+function forget(world: World, slice: SliceRecord): Plan {
+  const { fleet } = world;
+  const hosts = workersOf(slice).filter((host) => fleet.hosts.get(host));
+  const pods = hosts.flatMap((host) => fleet.holdersByHost.get(host)).filter(({ state }) => state !== 'ended');
+  // A pass ahead of the rest, so that their jobs count as demand without a break.
+  if (pods.length > 0) return pods.map((pod) => put('pods', vanished(pod)));
+  const removals = hosts.map((host) => remove('hosts', host));
+  if (slice.createUnanswered) return removals.length > 0 ? removals : windDown(world, slice);
+  return [
+    remove('slices', slice.id),
+    ...removals,
+    tell({ kind: 'Slice', name: slice.id }, 'SliceGone', 'its provider no longer has it'),
+  ];
+}
+
+/** Lent hosts live on, and so may a pod on one that is lost. */
+function giveBack({ fleet }: World, { id }: SliceRecord): Plan {
+  const hosts = fleet.hostsByLabel.get(labelKey(SLICE_LABEL, id)).filter(({ slice }) => slice?.id === id);
+  return [
+    remove('slices', id),
+    ...hosts.map((host) => put('hosts', { ...host, slice: undefined })),
+    tell({ kind: 'Slice', name: id }, 'SliceGone', 'its hosts are back in the pool'),
   ];
 }

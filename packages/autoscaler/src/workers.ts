@@ -87,7 +87,7 @@ function hostFault({ state, reason, conditions, chips, judged }: HostRecord): st
   return chip && `has a faulty chip ${chip.id}: ${chip.reason}`;
 }
 
-/** It lives on, but waiting work cannot count on it. A short silence is not held against it. */
+/** It lives on, but waiting work cannot count on it. A short silence does not count. */
 export function isImpaired(fleet: FleetView, slice: SliceRecord): boolean {
   if (slice.troubleSince !== null || slice.status?.unhealthy) return true;
   const hosts = slice.state === 'READY' ? workersOf(slice).flatMap((name) => fleet.hosts.get(name) ?? []) : [];
@@ -118,4 +118,11 @@ function whyClosed({ state, status }: SliceRecord): string | null {
   if (state !== 'READY')
     return `in a slice that is ${state === 'UNKNOWN' ? 'in an unknown state' : state.toLowerCase()}`;
   return status?.unhealthy ? 'in a slice that its provider calls unhealthy' : null;
+}
+
+/** `worker-250 (timed out), worker-251, ... +1 more`. */
+export function describeMissing(missing: readonly { name: string; error?: string | undefined }[], limit = 8): string {
+  const shown = missing.slice(0, limit).map(({ name, error }) => (error === undefined ? name : `${name} (${error})`));
+  if (missing.length > limit) shown.push(`... +${missing.length - limit} more`);
+  return shown.join(', ') || 'none';
 }

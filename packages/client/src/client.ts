@@ -10,33 +10,19 @@ import {
   type listQuerySchema,
   type manifestSchema,
   MusterError,
-  parseCoordinatorUrl,
   parseDurationMs,
-  requireTlsForPinned,
   type ResourceOf,
   routes,
+  WATCH_PATH,
   type WatchFilter,
   type WatchMessage,
 } from '@muster/model';
 import type * as z from 'zod';
-import { download } from './download.ts';
-import { encodeSegment, type Endpoint, type Query } from './endpoint.ts';
+import { type ClientOptions, encodeSegment, Endpoint, type Query } from './endpoint.ts';
 import { exec, type ExecOptions } from './exec.ts';
-import { request } from './request.ts';
-import { caFinder } from './trust.ts';
+import { download, request } from './request.ts';
+import { framesOf } from './socket.ts';
 import { upload, type UploadOptions } from './upload.ts';
-import { watch } from './watch.ts';
-
-export interface ClientOptions {
-  url: string;
-  token: string;
-  /** The CA to trust, as PEM. The default is the one that the token names, or else the system's. */
-  ca?: string | undefined;
-  /** Permits `http:` to another machine. */
-  allowPlainHttp?: boolean;
-  /** For one whole request, on top of any `wait`, and for a watch to answer a ping. The default is 30 s. */
-  timeoutMs?: number;
-}
 
 /** A manifest as people write it, with the defaults left out. */
 export type ManifestInput = z.input<typeof manifestSchema>;
@@ -67,7 +53,7 @@ type CallInput<R extends RouteName> = ParamsOf<R> &
 type CallArguments<R extends RouteName> = unknown extends ParamsOf<R> & BodyOf<R>
   ? [input?: CallInput<R>]
   : [input: CallInput<R>];
-export type ResponseOf<R extends RouteName> = z.output<Routes[R]['response']>;
+type ResponseOf<R extends RouteName> = z.output<Routes[R]['response']>;
 
 /**
  * Calls a coordinator. A failure is a `MusterError`, and an aborted call throws its signal's reason.
@@ -80,16 +66,8 @@ export type ResponseOf<R extends RouteName> = z.output<Routes[R]['response']>;
 export class Client {
   readonly #endpoint: Endpoint;
 
-  constructor({ url: text, token, ca, allowPlainHttp = false, timeoutMs = 30_000 }: ClientOptions) {
-    const url = parseCoordinatorUrl(text, { allowPlainHttp });
-    requireTlsForPinned(url, token, { allowPlainHttp });
-    if (!/^[!-~]+$/.test(token)) throw new MusterError('invalid', 'a token is one word of ASCII characters');
-    this.#endpoint = {
-      url: url.origin + url.pathname.replace(/\/+$/, ''),
-      headers: { authorization: `Bearer ${token}` },
-      timeoutMs,
-      ca: caFinder({ url, token, ca, timeoutMs }),
-    };
+  constructor(options: ClientOptions) {
+    this.#endpoint = new Endpoint(options);
   }
 
   /** The CA that this client trusts; undefined for the system's. */
@@ -123,8 +101,8 @@ export class Client {
 
   /** The agent's binary, which only a join token may fetch. */
   agentBinary(arch: string, joinToken: string): Promise<Readable> {
-    const endpoint = { ...this.#endpoint, headers: { authorization: `Bearer ${joinToken}` } };
-    return download(endpoint, `${AGENT_BINARIES_PATH}/${encodeSegment(arch)}`, endpoint.timeoutMs);
+    const headers = { authorization: `Bearer ${joinToken}` };
+    return download(this.#endpoint, `${AGENT_BINARIES_PATH}/${encodeSegment(arch)}`, this.#endpoint.timeoutMs, headers);
   }
 
   /** The code is in the fragment, which a browser sends to no server. */
@@ -138,13 +116,8 @@ export class Client {
     { namespace, job, pool, signal }: Scope & z.output<typeof listQuerySchema> = {},
   ): Promise<ResourceOf<K>[]> {
     const path = collectionPath(kind, namespace === undefined ? undefined : encodeSegment(namespace));
-    const { items } = await request<{ items: ResourceOf<K>[] }>(this.#endpoint, {
-      method: 'GET',
-      path,
-      query: { job, pool },
-      signal,
-    });
-    return items;
+    const query = { job, pool };
+    return (await request<{ items: ResourceOf<K>[] }>(this.#endpoint, { method: 'GET', path, query, signal })).items;
   }
 
   async get<K extends Kind>(
@@ -152,11 +125,15 @@ export class Client {
     name: string,
     { namespace, wait, signal }: Scope & Waiting = {},
   ): Promise<ResourceOf<K>> {
-    return request(this.#endpoint, {
-      method: 'GET',
-      path: resourcePath(kind, name, namespace),
-      ...waiting(wait),
-      signal,
+    const path = resourcePath(kind, name, namespace);
+    return request(this.#endpoint, { method: 'GET', path, ...waiting(wait), signal });
+  }
+
+  /** Like `get`, for a resource that need not exist. */
+  find<K extends Kind>(kind: K, name: string, scope?: Scope): Promise<ResourceOf<K> | null> {
+    return this.get(kind, name, scope).catch((error: unknown) => {
+      if (error instanceof MusterError && error.code === 'notFound') return null;
+      throw error;
     });
   }
 
@@ -180,8 +157,11 @@ export class Client {
    * A snapshot, then each change, over one connection. Leaving the loop closes it. When the connection ends this throws
    * `UnreachableError`, and watching again starts from a new snapshot.
    */
-  watch(filter: WatchFilter = {}, { signal }: Abortable = {}): AsyncGenerator<WatchMessage, never> {
-    return watch(this.#endpoint, filter, signal);
+  async *watch(filter: WatchFilter = {}, { signal }: Abortable = {}): AsyncGenerator<WatchMessage> {
+    const query = { ...filter, kind: filter.kind?.toString() };
+    for await (const [frame] of framesOf(this.#endpoint, { path: WATCH_PATH, query, signal })) {
+      yield JSON.parse(frame.toString()) as WatchMessage;
+    }
   }
 }
 

@@ -16,7 +16,7 @@ export interface ExecOptions extends ExecStart {
   namespace?: string;
   /** Without one, the command's input is empty. */
   stdin?: Readable | undefined;
-  /** Neither is ended. The command is held up while they are. */
+  /** Neither is ended. The command waits while they are full. */
   stdout: Writable;
   stderr: Writable;
   signal?: AbortSignal;
@@ -32,13 +32,9 @@ export async function exec(endpoint: Endpoint, pod: string, options: ExecOptions
       socket.terminate();
     });
   };
+  const frames = framesOf(endpoint, { path: EXEC_PATH, query: { namespace, pod }, signal, onOpen });
   try {
-    for await (const [frame, isBinary] of framesOf(endpoint, {
-      path: EXEC_PATH,
-      query: { namespace, pod },
-      signal,
-      onOpen,
-    })) {
+    for await (const [frame, isBinary] of frames) {
       if (!isBinary) return resultOf(frame);
       await write(frame[0] === EXEC_CHANNELS.stderr ? stderr : stdout, frame.subarray(1), signal);
     }

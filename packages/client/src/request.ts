@@ -1,8 +1,9 @@
 // Node's own client, not fetch: it loads faster, costs less a call, and its global agent keeps connections alive.
-import type { IncomingMessage } from 'node:http';
+import http, { type IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { formatDuration, limits, MIB, MusterError, parseJson } from '@muster/model';
-import { type Endpoint, type Query, tlsOptionsOf, transportOf, urlOf } from './endpoint.ts';
+import type { Endpoint, Query } from './endpoint.ts';
 import { refusal, UnreachableError } from './errors.ts';
 
 interface Request {
@@ -11,7 +12,7 @@ interface Request {
   query?: Query;
   /** Sent as JSON, unless it is a Buffer. */
   body?: unknown;
-  /** How long the coordinator was asked to hold its answer back. */
+  /** How long the coordinator was asked to delay its answer. */
   waitMs?: number;
   signal?: AbortSignal;
 }
@@ -22,9 +23,9 @@ export async function request<T>(
   { method, path, query, body, waitMs = 0, signal }: Request,
 ): Promise<T> {
   const payload = body === undefined ? undefined : encodeBody(body);
-  const url = urlOf(endpoint, path, query);
+  const url = endpoint.urlOf(path, query);
   const transport = await transportOf(url);
-  const tls = await tlsOptionsOf(endpoint);
+  const tls = await endpoint.tlsOptions();
   const type = Buffer.isBuffer(body) ? 'application/octet-stream' : 'application/json';
   const headers = payload ? { ...endpoint.headers, 'content-type': type } : endpoint.headers;
 
@@ -54,9 +55,32 @@ export async function request<T>(
   return value as T;
 }
 
+async function transportOf(url: URL): Promise<Pick<typeof http, 'request' | 'get'>> {
+  return url.protocol === 'https:' ? import('node:https') : http;
+}
+
 /** A server hangs up on an oversized body, often before its answer can be read, so the limit is checked here too. */
 function encodeBody(body: unknown): Buffer {
   const payload = Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
   if (payload.length <= limits.bodyBytes) return payload;
   throw new MusterError('tooLarge', `the request is larger than the limit of ${limits.bodyBytes / MIB} MiB`);
+}
+
+/** The stream fails if it is cut short, or falls silent for `silenceMs`. */
+export async function download(
+  endpoint: Endpoint,
+  path: string,
+  silenceMs: number,
+  headers = endpoint.headers,
+): Promise<Readable> {
+  const url = endpoint.urlOf(path);
+  const transport = await transportOf(url);
+  const options = { headers, timeout: silenceMs, ...(await endpoint.tlsOptions()) };
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    const outgoing = transport.get(url, options, resolve);
+    outgoing.on('error', (cause) => reject(new UnreachableError(endpoint.url, cause)));
+    outgoing.on('timeout', () => outgoing.destroy(new Error(`no answer within ${formatDuration(silenceMs)}`)));
+  });
+  if (response.statusCode === 200) return response;
+  throw refusal(endpoint.url, response.statusCode ?? 0, parseJson(await text(response)));
 }

@@ -2,7 +2,7 @@ import { on } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { formatDuration, MusterError, parseJson } from '@muster/model';
 import type { ClientOptions, WebSocket } from 'ws';
-import { type Endpoint, type Query, tlsOptionsOf, urlOf } from './endpoint.ts';
+import type { Endpoint, Query } from './endpoint.ts';
 import { refusal, UnreachableError } from './errors.ts';
 
 /** Past this many unread messages the socket is paused, so a slow reader does not grow this process. */
@@ -21,9 +21,9 @@ export async function* framesOf(
   { path, query, signal, onOpen }: SocketOptions,
 ): AsyncGenerator<[frame: Buffer, isBinary: boolean], never> {
   const { WebSocket } = await import('ws');
-  const tls = await tlsOptionsOf(endpoint);
+  const tls = await endpoint.tlsOptions();
   signal?.throwIfAborted();
-  const socket = new WebSocket(urlOf(endpoint, path, query), {
+  const socket = new WebSocket(endpoint.urlOf(path, query), {
     ...(tls as ClientOptions),
     headers: endpoint.headers,
     handshakeTimeout: endpoint.timeoutMs,

@@ -15,10 +15,8 @@ export interface UploadOptions extends UploadName {
   signal?: AbortSignal;
 }
 
-export async function upload(
-  endpoint: Endpoint,
-  { namespace, hash, file, onProgress, signal }: UploadOptions,
-): Promise<void> {
+export async function upload(endpoint: Endpoint, options: UploadOptions): Promise<void> {
+  const { namespace, hash, file, onProgress, signal } = options;
   const path = routes.getUpload.path.replace(':namespace', encodeSegment(namespace)).replace(':hash', hash);
   let status = await request<Upload>(endpoint, { method: 'GET', path, signal });
   const handle = await open(file);

@@ -1,30 +1,37 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
   type Change,
+  type ChangedPods,
   type FleetView,
+  grantOf,
   holdsUpName,
   isReserving,
+  type PodRecord,
   poolOf,
   qualifiedName,
   SCALING,
   TABLE_NAMES,
 } from '@muster/fleet';
-import { sliceSubjectsOf } from './slices/agenda.ts';
+import { sliceSubjectsOf } from './slice-agenda.ts';
+
+/** By id: the only pods of its own that changed, or null if more did. */
+type Changes = Map<string, Set<string> | null>;
 
 export interface Work {
   /** Of jobs, pools, claims and hosts. Each step takes those of its own kind. */
   readonly ids: readonly string[];
+  readonly changes: Changes;
   /** Whether a pod that did not fit before might now. */
   readonly roomGrew: boolean;
 }
 
 /** What the next pass has to look at. This is what keeps its cost in step with what changed. */
 export class Agenda {
-  readonly #ids = new Set<string>();
+  #changes: Changes = new Map();
   #roomGrew = false;
 
   get isEmpty(): boolean {
-    return this.#ids.size === 0 && !this.#roomGrew;
+    return this.#changes.size === 0 && !this.#roomGrew;
   }
 
   get roomGrew(): boolean {
@@ -32,25 +39,25 @@ export class Agenda {
   }
 
   add(ids: Iterable<string | undefined>): void {
-    for (const id of ids) if (id !== undefined) this.#ids.add(id);
+    for (const id of ids) if (id !== undefined) this.#changes.set(id, null);
   }
 
   addEverything(fleet: FleetView): void {
-    if (fleet.scaleGroups.size > 0) this.#ids.add(SCALING);
+    if (fleet.scaleGroups.size > 0) this.add([SCALING]);
     for (const table of TABLE_NAMES) if (table !== 'pods') this.#addRows(fleet[table].values());
-    for (const { owner, holder } of fleet.pods.values()) this.add([owner.uid, holder?.claimId]);
+    for (const pod of fleet.pods.values()) this.add([pod.owner.uid, grantOf(pod)?.claimId]);
   }
 
   #addRows(rows: Iterable<{ id: string }>): void {
-    for (const { id } of rows) this.#ids.add(id);
+    for (const { id } of rows) this.#changes.set(id, null);
   }
 
   /** With the owners of its pods, and the jobs whose crash it may yet explain. */
   addHost(fleet: FleetView, host: string): void {
-    this.#ids.add(host);
+    this.add([host]);
     this.add(fleet.holdersByHost.get(host).map(({ owner }) => owner.uid));
     this.add(fleet.foreignPodsByHost.get(host).map(({ owner }) => owner.uid));
-    this.add(fleet.incidentsByWitnessHost.get(host).map(({ jobId }) => jobId));
+    this.add(fleet.incidentsByInvolvedHost.get(host).map(({ jobId }) => jobId));
   }
 
   addChange(fleet: FleetView, change: Change): void {
@@ -85,17 +92,7 @@ export class Agenda {
       case 'pools':
         return this.add([change.id]);
       case 'pods':
-        if (change.before?.holding && !change.after?.holding) this.#roomGrew = true;
-        if (change.before && holdsUpName(change.before)) {
-          const { namespace, owner } = change.before;
-          this.#addRows(fleet.jobsByName.get(qualifiedName({ namespace, name: owner.name })));
-        }
-        // A job that is to be switched hot waits for its spare to be warm.
-        if (change.after?.owner.kind === 'Spares')
-          this.add([fleet.pools.get(change.after.owner.uid)?.jobId ?? undefined]);
-        // A repair or a burn-in may be waiting for its chips, or be this very pod.
-        if (change.after?.state === 'ended' || change.after?.owner.kind === 'Host') this.add([change.after.host]);
-        return this.add([change.before?.owner.uid, change.after?.owner.uid]);
+        return this.#addPod(fleet, change.before, change.after);
       case 'claims':
         return this.add([
           change.id,
@@ -119,10 +116,33 @@ export class Agenda {
     }
   }
 
+  #addPod(fleet: FleetView, before: PodRecord | undefined, after: PodRecord | undefined): void {
+    if (before?.holding && !after?.holding) this.#roomGrew = true;
+    // A repair or a burn-in may be waiting for its chips, or be this very pod.
+    if (after?.state === 'ended' || after?.kind === 'task') this.add([after.host]);
+    // Others may be waiting to start behind it.
+    if (after?.abandoned && !before?.abandoned) this.addHost(fleet, after.host);
+    for (const pod of [before, after]) {
+      if (!pod) continue;
+      // A job of its owner's name may be waiting for it, or have to.
+      if (pod.kind === 'unknown' || (holdsUpName(pod) && !fleet.jobs.get(pod.owner.uid)))
+        this.#addRows(fleet.jobsByName.get(qualifiedName({ namespace: pod.namespace, name: pod.owner.name })));
+      const known = this.#changes.get(pod.owner.uid);
+      if (known !== null) this.#changes.set(pod.owner.uid, (known ?? new Set<string>()).add(pod.id));
+    }
+  }
+
+  /** Since the pass before the one that took `work`. */
+  changedPods(fleet: FleetView, work: Work, ownerId: string): ChangedPods {
+    const [earlier, since] = [work.changes.get(ownerId), this.#changes.get(ownerId)];
+    if (!earlier || since === null) return undefined;
+    return [...(since ? new Set([...earlier, ...since]) : earlier)].flatMap((id) => fleet.pods.get(id) ?? []);
+  }
+
   /** Empties the agenda. What a pass then changes goes on it again, for the pass after. */
   take(): Work {
-    const work = { ids: [...this.#ids], roomGrew: this.#roomGrew };
-    this.#ids.clear();
+    const work = { ids: [...this.#changes.keys()], changes: this.#changes, roomGrew: this.#roomGrew };
+    this.#changes = new Map();
     this.#roomGrew = false;
     return work;
   }

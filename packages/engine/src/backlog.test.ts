@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { IDS_AT_ONCE } from './backlog.ts';
-import { manifest, Rig } from './test-rig.mjs';
+import { manifest, Rig } from '../../../test/support/rigs/rig.mjs';
 
 test('a restart with more records than one pass takes still meets the deadline of every one', async () => {
   const rig = await Rig.start([]);

@@ -4,9 +4,11 @@ import {
   type EventAction,
   type Fleet,
   hostViolations,
+  jobOfRank,
   jobViolations,
   type Notice,
   type Plan,
+  takesPlace,
   type Write,
 } from '@muster/fleet';
 import type { Agenda } from './agenda.ts';
@@ -15,17 +17,13 @@ import type { Agenda } from './agenda.ts';
 export class Batch {
   readonly followUps: Exclude<Action, Write | EventAction>[] = [];
   readonly notices: Notice[] = [];
+  /** What the plans have changed goes on it. */
+  readonly agenda: Agenda;
   readonly #fleet: Fleet;
-  readonly #agenda: Agenda;
 
   constructor(fleet: Fleet, agenda: Agenda) {
     this.#fleet = fleet;
-    this.#agenda = agenda;
-  }
-
-  /** Since the pass began, by the doing of its own steps. */
-  get roomGrew(): boolean {
-    return this.#agenda.roomGrew;
+    this.agenda = agenda;
   }
 
   /** Whole or not at all: a plan that would break an invariant is undone and throws. */
@@ -36,15 +34,16 @@ export class Batch {
     const changes = plan.flatMap((action) => (action.type === 'write' ? [fleet.apply(action)] : []));
 
     const placed = changes.flatMap((change) =>
-      change.table === 'pods' && change.after?.stray === false && change.before?.owner.uid !== change.after.owner.uid
+      change.table === 'pods' &&
+      change.after &&
+      change.after.kind !== 'unknown' &&
+      takesPlace(change.before, change.after)
         ? [change.after]
         : [],
     );
     const violations = [
       ...[...new Set(placed.map(({ host }) => host))].flatMap((host) => hostViolations(fleet, host)),
-      ...[...new Set(placed.flatMap(({ owner }) => fleet.jobs.get(owner.uid) ?? []))].flatMap((job) =>
-        jobViolations(fleet, job),
-      ),
+      ...[...new Set(placed.flatMap((pod) => jobOfRank(fleet, pod) ?? []))].flatMap((job) => jobViolations(fleet, job)),
       ...changes
         .flatMap(({ table, id }) => (table === 'claims' ? (fleet.claims.get(id) ?? []) : []))
         .flatMap((claim) => claimViolations(fleet, claim)),
@@ -54,7 +53,7 @@ export class Batch {
       throw new Error(`refused a plan under which ${violations.join(', ')}`);
     }
 
-    for (const change of changes) this.#agenda.addChange(fleet, change);
+    for (const change of changes) this.agenda.addChange(fleet, change);
     for (const action of plan) {
       if (action.type === 'event') this.notices.push(action.notice);
       else if (action.type !== 'write') this.followUps.push(action);

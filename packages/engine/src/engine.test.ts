@@ -1,7 +1,7 @@
+import { applyManifests } from '@muster/api';
 import { newPod, put } from '@muster/fleet';
 import { describe, expect, it, vi } from 'vitest';
-import { applyManifests } from './index.ts';
-import { job, Rig } from './test-rig.mjs';
+import { job, Rig } from '../../../test/support/rigs/rig.mjs';
 
 describe('the writer', () => {
   it('commits requests that arrive together, and their placement, in one transaction', async () => {
@@ -79,6 +79,17 @@ describe('the writer', () => {
     expect(rig.list('Pod')).toHaveLength(1);
   });
 
+  it("leaves the packer's weights as they were after a dry run, however large", async () => {
+    const rig = await Rig.start(['a']);
+    await rig.submit('train', { chips: 1 });
+    const { engine } = rig.plane;
+    const before = engine.fleet.mix.current();
+    engine.dryRun(applyManifests(Array.from({ length: 50 }, (_, index) => job(`trial-${index}`, { chips: 4 }))));
+    expect(engine.fleet.mix.current()).toBe(before);
+    await rig.submit('real', { chips: 4 });
+    expect(engine.fleet.mix.current().pods).toHaveLength(2);
+  });
+
   it('writes nothing while the fleet is idle, a waiting job included', async () => {
     const rig = await Rig.start(['a']);
     await rig.apply(job('running'), job('waiting'));
@@ -119,7 +130,7 @@ describe('applying a job again', () => {
   });
 });
 
-it('lets an agent keep an exit that a later hello in the same commit has made a stray of', async () => {
+it('lets an agent keep an exit that a later hello in the same commit has made an unknown pod of', async () => {
   const rig = await Rig.start(['a']);
   await rig.submit('train');
   const agent = rig.agents.a;
@@ -137,7 +148,7 @@ it('lets an agent keep an exit that a later hello in the same commit has made a 
   rig.store.failing = false;
   agent.connect();
   await rig.pass();
-  expect([rig.plane.engine.fleet.pods.get(id).stray, agent.pods.has(id)]).toEqual([true, true]);
+  expect([rig.plane.engine.fleet.pods.get(id).kind, agent.pods.has(id)]).toEqual(['unknown', true]);
   repeat.mockRestore();
   agent.update(id, {});
   await rig.pass();

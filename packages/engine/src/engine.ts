@@ -2,11 +2,13 @@ import {
   automationOf,
   type Change,
   type EventRecord,
+  type Fact,
   Fleet,
   type FleetView,
   fleetViolations,
   type Notice,
   type Plan,
+  planFact,
   type Settings,
   type World,
 } from '@muster/fleet';
@@ -19,24 +21,25 @@ import {
   MusterError,
   type Random,
 } from '@muster/model';
+import type { Driver, Runtime, Store } from './adapters.ts';
 import { Agenda, type Work } from './agenda.ts';
 import { Backlog } from './backlog.ts';
 import { Batch } from './batch.ts';
+import { clockSetBack } from './clock.ts';
 import { ContactLog } from './contact-log.ts';
 import { Deadlines } from './deadlines.ts';
 import { noticesOf } from './notices.ts';
 import { Observations } from './observations.ts';
 import { runPass } from './pass.ts';
-import type { Driver, Runtime, Store } from './ports.ts';
-import type { OpenSecret } from './secrets.ts';
 import { StormGauge } from './storm-gauge.ts';
 
 const RETRY_COMMIT_MS = 1000;
 
-/** Something that happened. It cannot be refused, so it stays in the inbox until it is committed. */
-export interface Fact {
-  plan(world: World): Plan;
-  committed?(): void;
+/** A fact cannot be refused, so it stays in the inbox until it is committed. */
+interface Report {
+  /** A source that keeps a cache gives a function, which is asked for its latest word when the batch begins. */
+  readonly fact: Fact | (() => Fact);
+  readonly committed: (() => void) | undefined;
 }
 
 /** Something a user asks for. It throws to refuse. `reply` runs after the pass and its commit. */
@@ -56,10 +59,8 @@ export interface EngineOptions {
   random: Random;
   settings: Settings;
   log: Logger;
-  /** Without it, no pod that needs a secret can start. */
-  openSecret?: OpenSecret;
   /** Where coordinators take turns, the gate is open only while this one has its turn. */
-  lease?: { readonly isHeld: boolean } | undefined;
+  lease?: { readonly isLeader: boolean } | undefined;
 }
 
 interface Request {
@@ -81,7 +82,7 @@ export class Engine {
   readonly #storm = new StormGauge();
   readonly #deadlines: Deadlines;
   readonly #backlog: Backlog;
-  readonly #facts = new Map<string, Fact>();
+  readonly #reports = new Map<string, Report>();
   readonly #runtimes: Runtime[] = [];
   readonly #drivers: Driver[] = [];
   readonly #listeners = new Set<(commit: Commit) => void>();
@@ -104,6 +105,7 @@ export class Engine {
     for (const violation of fleetViolations(this.#fleet))
       options.log.error({}, `stored state is inconsistent: ${violation}`);
     this.#agenda.addEverything(this.#fleet);
+    if (options.clock.now() < snapshot.committedAt) this.report('clock', clockSetBack(snapshot.committedAt));
   }
 
   /** Committed state only. */
@@ -126,7 +128,7 @@ export class Engine {
 
   /** Whether the gate is open. A runtime asks before each write, as it also retries on timers of its own. */
   get acting(): boolean {
-    return !this.#stopped && !this.#options.settings.observeOnly && (this.#options.lease?.isHeld ?? true);
+    return !this.#stopped && !this.#options.settings.observeOnly && (this.#options.lease?.isLeader ?? true);
   }
 
   attach(runtime: Runtime): void {
@@ -145,9 +147,9 @@ export class Engine {
   }
 
   /** A fact replaces an uncommitted one with the same key, which bounds the inbox while commits fail. */
-  report(key: string, fact: Fact): void {
-    this.#facts.delete(key);
-    this.#facts.set(key, fact);
+  report(key: string, fact: Report['fact'], committed?: () => void): void {
+    this.#reports.delete(key);
+    this.#reports.set(key, { fact, committed });
     this.#storm.note(this.#options.clock.now());
     this.#schedule();
   }
@@ -194,7 +196,7 @@ export class Engine {
     this.#cancelTimers();
     const world = this.#world();
     const batch = new Batch(this.#fleet, this.#agenda);
-    const facts = this.#applyFacts(world, batch);
+    const reports = this.#applyFacts(world, batch);
     const accepted = this.#applyRequests(world, batch);
     const work = this.#takeWork();
     const { state } = this.automation;
@@ -206,7 +208,7 @@ export class Engine {
     const events = [...batch.notices, ...changes.flatMap(noticesOf)].map((notice) => ({ at: world.now, ...notice }));
     const isNews = changes.length + events.length > 0;
     try {
-      if (isNews) this.#commit(changes, events);
+      if (isNews) this.#commit(changes, events, world.now);
     } catch (cause) {
       this.#fleet.undoTo(0);
       this.#agenda.putBack(work);
@@ -217,9 +219,9 @@ export class Engine {
     }
     const durationMs = this.#options.clock.now() - world.now;
     this.#fleet.settle();
-    this.#facts.clear();
+    this.#reports.clear();
 
-    for (const fact of facts) fact.committed?.();
+    for (const { committed } of reports) committed?.();
     this.#act(batch, changes);
     if (isNews)
       for (const listener of this.#listeners) listener({ revision: this.#revision, changes, events, durationMs });
@@ -257,11 +259,11 @@ export class Engine {
     return this.#observations.record(changes, trial.notices, world.now);
   }
 
-  #applyFacts(world: World, batch: Batch): Fact[] {
-    return [...this.#facts].flatMap(([key, fact]) => {
+  #applyFacts(world: World, batch: Batch): Report[] {
+    return [...this.#reports].flatMap(([key, report]) => {
       try {
-        batch.apply(fact.plan(world));
-        return [fact];
+        batch.apply(planFact(world, typeof report.fact === 'function' ? report.fact() : report.fact));
+        return [report];
       } catch (err) {
         this.#options.log.error({ err, key }, 'dropped a report that could not be applied');
         return [];
@@ -280,8 +282,8 @@ export class Engine {
     });
   }
 
-  #commit(changes: Change[], events: EventRecord[]): void {
-    this.#options.store.commit(this.#revision + 1, changes, events);
+  #commit(changes: Change[], events: EventRecord[], at: number): void {
+    this.#options.store.commit(this.#revision + 1, changes, events, at);
     this.#revision++;
     if (this.#commitError !== null) this.#options.log.info({}, 'the database takes writes again');
     this.#commitError = null;

@@ -1,13 +1,15 @@
 import {
   type Change,
   type HostRecord,
-  type Notice,
-  tell,
-  warn,
   type IncidentRecord,
   incidentView,
   isExternal,
   isOpen,
+  type Launch,
+  type Notice,
+  type Subject,
+  tell,
+  warn,
 } from '@muster/fleet';
 import { formatDuration, type IncidentStage } from '@muster/model';
 import { jobNotices, outageNotices } from './history-notices.ts';
@@ -25,7 +27,10 @@ const WITHOUT_RECOVERY: Partial<Record<IncidentStage, string>> = {
 export function noticesOf(change: Change): Notice[] {
   if (change.table === 'hosts' && change.after)
     return [...stateNotices(change.before, change.after), ...outageNotices(change.before, change.after)];
-  if (change.table === 'jobs') return jobNotices(change.before, change.after);
+  if (change.table === 'jobs') {
+    const { before, after } = change;
+    return [...jobNotices(before, after), ...failureNotices('Job', after, before?.spareLaunch, after?.spareLaunch)];
+  }
   if (change.table === 'incidents') return incidentNotices(change.before, change.after);
   if (change.table === 'claims' && change.after) {
     const { namespace, name, losses } = change.after;
@@ -33,12 +38,17 @@ export function noticesOf(change: Change): Notice[] {
       .filter((loss) => !change.before?.losses.includes(loss))
       .map(({ pod, reason }) => warn({ kind: 'Claim', namespace, name }, 'PodLost', `lost ${pod}: ${reason}`).notice);
   }
-  if (change.table === 'pools' && change.after?.failure && change.after.failure !== change.before?.failure) {
-    const { namespace, name, jobId, failure } = change.after;
-    const subject = { kind: jobId === null ? 'Pool' : 'Job', namespace, name };
-    return [warn(subject, 'PodFailed', `pod ${failure.pod} ${failure.message}`).notice];
-  }
-  return [];
+  return change.table === 'pools' ? failureNotices('Pool', change.after, change.before, change.after) : [];
+}
+
+function failureNotices(
+  kind: string,
+  owner: Omit<Subject, 'kind'> | undefined,
+  before?: Launch,
+  after?: Launch,
+): Notice[] {
+  if (!owner || !after?.failure || after.failure === before?.failure) return [];
+  return [warn({ ...owner, kind }, 'PodFailed', `pod ${after.failure.pod} ${after.failure.message}`).notice];
 }
 
 function stateNotices(before: HostRecord | undefined, { id: name, state, reason }: HostRecord): Notice[] {

@@ -1,5 +1,5 @@
 // What Muster would have done, had it not been paused or told only to observe.
-import { type Change, isCurrent, type Notice, type PodRecord, type Subject, warn } from '@muster/fleet';
+import { type Change, isCurrent, type Notice, type PodRecord, type Subject, takesPlace, warn } from '@muster/fleet';
 import { count, HOUR_MS } from '@muster/model';
 
 const REPEAT_AFTER_MS = HOUR_MS;
@@ -13,15 +13,15 @@ export class Observations {
   /** `changes` and `notices` are those of a pass that is about to be undone. */
   record(changes: readonly Change[], notices: readonly Notice[], now: number): Notice[] {
     if (this.#said.size > SUBJECTS_REMEMBERED) this.#said.clear();
-    const deeds = new Map<string, { subject: Subject; lines: string[] }>();
+    const actions = new Map<string, { subject: Subject; lines: string[] }>();
     for (const [subject, line] of [
-      ...podDeeds(changes),
+      ...podActions(changes),
       ...notices.map((notice) => [notice, `${notice.type}: ${notice.message}`] as const),
     ]) {
       const key = `${subject.kind}/${subject.namespace}/${subject.name}`;
-      deeds.set(key, { subject, lines: [...(deeds.get(key)?.lines ?? []), line] });
+      actions.set(key, { subject, lines: [...(actions.get(key)?.lines ?? []), line] });
     }
-    return [...deeds].flatMap(([key, { subject, lines }]) => {
+    return [...actions].flatMap(([key, { subject, lines }]) => {
       const message = lines.join('; ');
       const last = this.#said.get(key);
       if (last?.message === message && now - last.at < REPEAT_AFTER_MS) return [];
@@ -35,7 +35,7 @@ export class Observations {
   }
 }
 
-function podDeeds(changes: readonly Change[]): [Subject, string][] {
+function podActions(changes: readonly Change[]): [Subject, string][] {
   const groups = new Map<string, { verb: string; pods: PodRecord[] }>();
   const annotated = new Set(
     changes.flatMap(({ table, id, after }) => (table === 'jobs' && after?.foreign?.annotates ? [id] : [])),
@@ -43,13 +43,14 @@ function podDeeds(changes: readonly Change[]): [Subject, string][] {
   for (const change of changes) {
     if (change.table !== 'pods' || !change.after) continue;
     const { before, after } = change;
-    const starts = isCurrent(after) && before?.owner.uid !== after.owner.uid;
+    const starts = isCurrent(after) && takesPlace(before, after);
     const stop = annotated.has(after.owner.uid) ? 'annotate' : 'stop';
     const verb = starts ? 'start' : after.stop && !before?.stop ? stop : undefined;
     if (verb === undefined) continue;
-    const group = groups.get(`${verb} ${after.owner.uid}`) ?? { verb, pods: [] };
+    const key = `${verb} ${after.owner.kind} ${after.owner.uid}`;
+    const group = groups.get(key) ?? { verb, pods: [] };
     group.pods.push(after);
-    groups.set(`${verb} ${after.owner.uid}`, group);
+    groups.set(key, group);
   }
   return [...groups.values()].flatMap(({ verb, pods: [first, ...others] }): [Subject, string][] => {
     if (!first) return [];

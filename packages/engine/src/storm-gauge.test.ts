@@ -1,10 +1,10 @@
+import { applyManifests } from '@muster/api';
+import { hostUpdated } from '@muster/health';
 import { expect, test } from 'vitest';
-import { updateHost } from './facts/host.ts';
-import { job, Rig } from './test-rig.mjs';
-import { applyManifests } from './commands/apply.ts';
+import { job, Rig } from '../../../test/support/rigs/rig.mjs';
 
 function report(rig: Rig, times: number) {
-  for (let at = 0; at < times; at++) rig.plane.engine.report(`${at}`, updateHost('a', { ssh: `${Math.random()}` }));
+  for (let at = 0; at < times; at++) rig.plane.engine.report(`${at}`, hostUpdated('a', { ssh: `${Math.random()}` }));
 }
 
 async function commitsWithin(rig: Rig, ms: number, act: () => void) {

@@ -1,11 +1,6 @@
 import { type PodExit, processesPerPod, signalOfExitCode } from '@muster/model';
-import { hasSucceeded } from './pods.ts';
-import type { JobRecord, PodRecord } from './records.ts';
-
-/** A program that saves its state and exits 0 when it is asked to stop has not. */
-export function hasFinished(pod: PodRecord): boolean {
-  return hasSucceeded(pod) && !pod.stop?.interrupted;
-}
+import type { JobRecord } from './records/jobs.ts';
+import { type GangPod, hasFinished, type PodRecord } from './records/pods.ts';
 
 /** As its program numbers them. */
 export function processRanksOf({ spec }: JobRecord, { rank }: PodRecord): number[] {
@@ -14,7 +9,7 @@ export function processRanksOf({ spec }: JobRecord, { rank }: PodRecord): number
 }
 
 /** Those of them that have finished, the first at the front. */
-export function finishedRanksOf(job: JobRecord, pod: PodRecord): readonly number[] {
+export function finishedRanksOf(job: JobRecord, pod: GangPod): readonly number[] {
   const early = pod.exit?.cause === 'vanished' ? [] : (pod.finishedProcesses?.ranks ?? []);
   return hasFinished(pod) ? [...new Set([...early, ...processRanksOf(job, pod)])] : early;
 }

@@ -1,38 +1,59 @@
 import { WHOLE_CHIP } from '@muster/model';
 import { isLocalOnly, isRoutable } from './addresses.ts';
-import { Capacity, type CapacityView } from './capacity.ts';
-import { chipModelKeys } from './chip-models.ts';
-import { hasPodsToReturn, needOf, unreadableClaims } from './claims.ts';
-import type { PauseRecord, PolicyRecord } from './health-records.ts';
-import { isSchedulable, labelKey, labelsOf } from './hosts.ts';
-import type { InstanceSetRecord } from './instance-sets.ts';
-import type { SecretRecord } from './inputs.ts';
-import { hasEnded, isReserving } from './jobs.ts';
-import { MixIndex } from './mix.ts';
+import { Capacity, type CapacityView } from './indexes/capacity.ts';
+import { ChipsByNamespace } from './indexes/chips-by-namespace.ts';
+import { indexGangs } from './indexes/gangs.ts';
+import { MixIndex } from './indexes/mix.ts';
+import { Table, type TableView } from './indexes/table.ts';
+import { unreadableClaims } from './indexes/unreadable-claims.ts';
 import { endpointOf, oldestFirst, qualifiedName } from './names.ts';
-import { holdsUpName } from './namesakes.ts';
-import { type Change, put, type Write } from './plan.ts';
-import { isStopping } from './pods.ts';
-import { claimableName, isSpare, needsReplacing, poolKey, poolNameOf, type Standing, standingOf } from './pools.ts';
-import { ChipsByNamespace, type QuotaRecord } from './quotas.ts';
+import { put, type Write } from './plan.ts';
+import type { PauseRecord, PolicyRecord } from './records/health.ts';
+import { chipModelKeys, type HostRecord, labelKey, labelsOf } from './records/hosts.ts';
+import { type IncidentRecord, isOpen } from './records/incidents.ts';
+import type { InstanceSetRecord } from './records/instance-sets.ts';
+import { hasEnded, isReserving, type JobRecord } from './records/jobs.ts';
+import {
+  holdsUpName,
+  isCurrent,
+  isGangPod,
+  isStopping,
+  isWaitingPod,
+  needsReplacing,
+  type PodRecord,
+  type SparePod,
+  type SuccessorPod,
+} from './records/pods.ts';
 import {
   type ClaimRecord,
-  type HostRecord,
-  type IncidentRecord,
-  type JobRecord,
-  type PodRecord,
+  hasPodsToReturn,
+  needOf,
+  poolKey,
+  poolNameOf,
   type PoolRecord,
+  type Standing,
+  standingOf,
+} from './records/pools.ts';
+import { type LoanRecord, type ScaleGroupRecord, type SliceRecord, workersOf } from './records/slices.ts';
+import {
+  type Change,
+  type QuotaRecord,
   type Records,
+  type RestoreHoldRecord,
+  type SecretRecord,
   type Snapshot,
   TABLE_NAMES,
   type TableName,
   type TokenRecord,
-} from './records.ts';
-import type { RestoreHoldRecord } from './restore-hold.ts';
-import { type LoanRecord, type ScaleGroupRecord, type SliceRecord, workersOf } from './slice-records.ts';
-import { Table, type TableView } from './table.ts';
+} from './records/tables.ts';
+import { isSchedulable } from './runtimes.ts';
 
-const USES: Partial<Record<Standing, string>> = { warm: 'idle', cold: 'idle', held: 'held', heldCold: 'held' };
+const USES: Partial<Record<Standing, string>> = {
+  warm: 'idle',
+  cold: 'idle',
+  claimed: 'claimed',
+  claimedCold: 'claimed',
+};
 
 /** The fleet as planners see it: every index, and no way to write. */
 export type FleetView = Omit<Fleet, TableName | 'apply' | 'mark' | 'undoTo' | 'pendingChanges' | 'settle'> & {
@@ -65,7 +86,7 @@ export class Fleet {
     Object.entries(labelsOf(host)).flatMap(([name, value]) => [name, labelKey(name, value)]),
   );
   readonly hostsByNode = this.hosts.index(({ facts: { kubernetesNode } }) => (kubernetesNode ? [kubernetesNode] : []));
-  readonly hostsByNodeWord = this.hosts.index(({ nodeWord }) => (nodeWord ? [nodeWord.name] : []));
+  readonly hostsByNodeStatus = this.hosts.index(({ nodeStatus }) => (nodeStatus ? [nodeStatus.name] : []));
   readonly hostsByChipModel = this.hosts.index(chipModelKeys);
   readonly hostsByBoot = this.hosts.index(({ facts }) => [facts.bootId ?? '']);
   readonly routableHosts = this.hosts.subset(({ facts }) => isRoutable(facts));
@@ -106,13 +127,11 @@ export class Fleet {
   readonly reservingJobs = this.jobs.subset(isReserving);
   readonly placedJobs = this.jobs.subset((job) => job.attempt > 0 && !hasEnded(job));
   readonly incidentsByJob = this.incidents.index((incident) => [incident.jobId]);
-  readonly incidentsByWitnessHost = this.incidents.index(({ witnesses }) => witnesses.map(({ host }) => host));
+  readonly openIncidentsByJob = this.incidents.index((incident) => (isOpen(incident) ? [incident.jobId] : []));
+  readonly incidentsByInvolvedHost = this.incidents.index(({ involved }) => involved.map(({ host }) => host));
 
   readonly podsByName = this.pods.index((pod) => [qualifiedName(pod)]);
   readonly podsByOwner = this.pods.index((pod) => [pod.owner.uid]);
-  readonly straysByJobName = this.pods.index(({ stray, namespace, owner }) =>
-    stray && owner.kind === 'Job' ? [qualifiedName({ namespace, name: owner.name })] : [],
-  );
   readonly endingByJobName = this.pods.index((pod) =>
     holdsUpName(pod) ? [qualifiedName({ namespace: pod.namespace, name: pod.owner.name })] : [],
   );
@@ -120,33 +139,54 @@ export class Fleet {
   readonly endedByOwner = this.pods.index((pod) => (pod.state === 'ended' ? [pod.owner.uid] : []));
   readonly troubledByOwner = this.pods.index((pod) => (pod.trouble && pod.state !== 'ended' ? [pod.owner.uid] : []));
   readonly holdersByHost = this.pods.index((pod) => (pod.holding ? [pod.host] : []));
-  readonly writtenOffByHost = this.pods.index((pod) => (pod.writtenOff ? [pod.host] : []));
-  readonly foreignPodsByHost = this.pods.index(({ foreign, host }) => (foreign ? [host] : []));
-  readonly foreignPodsByNode = this.pods.index(({ foreign }) => (foreign ? [foreign.node] : []));
+  readonly podsByRemovedHost = this.pods.index((pod) => (pod.hostRemovedAt === undefined ? [] : [pod.host]));
   readonly holdersByEndpoint = this.pods.index(({ holding, address, port, namedPorts }) =>
     holding ? [port, ...Object.values(namedPorts)].map((each) => endpointOf(address, each)) : [],
   );
 
+  /** Read through `gangOf`. */
+  readonly gangs = indexGangs(this.pods.part(isGangPod));
+
+  readonly #waitingPods = this.pods.part(isWaitingPod);
+  readonly #sparePods = this.#waitingPods.part((pod): pod is SparePod => pod.kind === 'spare' && isCurrent(pod));
+  readonly #successorPods = this.#waitingPods.part(
+    (pod): pod is SuccessorPod => pod.kind === 'successor' && isCurrent(pod),
+  );
+  readonly spares = this.#sparePods.subset(({ holding }) => holding);
+  readonly sparesByJob = this.#sparePods.index(({ owner }) => [owner.uid]);
+  readonly successorsByJob = this.#successorPods.index(({ owner }) => [owner.uid]);
+  readonly successorsByPredecessor = this.#successorPods.index(({ succeeds }) => [succeeds.podId]);
+  readonly jobsShortOfSpares = this.jobs.subset(({ spareLaunch }) => spareLaunch?.starved === true);
+
+  readonly #foreignPods = this.pods.part((pod) => pod.kind === 'foreign');
+  readonly foreignPodsByHost = this.#foreignPods.index(({ host }) => [host]);
+  readonly foreignPodsByNode = this.#foreignPods.index(({ node }) => [node]);
+
+  readonly #unknownPods = this.pods.part((pod) => pod.kind === 'unknown');
+  readonly unknownPods = this.#unknownPods.subset(() => true);
+  readonly unknownByJobName = this.#unknownPods.index(({ namespace, owner }) =>
+    owner.kind === 'Job' ? [qualifiedName({ namespace, name: owner.name })] : [],
+  );
+
   // These keep the cost of a claim apart from the size of its pool.
-  readonly poolsByName = this.pools.index((pool) => [claimableName(pool)]);
-  readonly poolsByJob = this.pools.index(({ jobId }) => (jobId === null ? [] : [jobId]));
+  readonly #poolPods = this.pods.part((pod) => pod.kind === 'pool');
+  readonly poolsByName = this.pools.index((pool) => [qualifiedName(pool)]);
   readonly starvedPools = this.pools.subset((pool) => pool.starved);
-  readonly podsByStanding = this.pods.index((pod) => {
+  readonly podsByStanding = this.#poolPods.index((pod) => {
     const standing = standingOf(pod);
     return standing ? [poolKey(pod.owner.uid, standing)] : [];
   });
-  readonly podsByRevision = this.pods.index((pod) => {
+  readonly podsByRevision = this.#poolPods.index((pod) => {
     const use = USES[standingOf(pod) ?? 'terminating'];
     return use ? [poolKey(pod.owner.uid, `${use} ${pod.revision}`)] : [];
   });
-  readonly warmPodsByPool = this.pods.orderedIndex(
+  readonly warmPodsByPool = this.#poolPods.orderedIndex(
     (pod) => (standingOf(pod) === 'warm' ? pod.owner.uid : undefined),
     oldestFirst,
   );
-  readonly podsToReplaceByPool = this.pods.index((pod) => (needsReplacing(pod) ? [pod.owner.uid] : []));
-  readonly podsByClaim = this.pods.index(({ holder }) => (holder ? [holder.claimId] : []));
-  readonly orphansByPool = this.pods.index(({ holder, owner }) => (holder?.orphaned ? [owner.uid] : []));
-  readonly spares = this.pods.subset(isSpare);
+  readonly podsToReplaceByPool = this.#poolPods.index((pod) => (needsReplacing(pod) ? [pod.owner.uid] : []));
+  readonly podsByClaim = this.#poolPods.index(({ grant }) => (grant ? [grant.claimId] : []));
+  readonly orphansByPool = this.#poolPods.index(({ grant, owner }) => (grant?.orphaned ? [owner.uid] : []));
 
   readonly claimsByName = this.claims.index((claim) => [qualifiedName(claim)]);
   readonly claimsByPool = this.claims.index((claim) => [poolNameOf(claim)]);
@@ -170,6 +210,7 @@ export class Fleet {
       for (const row of snapshot?.[table] ?? []) this.#write(put(table, row));
     }
     for (const claim of snapshot ? unreadableClaims(snapshot) : []) this.#write(put('claims', claim));
+    this.settle();
   }
 
   apply(write: Write): Change {
@@ -203,6 +244,7 @@ export class Fleet {
   /** Makes the journalled writes final. */
   settle(): void {
     this.#journal = [];
+    this.#mix.settle();
   }
 
   #write({ table, id, row }: Write): Change {

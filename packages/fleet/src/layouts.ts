@@ -1,7 +1,7 @@
 // How the chips inside each type of server are linked.
 import { SERVER_TYPE_LABEL } from '@muster/model';
-import { labelsOf } from './hosts.ts';
-import type { ChipRecord, HostRecord } from './records.ts';
+import type { ChipRecord } from './records/chips.ts';
+import { type HostRecord, labelsOf } from './records/hosts.ts';
 
 export interface Layout {
   readonly name: string;

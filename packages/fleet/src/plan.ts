@@ -1,8 +1,6 @@
 import type { Random } from '@muster/model';
 import type { EventAction } from './events.ts';
-import type { FleetView } from './fleet.ts';
-import type { Records, TableName } from './records.ts';
-import type { Settings } from './settings.ts';
+import type { Records, TableName } from './records/tables.ts';
 
 type WriteTo<T extends TableName> = { type: 'write'; table: T; id: string; row: Records[T] | undefined };
 export type Write = { [T in TableName]: WriteTo<T> }[TableName];
@@ -17,28 +15,6 @@ export type Action =
 
 /** What a planner wants done. Planners change nothing themselves. */
 export type Plan = Action[];
-
-type ChangeTo<T extends TableName> = { table: T; id: string; before?: Records[T]; after?: Records[T] };
-export type Change = { [T in TableName]: ChangeTo<T> }[TableName];
-
-/** What the coordinator knows of its connections. None of it is stored. */
-export interface Contact {
-  /** When this coordinator started, or last came out of a stall. */
-  readonly listeningSince: number;
-  /** When the host's latest connection could first be given orders, or `listeningSince` if it has had none. */
-  connectedAt(host: string): number;
-  /** The host has sent a good reading that began at this time or later. */
-  readSince(host: string): number;
-}
-
-/** All that a planner may read. */
-export interface World {
-  readonly fleet: FleetView;
-  readonly now: number;
-  readonly settings: Settings;
-  readonly contact: Contact;
-  readonly random: Random;
-}
 
 export function put<T extends TableName>(table: T, row: Records[T]): Write {
   return { type: 'write', table, id: row.id, row } as Write;
@@ -58,4 +34,9 @@ export function newId(random: Random): string {
       .toString(16)
       .padStart(8, '0');
   return half() + half();
+}
+
+/** Nothing, if there is no such time. */
+export function lookAgainAt(id: string, at: number | undefined): Plan {
+  return at === undefined || at === Infinity ? [] : [lookAgain(id, at)];
 }

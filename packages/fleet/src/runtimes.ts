@@ -1,46 +1,79 @@
-// Which runtime a host belongs to, and which hosts can run a template.
+// How the two runtimes differ for the planners, and which hosts can take work.
 import {
+  AGENT_LEVEL,
   allowsMount,
   type ContainerSupport,
   isContainer,
-  type NodeRequirement,
-  type PodTemplate,
+  type Recovery,
   type Template,
-  type Toleration,
 } from '@muster/model';
-import type { NodeRecord, Taint } from './kubernetes-records.ts';
-import type { HostRecord, PodRecord } from './records.ts';
+import { whyNodeRefuses } from './node-rules.ts';
+import { type HostRecord, isAwaitingLoan, whyBarred } from './records/hosts.ts';
+import type { PodRecord, RuntimeName } from './records/pods.ts';
 
-export type RuntimeName = 'process' | 'kubernetes';
-
-export function runtimeOf(host: HostRecord | undefined): RuntimeName {
-  return host?.facts.kubernetesNode === undefined ? 'process' : 'kubernetes';
+/** A pod's template, with those of its job's settings that a runtime has a part in. */
+export interface Workload {
+  readonly template: Template;
+  readonly recovery?: Partial<Pick<Recovery, 'onDisconnect' | 'signal'>> | undefined;
 }
 
-/** A host's own repairs and burn-ins are its agent's processes, on any host. */
-export function runsInKubernetes(pod: PodRecord, host: HostRecord | undefined): boolean {
-  return pod.kubernetes !== undefined || (pod.owner.kind !== 'Host' && runtimeOf(host) === 'kubernetes');
+/** Reasons are worded to follow "3 hosts", and are null when there is none. */
+interface RuntimeRules {
+  /** Why the host takes no work at all. */
+  whyClosed(host: HostRecord): string | null;
+  /** Why the host cannot run this, however much room it has. */
+  whyCannotRun(host: HostRecord, workload: Workload): string | null;
+  /** When the pod's grace began; undefined until its host can have heard of the stop. */
+  stopHeardAt(pod: PodRecord): number | undefined;
+  /** Whether the pod's end may be told after a later reading of its chips, or without its exit code. */
+  mayReportLate(pod: PodRecord): boolean;
 }
 
-/** Why a Kubernetes host takes no work at all, worded to follow "3 hosts"; null when it does. */
-export function whyNodeUnschedulable(host: HostRecord): string | null {
-  if (runtimeOf(host) === 'process') return null;
-  return host.node
-    ? host.node.problem
-    : 'on Kubernetes, which the coordinator has not reached (see serve --kubeconfig)';
+export const RUNTIMES: Record<RuntimeName, RuntimeRules> = {
+  process: {
+    whyClosed: () => null,
+    whyCannotRun: (host, workload) =>
+      isAgentTooOld(host, workload) ? 'with an agent too old for it' : whyAgentCannotRun(host.facts, workload.template),
+    stopHeardAt: ({ stop }) => stop?.since,
+    mayReportLate: () => false,
+  },
+  kubernetes: {
+    whyClosed: ({ node }) =>
+      node ? node.problem : 'on Kubernetes, which the coordinator has not reached (see serve --kubeconfig)',
+    whyCannotRun: whyKubernetesCannotRun,
+    // A kubelet hears of a stop only once the API server has taken the deletion.
+    stopHeardAt: ({ kubernetes }) => kubernetes?.deletedAt ?? undefined,
+    mayReportLate: ({ kubernetes }) => kubernetes !== undefined,
+  },
+};
+
+/** An agent drops the parts of an order that it does not know, so it is given only work that it can do right. */
+export function agentLevelFor({ template, recovery }: Workload): number {
+  return template.processes === 'perChip' || (recovery?.signal ?? 'SIGTERM') !== 'SIGTERM' ? 2 : 1;
 }
 
-/** Why the host cannot run this template however much room it has, worded to follow "3 hosts"; null when it can. */
-export function whyCannotRun(host: HostRecord, template: Template): string | null {
-  if (runtimeOf(host) === 'process') return whyAgentCannotRun(host.facts, template);
+/** For that work, or without one, for some. */
+export function isAgentTooOld(host: HostRecord, workload?: Workload): boolean {
+  const { agentLevel = 1, agentVersion } = host.facts;
+  const needed = workload ? agentLevelFor(workload) : AGENT_LEVEL;
+  return agentLevel < needed && agentVersion !== '' && runtimeOf(host) === 'process';
+}
+
+function whyKubernetesCannotRun(host: HostRecord, { template, recovery }: Workload): string | null {
   if (!isContainer(template)) return 'on Kubernetes, which needs an image';
   const { preload, progress, user, mounts, upload, secretEnv } = template;
+  const features = { preload, progress, user, upload, secretEnv, mounts: mounts?.length };
   const [unsupported] =
-    Object.entries({ preload, progress, user, upload, secretEnv, mounts: mounts?.length }).find(([, value]) => value) ??
-    [];
+    Object.entries({ ...features, 'onDisconnect: stop': recovery?.onDisconnect === 'stop' }).find(
+      ([, value]) => value,
+    ) ?? [];
   if (unsupported) return `on Kubernetes, which does not support ${unsupported}`;
   if (!Number.isInteger(template.chips)) return 'on Kubernetes, which cannot share a chip';
   return host.node ? whyNodeRefuses(host, host.node, template) : null;
+}
+
+export function runtimeOf(host: HostRecord | undefined): RuntimeName {
+  return host?.facts.kubernetesNode === undefined ? 'process' : 'kubernetes';
 }
 
 export function whyAgentCannotRun(
@@ -54,44 +87,22 @@ export function whyAgentCannotRun(
   return forbidden ? `that do not allow mounting ${forbidden.hostPath}` : null;
 }
 
-function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podTemplate }: Template): string | null {
-  const spec = podTemplate?.spec ?? {};
-  // As Kubernetes does for a pod that requests an extended resource.
-  const isForChips = ({ key }: Taint): boolean => chips > 0 && key === node.chipResource;
-  const taint = node.taints.find((each) => !isForChips(each) && !spec.tolerations?.some((by) => tolerates(by, each)));
-  if (taint) return `tainted ${taint.key}`;
-  if (!isSelected(spec, node.labels, host.facts.kubernetesNode)) return 'not matching the node selector or affinity';
-  const mayGetBadChip =
-    chips > 0 && node.picksChips && host.chips.some(({ health }) => health === 'Degraded' || health === 'Unhealthy');
-  return mayGetBadChip ? 'with a bad chip that their device plugin might hand out' : null;
+export const AWAITING_LOAN = 'kept for scale groups of the manual provider';
+
+/** Why the host takes no new work, worded to follow "3 hosts"; null when it does. */
+export function whyUnschedulable(host: HostRecord): string | null {
+  if (host.agentless) return 'without an agent';
+  if (host.state !== 'Ready') return host.state.toLowerCase();
+  if (host.slice?.closed) return host.slice.closed;
+  const barred = whyBarred(host);
+  if (barred) return barred;
+  // The repair holds the chips that were known, but its reset may bring others to light.
+  if (host.task?.spec.needsIdle === 'host') return 'being repaired';
+  if (!host.connected) return 'disconnected';
+  if (host.probeError !== null || !host.judged) return 'without a chip reading';
+  return isAwaitingLoan(host) ? AWAITING_LOAN : RUNTIMES[runtimeOf(host)].whyClosed(host);
 }
 
-function tolerates({ key = '', operator, value = '', effect }: Toleration, taint: Taint): boolean {
-  if (effect && effect !== taint.effect) return false;
-  return operator === 'Exists' ? key === '' || key === taint.key : key === taint.key && value === taint.value;
-}
-
-function isSelected(spec: NonNullable<PodTemplate['spec']>, labels: NodeRecord['labels'], name?: string): boolean {
-  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-  return (
-    Object.entries(spec.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
-    (terms?.some(
-      ({ matchExpressions = [], matchFields = [] }) =>
-        matchExpressions.every((each) => meets(labels[each.key], each)) &&
-        matchFields.every((each) => meets(name, each)),
-    ) ??
-      true)
-  );
-}
-
-function meets(value: string | undefined, { operator, values = [] }: NodeRequirement): boolean {
-  if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
-  return {
-    In: values.includes(value),
-    NotIn: !values.includes(value),
-    Exists: true,
-    DoesNotExist: false,
-    Gt: Number(value) > Number(values[0]),
-    Lt: Number(value) < Number(values[0]),
-  }[operator];
+export function isSchedulable(host: HostRecord): boolean {
+  return whyUnschedulable(host) === null;
 }

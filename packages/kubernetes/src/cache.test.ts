@@ -2,7 +2,7 @@ import { PassThrough } from 'node:stream';
 import { systemClock } from '@muster/model';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Cache } from './cache.ts';
-import { PODS } from './kinds.ts';
+import { PODS } from './objects.ts';
 
 const pod = (name: string, version: number, uid = name) => ({ metadata: { name, uid, resourceVersion: `${version}` } });
 

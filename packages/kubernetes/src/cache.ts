@@ -1,9 +1,9 @@
 import type { V1ListMeta, V1Status } from '@kubernetes/client-node';
-import { type CancelTimer, type Clock, type Logger, messageOf } from '@muster/model';
-import type { ApiClient } from './api.ts';
+import { backOffMs, type Clock, groupBy, type Logger, messageOf } from '@muster/model';
+import type { ApiClient, Method } from './api.ts';
 import { ApiError, hasStatus, ignoring } from './errors.ts';
-import { type Address, keyOf, type Kind, type KubeObject, pathOf } from './kinds.ts';
 import { linesOf } from './lines.ts';
+import { type Address, keyOf, type Kind, type KubeObject, pathOf } from './objects.ts';
 
 const PAGE_SIZE = '500';
 const LIST_WITHIN_MS = 60_000;
@@ -25,6 +25,8 @@ export interface CacheOptions<T> {
   onState(): void;
 }
 
+type IndexKey<T> = (object: T) => string | undefined;
+
 type WatchEvent<T> =
   { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T } | { type: 'ERROR'; object: V1Status };
 
@@ -43,9 +45,8 @@ export class Cache<T extends KubeObject> {
   readonly #kind: Kind<T>;
   readonly #options: CacheOptions<T>;
   readonly #objects = new Map<string, T>();
-  readonly #indexes: { keyOf: (object: T) => string | undefined; groups: Map<string, Set<T>> }[] = [];
+  readonly #indexes = new Map<IndexKey<T>, Map<string, Set<T>>>();
   #stopped = false;
-  #cancelPause: CancelTimer | undefined;
   /** How far the watch has come. It outlasts an expired watch, or a slow answer could bring a deleted object back. */
   #version: string | undefined;
   #isListDue = true;
@@ -69,11 +70,14 @@ export class Cache<T extends KubeObject> {
     return this.#objects.values();
   }
 
-  /** Call before `start`. */
-  index(keyOf: (object: T) => string | undefined): (key: string) => T[] {
-    const groups = new Map<string, Set<T>>();
-    this.#indexes.push({ keyOf, groups });
-    return (key) => [...(groups.get(key) ?? [])];
+  /** Those with that key. The first call builds an index for `indexKey`, so pass a named function, never a new one. */
+  where(indexKey: IndexKey<T>, key: string): T[] {
+    let index = this.#indexes.get(indexKey);
+    if (!index) {
+      index = new Map([...groupBy(this.values(), indexKey)].flatMap(([at, all]) => (at ? [[at, new Set(all)]] : [])));
+      this.#indexes.set(indexKey, index);
+    }
+    return [...(index.get(key) ?? [])];
   }
 
   start(): void {
@@ -82,12 +86,16 @@ export class Cache<T extends KubeObject> {
 
   stop(): void {
     this.#stopped = true;
-    this.#cancelPause?.();
   }
 
   /** Reads from the server. Undefined when there is no such object. */
-  async fetch(address: Address): Promise<T | undefined> {
-    const object = await this.#api.call<T>('GET', pathOf(this.#kind, address)).catch(ignoring(404));
+  fetch(address: Address): Promise<T | undefined> {
+    return this.send('GET', address, undefined, 404);
+  }
+
+  /** A request that is answered with the object. Undefined when it is refused with one of the `ignored` statuses. */
+  async send(method: Method, address: Address, body?: object, ...ignored: number[]): Promise<T | undefined> {
+    const object = await this.#api.call<T>(method, pathOf(this.#kind, address), { body }).catch(ignoring(...ignored));
     return object && this.remember(object);
   }
 
@@ -121,7 +129,7 @@ export class Cache<T extends KubeObject> {
         await this.#watch(() => (failures = 0));
       } catch (error) {
         if (this.#stopped) return;
-        pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** failures++, LONGEST_PAUSE_MS);
+        pauseMs = backOffMs(failures++, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
         // 410: the server has forgotten that far back. 504: it has not come that far, as after a restore.
         if (hasStatus(error, 404, 410, 504)) this.#isListDue = true;
         if (hasStatus(error, 404, 504)) this.#version = undefined;
@@ -134,7 +142,7 @@ export class Cache<T extends KubeObject> {
         }
       }
       if (this.#stopped) return;
-      await new Promise<void>((resume) => (this.#cancelPause = this.#options.clock.after(pauseMs, resume)));
+      await new Promise<void>((resume) => this.#options.clock.after(pauseMs, resume));
     }
   }
 
@@ -202,8 +210,8 @@ export class Cache<T extends KubeObject> {
   #replace(key: string, before: T | undefined, after: T | undefined): void {
     if (after) this.#objects.set(key, after);
     else this.#objects.delete(key);
-    for (const { keyOf, groups } of this.#indexes) {
-      const [from, to] = [before && keyOf(before), after && keyOf(after)];
+    for (const [indexKey, groups] of this.#indexes) {
+      const [from, to] = [before && indexKey(before), after && indexKey(after)];
       if (before && from && groups.get(from)?.delete(before) && groups.get(from)?.size === 0) groups.delete(from);
       if (after && to) groups.set(to, (groups.get(to) ?? new Set<T>()).add(after));
     }

@@ -1,7 +1,8 @@
 // How each vendor's device plugin names and hands out chips.
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import { physicalIdOf } from '@muster/engine';
-import type { ChipRecord, HostRecord, PodRecord } from '@muster/fleet';
+import { physicalIdOf } from '@muster/agents';
+import type { HostRecord } from '@muster/fleet';
+import type { Placement } from './pod-manifest.ts';
 import { amountOf } from './quantities.ts';
 
 export const ASCEND_REAL = 'huawei.com/AscendReal';
@@ -39,20 +40,14 @@ export function chipsNamed(host: HostRecord, names: string | undefined): number[
 }
 
 /** Those that it really got, or else those that it was promised. */
-export function chipsHeldBy(host: HostRecord, { metadata }: V1Pod, resource: string): number[] {
-  return chipsNamed(host, metadata?.annotations?.[ASCEND_REAL] ?? metadata?.annotations?.[resource]);
-}
-
-export interface ChipChoice {
-  resource: string;
-  chips: readonly ChipRecord[];
-  /** In Unix nanoseconds. */
-  decidedAt: bigint;
+export function chipNamesOf({ metadata }: V1Pod, resource: string): string | undefined {
+  return metadata?.annotations?.[ASCEND_REAL] ?? metadata?.annotations?.[resource];
 }
 
 /** What the Ascend device plugin reads, with `-volcanoType=true`, to mount the chips that Muster chose. */
-export function ascendAnnotations(pod: PodRecord, hostIp: string, choice: ChipChoice): Record<string, string> {
-  const { resource, chips, decidedAt } = choice;
+export function ascendAnnotations({ pod, host, decidedAt }: Placement, resource: string): Record<string, string> {
+  const chips = host.chips.filter(({ id }) => pod.chips.includes(id));
+  const hostIp = host.facts.address;
   const names = chips.map((chip) => `${resource.slice(ASCEND_PREFIX.length)}-${physicalIdOf(chip)}`).join(',');
   const configuration = {
     pod_name: pod.name,

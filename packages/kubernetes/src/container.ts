@@ -1,6 +1,6 @@
 // The container that runs a pod's program.
 import type { V1Container, V1EnvVar, V1Lifecycle, V1Probe } from '@kubernetes/client-node';
-import { commandOf } from '@muster/engine';
+import { commandOf } from '@muster/agents';
 import type { PodRecord } from '@muster/fleet';
 import { LAUNCHER_PROCESSES, type Readiness, type Recovery, type Template } from '@muster/model';
 import { isAscend } from './chips.ts';
@@ -71,14 +71,8 @@ export function mainContainer(template: Template, pod: PodRecord, chipResource: 
 export function lifecycleOf({ lifecycle }: V1Container, recovery: Recovery): V1Lifecycle | undefined {
   const mayGetGrace = recovery.graceSeconds > 0 && (recovery.mode === 'grace' || recovery.onSubHealth === 'graceExit');
   if (!mayGetGrace || lifecycle?.preStop) return lifecycle;
-  const command = [
-    'sh',
-    '-c',
-    GRACEFUL_STOP,
-    'muster-stop',
-    recovery.signal.slice('SIG'.length),
-    ...LAUNCHER_PROCESSES,
-  ];
+  const signal = recovery.signal.slice('SIG'.length);
+  const command = ['sh', '-c', GRACEFUL_STOP, 'muster-stop', signal, ...LAUNCHER_PROCESSES];
   return { ...lifecycle, preStop: { exec: { command } } };
 }
 

@@ -1,16 +1,24 @@
 import type { V1ConfigMap, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
 import type { Engine } from '@muster/engine';
+import type { PodRecord } from '@muster/fleet';
 import type { Clock, Logger } from '@muster/model';
 import type { ApiClient } from './api.ts';
-import type { Cache } from './cache.ts';
-import type { PodGroup } from './kinds.ts';
+import type { Cache, CacheOptions } from './cache.ts';
+import type { Kind, KubeObject, PodGroup } from './objects.ts';
 
-/** What the parts of the runtime share. */
-export interface Context {
+export interface Surroundings {
   readonly engine: Engine;
-  readonly api: ApiClient;
   readonly clock: Clock;
   readonly log: Logger;
+  /** Has a host's agent report the pod as ended if no process of that Kubernetes pod is left. */
+  readonly askAgent: (pod: Pick<PodRecord, 'id' | 'host'>, kubernetesUid: string) => void;
+  /** Takes the place of HTTPS. It must refuse writes while `mayWrite` is false. */
+  readonly connect?: (mayWrite: () => boolean) => ApiClient;
+}
+
+/** What the parts of the runtime share. The timers of its clock are cancelled when the runtime stops. */
+export interface Context extends Surroundings {
+  readonly api: ApiClient;
   readonly volcanoPicksChips: boolean;
   /** Everyone's. */
   readonly pods: Cache<V1Pod>;
@@ -19,6 +27,8 @@ export interface Context {
   /** Only Muster's. */
   readonly configMaps: Cache<V1ConfigMap>;
   readonly services: Cache<V1Service>;
+  /** One more cache, which starts and stops with the runtime. `isSynced` does not wait for it. */
+  readonly watch: <T extends KubeObject>(kind: Kind<T>, options: Omit<CacheOptions<T>, 'clock' | 'log'>) => Cache<T>;
   /** Whether every cache has been listed, so that an absence means something. */
   readonly isSynced: () => boolean;
   /** Whether it is synced and the engine's gate is open. */

@@ -1,5 +1,5 @@
 // The objects that a job has besides its pods, and how its ranks find each other.
-import { ascendChipsOf, type Gang, gangOf } from '@muster/engine';
+import { ascendChipsOf, type Roster, rosterOf } from '@muster/agents';
 import type { FleetView, JobRecord, PodRecord } from '@muster/fleet';
 import type { Peer, Template } from '@muster/model';
 
@@ -16,7 +16,7 @@ export function peersMapName({ name, spec }: JobRecord): string | undefined {
 }
 
 /** A lone chip has nobody to talk to. */
-export function rankTableMapName(fleet: FleetView, { job, pods: [pod] }: Gang): string | undefined {
+export function rankTableMapName(fleet: FleetView, { job, pods: [pod] }: Roster): string | undefined {
   const chips = pod ? ascendChipsOf(fleet, pod).length : 0;
   return chips * job.spec.replicas > 1 ? `rings-config-${job.name}` : undefined;
 }
@@ -31,8 +31,8 @@ export function hostnameOf({ id }: PodRecord): string {
 }
 
 /** The gang with the addresses at which its ranks reach each other. */
-export function reachableGang(fleet: FleetView, job: JobRecord): Gang {
-  const gang = gangOf(fleet, job);
+export function reachableRoster(fleet: FleetView, job: JobRecord): Roster {
+  const gang = rosterOf(fleet, job);
   if (usesHostNetwork(job.spec.template)) return gang;
   const service = serviceName(job);
   const addressOf = (pod: PodRecord): string =>
@@ -40,6 +40,6 @@ export function reachableGang(fleet: FleetView, job: JobRecord): Gang {
   return { ...gang, pods: gang.pods.map((pod) => ({ ...pod, address: addressOf(pod) })) };
 }
 
-export function peersText({ pods }: Gang): string {
+export function peersText({ pods }: Roster): string {
   return JSON.stringify(pods.map(({ rank, host, address, port }): Peer => ({ rank, host, address, port })));
 }

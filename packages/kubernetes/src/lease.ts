@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { V1LeaseSpec } from '@kubernetes/client-node';
 import { type Logger, messageOf, MusterError } from '@muster/model';
 import { Api, type Credentials } from './api.ts';
 import { hasStatus, ignoring } from './errors.ts';
-import { type Address, keyOf, type Kind, type KubeObject, pathOf } from './kinds.ts';
+import { type Address, keyOf, type Kind, type KubeObject, pathOf } from './objects.ts';
 
 // Those of Kubernetes' own controllers. The 5 s between the last two allow for writes that are under way.
 const TRY_EVERY_MS = 2000;
@@ -12,13 +13,7 @@ const GOOD_FOR_MS = 10_000;
 const DURATION_SECONDS = 15;
 
 interface LeaseObject extends KubeObject {
-  spec?: {
-    holderIdentity?: string;
-    leaseDurationSeconds?: number;
-    acquireTime?: string;
-    renewTime?: string;
-    leaseTransitions?: number;
-  };
+  spec?: Omit<V1LeaseSpec, 'acquireTime' | 'renewTime'> & { acquireTime?: string; renewTime?: string };
 }
 
 const LEASES: Kind<LeaseObject> = { root: '/apis/coordination.k8s.io/v1', plural: 'leases' };
@@ -46,7 +41,7 @@ export class Lease {
   }
 
   /** Asked before each action, as a process that was frozen may act before any timer has told it. */
-  get isHeld(): boolean {
+  get isLeader(): boolean {
     return performance.now() < this.#goodUntil;
   }
 
@@ -55,7 +50,7 @@ export class Lease {
     for (; ; await sleep(TRY_EVERY_MS, undefined, { signal })) {
       try {
         const holder = await this.#take();
-        if (this.isHeld) return this.#log.info({ lease: keyOf(this.#address) }, 'holding the lease');
+        if (this.isLeader) return this.#log.info({ lease: keyOf(this.#address) }, 'holding the lease');
         this.#note(`waiting for the lease, which ${holder} holds`);
       } catch (error) {
         if (hasStatus(error, 401, 403, 404, 422))
@@ -77,7 +72,7 @@ export class Lease {
     this.#stopping.abort();
     await this.#keeping;
     try {
-      const lease = this.isHeld ? await this.#read() : undefined;
+      const lease = this.isLeader ? await this.#read() : undefined;
       this.#goodUntil = 0;
       if (lease?.spec?.holderIdentity === this.#identity) await this.#write(lease, { holderIdentity: '' });
     } catch (error) {
@@ -89,7 +84,7 @@ export class Lease {
   async #renewUntilLost(): Promise<void> {
     const { signal } = this.#stopping;
     let cause = 'it was not renewed in time';
-    while (this.isHeld) {
+    while (this.isLeader) {
       await sleep(Math.min(TRY_EVERY_MS, this.#goodUntil - performance.now()), undefined, { signal }).catch(() => {});
       if (signal.aborted) return;
       try {
@@ -99,9 +94,9 @@ export class Lease {
           cause = lease?.spec?.holderIdentity ? `${lease.spec.holderIdentity} holds it` : 'it was deleted or cleared';
           this.#goodUntil = 0;
         }
-        if (!lease || !this.isHeld) break;
+        if (!lease || !this.isLeader) break;
         await this.#write(lease, { renewTime: microTime() });
-        if (this.isHeld) this.#goodUntil = askedAt + GOOD_FOR_MS;
+        if (this.isLeader) this.#goodUntil = askedAt + GOOD_FOR_MS;
       } catch (error) {
         this.#note(`cannot renew the lease: ${messageOf(error)}`);
       }

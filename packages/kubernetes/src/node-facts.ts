@@ -1,30 +1,33 @@
 // What a Node, and other people's pods on it, leave for Muster.
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import type { FleetView, HostRecord, NodeRecord } from '@muster/fleet';
+import { podReported } from '@muster/agents';
+import type { FleetView, HostRecord, NodeRecord, OtherPod } from '@muster/fleet';
 import { limits, MIB } from '@muster/model';
-import { chipResourceOf, chipsHeldBy, isAscend } from './chips.ts';
-import { hasReadyCondition, isTerminating } from './kinds.ts';
-import { podIdOf } from './marks.ts';
+import { chipNamesOf, chipResourceOf, chipsNamed, isAscend } from './chips.ts';
+import type { Context } from './context.ts';
+import { hasReadyCondition, idFromUid, isTerminating, podIdOf } from './objects.ts';
 import { hasTerminated } from './pod-status.ts';
 import { amountOf, reservedBy } from './quantities.ts';
 
-export interface NodeSight {
+export interface SeenNode {
   node: V1Node | undefined;
   /** Everyone's. */
   pods: readonly V1Pod[];
   /** Why the cluster cannot be seen. */
-  blindness: string | null;
+  unreachable: string | null;
 }
 
-export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, blindness }: NodeSight): NodeRecord {
+export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, unreachable }: SeenNode): NodeRecord {
   const chipResource = chipResourceOf(host, node);
   const allocatable = node?.status?.allocatable ?? {};
   const foreign = pods.filter((pod) => !hasTerminated(pod) && !isAccountedFor(fleet, pod));
+  const given = host.otherPods?.flatMap(({ chipNames }) => chipsNamed(host, chipNames)) ?? [];
   const left = (resource: string): number =>
     foreign.reduce((rest, { spec }) => rest - (spec ? reservedBy(spec, resource) : 0), amountOf(allocatable[resource]));
   const missing = (total: number, offered: number): number => Math.max(total - Math.max(Math.floor(offered), 0), 0);
   return {
-    problem: blindness === null ? problemOf(fleet, host, node, chipResource) : `waiting for Kubernetes [${blindness}]`,
+    problem: unreachable === null ? problemOf(fleet, host, node) : `waiting for Kubernetes [${unreachable}]`,
+    ...(unreachable !== null && { unseen: true }),
     labels: node?.metadata?.labels ?? {},
     taints: (node?.spec?.taints ?? [])
       .filter(({ effect }) => effect !== 'PreferNoSchedule')
@@ -36,6 +39,7 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, b
       milliCpu: node ? missing(host.facts.milliCpu, left('cpu') * 1000) : 0,
       memoryMiB: node ? missing(host.facts.memoryMiB, left('memory') / MIB) : 0,
     },
+    ...(given.length > 0 && { givenToOthers: given }),
     podLimit: Math.min(amountOf(allocatable.pods) - foreign.length, limits.podsPerHost),
   };
 }
@@ -45,16 +49,12 @@ function isAccountedFor(fleet: FleetView, object: V1Pod): boolean {
   return pod !== undefined && pod.state !== 'ended';
 }
 
-function problemOf(
-  fleet: FleetView,
-  host: HostRecord,
-  node: V1Node | undefined,
-  resource: string | null,
-): string | null {
+function problemOf(fleet: FleetView, host: HostRecord, node: V1Node | undefined): string | null {
   if (!node || isTerminating(node)) return 'without their Kubernetes node';
   if (hostOfNode(fleet, node.metadata?.name)?.id !== host.id) return "on another host's node";
   if (node.spec?.unschedulable) return 'cordoned in Kubernetes';
   if (!hasReadyCondition(node)) return 'not ready in Kubernetes';
+  const resource = chipResourceOf(host, node);
   return resource && amountOf(node.status?.capacity?.[resource] ?? node.status?.allocatable?.[resource]) === 0
     ? `without ${resource} on their node`
     : null;
@@ -68,10 +68,10 @@ export function hostOfNode(fleet: FleetView, node = ''): HostRecord | undefined 
 /** `room` is how many chips the kubelet would admit besides those of the `foreign` pods. */
 function takenChips(fleet: FleetView, host: HostRecord, foreign: V1Pod[], resource: string, room: number): number[] {
   const ours = new Set(fleet.holdersByHost.get(host.id).flatMap(({ chips }) => chips));
-  const named = new Set<number>();
+  const named = new Set(host.otherPods?.flatMap(({ chipNames }) => chipsNamed(host, chipNames)));
   let anyUnnamed = false;
   for (const pod of isAscend(resource) ? foreign : []) {
-    const held = chipsHeldBy(host, pod, resource);
+    const held = chipsNamed(host, chipNamesOf(pod, resource));
     const wanted = pod.spec ? reservedBy(pod.spec, resource) : 0;
     for (const id of held) named.add(id);
     anyUnnamed ||= held.length < wanted;
@@ -81,4 +81,24 @@ function takenChips(fleet: FleetView, host: HostRecord, foreign: V1Pod[], resour
   // Until the Ascend plugin says which chips it gave a pod, they could be any.
   const excess = anyUnnamed ? free.length : Math.max(usable.length - room, 0);
   return [...named, ...free.reverse().slice(0, excess)].sort((a, b) => a - b);
+}
+
+/** Those that are listed, and the known ones that no longer are: their chips stay taken until they are known to have ended. */
+export function otherPodsOf(host: HostRecord, { node, pods }: SeenNode): OtherPod[] {
+  const listed = pods.flatMap((pod) => {
+    const uid = pod.metadata?.uid ?? '';
+    const chipNames = chipNamesOf(pod, chipResourceOf(host, node) ?? '');
+    const hasChipsOpen = chipNames && podIdOf(pod) === undefined && !hasTerminated(pod);
+    return hasChipsOpen ? [{ id: idFromUid(uid), uid, chipNames, listed: true }] : [];
+  });
+  const unlisted = (host.otherPods ?? []).filter(({ uid }) => !pods.some(({ metadata }) => metadata?.uid === uid));
+  return [...listed, ...unlisted.map((pod) => ({ ...pod, listed: false }))].sort((a, b) => a.id.localeCompare(b.id));
+}
+
+/** A kubelet tells of a deleted pod's end and removes it at once, so no listing shows that it ended. */
+export function reportOtherPodGone({ engine }: Context, pod: V1Pod): void {
+  const host = engine.fleet.hostsByNode.get(pod.spec?.nodeName ?? '').find(({ otherPods }) => otherPods);
+  if (!host || podIdOf(pod) !== undefined || !hasTerminated(pod)) return;
+  const id = idFromUid(pod.metadata?.uid);
+  engine.report(`kubernetes other pod ${id}`, podReported(host.id, { id, state: 'ended', ready: false, exit: null }));
 }

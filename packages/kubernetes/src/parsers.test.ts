@@ -15,7 +15,7 @@ import { physicalIdsIn } from './chips.ts';
 import { deviceInfoOf } from './foreign/device-info.ts';
 import { marksOf, policyOf, problemWith } from './foreign/labels.ts';
 import { linesOf } from './lines.ts';
-import { validLabels } from './marks.ts';
+import { validLabels } from './objects.ts';
 import { amountOf } from './quantities.ts';
 import { podsListedIn } from './resources/claim-record.ts';
 import { pooledFactsOf } from './resources/ownership.ts';

@@ -1,13 +1,11 @@
-import type { Gang } from '@muster/engine';
-import { isCurrent, type JobRecord, type PodRecord, templateOfRank } from '@muster/fleet';
-import { messageOf } from '@muster/model';
+import type { Roster } from '@muster/agents';
+import { isCurrent, jobOfRank, type JobRecord, type PodRecord, templateOf } from '@muster/fleet';
 import type { Context } from './context.ts';
-import { planEdit } from './facts.ts';
-import { reachableGang } from './job-layout.ts';
-import type { JobObjects } from './job-objects.ts';
-import { podIdOf } from './marks.ts';
+import { reachableRoster } from './job-layout.ts';
+import { podIdOf } from './objects.ts';
 import { needsPlaceholder, objectName, podManifest, possibleNames } from './pod-manifest.ts';
 import { hasTerminated } from './pod-status.ts';
+import type { PodTracker } from './pod-tracker.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const HOSTS_AT_ONCE = 32;
@@ -18,28 +16,20 @@ const NANOSECONDS_PER_MS = 1_000_000n;
 /** Creates pods, one at a time on each host: the Ascend plugin tells them apart only by the order of their times. */
 export class PodCreator {
   readonly #context: Context;
-  readonly #jobObjects: JobObjects;
+  readonly #tracker: PodTracker;
   readonly #queue: WorkQueue;
   readonly #inFlight = new Map<string, Promise<unknown>>();
   /** The pods whose last create failed, and may have landed all the same. */
   readonly #inDoubt = new Set<string>();
   readonly #rejectedAt = new Map<string, number>();
   /** A job's record is replaced with every attempt. */
-  readonly #gangs = new WeakMap<JobRecord, Gang>();
-  readonly #isSeen: (pod: PodRecord) => boolean;
+  readonly #gangs = new WeakMap<JobRecord, Roster>();
   #lastDecidedAt = 0n;
 
-  /** `isSeen` says whether the pod's object exists or once did. */
-  constructor(context: Context, jobObjects: JobObjects, isSeen: (pod: PodRecord) => boolean) {
+  constructor(context: Context, tracker: PodTracker) {
     this.#context = context;
-    this.#jobObjects = jobObjects;
-    this.#isSeen = isSeen;
-    this.#queue = new WorkQueue({
-      ...context,
-      concurrency: HOSTS_AT_ONCE,
-      work: (id) => this.#create(id),
-      onError: (id, error) => this.noteTrouble(id, `cannot be created: ${messageOf(error)}`),
-    });
+    this.#tracker = tracker;
+    this.#queue = new WorkQueue(context, HOSTS_AT_ONCE, (id) => this.#create(id), tracker.creationFailed);
   }
 
   add({ id, host }: PodRecord): void {
@@ -57,38 +47,30 @@ export class PodCreator {
     await this.#inFlight.get(id)?.catch(() => {});
   }
 
-  noteTrouble(id: string, trouble: string): void {
-    this.#context.engine.report(`kubernetes trouble ${id}`, {
-      plan: (world) => planEdit(world, id, (pod) => (this.#isSeen(pod) ? pod : { ...pod, trouble })),
-    });
-  }
-
-  stop(): void {
-    this.#queue.clear();
-  }
-
   async #create(id: string): Promise<void> {
     const { engine, pods, podGroups, volcanoPicksChips } = this.#context;
     const { fleet } = engine;
     if (this.#inDoubt.has(id)) await this.#lookFor(id);
     const pod = fleet.pods.get(id);
     const host = fleet.hosts.get(pod?.host ?? '');
-    if (!pod || !host?.node || !isCurrent(pod) || pod.state === 'ended' || pod.doomed || this.#isSeen(pod)) return;
-    const job = fleet.jobs.get(pod.owner.uid);
-    const template = job ? templateOfRank(job, pod.rank) : fleet.pools.get(pod.owner.uid)?.spec.template;
+    if (!pod || !host?.node || !isCurrent(pod) || pod.state === 'ended' || pod.mustReplace || this.#tracker.isSeen(pod))
+      return;
+    const job = jobOfRank(fleet, pod);
+    const template = templateOf(fleet, pod);
     // The pod is added again when what it waits for has happened.
-    if (!template || this.#waitsForChips(pod) || (job && !this.#jobObjects.areReadyFor(job))) return;
+    if (!template || this.#waitsForChips(pod) || (job && !this.#tracker.jobObjects.areReadyFor(job))) return;
     if (volcanoPicksChips && !podGroups.served)
       throw new Error('--volcano-picks-chips is set, but Volcano is not installed');
 
-    const gang = job && this.#gangOf(job);
+    const gang = job && (this.#gangs.get(job) ?? reachableRoster(fleet, job));
+    if (gang) this.#gangs.set(job, gang);
     const placement = { fleet, pod, host, template, gang, viaVolcano: podGroups.served, volcanoPicksChips };
     const creating = pods.create(podManifest({ ...placement, decidedAt: this.#nextTime() }));
     this.#inFlight.set(id, creating);
     this.#inDoubt.add(id);
     const object = await creating.finally(() => this.#inFlight.delete(id));
     this.#inDoubt.delete(id);
-    if (podIdOf(object) !== id) throw new Error(`another pod is named ${objectName(pod, needsPlaceholder(pod))}`);
+    if (podIdOf(object) !== id) throw new Error(`another pod is named ${objectName(pod)}`);
   }
 
   /** A second create would not do: while it is on its way, the first pod may run and be deleted. */
@@ -106,12 +88,6 @@ export class PodCreator {
       (placeholder !== undefined && !hasTerminated(placeholder)) ||
       pod.after.some((id) => (engine.fleet.pods.get(id)?.state ?? 'ended') !== 'ended')
     );
-  }
-
-  #gangOf(job: JobRecord): Gang {
-    const gang = this.#gangs.get(job) ?? reachableGang(this.#context.engine.fleet, job);
-    this.#gangs.set(job, gang);
-    return gang;
   }
 
   #nextTime(): bigint {

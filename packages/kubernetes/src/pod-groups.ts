@@ -2,8 +2,16 @@ import type { Instance as InstanceRecord } from '@muster/fleet';
 import { instanceName, type Logger, messageOf } from '@muster/model';
 import type { ApiClient } from './api.ts';
 import { hasStatus, ignoring, RequeueError } from './errors.ts';
-import { type Address, isTerminating, keyOf, pathOf, POD_GROUPS, type PodGroup } from './kinds.ts';
-import { labelOf, OWNER_UID } from './marks.ts';
+import {
+  type Address,
+  isTerminating,
+  keyOf,
+  OWNER_UID,
+  ownerUidOf,
+  pathOf,
+  POD_GROUPS,
+  type PodGroup,
+} from './objects.ts';
 
 /** The job or instance set that a group is made for. */
 export interface GroupOwner {
@@ -101,7 +109,7 @@ export class PodGroupManager {
   /** Succeeds once that owner has no such group. Another owner's is left alone. */
   async delete(address: Address, ownerUid: string): Promise<void> {
     const group = await this.get(address);
-    if (!group || labelOf(group, OWNER_UID) !== ownerUid) return;
+    if (!group || ownerUidOf(group) !== ownerUid) return;
     const body = { preconditions: { uid: group.metadata?.uid } };
     await this.#api.call('DELETE', pathOf(POD_GROUPS, address), { body }).catch(ignoring(404));
   }
@@ -113,7 +121,7 @@ export class PodGroupManager {
     if (!found) return false;
     const name = keyOf(wanted.metadata);
     if (isTerminating(found)) throw new RequeueError(`the PodGroup ${name} is still being deleted`);
-    if (labelOf(found, OWNER_UID) === labelOf(wanted, OWNER_UID)) return true;
+    if (ownerUidOf(found) === ownerUidOf(wanted)) return true;
     throw new Error(`the PodGroup ${name} belongs to another owner`);
   }
 }

@@ -2,8 +2,8 @@ import type { PodRecord } from '@muster/fleet';
 import { type CancelTimer, limits, type LogChunk, messageOf, MIB, MusterError } from '@muster/model';
 import type { Context } from './context.ts';
 import { hasStatus } from './errors.ts';
-import { pathOf, PODS } from './kinds.ts';
 import { linesOf } from './lines.ts';
+import { pathOf, PODS } from './objects.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
 
 const KEPT_BYTES = 16 * MIB;
@@ -21,64 +21,50 @@ interface Copy {
 }
 
 /** Reads logs by offset, which the kubelet cannot: it is asked only for the lines since the last that is kept here. */
-export class PodLogs {
-  readonly #context: Context;
-  readonly #copies = new Map<string, Copy>();
-
-  constructor(context: Context) {
-    this.#context = context;
-  }
-
-  async read(pod: PodRecord, offset: number): Promise<LogChunk> {
+export function logReader(context: Context): (pod: PodRecord, offset: number) => Promise<LogChunk> {
+  const copies = new Map<string, Copy>();
+  return async (pod, offset) => {
     const ended = pod.state === 'ended';
     if (needsPlaceholder(pod) || pod.kubernetes?.placeholder) return { base64: '', offset, ended };
-    const copy = this.#copies.get(pod.id) ?? { bytes: Buffer.alloc(0), droppedBytes: 0, lastStamp: '' };
-    this.#copies.set(pod.id, copy);
+    const copy = copies.get(pod.id) ?? { bytes: Buffer.alloc(0), droppedBytes: 0, lastStamp: '' };
+    copies.set(pod.id, copy);
     copy.cancelExpiry?.();
-    copy.cancelExpiry = this.#context.clock.after(KEPT_UNREAD_MS, () => this.#copies.delete(pod.id));
+    copy.cancelExpiry = context.clock.after(KEPT_UNREAD_MS, () => copies.delete(pod.id));
 
     const isBehind = offset >= copy.droppedBytes + copy.bytes.length;
-    if (isBehind) await (copy.fetching ??= this.#fetch(pod, copy).finally(() => (copy.fetching = undefined)));
+    if (isBehind) await (copy.fetching ??= fetchMore(context, pod, copy).finally(() => (copy.fetching = undefined)));
     const start = Math.max(offset - copy.droppedBytes, 0);
     const piece = copy.bytes.subarray(start, start + limits.logChunkBytes);
     return { base64: piece.toString('base64'), offset: copy.droppedBytes + start, ended: ended && piece.length === 0 };
-  }
+  };
+}
 
-  stop(): void {
-    for (const copy of this.#copies.values()) copy.cancelExpiry?.();
-  }
-
-  async #fetch(pod: PodRecord, copy: Copy): Promise<void> {
-    const { api, pods } = this.#context;
-    const { lastStamp } = copy;
-    const query = { container: pods.get(pod)?.spec?.containers[0]?.name, timestamps: 'true', sinceTime: lastStamp };
-    const pieces = [copy.bytes];
-    let [isNew, newestStamp] = [false, lastStamp];
-    try {
-      const stream = await api.open('GET', `${pathOf(PODS, pod)}/log`, { query });
-      for await (const lines of linesOf(stream, pod.state === 'ended')) {
-        for (const line of lines) {
-          const stamp = line.toString('latin1', 0, line.indexOf(SPACE));
-          // The server rounds the time down to a second, and so repeats some lines.
-          isNew ||= stamp > lastStamp;
-          if (isNew) pieces.push(line.subarray(stamp.length + 1));
-          if (stamp > newestStamp) newestStamp = stamp;
-        }
+async function fetchMore({ api, pods }: Context, pod: PodRecord, copy: Copy): Promise<void> {
+  const { lastStamp } = copy;
+  const query = { container: pods.get(pod)?.spec?.containers[0]?.name, timestamps: 'true', sinceTime: lastStamp };
+  const pieces = [copy.bytes];
+  let [isNew, newestStamp] = [false, lastStamp];
+  try {
+    const stream = await api.open('GET', `${pathOf(PODS, pod)}/log`, { query });
+    for await (const lines of linesOf(stream, pod.state === 'ended')) {
+      for (const line of lines) {
+        const stamp = line.toString('latin1', 0, line.indexOf(SPACE));
+        // The server rounds the time down to a second, and so repeats some lines.
+        isNew ||= stamp > lastStamp;
+        if (isNew) pieces.push(line.subarray(stamp.length + 1));
+        if (stamp > newestStamp) newestStamp = stamp;
       }
-    } catch (cause) {
-      // Its container has not started, or is gone after all that it wrote was read.
-      if (hasStatus(cause, 400) || (hasStatus(cause, 404) && lastStamp !== '')) return;
-      if (hasStatus(cause, 404))
-        throw new MusterError('notFound', 'its Kubernetes pod was deleted, and the log with it');
-      throw new MusterError('unavailable', `Kubernetes did not give the log: ${messageOf(cause)}`);
     }
-    if (!isNew) return;
-    const bytes = Buffer.concat(pieces);
-    const excess = Math.max(bytes.length - KEPT_BYTES, 0);
-    Object.assign(copy, {
-      bytes: bytes.subarray(excess),
-      droppedBytes: copy.droppedBytes + excess,
-      lastStamp: newestStamp,
-    });
+  } catch (cause) {
+    // Its container has not started, or is gone after all that it wrote was read.
+    if (hasStatus(cause, 400) || (hasStatus(cause, 404) && lastStamp !== '')) return;
+    if (hasStatus(cause, 404)) throw new MusterError('notFound', 'its Kubernetes pod was deleted, and the log with it');
+    throw new MusterError('unavailable', `Kubernetes did not give the log: ${messageOf(cause)}`);
   }
+  if (!isNew) return;
+  const bytes = Buffer.concat(pieces);
+  const excess = Math.max(bytes.length - KEPT_BYTES, 0);
+  copy.bytes = bytes.subarray(excess);
+  copy.droppedBytes += excess;
+  copy.lastStamp = newestStamp;
 }

@@ -1,13 +1,32 @@
 // The Kubernetes pod that stands for one of Muster's.
 import type { V1Container, V1EnvVar, V1Pod, V1PodSpec, V1Volume } from '@kubernetes/client-node';
-import { commandOf, type Gang, podEnvironment, rankEnvironment, startDefaults } from '@muster/engine';
-import { type FleetView, graceMsOf, hasSucceeded, type HostRecord, identityOf, type PodRecord } from '@muster/fleet';
+import { commandOf, podEnvironment, rankEnvironment, type Roster, startDefaults } from '@muster/agents';
+import {
+  type FleetView,
+  graceMsOf,
+  hasSucceeded,
+  type HostRecord,
+  identityOf,
+  isDeferred,
+  type PodRecord,
+} from '@muster/fleet';
 import { type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { ascendAnnotations, isAscend } from './chips.ts';
 import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
 import * as layout from './job-layout.ts';
-import { keyOf } from './kinds.ts';
-import * as marks from './marks.ts';
+import {
+  IDENTITY,
+  INSTANCE_SET,
+  JOB,
+  keyOf,
+  NAME,
+  OWNER_UID,
+  PLACEHOLDER,
+  POD_ID,
+  POOL,
+  RANK,
+  validLabels,
+} from './objects.ts';
 import { groupName, instanceLabels } from './pod-groups.ts';
 import { withOwner } from './resources/ownership.ts';
 
@@ -23,7 +42,7 @@ export interface Placement {
   host: HostRecord;
   template: Template;
   /** For a pod with a rank. */
-  gang: Gang | undefined;
+  gang: Roster | undefined;
   /** Volcano binds the pod; otherwise it is created on its node. */
   viaVolcano: boolean;
   volcanoPicksChips: boolean;
@@ -35,14 +54,14 @@ export function needsPlaceholder({ owner }: PodRecord): boolean {
   return owner.kind === 'Spares';
 }
 
-export function objectName({ name }: PodRecord, placeholder: boolean): string {
-  return placeholder ? `${name}-placeholder` : name;
+export function objectName(pod: PodRecord, placeholder = needsPlaceholder(pod)): string {
+  return placeholder ? `${pod.name}-placeholder` : pod.name;
 }
 
 /** A spare that has been given a rank may still have its placeholder. */
 export function possibleNames(pod: PodRecord): string[] {
-  const name = objectName(pod, needsPlaceholder(pod));
-  return pod.deferred && !needsPlaceholder(pod) ? [objectName(pod, true), name] : [name];
+  const name = objectName(pod);
+  return isDeferred(pod) && !needsPlaceholder(pod) ? [objectName(pod, true), name] : [name];
 }
 
 export function podManifest(placement: Placement): V1Pod {
@@ -53,8 +72,8 @@ export function podManifest(placement: Placement): V1Pod {
   const address = { namespace: pod.namespace, name: objectName(pod, placeholder) };
   // A placeholder serves nothing, so no Service may select it.
   const userLabels: Record<string, string> = placeholder
-    ? { [marks.PLACEHOLDER]: 'true' }
-    : { ...marks.validLabels((gang?.job ?? fleet.pools.get(pod.owner.uid))?.labels ?? {}), ...metadata?.labels };
+    ? { [PLACEHOLDER]: 'true' }
+    : { ...validLabels((gang?.job ?? fleet.pools.get(pod.owner.uid))?.labels ?? {}), ...metadata?.labels };
   return {
     apiVersion: 'v1',
     kind: 'Pod',
@@ -62,17 +81,19 @@ export function podManifest(placement: Placement): V1Pod {
       ...address,
       labels: {
         ...userLabels,
-        [marks.POD_ID]: pod.id,
-        [marks.OWNER_UID]: pod.owner.uid,
-        ...(!placeholder && { [pod.owner.kind === 'Pool' ? marks.POOL : marks.JOB]: pod.owner.name }),
-        ...(instance && { ...instanceLabels(instance), [marks.INSTANCE_SET]: instance.setName }),
-        ...(gang && { [marks.RANK]: String(pod.rank) }),
+        [POD_ID]: pod.id,
+        ...(!placeholder && {
+          [OWNER_UID]: pod.owner.uid,
+          [pod.owner.kind === 'Pool' ? POOL : JOB]: pod.owner.name,
+        }),
+        ...(instance && { ...instanceLabels(instance), [INSTANCE_SET]: instance.setName }),
+        ...(gang && { [RANK]: String(pod.rank) }),
       },
       annotations: {
         ...metadata?.annotations,
         ...annotationsOf(placement),
-        [marks.NAME]: keyOf(address),
-        [marks.IDENTITY]: JSON.stringify(identityOf(pod)),
+        [NAME]: keyOf(address),
+        [IDENTITY]: JSON.stringify(identityOf(pod)),
       },
     }),
     spec: specOf(placement, spec as Partial<V1PodSpec>),
@@ -80,12 +101,11 @@ export function podManifest(placement: Placement): V1Pod {
 }
 
 function annotationsOf(placement: Placement): Record<string, string> {
-  const { pod, host, gang, viaVolcano, volcanoPicksChips, decidedAt } = placement;
+  const { pod, host, gang, viaVolcano, volcanoPicksChips } = placement;
   const resource = host.node?.chipResource;
-  const chips = host.chips.filter(({ id }) => pod.chips.includes(id));
-  const onAscend = isAscend(resource) && chips.length > 0;
+  const onAscend = isAscend(resource) && host.chips.some(({ id }) => pod.chips.includes(id));
   return {
-    ...(onAscend && !volcanoPicksChips && ascendAnnotations(pod, host.facts.address, { resource, chips, decidedAt })),
+    ...(onAscend && !volcanoPicksChips && ascendAnnotations(placement, resource)),
     ...(onAscend &&
       gang && { 'hccl/rankIndex': String(pod.rank), 'distributed-job': String(gang.job.spec.replicas > 1) }),
     ...(gang && !layout.peersMapName(gang.job) && { [PEERS_ANNOTATION]: layout.peersText(gang) }),
@@ -103,6 +123,7 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
   const hostNetwork = layout.usesHostNetwork(template);
   const service = gang && layout.serviceName(gang.job);
   const graceSeconds = gang ? graceMsOf(gang.job) / 1000 : (fleet.pools.get(pod.owner.uid)?.spec.graceSeconds ?? 0);
+  const isTainted = resource && host.node?.taints.some(({ key }) => key === resource);
   const common = {
     dnsPolicy: hostNetwork ? 'ClusterFirstWithHostNet' : undefined,
     // As process 1, a program would ignore every signal that it has no handler for, and sit out its grace period.
@@ -112,12 +133,7 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
     ...given,
     hostNetwork,
     restartPolicy: 'Never',
-    tolerations: [
-      ...(given.tolerations ?? []),
-      ...(resource && host.node?.taints.some(({ key }) => key === resource)
-        ? [{ key: resource, operator: 'Exists' }]
-        : []),
-    ],
+    tolerations: [...(given.tolerations ?? []), ...(isTainted ? [{ key: resource, operator: 'Exists' }] : [])],
     ...pinning(placement, given),
   };
   if (needsPlaceholder(pod)) {
@@ -199,13 +215,11 @@ function withDefaults({ pod, host, template }: Placement, { envFrom }: V1Contain
   const [address, network] = layout.usesHostNetwork(template)
     ? [pod.address, host]
     : [POD_NETWORK.address, onPodNetwork];
-  const defaults = variablesOf(startDefaults({ ...pod, address }, envFrom?.length ? undefined : network)).map(
-    ({ name, value }): V1EnvVar =>
-      value === POD_NETWORK.address
-        ? { name, valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } }
-        : { name, value },
-  );
-  return [...defaults.filter(({ name }) => !env.some((each) => each.name === name)), ...env];
+  const podIp = { valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } };
+  const defaults = variablesOf(startDefaults({ ...pod, address }, envFrom?.length ? undefined : network))
+    .filter(({ name }) => !env.some((each) => each.name === name))
+    .map(({ name, value }) => ({ name, ...(value === POD_NETWORK.address ? podIp : { value }) }));
+  return [...defaults, ...env];
 }
 
 function withOwn(ours: V1EnvVar[], own: V1EnvVar[]): V1EnvVar[] {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { sightingOf } from './pod-status.ts';
+import { reportOf } from './pod-status.ts';
 
 const spec = { nodeName: 'a', containers: [{ name: 'main' }, { name: 'side' }] };
 const containers = (main: object, side = main) => [
@@ -22,19 +22,19 @@ test.each([
     'running',
   ],
 ])('a pod that is no longer listed, when %s', (_title, object, state) => {
-  expect(sightingOf(object as never, true).state).toBe(state);
+  expect(reportOf(object as never, true).state).toBe(state);
 });
 
 test('the exit of the first container counts at once, though a sidecar runs on', () => {
   const status = { phase: 'Running', containerStatuses: containers(exited, { running: {} }) };
-  expect(sightingOf({ spec, status } as never, false)).toMatchObject({
+  expect(reportOf({ spec, status } as never, false)).toMatchObject({
     state: 'running',
     exit: { code: 7, logTail: 'last words' },
   });
 });
 
 test("an eviction is not the program's fault, and a passed deadline is", () => {
-  const failed = (reason: string) => sightingOf({ spec, status: { phase: 'Failed', reason, message: 'why' } }, false);
+  const failed = (reason: string) => reportOf({ spec, status: { phase: 'Failed', reason, message: 'why' } }, false);
   expect(failed('Evicted').interference).toBe('the kubelet ended it: Evicted: why');
   expect(failed('DeadlineExceeded').interference).toBeUndefined();
 });
@@ -44,12 +44,12 @@ test.each([
   ['ContainerStatusUnknown', 137],
 ])('a container that went with its machine (%s) has not crashed', (reason, exitCode) => {
   const status = { phase: 'Failed', containerStatuses: containers({ terminated: { reason, exitCode } }) };
-  expect(sightingOf({ spec, status } as never, false).exit).toMatchObject({ cause: 'vanished', code: null });
+  expect(reportOf({ spec, status } as never, false).exit).toMatchObject({ cause: 'vanished', code: null });
 });
 
 test("an exit with code 0 on the node's shutdown is the kubelet's doing, and at a deadline is no success", () => {
   const containerStatuses = containers({ terminated: { exitCode: 0 } });
-  const seen = (status: object) => sightingOf({ spec, status: { containerStatuses, ...status } } as never, false);
+  const seen = (status: object) => reportOf({ spec, status: { containerStatuses, ...status } } as never, false);
   const conditions = [
     { type: 'DisruptionTarget', status: 'True', reason: 'TerminationByKubelet', message: 'shutdown' },
   ];

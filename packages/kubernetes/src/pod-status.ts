@@ -1,8 +1,7 @@
 // What a Kubernetes pod says of the pod that it stands for.
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import { failedProcessOf, limits, type PodExit, type PodReport } from '@muster/model';
-import { hasReadyCondition, isTerminating } from './kinds.ts';
-import { labelOf, PLACEHOLDER } from './marks.ts';
+import { hasReadyCondition, isTerminating, labelOf, PLACEHOLDER } from './objects.ts';
 
 const USUAL_WAITS = ['ContainerCreating', 'PodInitializing'];
 
@@ -10,17 +9,14 @@ export function isPlaceholder(object: V1Pod): boolean {
   return labelOf(object, PLACEHOLDER) !== undefined;
 }
 
-function hasFinalPhase({ status }: V1Pod): boolean {
-  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
-}
-
 function disruptionOf({ status }: V1Pod): { reason?: string; message?: string } | undefined {
   return status?.conditions?.find(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
 }
 
-/** The kubelet's word that every container has ended. The controller manager also fails pods, without knowing. */
+/** The kubelet's report that every container has ended. The controller manager also fails pods, without knowing. */
 export function hasTerminated(object: V1Pod): boolean {
-  return hasFinalPhase(object) && disruptionOf(object)?.reason !== 'DeletionByPodGC';
+  const phase = object.status?.phase;
+  return (phase === 'Succeeded' || phase === 'Failed') && disruptionOf(object)?.reason !== 'DeletionByPodGC';
 }
 
 function mainStatusOf({ spec, status }: V1Pod): V1ContainerStatus | undefined {
@@ -38,7 +34,7 @@ export function wasRejected(object: V1Pod): boolean {
   return object.status?.phase === 'Failed' && object.status.message?.startsWith('Pod was rejected') === true;
 }
 
-export interface Sighting extends Pick<PodReport, 'state' | 'ready' | 'exit'> {
+export interface ObjectReport extends Pick<PodReport, 'state' | 'ready' | 'exit'> {
   /** What Kubernetes did to it, which is not its program's fault. */
   interference: string | undefined;
   /** Why it has not started. */
@@ -46,7 +42,7 @@ export interface Sighting extends Pick<PodReport, 'state' | 'ready' | 'exit'> {
 }
 
 /** `gone`: it is no longer listed, and this was its last state. That is no proof that it ended, if it had a node. */
-export function sightingOf(object: V1Pod, gone: boolean): Sighting {
+export function reportOf(object: V1Pod, gone: boolean): ObjectReport {
   // Unless this is the state in which it was deleted, it may have been given a node since.
   const ended = hasTerminated(object) || (gone && isTerminating(object) && !object.spec?.nodeName);
   const main = mainStatusOf(object);
@@ -110,4 +106,8 @@ function troubleOf({ status }: V1Pod): string | undefined {
 export function nodeNameOf({ spec }: V1Pod): string | undefined {
   const required = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   return spec?.nodeName ?? required?.nodeSelectorTerms[0]?.matchFields?.[0]?.values?.[0];
+}
+
+export function boundNodeOf({ spec }: V1Pod): string | undefined {
+  return spec?.nodeName;
 }

@@ -1,15 +1,14 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import type { Plan, PodRecord, World } from '@muster/fleet';
-import { type CancelTimer, messageOf } from '@muster/model';
+import type { Fact, OtherPod, PodRecord } from '@muster/fleet';
+import { messageOf } from '@muster/model';
 import type { Context } from './context.ts';
-import { ignoring } from './errors.ts';
-import { isPromoted, planDisappearance, planEdit, planEnd, planSighting, planStray } from './facts.ts';
-import { isTerminating, pathOf, PODS } from './kinds.ts';
-import { podIdOf } from './marks.ts';
+import { isPromoted, podDisappeared, podEnded, podSeen, podTroubled, reportTrouble, unknownPodSeen } from './facts.ts';
+import { JobObjects } from './job-objects.ts';
 import { hostOfNode } from './node-facts.ts';
-import type { PodCreator } from './pod-creator.ts';
+import { isTerminating, podIdOf } from './objects.ts';
+import { PodCreator } from './pod-creator.ts';
 import { needsPlaceholder, possibleNames } from './pod-manifest.ts';
-import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, sightingOf, wasRejected } from './pod-status.ts';
+import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, reportOf, wasRejected } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const DELETIONS_AT_ONCE = 32;
@@ -19,37 +18,27 @@ const GATHER_ARRIVALS_MS = 250;
 /** The least that still has the kubelet confirm the end. With 0 the object would go at once, whatever runs. */
 const KILL_GRACE_SECONDS = 1;
 
-/** Has a host's agent report the pod as ended if no process of that Kubernetes pod is left. */
-export type AskAgent = (pod: PodRecord, kubernetesUid: string) => void;
-
 /** Compares each pod with its Kubernetes pod: reports what it sees, deletes, and says what is to be created. */
 export class PodTracker {
+  readonly jobObjects: JobObjects;
   readonly #context: Context;
   readonly #creator: PodCreator;
-  readonly #askAgent: AskAgent;
-  readonly #objectsOf: (podId: string) => V1Pod[];
   readonly #deletions: WorkQueue;
   /** The last state of objects that have gone, until their pods have ended. */
   readonly #gone = new Map<string, V1Pod>();
   readonly #unproven = new Set<string>();
+  /** Hosts on which someone else's pod may be unproven. */
+  readonly #unprovenHosts = new Set<string>();
   readonly #arrivals = new Set<string>();
-  #cancelAsking: CancelTimer | undefined;
-  #cancelGathering: CancelTimer | undefined;
+  #isAsking = false;
 
-  constructor(context: Context, creator: PodCreator, askAgent: AskAgent) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#creator = creator;
-    this.#askAgent = askAgent;
-    this.#objectsOf = context.pods.index(podIdOf);
-    this.#deletions = new WorkQueue({
-      ...context,
-      concurrency: DELETIONS_AT_ONCE,
-      work: (id) => this.#delete(id),
-      onError: (id, error) =>
-        this.#report(`trouble ${id}`, (world) =>
-          planEdit(world, id, (pod) => ({ ...pod, trouble: `cannot be deleted: ${messageOf(error)}` })),
-        ),
-    });
+    this.jobObjects = new JobObjects(context, this);
+    this.#creator = new PodCreator(context, this);
+    const onError = (id: string, error: unknown): void =>
+      reportTrouble(context, id, `cannot be deleted: ${messageOf(error)}`);
+    this.#deletions = new WorkQueue(context, DELETIONS_AT_ONCE, (id) => this.#delete(id), onError);
   }
 
   objectChanged(object: V1Pod, gone: boolean): void {
@@ -67,12 +56,16 @@ export class PodTracker {
     const { engine, isSynced, volcanoPicksChips } = this.#context;
     if (!isSynced()) return;
     const pod = engine.fleet.pods.get(id);
-    const objects = this.#objectsOf(id);
+    // Such as a repair, which is a process of the agent and never has an object.
+    if (pod?.runtime === 'process') return;
+    const objects = this.#context.pods.where(podIdOf, id);
     this.#unproven.delete(id);
     if (objects.some((object) => this.#graceToSend(pod, object) !== undefined)) this.#deletions.add(id);
     if (!pod || pod.state === 'ended') {
       this.#gone.delete(id);
-      if (!pod) this.#adopt(id, objects);
+      const unknown = pod ? undefined : objects.find((each) => !hasTerminated(each));
+      const host = unknown && hostOfNode(engine.fleet, nodeNameOf(unknown));
+      if (host) this.#report(`unknown ${id}`, unknownPodSeen(id, host.id, unknown));
       return;
     }
 
@@ -84,49 +77,57 @@ export class PodTracker {
       if (objects.every(hasTerminated)) this.#lookForMissing(pod);
       return;
     }
-    const { state, interference } = sightingOf(object, !listed);
+    const { state, interference } = reportOf(object, !listed);
     if (mayGather && pod.state === 'pending' && state === 'starting' && !interference) return this.#gather(id);
-    this.#report(`sighting ${id}`, (world) => planSighting(world, id, object, !listed, volcanoPicksChips));
+    this.#report(`pod ${id}`, podSeen(id, object, !listed, volcanoPicksChips));
     if (!listed && state !== 'ended') this.#awaitProof(id);
+  }
+
+  lookAtUnseen(pods: readonly PodRecord[]): void {
+    for (const pod of pods) if (!this.isSeen(pod)) this.look(pod.id);
+  }
+
+  readonly creationFailed = (id: string, error: unknown): void => {
+    const { engine } = this.#context;
+    engine.report(`kubernetes trouble ${id}`, () => {
+      const pod = engine.fleet.pods.get(id);
+      return podTroubled(id, pod && this.isSeen(pod) ? pod.trouble : `cannot be created: ${messageOf(error)}`);
+    });
+  };
+
+  /** Has the host's agent asked about other people's pods that are no longer listed, until each has ended. */
+  lookAtOtherPods(host: string): void {
+    if (this.#unlistedOn(host).length === 0) return;
+    this.#unprovenHosts.add(host);
+    this.#askSoon();
   }
 
   /** Whether the object that the pod should have now exists, or once did. */
   isSeen(pod: PodRecord): boolean {
     const wanted = needsPlaceholder(pod);
-    const objects = [...this.#objectsOf(pod.id), this.#gone.get(pod.id)];
+    const objects = [...this.#context.pods.where(podIdOf, pod.id), this.#gone.get(pod.id)];
     return pod.kubernetes?.placeholder === wanted || objects.some((each) => each && isPlaceholder(each) === wanted);
   }
 
-  stop(): void {
-    this.#deletions.clear();
-    this.#cancelAsking?.();
-    this.#cancelGathering?.();
-  }
-
   #gather(id: string): void {
+    if (this.#arrivals.size === 0) {
+      this.#context.clock.after(GATHER_ARRIVALS_MS, () => {
+        for (const each of this.#arrivals) this.look(each, false);
+        this.#arrivals.clear();
+      });
+    }
     this.#arrivals.add(id);
-    this.#cancelGathering ??= this.#context.clock.after(GATHER_ARRIVALS_MS, () => {
-      this.#cancelGathering = undefined;
-      for (const each of this.#arrivals) this.look(each, false);
-      this.#arrivals.clear();
-    });
   }
 
   #lookForMissing(pod: PodRecord): void {
     if (this.isSeen(pod)) {
-      this.#report(`sighting ${pod.id}`, (world) => planDisappearance(world, pod.id));
+      this.#report(`pod ${pod.id}`, podDisappeared(pod.id));
       this.#awaitProof(pod.id);
     } else if (pod.stop) this.#deletions.add(pod.id);
     // A restore leaves a pod so when it may have run and gone since the backup. It must not start twice.
     else if (pod.state === 'starting' && !pod.kubernetes) {
-      this.#report(`sighting ${pod.id}`, (world) => planEnd(world, pod.id, 'vanished'));
+      this.#report(`pod ${pod.id}`, podEnded(pod.id, 'vanished'));
     } else this.#creator.add(pod);
-  }
-
-  #adopt(id: string, objects: V1Pod[]): void {
-    const object = objects.find((each) => !hasTerminated(each));
-    const host = object && hostOfNode(this.#context.engine.fleet, nodeNameOf(object));
-    if (host) this.#report(`stray ${id}`, (world) => planStray(world, id, host.id, object));
   }
 
   /** The grace period with which the object must be deleted now; undefined when it need not be. */
@@ -150,16 +151,14 @@ export class PodTracker {
   }
 
   async #delete(id: string): Promise<void> {
-    const { api, engine, pods } = this.#context;
+    const { engine, pods } = this.#context;
     const pod = engine.fleet.pods.get(id);
-    const objects = this.#objectsOf(id);
+    const objects = this.#context.pods.where(podIdOf, id);
     for (const object of objects) {
       const gracePeriodSeconds = this.#graceToSend(pod, object);
       if (gracePeriodSeconds === undefined) continue;
       const body = { gracePeriodSeconds, preconditions: { uid: object.metadata?.uid } };
-      const path = pathOf(PODS, { ...object.metadata });
-      const deleted = await api.call<V1Pod>('DELETE', path, { body }).catch(ignoring(404, 409));
-      if (deleted) pods.remember(deleted);
+      await pods.send('DELETE', { ...object.metadata }, body, 404, 409);
     }
     if (pod?.stop && pod.state !== 'ended' && objects.every(hasTerminated)) await this.#confirmAbsent(pod);
   }
@@ -173,27 +172,42 @@ export class PodTracker {
       if (found && podIdOf(found) === pod.id && !(isPromoted(pod, found) && hasTerminated(found))) return;
     }
     if (this.isSeen(pod)) return;
-    this.#report(`sighting ${pod.id}`, (world) => planEnd(world, pod.id, 'exited'));
+    this.#report(`pod ${pod.id}`, podEnded(pod.id, 'exited'));
   }
 
-  /** The object has gone without the kubelet's word, as after a forced deletion. Only the host can say more. */
+  /** The object has gone without the kubelet's report, as after a forced deletion. Only the host can say more. */
   #awaitProof(id: string): void {
     this.#unproven.add(id);
-    this.#cancelAsking ??= this.#context.clock.after(0, () => this.#askAgents());
+    this.#askSoon();
+  }
+
+  #askSoon(): void {
+    if (!this.#isAsking) this.#context.clock.after(0, () => this.#askAgents());
+    this.#isAsking = true;
+  }
+
+  #unlistedOn(host: string): OtherPod[] {
+    return this.#context.engine.fleet.hosts.get(host)?.otherPods?.filter(({ listed }) => !listed) ?? [];
   }
 
   #askAgents(): void {
-    const { engine, clock } = this.#context;
+    const { engine, clock, askAgent } = this.#context;
     for (const id of this.#unproven) {
       const pod = engine.fleet.pods.get(id);
       // Were the answer to overtake the news of the deletion, the end would pass for a crash.
       if (!pod?.kubernetes || pod.kubernetes.deletedAt === null) continue;
-      this.#askAgent(pod, this.#gone.get(id)?.metadata?.uid ?? pod.kubernetes.uid);
+      askAgent(pod, this.#gone.get(id)?.metadata?.uid ?? pod.kubernetes.uid);
     }
-    this.#cancelAsking = this.#unproven.size > 0 ? clock.after(ASK_AGENT_AGAIN_MS, () => this.#askAgents()) : undefined;
+    for (const host of this.#unprovenHosts) {
+      const unlisted = this.#unlistedOn(host);
+      for (const { id, uid } of unlisted) askAgent({ id, host }, uid);
+      if (unlisted.length === 0) this.#unprovenHosts.delete(host);
+    }
+    this.#isAsking = this.#unproven.size + this.#unprovenHosts.size > 0;
+    if (this.#isAsking) clock.after(ASK_AGENT_AGAIN_MS, () => this.#askAgents());
   }
 
-  #report(key: string, plan: (world: World) => Plan): void {
-    this.#context.engine.report(`kubernetes ${key}`, { plan });
+  #report(key: string, fact: Fact): void {
+    this.#context.engine.report(`kubernetes ${key}`, fact);
   }
 }

@@ -1,7 +1,7 @@
 import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
 import { sum } from '@muster/model';
 
-const SCALES: Record<string, number> = {
+const DECIMAL: Record<string, number> = {
   n: 1e-9,
   u: 1e-6,
   m: 1e-3,
@@ -11,18 +11,14 @@ const SCALES: Record<string, number> = {
   T: 1e12,
   P: 1e15,
   E: 1e18,
-  Ki: 2 ** 10,
-  Mi: 2 ** 20,
-  Gi: 2 ** 30,
-  Ti: 2 ** 40,
-  Pi: 2 ** 50,
-  Ei: 2 ** 60,
 };
+/** Each is 1,024 times the one before. */
+const BINARY = ['', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
 
 /** A Kubernetes quantity in its plain unit. Unlike in a manifest, case matters: `m` is a thousandth. */
 export function amountOf(quantity: string | number = 0): number {
   const [, digits, suffix = ''] = /^(.*?)([numkMGTPE]|[KMGTPE]i)?$/.exec(String(quantity)) ?? [];
-  return Number(digits) * (SCALES[suffix] ?? 1);
+  return Number(digits) * (DECIMAL[suffix] ?? 1024 ** BINARY.indexOf(suffix));
 }
 
 /** A limit stands in for a request that is left out. */

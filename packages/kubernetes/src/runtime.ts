@@ -1,33 +1,38 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { editHost, type Engine, type Runtime } from '@muster/engine';
-import {
-  type Change,
-  currentPods,
-  type HostRecord,
-  type Plan,
-  type PodRecord,
-  runsInKubernetes,
-  runtimeOf,
-  type World,
-} from '@muster/fleet';
-import { type Clock, type LogChunk, type Logger, messageOf } from '@muster/model';
-import { Api, type ApiClient, type Credentials } from './api.ts';
-import { Cache, type CacheOptions } from './cache.ts';
-import type { Context } from './context.ts';
+import type { Runtime } from '@muster/engine';
+import { type Change, type HostRecord, type PodRecord, runtimeOf } from '@muster/fleet';
+import type { CancelTimer, Clock, LogChunk } from '@muster/model';
+import { Api, type Credentials } from './api.ts';
+import { Cache } from './cache.ts';
+import type { Context, Surroundings } from './context.ts';
 import { hasStatus } from './errors.ts';
-import { planDisplacement } from './facts.ts';
+import { nodeSeen } from './facts.ts';
 import { type Protection, Protector } from './foreign/protector.ts';
-import { JobObjects } from './job-objects.ts';
-import { CONFIG_MAPS, type Kind, type KubeObject, NODES, POD_GROUPS, type PodGroup, PODS, SERVICES } from './kinds.ts';
-import { LeaderLabels } from './leader-labels.ts';
-import { JOB, labelOf, OWNER_UID, podIdOf } from './marks.ts';
-import { nodeRecordOf } from './node-facts.ts';
-import { NodeHealth } from './node-health.ts';
-import { PodCreator } from './pod-creator.ts';
-import { PodLogs } from './pod-logs.ts';
-import { needsPlaceholder, objectName } from './pod-manifest.ts';
-import { type AskAgent, PodTracker } from './pod-tracker.ts';
+import { labelLeader } from './job-objects.ts';
+import { reportOtherPodGone } from './node-facts.ts';
+import { showHealth } from './node-health.ts';
+import {
+  CONFIG_MAPS,
+  JOB,
+  keyOf,
+  type KubeObject,
+  labelOf,
+  NODES,
+  OWNER_UID,
+  ownerUidOf,
+  POD_GROUPS,
+  type PodGroup,
+  podIdOf,
+  PODS,
+  SERVICES,
+} from './objects.ts';
+import { logReader } from './pod-logs.ts';
+import { boundNodeOf } from './pod-status.ts';
+import { PodTracker } from './pod-tracker.ts';
 import { CustomResources } from './resources/custom-resources.ts';
+import { WorkQueue } from './work-queue.ts';
+
+const PATCHES_AT_ONCE = 8;
 
 export interface KubernetesOptions {
   credentials: Credentials;
@@ -38,26 +43,17 @@ export interface KubernetesOptions {
   opensandbox?: boolean | undefined;
 }
 
-interface Surroundings {
-  engine: Engine;
-  askAgent: AskAgent;
-  clock: Clock;
-  log: Logger;
-  /** Takes the place of HTTPS. It must refuse writes while `mayWrite` is false. */
-  connect?: (mayWrite: () => boolean) => ApiClient;
-}
-
 /** Runs pods on the hosts that are Kubernetes nodes. An event or a commit only tells its parts where to look. */
 export class KubernetesRuntime implements Runtime {
+  readonly readLog: (pod: PodRecord, offset: number) => Promise<LogChunk>;
   readonly #context: Context;
-  readonly #caches: Pick<Cache<KubeObject>, 'synced' | 'problem' | 'start' | 'stop'>[] = [];
-  readonly #podsOn: (nodeName: string) => V1Pod[];
-  readonly #jobObjects: JobObjects;
-  readonly #creator: PodCreator;
+  readonly #caches: Pick<Cache<KubeObject>, 'start' | 'stop'>[] = [];
+  /** Those of the context, without which nothing is written. */
+  readonly #required: Pick<Cache<KubeObject>, 'synced' | 'problem'>[];
+  readonly #timers = new Set<CancelTimer>();
   readonly #tracker: PodTracker;
-  readonly #leaders: LeaderLabels;
-  readonly #health: NodeHealth;
-  readonly #logs: PodLogs;
+  readonly #leaders: WorkQueue;
+  readonly #health: WorkQueue;
   readonly #protector: Protector;
   readonly #resources: CustomResources;
   #stopped = false;
@@ -65,51 +61,40 @@ export class KubernetesRuntime implements Runtime {
 
   constructor(options: KubernetesOptions, surroundings: Surroundings) {
     const { credentials, volcanoPicksChips = false, protection, opensandbox = false } = options;
-    const { engine, askAgent, clock, log, connect } = surroundings;
-    const isSynced = (): boolean => this.#caches.every(({ synced }) => synced);
+    const { engine, log, connect } = surroundings;
+    const clock: Clock = {
+      now: () => surroundings.clock.now(),
+      after: (ms, callback) => this.#after(surroundings.clock, ms, callback),
+    };
+    const isSynced = (): boolean => this.#required.every(({ synced }) => synced);
     const mayAct = (): boolean => {
       this.#missedWork ||= !engine.acting;
       return !this.#stopped && engine.acting && isSynced();
     };
     const api = connect?.(mayAct) ?? new Api(credentials, mayAct);
-    const cacheOf = <T extends KubeObject>(
-      kind: Kind<T>,
-      options: Omit<CacheOptions<T>, 'clock' | 'log' | 'onState'>,
-    ): Cache<T> => {
-      const cache = new Cache(api, kind, { ...options, clock, log, onState: () => this.#lookAtEverything() });
+    const watch: Context['watch'] = (kind, options) => {
+      const cache = new Cache(api, kind, { ...options, clock, log });
       this.#caches.push(cache);
       return cache;
     };
-    const onChange = (object: KubeObject): void => this.#lookAtJobOf(object);
-    const context = (this.#context = {
-      engine,
-      api,
-      clock,
-      log,
-      volcanoPicksChips,
-      isSynced,
-      mayAct,
-      pods: cacheOf(PODS, { onChange: (pod, gone) => this.#podChanged(pod, gone) }),
-      nodes: cacheOf(NODES, { onChange: ({ metadata }) => this.#nodeChanged(metadata?.name) }),
-      podGroups: cacheOf<PodGroup>(POD_GROUPS, { optional: true, onChange: (group) => this.#groupChanged(group) }),
-      configMaps: cacheOf(CONFIG_MAPS, { labelSelector: OWNER_UID, onChange }),
-      services: cacheOf(SERVICES, { labelSelector: OWNER_UID, onChange }),
-    });
-    this.#podsOn = context.pods.index(({ spec }) => spec?.nodeName);
-    this.#jobObjects = new JobObjects(context, {
-      ready: (job) => this.#lookAtUnseen(currentPods(engine.fleet, job)),
-      failed: (jobId, error) => {
-        const pod = engine.fleet.podsByOwner.get(jobId).find((each) => !each.stop && !this.#tracker.isSeen(each));
-        if (pod) this.#creator.noteTrouble(pod.id, `cannot be created: ${messageOf(error)}`);
-      },
-    });
-    this.#creator = new PodCreator(context, this.#jobObjects, (pod) => this.#tracker.isSeen(pod));
-    this.#tracker = new PodTracker(context, this.#creator, askAgent);
-    this.#leaders = new LeaderLabels(context);
-    this.#health = new NodeHealth(context);
-    this.#logs = new PodLogs(context);
-    this.#protector = new Protector(context, protection, this.#podsOn);
-    this.#resources = new CustomResources(context, { opensandbox });
+    const onState = (): void => this.#lookAtEverything();
+    const ours = { onState, labelSelector: OWNER_UID, onChange: (object: KubeObject) => this.#lookAtJobOf(object) };
+    const caches = {
+      pods: watch(PODS, { onState, onChange: (pod, gone) => this.#podChanged(pod, gone) }),
+      nodes: watch(NODES, { onState, onChange: ({ metadata }) => this.#nodeChanged(metadata?.name) }),
+      podGroups: watch(POD_GROUPS, { onState, optional: true, onChange: (group) => this.#groupChanged(group) }),
+      configMaps: watch(CONFIG_MAPS, ours),
+      services: watch(SERVICES, ours),
+    };
+    this.#required = Object.values(caches);
+    const context = { ...surroundings, ...caches, api, clock, volcanoPicksChips, watch, isSynced, mayAct };
+    this.#context = context;
+    this.#tracker = new PodTracker(context);
+    this.#leaders = new WorkQueue(context, PATCHES_AT_ONCE, (id) => labelLeader(context, id));
+    this.#health = new WorkQueue(context, PATCHES_AT_ONCE, (name) => showHealth(context, name));
+    this.readLog = logReader(context);
+    this.#protector = new Protector(context, protection);
+    this.#resources = new CustomResources(context, opensandbox);
   }
 
   /** Does not wait for the API server. Until it answers, the hosts say why they take no work. */
@@ -118,28 +103,18 @@ export class KubernetesRuntime implements Runtime {
     log.info({ server: api.server }, 'watching Kubernetes');
     for (const cache of this.#caches) cache.start();
     this.#protector.start();
-    this.#resources.start();
-    // Behind a closed gate it writes nothing, but must still look at the nodes of hosts that join.
-    engine.onCommit(({ changes }) => {
-      if (!engine.acting) this.#lookAt(changes);
+    engine.onCommit((commit) => {
+      this.#protector.committed(commit.changes);
+      this.#resources.committed(commit);
+      // Behind a closed gate it writes nothing, but must still look at the nodes of hosts that join.
+      if (!engine.acting) this.#lookAt(commit.changes);
     });
   }
 
   stop(): void {
     this.#stopped = true;
-    for (const part of [
-      ...this.#caches,
-      this.#jobObjects,
-      this.#creator,
-      this.#tracker,
-      this.#leaders,
-      this.#health,
-      this.#logs,
-      this.#protector,
-      this.#resources,
-    ]) {
-      part.stop();
-    }
+    for (const cache of this.#caches) cache.stop();
+    for (const cancel of this.#timers) cancel();
     this.#context.api.close();
   }
 
@@ -152,8 +127,14 @@ export class KubernetesRuntime implements Runtime {
   /** The agents read the chips on these hosts too. */
   readChips(): void {}
 
-  readLog(pod: PodRecord, offset: number): Promise<LogChunk> {
-    return this.#logs.read(pod, offset);
+  #after(clock: Clock, delayMs: number, callback: () => void): CancelTimer {
+    if (this.#stopped) return () => {};
+    const cancel = clock.after(delayMs, () => {
+      this.#timers.delete(cancel);
+      callback();
+    });
+    this.#timers.add(cancel);
+    return () => this.#timers.delete(cancel) && cancel();
   }
 
   #lookAt(changes: readonly Change[]): void {
@@ -168,24 +149,28 @@ export class KubernetesRuntime implements Runtime {
     const { fleet } = this.#context.engine;
     const pod = after ?? before;
     const host = fleet.hosts.get(pod?.host ?? '');
-    if (!pod || pod.foreign || !runsInKubernetes(pod, host)) return;
+    if (!pod || pod.kind === 'foreign') return;
+    // A pool's pod is forgotten in the very commit that ends it.
+    const hasJustEnded = (after?.state ?? 'ended') === 'ended' && before?.state !== 'ended';
+    // Others may be waiting for its chips, be it only a repair.
+    if (hasJustEnded) this.#tracker.lookAtUnseen(fleet.holdersByHost.get(pod.host));
+    if (pod.runtime !== 'kubernetes') return;
     this.#tracker.look(id);
     const isInTable =
       before?.address !== after?.address || before?.chips !== after?.chips || before?.stop !== after?.stop;
-    // A pool's pod is forgotten in the very commit that ends it.
-    const hasJustEnded = (after?.state ?? 'ended') === 'ended' && before?.state !== 'ended';
     const mayLosePlace = hasJustEnded && fleet.jobs.get(pod.owner.uid)?.queued;
-    if (pod.owner.kind === 'Job' && (isInTable || mayLosePlace)) this.#jobObjects.look(pod.owner.uid);
-    if (hasJustEnded) this.#lookAtUnseen(fleet.holdersByHost.get(pod.host));
-    if (host && (hasJustEnded || before?.stray !== after?.stray)) this.#reportNode(host);
+    if (pod.owner.kind === 'Job' && (isInTable || mayLosePlace)) this.#tracker.jobObjects.look(pod.owner.uid);
+    if (host && (hasJustEnded || (before?.kind === 'unknown') !== (after?.kind === 'unknown'))) this.#reportNode(host);
   }
 
   #hostChanged(before: HostRecord | undefined, after: HostRecord | undefined): void {
     for (const name of new Set([before, after].map((host) => host?.facts.kubernetesNode))) this.#lookAtNode(name);
     const nodeName = after?.facts.kubernetesNode;
-    if (!after?.node || before?.node || nodeName === undefined) return;
-    this.#lookAtUnseen(this.#context.engine.fleet.holdersByHost.get(after.id));
-    for (const object of this.#podsOn(nodeName)) this.#tracker.objectChanged(object, false);
+    if (after) this.#tracker.lookAtOtherPods(after.id);
+    if (!after || before?.node || nodeName === undefined) return;
+    if (after.node) this.#tracker.lookAtUnseen(this.#context.engine.fleet.holdersByHost.get(after.id));
+    // Also before it has a node, so that pods which the database lacks are stored in the same commit as that.
+    for (const object of this.#context.pods.where(boundNodeOf, nodeName)) this.#tracker.objectChanged(object, false);
   }
 
   #nodeChanged(name: string | undefined): void {
@@ -195,62 +180,49 @@ export class KubernetesRuntime implements Runtime {
 
   #podChanged(object: V1Pod, gone: boolean): void {
     this.#tracker.objectChanged(object, gone);
+    if (gone) reportOtherPodGone(this.#context, object);
     this.#resources.podChanged(object);
-    this.#protector.podChanged(object);
+    this.#protector.podChanged(object, gone);
     const { fleet } = this.#context.engine;
     const pod = fleet.pods.get(podIdOf(object) ?? '');
     if (!pod || pod.state === 'ended') this.#lookAtNode(object.spec?.nodeName);
-    if (!fleet.jobs.get(labelOf(object, OWNER_UID) ?? '')) this.#lookAtJobOf(object);
+    if (!fleet.jobs.get(ownerUidOf(object) ?? '')) this.#lookAtJobOf(object);
   }
 
   #groupChanged(group: PodGroup): void {
     this.#lookAtJobOf(group);
-    this.#protector.groupChanged(group);
-  }
-
-  #lookAtUnseen(pods: PodRecord[]): void {
-    for (const pod of pods) if (!this.#tracker.isSeen(pod)) this.#tracker.look(pod.id);
+    this.#protector.lookAtGroup(keyOf(group.metadata));
   }
 
   #lookAtJob(id: string): void {
-    this.#jobObjects.look(id);
-    this.#leaders.look(id);
+    this.#tracker.jobObjects.look(id);
+    if (this.#context.engine.fleet.jobs.get(id)?.instance) this.#leaders.add(id);
   }
 
   #lookAtJobOf(object: KubeObject): void {
-    if (labelOf(object, JOB) !== undefined) this.#jobObjects.look(labelOf(object, OWNER_UID));
+    if (labelOf(object, JOB) !== undefined) this.#tracker.jobObjects.look(ownerUidOf(object));
   }
 
   #lookAtNode(name: string | undefined): void {
     if (name === undefined) return;
     for (const host of this.#context.engine.fleet.hostsByNode.get(name)) this.#reportNode(host);
-    this.#health.look(name);
+    this.#health.add(name);
   }
 
   #reportNode({ id }: HostRecord): void {
-    this.#context.engine.report(`kubernetes node ${id}`, { plan: (world) => this.#planNode(world, id) });
-  }
-
-  #planNode(world: World, id: string): Plan {
-    const { nodes, pods, volcanoPicksChips } = this.#context;
-    const host = world.fleet.hosts.get(id);
-    const name = host?.facts.kubernetesNode;
-    if (!host || name === undefined) return [];
-    const sight = { node: nodes.get({ name }), pods: this.#podsOn(name), blindness: this.#blindness() };
-    const seen = { ...host, node: nodeRecordOf(world.fleet, host, sight) };
-    const isBound = (pod: PodRecord): boolean =>
-      pods.get({ ...pod, name: objectName(pod, needsPlaceholder(pod)) })?.spec?.nodeName !== undefined;
-    return [
-      ...editHost(world, id, () => seen),
-      ...(sight.blindness === null ? planDisplacement(world, seen, isBound, !volcanoPicksChips) : []),
-    ];
+    const { engine, nodes, pods, volcanoPicksChips } = this.#context;
+    engine.report(`kubernetes node ${id}`, () => {
+      const name = engine.fleet.hosts.get(id)?.facts.kubernetesNode ?? '';
+      const [node, bound] = [nodes.get({ name }), pods.where(boundNodeOf, name)];
+      return nodeSeen(id, { node, pods: bound, unreachable: this.#whyUnreachable() }, !volcanoPicksChips);
+    });
   }
 
   /** An outage is no reason to stop placing: what is placed is created when the server is back. */
-  #blindness(): string | null {
-    const blind = this.#caches.filter(({ synced, problem }) => !synced || hasStatus(problem, 401, 403));
-    if (blind.length === 0) return null;
-    return blind.find(({ problem }) => problem)?.problem?.message ?? 'the first listing is under way';
+  #whyUnreachable(): string | null {
+    const unread = this.#required.filter(({ synced, problem }) => !synced || hasStatus(problem, 401, 403));
+    if (unread.length === 0) return null;
+    return unread.find(({ problem }) => problem)?.problem?.message ?? 'the first listing is under way';
   }
 
   #lookAtEverything(): void {

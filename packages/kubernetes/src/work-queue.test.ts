@@ -12,7 +12,7 @@ function queueDoing(work: (key: string) => Promise<void>, mayAct = () => true) {
   };
   const onError = vi.fn();
   const log = { info() {}, warn() {}, error() {} };
-  const queue = new WorkQueue({ clock: { now: () => 0, after }, log, concurrency: 4, mayAct, work, onError });
+  const queue = new WorkQueue({ clock: { now: () => 0, after }, log, mayAct }, 4, work, onError);
   return { queue, delays, onError };
 }
 

@@ -1,4 +1,5 @@
-import { type CancelTimer, type Clock, type Logger, messageOf } from '@muster/model';
+import { backOffMs, messageOf } from '@muster/model';
+import type { Context } from './context.ts';
 import { ApiError, RequeueError } from './errors.ts';
 
 const REQUEUE_MS = 1000;
@@ -6,29 +7,24 @@ const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 5000;
 const CONFLICTS_WITHOUT_DELAY = 3;
 
-export interface WorkQueueOptions {
-  clock: Clock;
-  log: Logger;
-  concurrency: number;
-  /** While it is false, work is dropped. Whoever opens the gate adds it again. */
-  mayAct(): boolean;
-  /** Reads the state afresh, so it is safe to repeat. */
-  work(key: string): Promise<void>;
-  onError?(key: string, error: unknown): void;
-}
+/** While `mayAct` is false, work is dropped. Whoever opens the gate adds it again. */
+type QueueContext = Pick<Context, 'clock' | 'log' | 'mayAct'>;
+/** Reads the state afresh, so it is safe to repeat. */
+type Work = (key: string) => Promise<void>;
+type OnError = (key: string, error: unknown) => void;
 
 /** Keys that need a write. It owns every retry. Keys in one lane run one at a time, in the order added. */
 export class WorkQueue {
-  readonly #options: WorkQueueOptions;
+  readonly #options: QueueContext & { concurrency: number; work: Work; onError: OnError | undefined };
   readonly #waiting = new Map<string, Set<string>>();
   readonly #readyLanes = new Set<string>();
   readonly #busyLanes = new Set<string>();
-  readonly #delayed = new Map<string, CancelTimer>();
+  readonly #delayed = new Set<string>();
   readonly #failures = new Map<string, number>();
   #lastMessage = '';
 
-  constructor(options: WorkQueueOptions) {
-    this.#options = options;
+  constructor({ clock, log, mayAct }: QueueContext, concurrency: number, work: Work, onError?: OnError) {
+    this.#options = { clock, log, mayAct, concurrency, work, onError };
   }
 
   /** A key that is backing off keeps its turn. */
@@ -42,16 +38,11 @@ export class WorkQueue {
   addAfter(delayMs: number, key: string, lane = key): void {
     if (this.#delayed.has(key)) return;
     this.#waiting.get(lane)?.delete(key);
-    const due = (): void => {
+    this.#delayed.add(key);
+    this.#options.clock.after(delayMs, () => {
       this.#delayed.delete(key);
       this.add(key, lane);
-    };
-    this.#delayed.set(key, this.#options.clock.after(delayMs, due));
-  }
-
-  clear(): void {
-    for (const cancel of this.#delayed.values()) cancel();
-    for (const each of [this.#delayed, this.#waiting, this.#readyLanes]) each.clear();
+    });
   }
 
   #pump(): void {
@@ -92,7 +83,7 @@ export class WorkQueue {
     if (failures === 0 && message !== this.#lastMessage) this.#options.log.warn({ key }, message);
     this.#lastMessage = message;
     this.#options.onError?.(key, error);
-    const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** failures, LONGEST_BACKOFF_MS);
-    this.addAfter(error instanceof RequeueError ? REQUEUE_MS : backoffMs, key, lane);
+    const pauseMs = backOffMs(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+    this.addAfter(error instanceof RequeueError ? REQUEUE_MS : pauseMs, key, lane);
   }
 }

@@ -5,7 +5,7 @@ import { chipEventSchema, chipFactsSchema } from './chip.ts';
 import { chipIdSchema, idSchema, labelsSchema, nameSchema } from './common.ts';
 import { containerOrderSchema, containerSupportSchema } from './container.ts';
 import { execCreditShape, execDataShape, execEndShape, execOrderShape } from './exec.ts';
-import { hostConditionSchema } from './host-condition.ts';
+import { hostConditionSchema } from './host.ts';
 import { uploadHashSchema } from './inputs.ts';
 import { limits } from './limits.ts';
 import { chipSeriesSchema } from './overview.ts';
@@ -15,6 +15,8 @@ import { gracefulSignalSchema } from './signals.ts';
 import { demandSchema, progressSchema, readinessSchema, unixUserSchema } from './template.ts';
 
 export const PROTOCOL_VERSION = 1;
+/** Goes up when orders gain a field that an agent must not ignore. See `agentLevelFor` for what each level can run. */
+export const AGENT_LEVEL = 2;
 export const TROUBLE_CHARACTERS = 1024;
 
 /** Enough to account for a pod that the coordinator's database does not know. */
@@ -58,11 +60,13 @@ export const podReportSchema = z.object({
   exit: podExitSchema.nullable(),
   /** It exited with code 0 before any order to stop had come. One that saves on being asked may exit 0 too. */
   unasked: z.boolean().optional(),
+  /** It was told to stop, which a database that was restored from a backup may not know. */
+  stopping: z.boolean().optional(),
   /** With a process for each chip: the ranks of those that have exited with code 0 unasked, in that order. */
   finishedProcesses: z.array(z.int().min(0)).max(limits.chipsPerHost).optional(),
   /** Present from the instant that its progress is overdue until it makes some: how long ago it last did. */
   stalledMs: z.number().min(0).optional(),
-  /** What a pod that is `starting` is held up by, such as an image that cannot be pulled. */
+  /** What a pod that is `starting` is waiting on, such as an image that cannot be pulled. */
   trouble: z.string().max(TROUBLE_CHARACTERS).optional(),
 });
 export type PodReport = z.infer<typeof podReportSchema>;
@@ -96,6 +100,8 @@ export const hostFactsSchema = z.object({
   /** Left out when the host has no container engine. */
   containers: containerSupportSchema.optional(),
   agentVersion: z.string().max(64),
+  /** Its `AGENT_LEVEL`. Left out, it is 1. */
+  agentLevel: z.int().min(1).optional(),
   /** Where other hosts reach this one. */
   address: addressSchema,
   /** The network interface that carries `address`. Left out when none does, as behind NAT. */
@@ -143,8 +149,6 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
     /** Left out until every check has run once. */
     conditions: conditionsSchema.optional(),
     pods: z.array(stoppingItsList(podIdentitySchema)),
-    /** Whether the agent knows the `peers` message. */
-    takesPackedPeers: z.boolean().optional(),
   }),
   // One that is `quiet` needs no answer, and gets one only ahead of an order for a pod that needs a lease.
   z.object({ v, type: z.literal('heartbeat'), sentAt: z.number(), quiet: z.boolean().optional() }),
@@ -195,9 +199,9 @@ export const podOrderSchema = z.object({
   /** Whether `$RANK_TABLE_FILE` names the rank table too. */
   rankTable: z.boolean().optional(),
   /** The command is given `$MUSTER_ASSIGNMENT`. Unless the pod is deferred, that holds `env` from the start. */
-  preload: z.boolean().default(false),
+  preload: z.boolean(),
   /** An assignment comes later. Without `preload` the command waits for it, and with it the read of that file does. */
-  deferred: z.boolean().default(false),
+  deferred: z.boolean(),
   /** Pods on this host whose chips this one inherits. It starts only when they have ended. */
   after: z.array(idSchema),
 });
@@ -262,7 +266,7 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
     peers: z.array(jobPeersSchema),
     start: z.array(podOrderSchema),
     /** For deferred pods, which may be in this message's `start`. A pod takes only its first. */
-    assign: z.array(assignmentSchema).default([]),
+    assign: z.array(assignmentSchema),
     /** Ended pods whose exit is now stored, so the agent need not report them again. */
     forget: z.array(idSchema),
   }),

@@ -23,6 +23,7 @@ export const listQuerySchema = z.strictObject({
   pool: z.string().optional().describe('Only the pods or claims of this pool'),
   host: z.string().optional().describe('Only the pods that hold room on this host'),
 });
+export type ListQuery = z.infer<typeof listQuerySchema>;
 
 /** For getting or putting a claim. */
 export const waitQuerySchema = z.strictObject({

@@ -1,11 +1,10 @@
 import * as z from 'zod';
 import { manifestMetadataSchema, nameSchema, text, timeSchema } from './common.ts';
-import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
+import { manifestOf, resourceOf } from './envelope.ts';
 import { limits } from './limits.ts';
-import { namedPodSchema } from './pod.ts';
 import { refuseIgnoredVariables } from './pod-variables.ts';
-import { withinTemplateBytes } from './size-limit.ts';
-import { envSchema } from './template.ts';
+import { namedPodSchema } from './pod.ts';
+import { envSchema, withinTemplateBytes } from './template.ts';
 
 export const podNamesSchema = z.array(z.string().max(128)).max(limits.replicas);
 
@@ -26,29 +25,21 @@ const claimSpecSchema = z.strictObject({
 });
 export type ClaimSpec = z.infer<typeof claimSpecSchema>;
 
-export const claimManifestSchema = z
-  .strictObject({
-    ...manifestShape('Claim', manifestMetadataSchema),
-    spec: claimSpecSchema,
-    status: ignoredStatusSchema,
-  })
-  .superRefine(refuseIgnoredVariables);
+export const claimManifestSchema = manifestOf('Claim', manifestMetadataSchema, claimSpecSchema).superRefine(
+  refuseIgnoredVariables,
+);
 export type ClaimManifest = z.infer<typeof claimManifestSchema>;
 
-export const claimSchema = z.object({
-  ...resourceShape('Claim'),
-  spec: claimSpecSchema,
-  status: z.object({
-    phase: z
-      .enum(['Pending', 'Blocked', 'Ready', 'Terminating'])
-      .describe('`Blocked` needs a person: its pool is missing, frozen or too small ever to fill it'),
-    reason: z.string().describe('Why it waits; empty when it does not'),
-    ready: z.int(),
-    pods: z.array(namedPodSchema).describe('Those it holds and has not given back, in the order granted'),
-    released: z.array(z.string()).describe('Pods whose recycling has finished'),
-    losses: z
-      .array(z.object({ at: timeSchema, pod: z.string(), reason: z.string() }))
-      .describe('The last 10 pods that had to be replaced'),
-  }),
+export const claimSchema = resourceOf('Claim', claimSpecSchema, {
+  phase: z
+    .enum(['Pending', 'Blocked', 'Ready', 'Terminating'])
+    .describe('`Blocked` needs a person: its pool is missing, frozen or too small ever to fill it'),
+  reason: z.string().describe('Why it waits; empty when it does not'),
+  ready: z.int(),
+  pods: z.array(namedPodSchema).describe('Those it holds and has not given back, in the order granted'),
+  released: z.array(z.string()).describe('Pods whose recycling has finished'),
+  losses: z
+    .array(z.object({ at: timeSchema, pod: z.string(), reason: z.string() }))
+    .describe('The last 10 pods that had to be replaced'),
 });
 export type Claim = z.infer<typeof claimSchema>;

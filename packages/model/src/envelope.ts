@@ -2,11 +2,11 @@
 import * as z from 'zod';
 import { API_VERSION, metadataSchema } from './common.ts';
 
-interface Envelope<Kind extends string, Metadata> {
+type Envelope<Kind extends string, Metadata> = {
   apiVersion: z.ZodLiteral<typeof API_VERSION>;
   kind: z.ZodLiteral<Kind>;
   metadata: Metadata;
-}
+};
 
 export function manifestShape<Kind extends string, Metadata extends z.ZodType>(
   kind: Kind,
@@ -21,3 +21,20 @@ export function resourceShape<Kind extends string>(kind: Kind): Envelope<Kind, t
 
 /** Accepted in a manifest, so that `get` output applies. */
 export const ignoredStatusSchema = z.unknown().optional();
+
+/** For the usual kind, which has a spec and a status. */
+export function manifestOf<Kind extends string, Metadata extends z.ZodType, Spec extends z.ZodType>(
+  kind: Kind,
+  metadata: Metadata,
+  spec: Spec,
+): z.ZodObject<Envelope<Kind, Metadata> & { spec: Spec; status: typeof ignoredStatusSchema }, z.core.$strict> {
+  return z.strictObject({ ...manifestShape(kind, metadata), spec, status: ignoredStatusSchema });
+}
+
+export function resourceOf<Kind extends string, Spec extends z.ZodType, Status extends z.ZodRawShape>(
+  kind: Kind,
+  spec: Spec,
+  status: Status,
+): z.ZodObject<Envelope<Kind, typeof metadataSchema> & { spec: Spec; status: z.ZodObject<z.util.Writeable<Status>> }> {
+  return z.object({ ...resourceShape(kind), spec, status: z.object(status) });
+}

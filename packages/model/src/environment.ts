@@ -32,3 +32,13 @@ export const systemClock: Clock = {
     return () => clearTimeout(timeout);
   },
 };
+
+/** Calls back after each period, until it is cancelled. */
+export function every(clock: Clock, periodMs: number, callback: () => void): CancelTimer {
+  const tick = (): void => {
+    cancel = clock.after(periodMs, tick);
+    callback();
+  };
+  let cancel = clock.after(periodMs, tick);
+  return () => cancel();
+}

@@ -19,7 +19,7 @@ interface Channel extends ExecEnds {
   /** Sent, and not yet taken by the reader at the other end. */
   unreadBytes: number;
   /** Received, and not yet taken by a sink. */
-  heldBytes: number;
+  bufferedBytes: number;
 }
 
 /**
@@ -37,7 +37,7 @@ export class ExecFlow {
 
   /** Returns how to let go of the streams. */
   attach(execId: number, ends: ExecEnds): () => void {
-    this.#channels.set(execId, { ...ends, unreadBytes: 0, heldBytes: 0 });
+    this.#channels.set(execId, { ...ends, unreadBytes: 0, bufferedBytes: 0 });
     const pump = (): void => this.#pump();
     for (const [stream, source] of sourcesOf(ends)) {
       source.on('readable', pump).once('end', () => {
@@ -67,10 +67,10 @@ export class ExecFlow {
     const bytes = chunk.length + OVERHEAD_BYTES;
     this.#send({ v, type: 'execCredit', bytes });
     if (!channel || !sink?.writable) return;
-    if (channel.heldBytes >= WINDOW_BYTES) throw new Error('it sent more of a stream than it was allowed');
-    channel.heldBytes += bytes;
+    if (channel.bufferedBytes >= WINDOW_BYTES) throw new Error('it sent more of a stream than it was allowed');
+    channel.bufferedBytes += bytes;
     sink.write(chunk, () => {
-      channel.heldBytes -= bytes;
+      channel.bufferedBytes -= bytes;
       if (this.#channels.has(execId)) this.#send({ v, type: 'execCredit', execId, bytes });
     });
   }

@@ -2,8 +2,7 @@
 import * as z from 'zod';
 import { errorBodySchema } from './error.ts';
 import { limits } from './limits.ts';
-import { withinTemplateBytes } from './size-limit.ts';
-import { commandSchema } from './template.ts';
+import { commandSchema, withinTemplateBytes } from './template.ts';
 import { MIB } from './units.ts';
 
 /** The first frame on the exec socket. */

@@ -1,10 +1,9 @@
 import * as z from 'zod';
 import { chipFactsSchema, chipHealthSchema, faultCodeSchema } from './chip.ts';
 import { chipIdSchema, hostManifestMetadataSchema, timeSchema } from './common.ts';
+import { containerSupportSchema } from './container.ts';
 import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
 import { levelSchema } from './health.ts';
-import { containerSupportSchema } from './container.ts';
-import { hostConditionSchema } from './host-condition.ts';
 import { cordonSchema } from './maintenance.ts';
 
 /** Every host has this label, with its name as the value. */
@@ -25,6 +24,19 @@ export type HostManifest = z.infer<typeof hostManifestSchema>;
 
 export const hostStateSchema = z.enum(['Ready', 'Suspect', 'Lost']);
 export type HostState = z.infer<typeof hostStateSchema>;
+
+/** Something amiss with a host apart from its chips. A check that passes has none. */
+export const hostConditionSchema = z.object({
+  /** Of the check, such as `disk`. */
+  name: z.string().min(1).max(128),
+  severity: z
+    .enum(['Note', 'Degraded', 'Failed'])
+    .describe('`Note` is only recorded, `Degraded` stops new work, and `Failed` moves running work too'),
+  /** Each change is stored, so it has no figure that keeps moving. */
+  message: z.string().max(512),
+  blameless: z.boolean().optional().describe('It shows no fault in the host, so it excuses no crash'),
+});
+export type HostCondition = z.infer<typeof hostConditionSchema>;
 
 const markSchema = z.object({ since: timeSchema, reason: z.string() }).nullable();
 
@@ -66,6 +78,7 @@ export const hostSchema = z.object({
     ssh: z.string().nullable().describe('How `muster host add` reached it'),
     bootId: z.string().nullable().describe("Its kernel's, as of the agent's last connection"),
     agentVersion: z.string(),
+    agentTooOld: z.boolean().describe('Some new work passes the host over until its agent is upgraded'),
     containers: containerSupportSchema.nullable().describe("The agent's container engine, if it has one"),
     labels: z.record(z.string(), z.string()).describe("What selectors match: the agent's labels and the operator's"),
     milliCpu: z.object({ total: z.int(), allocated: z.int() }),

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { manifestMetadataSchema, nameSchema, text } from './common.ts';
-import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
+import { manifestOf, resourceOf } from './envelope.ts';
 import { jobManifestSchema, jobPhaseSchema } from './job.ts';
 import { limits } from './limits.ts';
 import { refuseIgnoredVariables } from './pod-variables.ts';
@@ -38,12 +38,7 @@ export function instanceName({ service, role, index }: { service: string; role: 
   return `${service}-${role}-${index}`;
 }
 
-export const instanceSetManifestSchema = z
-  .strictObject({
-    ...manifestShape('InstanceSet', manifestMetadataSchema),
-    spec: instanceSetSpecSchema,
-    status: ignoredStatusSchema,
-  })
+export const instanceSetManifestSchema = manifestOf('InstanceSet', manifestMetadataSchema, instanceSetSpecSchema)
   .superRefine(refuseIgnoredVariables)
   .refine(
     ({ metadata, spec: { service = metadata.name, role, instances } }) =>
@@ -52,27 +47,23 @@ export const instanceSetManifestSchema = z
   );
 export type InstanceSetManifest = z.infer<typeof instanceSetManifestSchema>;
 
-export const instanceSetSchema = z.object({
-  ...resourceShape('InstanceSet'),
-  spec: instanceSetSpecSchema,
-  status: z.object({
-    ready: z.int(),
-    updated: z.int().describe('Instances of the current template'),
-    revision: z.string(),
-    reason: z.string().describe('Why the first instance that is not ready is not; empty when all are'),
-    endpoints: z
-      .array(z.object({ index: z.int(), address: z.string(), port: z.int(), ports: z.record(z.string(), z.int()) }))
-      .describe('Rank 0 of each ready instance'),
-    instances: z.array(
-      z.object({
-        index: z.int(),
-        job: z.string(),
-        phase: z.enum([...jobPhaseSchema.options, 'Leaving']),
-        ready: z.boolean(),
-        revision: z.string(),
-        reason: z.string(),
-      }),
-    ),
-  }),
+export const instanceSetSchema = resourceOf('InstanceSet', instanceSetSpecSchema, {
+  ready: z.int(),
+  updated: z.int().describe('Instances of the current template'),
+  revision: z.string(),
+  reason: z.string().describe('Why the first instance that is not ready is not; empty when all are'),
+  endpoints: z
+    .array(z.object({ index: z.int(), address: z.string(), port: z.int(), ports: z.record(z.string(), z.int()) }))
+    .describe('Rank 0 of each ready instance'),
+  instances: z.array(
+    z.object({
+      index: z.int(),
+      job: z.string(),
+      phase: z.enum([...jobPhaseSchema.options, 'Leaving']),
+      ready: z.boolean(),
+      revision: z.string(),
+      reason: z.string(),
+    }),
+  ),
 });
 export type InstanceSet = z.infer<typeof instanceSetSchema>;

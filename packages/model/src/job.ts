@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { manifestMetadataSchema } from './common.ts';
-import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
+import { manifestOf, resourceOf } from './envelope.ts';
 import { isStandaloneTorchrun } from './launchers.ts';
 import { limits } from './limits.ts';
-import { namedPodSchema } from './pod.ts';
 import { refuseIgnoredVariables } from './pod-variables.ts';
+import { namedPodSchema } from './pod.ts';
 import { startFailureSchema } from './pool.ts';
 import { gracefulSignalSchema } from './signals.ts';
 import { templateSchema } from './template.ts';
@@ -68,56 +68,50 @@ const jobSpecSchema = z
   });
 export type JobSpec = z.infer<typeof jobSpecSchema>;
 
-export const jobManifestSchema = z
-  .strictObject({
-    ...manifestShape('Job', manifestMetadataSchema),
-    spec: jobSpecSchema
-      .refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
-        path: ['recovery', 'onDisconnect'],
-        error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
-      })
-      .refine(
-        ({ replicas, template: { command, env } }) =>
-          replicas === 1 || !isStandaloneTorchrun(command) || (env.PET_NNODES ?? env.NNODES) === '1',
-        {
-          path: ['template', 'command'],
-          error:
-            'with --standalone, torchrun would wait for ever for the other pods; remove that flag, or add --nnodes=1 for a world in each pod',
-        },
-      ),
-    status: ignoredStatusSchema,
+const manifestSpecSchema = jobSpecSchema
+  .refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
+    path: ['recovery', 'onDisconnect'],
+    error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
   })
-  .superRefine(refuseIgnoredVariables);
+  .refine(
+    ({ replicas, template: { command, env } }) =>
+      replicas === 1 || !isStandaloneTorchrun(command) || (env.PET_NNODES ?? env.NNODES) === '1',
+    {
+      path: ['template', 'command'],
+      error:
+        'with --standalone, torchrun would wait for ever for the other pods; remove that flag, or add --nnodes=1 for a world in each pod',
+    },
+  );
+
+export const jobManifestSchema = manifestOf('Job', manifestMetadataSchema, manifestSpecSchema).superRefine(
+  refuseIgnoredVariables,
+);
 export type JobManifest = z.infer<typeof jobManifestSchema>;
 
 export const jobPhaseSchema = z.enum(['Pending', 'Running', 'Recovering', 'Succeeded', 'Failed']);
 export type JobPhase = z.infer<typeof jobPhaseSchema>;
 
-export const jobSchema = z.object({
-  ...resourceShape('Job'),
-  spec: jobSpecSchema,
-  status: z.object({
-    phase: jobPhaseSchema,
-    reason: z.string(),
-    foreign: z
-      .object({
-        owner: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
-        annotates: z.boolean().describe('Whether its faulty pods are annotated instead of deleted'),
-        unprotected: z.string().nullable().describe('Why it is left alone'),
-      })
-      .optional()
-      .describe("Only for someone else's PodGroup, which Muster protects and which cannot be edited here"),
-    attempt: z.int().describe('0 until the job is first placed; each recovery adds 1'),
-    retriesLeft: z.int(),
-    incidents: z.int().describe('How many the job has had, including those no longer kept'),
-    victims: z
-      .array(z.string())
-      .describe('The jobs that its latest attempt preempted; those of other namespaces are not named'),
-    pods: z.array(namedPodSchema).describe('By rank; a rank between pods is left out'),
-    spares: z.array(namedPodSchema).describe('Each is `Waiting` once it is warm'),
-    successors: z.object({ total: z.int(), waiting: z.int() }).describe('With `preload`, one beside each rank'),
-    sparesReason: z.string().describe('Why spares or successors are missing; empty when none is'),
-    lastSpareFailure: startFailureSchema.nullable(),
-  }),
+export const jobSchema = resourceOf('Job', jobSpecSchema, {
+  phase: jobPhaseSchema,
+  reason: z.string(),
+  foreign: z
+    .object({
+      owner: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
+      annotates: z.boolean().describe('Whether its faulty pods are annotated instead of deleted'),
+      unprotected: z.string().nullable().describe('Why it is left alone'),
+    })
+    .optional()
+    .describe("Only for someone else's PodGroup, which Muster protects and which cannot be edited here"),
+  attempt: z.int().describe('0 until the job is first placed; each recovery adds 1'),
+  retriesLeft: z.int(),
+  incidents: z.int().describe('How many the job has had, including those no longer kept'),
+  victims: z
+    .array(z.string())
+    .describe('The jobs that its latest attempt preempted; those of other namespaces are not named'),
+  pods: z.array(namedPodSchema).describe('By rank; a rank between pods is left out'),
+  spares: z.array(namedPodSchema).describe('Each is `Waiting` once it is warm'),
+  successors: z.object({ total: z.int(), waiting: z.int() }).describe('With `preload`, one beside each rank'),
+  sparesReason: z.string().describe('Why spares or successors are missing; empty when none is'),
+  lastSpareFailure: startFailureSchema.nullable(),
 });
 export type Job = z.infer<typeof jobSchema>;

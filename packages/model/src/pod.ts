@@ -21,7 +21,7 @@ export type PodStatus = z.infer<typeof podStatusSchema>;
 export const namedPodSchema = podStatusSchema.extend({ name: z.string() });
 export type NamedPod = z.infer<typeof namedPodSchema>;
 
-/** A spare or a successor belongs to its job's own pool, which has the job's name, until it has a rank. A repair or a burn-in belongs to its host. */
+/** `Spares` is a job as the owner of its spares and successors. A repair or a burn-in belongs to its host. */
 export const ownerKindSchema = z.enum(['Job', 'Pool', 'Spares', 'Host']);
 
 export const podSchema = z.object({

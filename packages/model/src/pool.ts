@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { manifestMetadataSchema, timeSchema } from './common.ts';
-import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
+import { manifestOf, resourceOf } from './envelope.ts';
 import { limits } from './limits.ts';
 import { refuseIgnoredVariables } from './pod-variables.ts';
 import { templateSchema } from './template.ts';
@@ -69,13 +69,9 @@ export const poolSpecSchema = z
   });
 export type PoolSpec = z.infer<typeof poolSpecSchema>;
 
-export const poolManifestSchema = z
-  .strictObject({
-    ...manifestShape('Pool', manifestMetadataSchema),
-    spec: poolSpecSchema,
-    status: ignoredStatusSchema,
-  })
-  .superRefine(refuseIgnoredVariables);
+export const poolManifestSchema = manifestOf('Pool', manifestMetadataSchema, poolSpecSchema).superRefine(
+  refuseIgnoredVariables,
+);
 export type PoolManifest = z.infer<typeof poolManifestSchema>;
 
 /** A pod that ended before it was of use. */
@@ -86,18 +82,14 @@ export const startFailureSchema = z.object({
   logTail: z.string(),
 });
 
-export const poolSchema = z.object({
-  ...resourceShape('Pool'),
-  spec: poolSpecSchema,
-  status: z.object({
-    total: z.int().describe('Pods that are not stopping'),
-    allocated: z.int().describe('Pods that a claim holds'),
-    available: z.int().describe('Pods that a claim could have now'),
-    updated: z.int().describe('Pods of the current template'),
-    revision: z.string(),
-    observedGeneration: z.int().describe('Counts changes to the spec from 1'),
-    reason: z.string().describe('What holds the pool back; empty when nothing does'),
-    lastFailure: startFailureSchema.nullable(),
-  }),
+export const poolSchema = resourceOf('Pool', poolSpecSchema, {
+  total: z.int().describe('Pods that are not stopping'),
+  allocated: z.int().describe('Pods that a claim holds'),
+  available: z.int().describe('Pods that a claim could have now'),
+  updated: z.int().describe('Pods of the current template'),
+  revision: z.string(),
+  observedGeneration: z.int().describe('Counts changes to the spec from 1'),
+  reason: z.string().describe('What holds the pool back; empty when nothing does'),
+  lastFailure: startFailureSchema.nullable(),
 });
 export type Pool = z.infer<typeof poolSchema>;

@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { MusterError, type Problem } from './error.ts';
+import { type ErrorCode, MusterError, type Problem } from './error.ts';
 
 type Checked<T> = { ok: true; value: T } | { ok: false; problems: Problem[] };
 
@@ -51,11 +51,19 @@ export function parse<T>(schema: z.ZodType<T>, input: unknown): T {
 
 const PROBLEMS_LISTED = 200;
 
-export function problemError(code: 'invalid' | 'conflict' | 'forbidden', all: Problem[]): MusterError {
+export function problemError(code: ErrorCode, all: Problem[]): MusterError {
   const problems = all.slice(0, PROBLEMS_LISTED);
   const lines = problems.map(({ path, message }) => (path.length > 0 ? `${formatPath(path)}: ${message}` : message));
   if (all.length > problems.length) lines.push(`and ${all.length - problems.length} more`);
   return new MusterError(code, lines.join('; '), { problems });
+}
+
+/** Throws if any of a request's `items` has a problem, given each one's with paths within it. */
+export function refuseItems(code: ErrorCode, byItem: Problem[][]): void {
+  const all = byItem.flatMap((problems, index) =>
+    problems.map(({ path, message }) => ({ path: ['items', index, ...path], message })),
+  );
+  if (all.length > 0) throw problemError(code, all);
 }
 
 /** For example `spec.template.command[0]`. */

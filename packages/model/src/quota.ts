@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { hostManifestMetadataSchema, nameSchema, text } from './common.ts';
-import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
+import { manifestOf, resourceOf } from './envelope.ts';
 
 const chipsSchema = z.int().min(0).max(1e9);
 
@@ -10,22 +10,15 @@ const quotaSpecSchema = z.strictObject({
 });
 export type QuotaSpec = z.infer<typeof quotaSpecSchema>;
 
-export const quotaManifestSchema = z.strictObject({
-  ...manifestShape(
-    'Quota',
-    hostManifestMetadataSchema.extend({ name: text(nameSchema).describe('The namespace that it is for') }),
-  ),
-  spec: quotaSpecSchema,
-  status: ignoredStatusSchema,
-});
+export const quotaManifestSchema = manifestOf(
+  'Quota',
+  hostManifestMetadataSchema.extend({ name: text(nameSchema).describe('The namespace that it is for') }),
+  quotaSpecSchema,
+);
 export type QuotaManifest = z.infer<typeof quotaManifestSchema>;
 
-export const quotaSchema = z.object({
-  ...resourceShape('Quota'),
-  spec: quotaSpecSchema,
-  status: z.object({
-    used: z.number().describe('Chips that its jobs and pools hold. Spares do not count'),
-    borrowed: z.number(),
-  }),
+export const quotaSchema = resourceOf('Quota', quotaSpecSchema, {
+  used: z.number().describe('Chips that its jobs and pools hold. Spares do not count'),
+  borrowed: z.number(),
 });
 export type Quota = z.infer<typeof quotaSchema>;

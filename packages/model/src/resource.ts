@@ -45,41 +45,23 @@ export const kinds = {
 export type Kind = keyof typeof kinds;
 export const kindSchema = z.enum(Object.keys(kinds) as Kind[]);
 
-export const resourceSchema = z.discriminatedUnion('kind', [
-  jobSchema,
-  instanceSetSchema,
-  poolSchema,
-  claimSchema,
-  hostSchema,
-  podSchema,
-  incidentSchema,
-  scaleGroupSchema,
-  sliceSchema,
-  healthPolicySchema,
-  quotaSchema,
-]);
+type Declared = (typeof kinds)[Kind];
+type NonEmpty<T> = [T, ...T[]];
+const schemas = Object.values(kinds).map(({ schema }) => schema) as NonEmpty<Declared['schema']>;
+const manifests = Object.values(kinds).flatMap(({ manifest }) => manifest ?? []) as NonEmpty<
+  NonNullable<Declared['manifest']>
+>;
+
+export const resourceSchema = z.discriminatedUnion('kind', schemas);
 export type Resource = z.infer<typeof resourceSchema>;
 export type ResourceOf<K extends Kind> = Extract<Resource, { kind: K }>;
 
-export const manifestSchema = z.discriminatedUnion(
-  'kind',
-  [
-    jobManifestSchema,
-    instanceSetManifestSchema,
-    poolManifestSchema,
-    claimManifestSchema,
-    scaleGroupManifestSchema,
-    quotaManifestSchema,
-    hostManifestSchema,
-    healthPolicyManifestSchema,
-  ],
-  {
-    error: ({ code }) =>
-      code === 'invalid_union'
-        ? `must be one of ${kindSchema.options.filter((kind) => kinds[kind].manifest).join(', ')}`
-        : 'must be a mapping with apiVersion, kind, metadata and spec',
-  },
-);
+export const manifestSchema = z.discriminatedUnion('kind', manifests, {
+  error: ({ code }) =>
+    code === 'invalid_union'
+      ? `must be one of ${kindSchema.options.filter((kind) => kinds[kind].manifest).join(', ')}`
+      : 'must be a mapping with apiVersion, kind, metadata and spec',
+});
 export type Manifest = z.infer<typeof manifestSchema>;
 
 export const referenceSchema = z.object({ kind: kindSchema, namespace: z.string().optional(), name: z.string() });

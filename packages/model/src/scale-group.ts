@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { manifestMetadataSchema, timeSchema } from './common.ts';
-import { ignoredStatusSchema, manifestShape, resourceShape } from './envelope.ts';
+import { manifestOf, resourceOf, resourceShape } from './envelope.ts';
 import {
   gcpTemplateProblems,
   MANUAL_ZONE,
@@ -70,12 +70,12 @@ const scaleGroupSpecSchema = z
   });
 export type ScaleGroupSpec = z.infer<typeof scaleGroupSpecSchema>;
 
-export const scaleGroupManifestSchema = z.strictObject({
-  // Its name is also a valid value for a cloud's label.
-  ...manifestShape('ScaleGroup', manifestMetadataSchema.omit({ namespace: true })),
-  spec: scaleGroupSpecSchema,
-  status: ignoredStatusSchema,
-});
+// Its name is also a valid value for a cloud's label.
+export const scaleGroupManifestSchema = manifestOf(
+  'ScaleGroup',
+  manifestMetadataSchema.omit({ namespace: true }),
+  scaleGroupSpecSchema,
+);
 export type ScaleGroupManifest = z.infer<typeof scaleGroupManifestSchema>;
 
 export const sliceStateSchema = z.enum([
@@ -89,22 +89,18 @@ export const sliceStateSchema = z.enum([
 ]);
 export type SliceState = z.infer<typeof sliceStateSchema>;
 
-export const scaleGroupSchema = z.object({
-  ...resourceShape('ScaleGroup'),
-  spec: scaleGroupSpecSchema,
-  status: z.object({
-    target: z.int().describe('How many slices it should have'),
-    slices: z.record(sliceStateSchema, z.int()),
-    reason: z.string().describe('What holds the group back; empty when nothing does'),
-    blocks: z.array(
-      z.object({
-        zone: z.string(),
-        until: timeSchema.nullable().describe('When one trial goes out; null while the zone cannot be listed'),
-        message: z.string().describe("The provider's own words"),
-      }),
-    ),
-    lastFailure: z.object({ at: timeSchema, slice: z.string(), message: z.string() }).nullable(),
-  }),
+export const scaleGroupSchema = resourceOf('ScaleGroup', scaleGroupSpecSchema, {
+  target: z.int().describe('How many slices it should have'),
+  slices: z.record(sliceStateSchema, z.int()),
+  reason: z.string().describe('What holds the group back; empty when nothing does'),
+  blocks: z.array(
+    z.object({
+      zone: z.string(),
+      until: timeSchema.nullable().describe('When one trial goes out; null while the zone cannot be listed'),
+      message: z.string().describe("The provider's own words"),
+    }),
+  ),
+  lastFailure: z.object({ at: timeSchema, slice: z.string(), message: z.string() }).nullable(),
 });
 export type ScaleGroup = z.infer<typeof scaleGroupSchema>;
 

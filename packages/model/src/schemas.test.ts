@@ -53,7 +53,15 @@ const chip = {
 };
 const host = { agentVersion: '1', address: '10.0.0.1', labels: { rack: 'r1' }, milliCpu: 1, memoryMiB: 1 };
 const frames = (...messages: object[]) => messages.map((message) => ({ v: 1, ...message }));
-const order = { identity, command: ['run'], env: { A: 'b' }, stopOnDisconnect: false, after: [id] };
+const order = {
+  identity,
+  command: ['run'],
+  env: { A: 'b' },
+  stopOnDisconnect: false,
+  preload: false,
+  deferred: false,
+  after: [id],
+};
 
 /** Each with a schema and sound inputs for it. */
 const INPUTS = {
@@ -72,7 +80,7 @@ const INPUTS = {
     coordinatorMessageSchema,
     frames(
       { type: 'welcome', heartbeatMs: 1000, leaseMs: 8000 },
-      { type: 'orders', stop: [{ id, signal: 'SIGTERM' }], peers: [], start: [order], forget: [id] },
+      { type: 'orders', stop: [{ id, signal: 'SIGTERM' }], peers: [], start: [order], assign: [], forget: [id] },
       { type: 'peers', packed: 'aGk=' },
       { type: 'exec', execId: 1, podId: id, command: ['ls'], users: null },
     ),

@@ -7,7 +7,7 @@ export type Reach = 'zone' | 'region' | 'everywhere';
 
 /** Why a slice was never made, in a form that can be stored. */
 export interface Refusal {
-  /** `capacity`: quota or stock. `request`: it would be refused again anywhere. `mishap`: worth another zone. */
+  /** `capacity`: no quota, or no machines. `request`: it would be refused again anywhere. `mishap`: worth another zone. */
   readonly cause: 'capacity' | 'request' | 'mishap';
   readonly reach: Reach;
   readonly message: string;
@@ -49,7 +49,7 @@ export class InfraError extends MusterError {
   }
 }
 
-/** No quota or no stock, so asking again at once is of no use. */
+/** No quota or no capacity, so asking again at once is of no use. */
 export class QuotaExhausted extends InfraError {
   readonly reach: Reach;
 

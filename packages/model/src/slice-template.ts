@@ -1,9 +1,9 @@
 // What a provider is asked for.
 import * as z from 'zod';
 import { labelsSchema, text } from './common.ts';
-import { limits } from './limits.ts';
 import type { Random } from './environment.ts';
 import type { Problem } from './error.ts';
+import { limits } from './limits.ts';
 import { tpuShapeOf } from './tpu.ts';
 
 export const providerNameSchema = z.enum(['gcp', 'manual']);
@@ -17,8 +17,7 @@ export const MANUAL_ZONE = 'manual';
 
 const wordSchema = z.string().min(1).max(1024);
 
-/** The settings that TPU nodes, VM slices and standalone VMs share. */
-export const gcpMachineSchema = z.strictObject({
+const gcpSliceSchema = z.strictObject({
   machineType: wordSchema.optional().describe('For VMs, such as n2-standard-4'),
   diskSizeGb: z.int().min(10).optional().describe('For VMs; 50 by default'),
   sourceImage: wordSchema.optional().describe('For VMs; Debian 12 by default'),
@@ -27,10 +26,6 @@ export const gcpMachineSchema = z.strictObject({
   externalIps: z.boolean().default(true),
   serviceAccount: wordSchema.optional().describe('The account that the machines run as'),
   tags: z.array(wordSchema).max(64).default([]),
-});
-export type GcpMachine = z.infer<typeof gcpMachineSchema>;
-
-const gcpSliceSchema = gcpMachineSchema.extend({
   mode: z.enum(['tpu', 'vm']).default('tpu'),
   runtimeVersion: wordSchema.optional().describe('For TPUs, such as v2-alpha-tpuv5-lite'),
   queued: z.boolean().default(false).describe('Wait in line for capacity. Reserved capacity always does'),
@@ -73,8 +68,7 @@ export const sliceTemplateSchema = z.strictObject({
 export type SliceTemplate = z.infer<typeof sliceTemplateSchema>;
 
 /** Which of a provider's resources a slice is. With its id and zone, that is enough to find it again. */
-export const sliceKindSchema = z.enum(['tpuNode', 'queuedTpu', 'vm', 'hosts']);
-export type SliceKind = z.infer<typeof sliceKindSchema>;
+export type SliceKind = 'tpuNode' | 'queuedTpu' | 'vm' | 'hosts';
 
 export function sliceKindOf({ capacityType, gcp }: SliceTemplate): SliceKind {
   if (gcp.mode === 'vm') return 'vm';

@@ -1,16 +1,21 @@
 import * as z from 'zod';
 import { labelsSchema, nameSchema, text } from './common.ts';
-import { uploadHashSchema } from './inputs.ts';
 import { hostPathOf, imageSchema, mountsSchema } from './container.ts';
+import { uploadHashSchema } from './inputs.ts';
 import { launcherOf } from './launchers.ts';
 import { limits } from './limits.ts';
 import { podTemplateSchema } from './pod-template.ts';
 import { parseBytes, parseMilliCpu } from './quantity.ts';
-import { withinTemplateBytes } from './size-limit.ts';
 import { MIB } from './units.ts';
 
 /** Chips are counted in thousandths, so that shares add up exactly. */
 export const WHOLE_CHIP = 1000;
+
+/** For what becomes a program's arguments or variables. */
+export const withinTemplateBytes = z.refine(
+  (value: unknown) => Buffer.byteLength(JSON.stringify(value)) <= limits.templateBytes,
+  `is larger than the limit of ${limits.templateBytes / 1024} KiB`,
+);
 
 const argumentSchema = z.string().refine((value) => !value.includes('\0'), 'must not contain a NUL character');
 

@@ -1,4 +1,4 @@
-import type { ChipFacts } from '@muster/model';
+import { type ChipFacts, quietly } from '@muster/model';
 import { findNpuSmi } from './ascend/npu-smi.ts';
 import { findNvidiaSmi } from './nvidia/probe.ts';
 import { TpuDevices } from './tpu/devices.ts';
@@ -8,14 +8,6 @@ export const NO_VENDOR_FOUND = 'npu-smi and nvidia-smi are not on PATH, and no P
 /** Whose chips this host has; null when there is no sign of any. */
 export function detectVendor(root: string): ChipFacts['vendor'] | null {
   if (findNpuSmi() !== null) return 'ascend';
-  if (hasTpu(root)) return 'tpu';
+  if (quietly(() => new TpuDevices(root).scan().length > 0)) return 'tpu';
   return findNvidiaSmi() === null ? null : 'nvidia';
-}
-
-function hasTpu(root: string): boolean {
-  try {
-    return new TpuDevices(root).scan().length > 0;
-  } catch {
-    return false;
-  }
 }

@@ -5,7 +5,7 @@ import { type ChipReading, messageOf } from '@muster/model';
 import { findHccnTool, parseLinkDowns } from './ascend/hccn.ts';
 import { runDcmiWatcher } from './dcmi/supervise.ts';
 import { openKernelLog } from './host/kernel-log.ts';
-import type { Surroundings } from './probe.ts';
+import type { ProbeContext } from './probe.ts';
 import { runEach } from './tool.ts';
 import { TpuDevices } from './tpu/devices.ts';
 import { findHolders } from './tpu/holders.ts';
@@ -17,10 +17,10 @@ export interface Finding {
   text: string;
 }
 
-export async function examineDcmi(surroundings: Surroundings, command: string[]): Promise<Finding[]> {
+export async function examineDcmi(context: ProbeContext, command: string[]): Promise<Finding[]> {
   const subscribed = new AbortController();
   const listener = { onChips: () => subscribed.abort(), onFault() {} };
-  const { reason } = await runDcmiWatcher(surroundings, command, listener, subscribed.signal);
+  const { reason } = await runDcmiWatcher(context, command, listener, subscribed.signal);
   if (subscribed.signal.aborted) return [{ status: 'ok', text: 'faults arrive as events' }];
   return [{ status: 'warning', text: `faults are found by polling alone: ${reason}` }];
 }
@@ -28,35 +28,27 @@ export async function examineDcmi(surroundings: Surroundings, command: string[])
 export async function examineAscendNetwork(chips: ChipReading[], signal: AbortSignal): Promise<Finding[]> {
   const tool = findHccnTool();
   const findings: Finding[] = [];
-  const warnOf = (some: ChipReading[], what: string): void => {
+  const warnOf = (what: string, isAffected: (chip: ChipReading) => boolean): void => {
+    const some = chips.filter(isAffected);
     if (some.length > 0)
       findings.push({ status: 'warning', text: `${what}: chip ${some.map(({ logicId }) => logicId).join(', ')}` });
   };
   if (tool === null) findings.push({ status: 'warning', text: 'hccn_tool was not found, so links are not watched' });
-  warnOf(
-    chips.filter(({ physicalId }) => physicalId === null),
-    'physical id unknown',
-  );
-  warnOf(
-    chips.filter(({ deviceIp }) => deviceIp === undefined),
-    'no device IP, which a rank table needs',
-  );
-  warnOf(
-    chips.filter(({ networkUp }) => networkUp === false),
-    'network down',
-  );
+  warnOf('physical id unknown', ({ physicalId }) => physicalId === null);
+  warnOf('no device IP, which a rank table needs', ({ deviceIp }) => deviceIp === undefined);
+  warnOf('network down', ({ networkUp }) => networkUp === false);
 
   const numbered = chips.filter(({ physicalId }) => physicalId !== null);
   const calls = numbered.map(({ physicalId }) => `-i ${physicalId} -link_stat -g`);
   for (const [index, output] of (tool === null ? [] : await runEach(tool, calls, signal)).entries()) {
     const downs = parseLinkDowns(output);
     if (downs.length > 1)
-      warnOf(numbered.slice(index, index + 1), `link went down ${downs.length} times, last on ${downs[0]}`);
+      warnOf(`link went down ${downs.length} times, last on ${downs[0]}`, (chip) => chip === numbered[index]);
   }
   return findings.length > 0 ? findings : [{ status: 'ok', text: 'every chip has an address, and no link is down' }];
 }
 
-export async function examineTpus({ root }: Surroundings): Promise<Finding[]> {
+export async function examineTpus({ root }: ProbeContext): Promise<Finding[]> {
   const devices = new TpuDevices(root);
   const losses = devices.scan().flatMap((chip) => devices.lossOf(chip) ?? []);
   const findings = losses.map((text): Finding => ({ status: 'problem', text }));
@@ -69,7 +61,7 @@ export async function examineTpus({ root }: Surroundings): Promise<Finding[]> {
   return findings.length > 0 ? findings : [{ status: 'ok', text: 'every chip has its device node' }];
 }
 
-export function examineKernelLog({ root }: Surroundings): Finding[] {
+export function examineKernelLog({ root }: ProbeContext): Finding[] {
   try {
     closeSync(openKernelLog(root));
     return [{ status: 'ok', text: 'readable' }];

@@ -6,6 +6,6 @@ export { diskCheck } from './host/disk.ts';
 export { KernelLog } from './host/kernel-log.ts';
 export { scriptChecks } from './host/scripts.ts';
 export { NvidiaProbe } from './nvidia/probe.ts';
-export type { HostCheck, News, Probe, Surroundings } from './probe.ts';
+export type { HostCheck, News, Probe, ProbeContext } from './probe.ts';
 export { SIMULATED_FAULTS_FILE, simulatedProbe } from './simulated.ts';
 export { TpuProbe } from './tpu/probe.ts';

@@ -18,7 +18,7 @@ import { parseInfo } from './ascend/info.ts';
 import { logicIdsOf } from './ascend/mapping.ts';
 import { diskCheck } from './host/disk.ts';
 import { KernelLog } from './host/kernel-log.ts';
-import { topicOf } from './host/kernel-signs.ts';
+import { topicOf } from './host/kernel-patterns.ts';
 import { parseGpus, parseRemapping } from './nvidia/query.ts';
 import { slotOf, xidIn } from './nvidia/xid.ts';
 import { readFaults } from './simulated-faults.ts';

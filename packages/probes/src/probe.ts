@@ -32,7 +32,7 @@ export interface HostCheck {
 }
 
 /** What probes take from outside. */
-export interface Surroundings {
+export interface ProbeContext {
   /** The folder that holds the host's `sys`, `dev`, `proc`, `etc` and `tmp`. */
   root: string;
   clock: Clock;

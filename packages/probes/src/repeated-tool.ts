@@ -2,7 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { constants } from 'node:os';
-import { awaitOutput, complaintOf, type ToolResult } from './tool.ts';
+import { awaitOutput, errorOutputOf, type ToolResult } from './tool.ts';
 
 const END = randomUUID();
 /**
@@ -39,8 +39,8 @@ export class RepeatedTool {
     const shell = this.#shellFor(path);
     const output = awaitOutput(shell, signal, this.#command, END);
     shell.stdin?.write('\n');
-    holdOpen(shell, true);
-    const { stdout, stderr } = await output.finally(() => holdOpen(shell, false));
+    setReferenced(shell, true);
+    const { stdout, stderr } = await output.finally(() => setReferenced(shell, false));
     const [, digits] = STATUS.exec(stderr) ?? [];
     if (!stdout.endsWith(END) || digits === undefined)
       throw new Error(`the shell that runs ${this.#command} was ended`);
@@ -55,7 +55,7 @@ export class RepeatedTool {
       status: killedBy ? null : status,
     };
     if (COULD_NOT_START.includes(status))
-      throw new Error(`${this.#command} could not be started: ${complaintOf(result)}`);
+      throw new Error(`${this.#command} could not be started: ${errorOutputOf(result)}`);
     return result;
   }
 
@@ -73,6 +73,7 @@ export class RepeatedTool {
 }
 
 /** A waiting shell must not keep a command such as `muster-agent probe` from exiting. */
-function holdOpen(shell: ChildProcessWithoutNullStreams, isHeld: boolean): void {
-  for (const handle of [shell, shell.stdout as Socket, shell.stderr as Socket]) handle?.[isHeld ? 'ref' : 'unref']();
+function setReferenced(shell: ChildProcessWithoutNullStreams, isReferenced: boolean): void {
+  for (const handle of [shell, shell.stdout as Socket, shell.stderr as Socket])
+    handle?.[isReferenced ? 'ref' : 'unref']();
 }

@@ -1,5 +1,5 @@
 import { messageOf } from '@muster/model';
-import type { Surroundings } from './probe.ts';
+import type { ProbeContext } from './probe.ts';
 
 export interface SideQueryOptions {
   /** Completes "cannot read". */
@@ -12,19 +12,19 @@ export interface SideQueryOptions {
 
 /** Something that a reading sets off and does not wait for. One copy runs at a time, and a failure is only logged. */
 export class SideQuery {
-  readonly #surroundings: Surroundings;
+  readonly #context: ProbeContext;
   readonly #options: SideQueryOptions;
   #running: { controller: AbortController; ended: Promise<void> } | null = null;
   #dueAtMs = -Infinity;
   #failing = false;
 
-  constructor(surroundings: Surroundings, options: SideQueryOptions) {
-    this.#surroundings = surroundings;
+  constructor(context: ProbeContext, options: SideQueryOptions) {
+    this.#context = context;
     this.#options = options;
   }
 
   runIfDue(): void {
-    const nowMs = this.#surroundings.clock.now();
+    const nowMs = this.#context.clock.now();
     if (this.#running !== null || nowMs < this.#dueAtMs) return;
     this.#dueAtMs = nowMs + this.#options.everyMs;
     const controller = new AbortController();
@@ -48,7 +48,7 @@ export class SideQuery {
   }
 
   async #run(controller: AbortController): Promise<void> {
-    const { clock, logger, timeoutMs } = this.#surroundings;
+    const { clock, logger, timeoutMs } = this.#context;
     const cancelDeadline = clock.after(timeoutMs, () => controller.abort());
     try {
       await this.#options.run(controller.signal);

@@ -5,7 +5,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { type ChipReading, type Clock, systemClock } from '@muster/model';
 import { onTestFinished, vi } from 'vitest';
 import { textOf } from './files.ts';
-import type { News, Probe, Surroundings } from './probe.ts';
+import type { News, Probe, ProbeContext } from './probe.ts';
 
 export const patience = (): AbortSignal => AbortSignal.timeout(20_000);
 
@@ -13,7 +13,7 @@ export function until(condition: () => unknown): Promise<unknown> {
   return vi.waitUntil(condition, { timeout: 20_000, interval: 5 });
 }
 
-export class TestMachine implements Surroundings {
+export class TestMachine implements ProbeContext {
   readonly root = mkdtempSync(join(tmpdir(), 'muster-machine-'));
   readonly warnings: string[] = [];
   readonly logger = {

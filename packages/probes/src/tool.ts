@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { basename, delimiter, resolve } from 'node:path';
-import { MIB } from '@muster/model';
+import { MIB, quietly } from '@muster/model';
 import { excerpt } from './excerpt.ts';
 
 /** Far above any real table, process list included. */
@@ -65,11 +65,8 @@ export async function awaitOutput(
   const kill = (why: string): void => {
     if (problem !== undefined) return;
     problem = why;
-    try {
-      if (child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');
-    } catch {
-      // The group has already gone, or is not ours to signal; either way `close` says when it is over.
-    }
+    // The group may have gone, or not be ours to signal; either way `close` says when it is over.
+    quietly(() => child.pid !== undefined && process.kill(-child.pid, 'SIGKILL'));
   };
   const onAbort = (): void => kill('did not finish in time');
   signal.addEventListener('abort', onAbort);
@@ -120,7 +117,7 @@ export async function runEach(
 }
 
 /** Quotes what a failed tool had to say. */
-export function complaintOf({ stdout, stderr }: ToolResult): string {
+export function errorOutputOf({ stdout, stderr }: ToolResult): string {
   const said = stderr.trim() || stdout.trim();
   return said ? excerpt(said) : 'it printed nothing';
 }

@@ -17,7 +17,7 @@ import {
   valueOrRefusal,
 } from '../../../test/support/properties.mjs';
 import { computeRefusal, httpError } from './gcp/errors.ts';
-import { computeOperationSchema, instancePageSchema, tpuPageSchema } from './gcp/wire.ts';
+import { aggregatedPageSchema, computeOperationSchema, tpuPageSchema } from './gcp/wire.ts';
 import { formatDestination, parseDestination } from './ssh/destination.ts';
 import { KnownHosts } from './ssh/known-hosts.ts';
 import { SshConfig } from './ssh/ssh-config.ts';
@@ -156,13 +156,15 @@ it("takes or refuses Google's damaged answers", () => {
     nodes: [node],
     queuedResources: [{ name: 'q', state: { state: 'ACTIVE' }, tpu: { nodeSpec: [{ node }] } }],
   };
-  const instances = { items: [{ name: 'vm', zone: 'zones/z', creationTimestamp: '2030-01-02T03:04:05.678-08:00' }] };
+  const vm = { name: 'vm', zone: 'zones/z', creationTimestamp: '2030-01-02T03:04:05.678-08:00' };
+  const instances = { items: { 'zones/z': { instances: [vm] } } };
   const operation = { name: 'o', error: { errors: [{ code: 'QUOTA_EXCEEDED', message: 'in region r' }] } };
   forAll(damagedData(tpus), damagedData(instances), damagedData(operation), (tpuPage, instancePage, answer) => {
     const times = [
       ...(tpuPageSchema.safeParse(tpuPage).data?.nodes.map(({ createTime }) => createTime) ?? []),
-      ...(instancePageSchema.safeParse(instancePage).data?.items.map(({ creationTimestamp }) => creationTimestamp) ??
-        []),
+      ...Object.values(aggregatedPageSchema.safeParse(instancePage).data?.items ?? {}).flatMap((scope) =>
+        scope.instances.map(({ creationTimestamp }) => creationTimestamp),
+      ),
     ];
     expect(times.filter((time) => !Number.isFinite(time))).toEqual([]);
     const { data } = computeOperationSchema.safeParse(answer);

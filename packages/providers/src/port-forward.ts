@@ -1,14 +1,20 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer } from 'node:net';
-import type { Tunnel } from '@muster/engine';
-import { type Clock, formatDuration, messageOf, Unavailable } from '@muster/model';
+import { type Clock, formatDuration, messageOf, quietly, Unavailable } from '@muster/model';
 import { sleep } from './sleep.ts';
 
 const OPEN_MS = 60_000;
 const KILL_AFTER_MS = 5000;
 const POLL_MS = 200;
 const LOOPBACK = '127.0.0.1';
+
+export interface Tunnel {
+  readonly url: string;
+  /** Resolves to why, if it ends. */
+  readonly ended: Promise<string>;
+  readonly close: () => Promise<void>;
+}
 
 /** Fails if `wanted` is taken, since whatever listens there would pass for the tunnel. */
 export async function freePort(wanted = 0): Promise<number> {
@@ -37,11 +43,8 @@ export async function forwardPort(
     .finally(() => (hasEnded = true));
 
   const send = (name: NodeJS.Signals): void => {
-    try {
-      if (child.pid !== undefined && !hasEnded) process.kill(-child.pid, name);
-    } catch {
-      // It has just ended by itself.
-    }
+    const { pid } = child;
+    if (pid !== undefined && !hasEnded) quietly(() => process.kill(-pid, name));
   };
   const close = async (): Promise<void> => {
     send('SIGTERM');

@@ -1,5 +1,5 @@
-import type { WorkerConfig } from '@muster/engine';
 import { AGENT_BINARIES_PATH, shellQuote } from '@muster/model';
+import type { WorkerConfig } from './slices/provider.ts';
 import body from './startup.sh';
 
 /** The same for every worker of a slice: each learns its index from the metadata server. */

@@ -1,19 +1,23 @@
 // A program often crashes from a hardware fault before any probe has seen that fault. So a crash is charged
 // provisionally, and the charge is settled once each host involved has been read again or lost.
 import {
+  type ChangedPods,
+  type GangPod,
+  hasRestoreHold,
   hasSucceeded,
   type IncidentRecord,
+  type InvolvedPod,
   type JobRecord,
   lookAgain,
   noted,
   type Plan,
   type PodRecord,
-  put,
-  type Witness,
+  RUNTIMES,
   type World,
 } from '@muster/fleet';
-import { type Cause, crashedBeforeItsStop, externalCause, linkCause, passedCause } from './faults.ts';
-import { blameHost } from './health/blame.ts';
+import { type Cause, externalCause, involvementOf, linkCause, passedCause } from '@muster/health';
+import { crashedBeforeItsStop } from './faults.ts';
+import { ownerOf } from './owners.ts';
 
 /** How long a driver may take to show the fault behind a crash. */
 const FAULT_SHOWS_WITHIN_MS = 3000;
@@ -23,32 +27,23 @@ const VERDICT_WITHIN_MS = 30_000;
 /** A request for a reading is lost if the host is between connections. */
 const ASK_AGAIN_MS = 1000;
 
-/** Decides what an incident costs, once; later faults and widening cost nothing more. `pods` is the attempt. */
-export function charge(
-  world: World,
-  job: JobRecord,
-  incident: IncidentRecord,
-  pods: PodRecord[],
-): { job: JobRecord; incident: IncidentRecord } {
-  if (incident.charge !== null) return { job, incident };
-  if (incident.external) return { job, incident: { ...incident, charge: 'Free' } };
-  const witnesses = witnessesAmong(pods, incident);
-  // Its hardware is still looked at: if a second fault caused this crash, that one excuses peers of its own.
-  if (outlived(world, incident).some(({ external }) => external)) {
-    return { job, incident: { ...incident, charge: 'Free', witnesses } };
+/** What an incident costs is decided once; later faults and widening cost nothing more. `pods` is the attempt. */
+export function withCharge(world: World, job: JobRecord, incident: IncidentRecord, pods: GangPod[]): IncidentRecord {
+  if (incident.charge !== null) return incident;
+  if (incident.external) return { ...incident, charge: 'Free' };
+  if (ownerOf(job).missedPeer(job, incident, pods)) {
+    const excused = noted(incident, world.now, 'no retry is spent: the job had lost a pod before the crash');
+    return { ...excused, charge: 'Free', external: true };
   }
-  return {
-    job: { ...job, retriesLeft: job.retriesLeft - 1 },
-    incident: { ...incident, charge: 'Provisional', witnesses },
-  };
+  const isExcused = outlived(world, incident).some(({ external }) => external);
+  // Its hardware is looked at even if it is excused: a second fault behind this crash excuses peers of its own.
+  return { ...incident, charge: isExcused ? 'Free' : 'Provisional', involved: involvedAmong(pods, incident) };
 }
 
 /** A rank that has finished cannot have caused the crash, and a later fault in its hardware would excuse every one. */
-export function witnessesAmong(pods: readonly PodRecord[], { faultyPodIds }: IncidentRecord): Witness[] {
+export function involvedAmong(pods: readonly PodRecord[], { faultyPodIds }: IncidentRecord): InvolvedPod[] {
   const faulty = new Set(faultyPodIds);
-  return pods
-    .filter((pod) => !hasSucceeded(pod))
-    .map(({ id, host, chips }) => ({ podId: id, host, chips, crashed: faulty.has(id) }));
+  return pods.filter((pod) => !hasSucceeded(pod)).map((pod) => involvementOf(pod, faulty.has(pod.id)));
 }
 
 /** The recent pod-level recoveries that the crashed pods ran through. Losing a peer may be what crashed them. */
@@ -60,14 +55,14 @@ function outlived({ fleet }: World, incident: IncidentRecord): IncidentRecord[] 
     .filter(({ attempt }) => incident.faultyPodIds.every((id) => (fleet.pods.get(id)?.attempt ?? Infinity) <= attempt));
 }
 
-/** Its Kubernetes pod went before the watch had told how it ended, so it may have been the first to crash. */
+/** It went before its runtime had told how it ended, so it may have been the first to crash. */
 function endedUnseen(pod: PodRecord | undefined): boolean {
-  return !!pod?.kubernetes && pod.exit?.cause === 'exited' && pod.exit.code === null;
+  return pod?.exit?.cause === 'exited' && pod.exit.code === null && RUNTIMES[pod.runtime].mayReportLate(pod);
 }
 
-/** A fresh reading says nothing of a Kubernetes pod, whose crash comes by a watch that may lag. */
+/** A fresh reading says nothing of a pod whose crash comes by a watch that may lag. */
 function mayHaveEndedUntold(pod: PodRecord | undefined): boolean {
-  return !!pod?.kubernetes && pod.exit === null;
+  return pod?.exit === null && RUNTIMES[pod.runtime].mayReportLate(pod);
 }
 
 /** Whether it counts as the program's doing, so far. */
@@ -75,67 +70,64 @@ export function isCharged({ charge, external }: IncidentRecord): boolean {
   return !external && (charge === 'Provisional' || charge === 'Spent');
 }
 
-function isUndecided({ charge, witnesses }: IncidentRecord): boolean {
-  return charge === 'Provisional' || witnesses.length > 0;
+function isUndecided({ charge, involved }: IncidentRecord): boolean {
+  return charge === 'Provisional' || involved.length > 0;
 }
 
-/** Spends or returns each of the job's provisional charges that can now be decided. */
-export function settleCharges(world: World, job: JobRecord): Plan {
-  const settlements = world.fleet.incidentsByJob
-    .get(job.id)
-    .filter(isUndecided)
-    .map((incident) => ({ incident, ...settle(world, incident) }));
-  const spent = settlements.find(({ outcome }) => outcome === 'Spent');
-  const returned = settlements.filter(
-    ({ outcome, incident }) => outcome === 'Returned' && incident.number > (job.refilledAfter ?? 0),
-  ).length;
-  // An edit may have lowered `retries` since.
-  const retriesLeft = Math.min(job.retriesLeft + returned, job.spec.recovery.retries);
-  return [
-    ...settlements.flatMap(({ actions }) => actions),
-    ...(spent ? blameHost(world, job, spent.incident) : []),
-    ...(returned > 0 ? [put('jobs', { ...job, retriesLeft })] : []),
-  ];
-}
-
-interface Settlement {
+/** Either the incident with its charge decided, or what has to be waited for. */
+interface Verdict {
   outcome?: 'Spent' | 'Returned';
-  actions: Plan;
+  settled?: IncidentRecord;
+  waits?: Plan;
 }
 
-function settle(world: World, incident: IncidentRecord): Settlement {
+/** One for each of the job's incidents that is undecided. A pod's report can only show that hardware was the cause. */
+export function verdictsOf(world: World, job: JobRecord, changed: ChangedPods): Verdict[] {
+  const { fleet } = world;
+  const undecided = fleet.incidentsByJob.get(job.id).filter(isUndecided);
+  const mayExplain = (pod: PodRecord): boolean =>
+    (externalCause(fleet, involvementOf(pod, true)) ?? passedCause(fleet, involvementOf(pod, true), 0)) !== undefined;
+  if (undecided.length === 0 || changed?.some(mayExplain) === false) return [];
+  return undecided.map((incident) => verdictOn(world, incident));
+}
+
+function verdictOn(world: World, incident: IncidentRecord): Verdict {
   const { fleet, now, contact } = world;
-  const decide = (outcome: 'Spent' | 'Returned', message: string): Settlement => {
+  const decide = (outcome: 'Spent' | 'Returned', message: string): Verdict => {
     const external = outcome === 'Returned';
-    if (incident.charge === 'Free') return { actions: [put('incidents', { ...incident, external, witnesses: [] })] };
+    if (incident.charge === 'Free') return { settled: { ...incident, external, involved: [] } };
     // Once hardware explains the crash, a rank that had finished does not.
     const faults = incident.faults.filter(({ reason }) => !external || reason !== 'LeftEarly');
-    const settled = { ...noted(incident, now, message), faults, charge: outcome, external, witnesses: [] };
-    return { outcome, actions: [put('incidents', settled)] };
+    return { outcome, settled: { ...noted(incident, now, message), faults, charge: outcome, external, involved: [] } };
   };
 
   if (incident.external) return decide('Returned', 'the retry is returned: the program was not the only fault');
+  // A pod's exit is told just after its host has listed it, and may be from long before.
+  const { confirmedAt = -Infinity } = fleet.jobs.get(incident.jobId) ?? {};
+  if (hasRestoreHold(fleet, incident.jobId) || incident.openedAt <= confirmedAt + CRASH_SHOWS_WITHIN_MS)
+    return decide('Returned', 'the retry is returned: what its hosts reported after the backup is lost');
   // A crash that waited for word of its leader was known before its incident opened.
-  const knownAt = ({ podId }: Witness): number => Math.min(incident.openedAt, fleet.pods.get(podId)?.exitedAt ?? now);
-  const causeOf = (witness: Witness, crashed: boolean): Cause | undefined =>
-    externalCause(fleet, { ...witness, crashed }) ??
-    (crashed ? passedCause(fleet, witness, knownAt(witness) - CRASH_SHOWS_WITHIN_MS) : undefined);
-  const causes = incident.witnesses.map((witness) => {
-    const pod = fleet.pods.get(witness.podId);
-    return causeOf(witness, witness.crashed || crashedBeforeItsStop(fleet, pod) || endedUnseen(pod));
+  const knownAt = ({ podId }: InvolvedPod): number =>
+    Math.min(incident.openedAt, fleet.pods.get(podId)?.exitedAt ?? now);
+  const causeOf = (each: InvolvedPod, crashed: boolean): Cause | undefined =>
+    externalCause(fleet, { ...each, crashed }) ??
+    (crashed ? passedCause(fleet, each, knownAt(each) - CRASH_SHOWS_WITHIN_MS) : undefined);
+  const causes = incident.involved.map((each) => {
+    const pod = fleet.pods.get(each.podId);
+    return causeOf(each, each.crashed || crashedBeforeItsStop(fleet, pod) || endedUnseen(pod));
   });
-  const cause = causes.find(Boolean) ?? linkCause(fleet, incident.witnesses);
+  const cause = causes.find(Boolean) ?? linkCause(fleet, incident.involved);
   if (cause) return decide('Returned', `the retry is returned: ${cause.reason}: ${cause.message}`);
 
   const earlier = incident.charge === 'Free' ? [] : outlived(world, incident);
   if (earlier.some(({ external }) => external)) return decide('Returned', 'the retry is returned: a fault took a peer');
-  if (earlier.some(isUndecided)) return { actions: [] };
+  if (earlier.some(isUndecided)) return {};
 
   // Time without a coordinator is time in which no host could answer, and in which the clock may have been set ahead.
   const since = Math.max(incident.finalExit?.at ?? incident.openedAt, contact.listeningSince);
   const notBefore = since + FAULT_SHOWS_WITHIN_MS;
-  if (now < notBefore) return { actions: [lookAgain(incident.jobId, notBefore)] };
-  const unread = [...new Set(incident.witnesses.map(({ host }) => host))].filter(
+  if (now < notBefore) return { waits: [lookAgain(incident.jobId, notBefore)] };
+  const unread = [...new Set(incident.involved.map(({ host }) => host))].filter(
     (host) =>
       contact.readSince(host) < notBefore ||
       !fleet.hosts.get(host)?.judged ||
@@ -144,7 +136,7 @@ function settle(world: World, incident: IncidentRecord): Settlement {
   const deadline = since + VERDICT_WITHIN_MS;
   const awaitsCrash =
     now < deadline &&
-    incident.witnesses.some((witness) => mayHaveEndedUntold(fleet.pods.get(witness.podId)) && causeOf(witness, true));
+    incident.involved.some((each) => mayHaveEndedUntold(fleet.pods.get(each.podId)) && causeOf(each, true));
   if (unread.length === 0 && !awaitsCrash)
     return decide('Spent', 'one retry is spent: fresh readings show no hardware fault');
 
@@ -156,7 +148,7 @@ function settle(world: World, incident: IncidentRecord): Settlement {
       : decide('Returned', `the retry is returned: host ${silent} is still silent`);
   }
   return {
-    actions: [
+    waits: [
       lookAgain(incident.jobId, Math.min(deadline, now + ASK_AGAIN_MS)),
       ...unread.map((host) => ({ type: 'readChips' as const, host, notBefore })),
     ],

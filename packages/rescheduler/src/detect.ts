@@ -1,105 +1,84 @@
+// Finds the ranks of a job that must be replaced.
 import {
+  type ChangedPods,
   currentPods,
   type FaultRecord,
+  type FleetView,
+  type GangPod,
   hasLeft,
-  type IncidentRecord,
+  historyOf,
+  isCurrent,
+  isGangPod,
+  isOpen,
   type JobRecord,
-  lookAgain,
-  newId,
-  noted,
   openIncident,
-  type Plan,
-  put,
+  type PodRecord,
   type World,
-  isExternal,
 } from '@muster/fleet';
-import { backOffUntil } from './back-off.ts';
-import { faultOf, FAULTS_KEPT } from './faults.ts';
-import { withLeaver } from './finished-ranks.ts';
-import { isJudged } from './foreign.ts';
-import { leaderAwaitedUntil } from './leader.ts';
-import { hungRanks, plannedMoves } from './moves.ts';
-import { describeFaults, describeIncident } from './wording.ts';
+import { formatDuration } from '@muster/model';
+import { faultOf, faultRecord } from './faults.ts';
+import { ownerOf } from './owners.ts';
+import { subjectOf } from './wording.ts';
 
-/** Records the job's faulty pods in an incident. Stopping them is the next step's work. */
-export function detect(world: World, job: JobRecord): Plan {
-  if (!isJudged(world, job)) return [];
+/** Those that the open incident does not have, once they may be acted on; or else when to look again. */
+export function newFaultsOf(
+  world: World,
+  job: JobRecord,
+  changed: ChangedPods,
+): { faults: FaultRecord[]; dueAt?: number } {
   const { fleet, now } = world;
-  const open = openIncident(fleet, job.id);
+  const owner = ownerOf(job);
+  if (!owner.isJudged(fleet, job) || changed?.some((pod) => mayBringFault(fleet, job, pod)) === false)
+    return { faults: [] };
   const pods = currentPods(fleet, job);
   const hung = hungRanks(world, job, pods);
-  const known = new Set(open?.faultyPodIds);
+  const known = new Set(openIncident(fleet, job.id)?.faultyPodIds);
   // A crash may have waited, for its leader or for the end of a pause, and still comes before those that it caused.
   const seenAt = ({ podId }: FaultRecord): number => fleet.pods.get(podId)?.exitedAt ?? now;
   // A pod's first reason is its only one.
   const faults = [
     ...pods.flatMap((pod) => faultOf(fleet, pod) ?? []).sort((a, b) => seenAt(a) - seenAt(b)),
-    ...(hasLeft(job, now) ? plannedMoves(world, job, pods) : []),
+    ...(hasLeft(job, now) ? owner.plannedMoves(fleet, job, pods) : []),
     ...hung.faults,
   ].filter(({ podId }) => !known.has(podId) && known.add(podId));
-  if (faults.length === 0) return hung.dueAt === undefined ? [] : [lookAgain(job.id, hung.dueAt)];
-  const notBefore = Math.max(backOffUntil(fleet, job, faults), leaderAwaitedUntil(fleet, job, faults));
-  if (now < notBefore) return [lookAgain(job.id, notBefore)];
-
-  // A fault in a replacement is a new incident, or a program that crashes at start would restart for free for ever.
-  const survivedOpen = ({ podId }: FaultRecord): boolean =>
-    (fleet.pods.get(podId)?.attempt ?? 0) <= (open?.attempt ?? 0);
-  if (open && (open.stage !== 'Starting' || faults.every(survivedOpen))) {
-    return [put('incidents', withFaults(world, open, job, faults)), put('jobs', { ...job, queued: false })];
-  }
-  const incident = withFaults(world, newIncident(world, job), job, faults);
-  return [
-    ...(open
-      ? [put('incidents', noted(open, now, 'another fault came before every rank was ready', 'Interrupted'))]
-      : []),
-    put('incidents', incident),
-    put('jobs', { ...job, queued: false, incidentCount: incident.number }),
-  ];
+  if (faults.length === 0) return { faults, dueAt: hung.dueAt };
+  const dueAt = owner.actsAt(fleet, job, faults);
+  return now < dueAt ? { faults: [], dueAt } : { faults };
 }
 
-export function newIncident({ now, random }: World, job: JobRecord): IncidentRecord {
-  return {
-    id: newId(random),
-    jobId: job.id,
-    jobName: job.name,
-    namespace: job.namespace,
-    number: job.incidentCount + 1,
-    attempt: job.attempt,
-    openedAt: now,
-    stage: 'Detected',
-    stageSince: now,
-    scope: job.spec.recovery.restart === 'pod' ? 'pod' : 'job',
-    mode: null,
-    faults: [],
-    faultyPodIds: [],
-    external: false,
-    charge: null,
-    witnesses: [],
-    timeline: [],
-    recoveredAt: null,
-  };
+/** Whether a change to this pod alone calls for a look at every rank. */
+function mayBringFault(fleet: FleetView, job: JobRecord, pod: PodRecord): boolean {
+  if (!isGangPod(pod)) return pod.kind === 'spare' && job.spec.recovery.onSubHealth === 'hotSwitch';
+  if (!isCurrent(pod)) return false;
+  // Its own failure or end may be all that kept a hot switch of the others waiting.
+  const mayMove = pod.kind === 'foreign' || (pod.exit !== null && job.spec.recovery.onSubHealth === 'hotSwitch');
+  return mayMove || pod.stalledSince !== undefined || faultOf(fleet, pod) !== undefined;
 }
 
-function withFaults(world: World, incident: IncidentRecord, job: JobRecord, faults: FaultRecord[]): IncidentRecord {
-  const { fleet, now } = world;
-  // The other ranks were started with rank 0's address, so they cannot outlive it.
-  const isMaster = ({ podId, rank }: FaultRecord): boolean => fleet.pods.get(podId)?.foreign?.master ?? rank === 0;
-  const losesMaster = job.spec.recovery.widen && faults.some(isMaster);
-  const onlySubHealth = [...incident.faults, ...faults].every(({ reason }) => reason === 'SubHealthFault');
-  const subHealthMode = job.spec.recovery.onSubHealth === 'graceExit' ? 'grace' : 'force';
-  const found = withLeaver(world, job, {
-    ...incident,
-    scope: losesMaster ? 'job' : incident.scope,
-    mode: onlySubHealth ? subHealthMode : null,
-    faults: firstFew([...incident.faults, ...faults]),
-    faultyPodIds: [...incident.faultyPodIds, ...faults.map(({ podId }) => podId)],
-    external: incident.external || faults.some(isExternal),
-  });
-  return noted(found, now, incident.faults.length === 0 ? describeIncident(found) : describeFaults(faults), 'Detected');
-}
+/** The ranks whose progress is overdue, the one that stopped first at the front; or when to look again. */
+function hungRanks({ fleet, now }: World, job: JobRecord, pods: GangPod[]): { faults: FaultRecord[]; dueAt?: number } {
+  const stalled = pods.filter(({ stalledSince, exit }) => stalledSince !== undefined && !exit);
+  // A gang stalls when any rank's host goes quiet, and what that means is for the host's own clock to say.
+  if (stalled.length === 0 || !pods.every(({ host }) => fleet.hosts.get(host)?.state === 'Ready'))
+    return { faults: [] };
 
-/** A cause outside the program is kept, however many crashes were seen before it. */
-function firstFew(faults: FaultRecord[]): FaultRecord[] {
-  const late = faults.findIndex(isExternal) >= FAULTS_KEPT ? faults.find(isExternal) : undefined;
-  return late ? [...faults.slice(0, FAULTS_KEPT - 1), late] : faults.slice(0, FAULTS_KEPT);
+  // Ranks that ran through a recovery were waiting for its replacements, and get their time again.
+  const [last] = historyOf(fleet, job.id);
+  const excusedUntil = !last
+    ? 0
+    : isOpen(last)
+      ? Infinity
+      : last.stageSince + (job.spec.template.progress?.timeoutSeconds ?? 0) * 1000;
+  const hung = stalled.filter(({ attempt }) => now >= excusedUntil || attempt > (last?.attempt ?? 0));
+  const faults = hung
+    .sort((a, b) => (a.stalledSince ?? 0) - (b.stalledSince ?? 0))
+    .map((pod, place) => {
+      const stall = `has made no progress for ${formatDuration(now - (pod.stalledSince ?? now))}`;
+      const first = place === 0 && pods.length > 1 ? ', and stopped first' : '';
+      return faultRecord(fleet, pod, {
+        reason: 'Hung',
+        message: `${subjectOf(job, [pod])} on ${pod.host} ${stall}${first}`,
+      });
+    });
+  return hung.length < stalled.length && Number.isFinite(excusedUntil) ? { faults, dueAt: excusedUntil } : { faults };
 }

@@ -1,17 +1,19 @@
 import {
+  type ChangedPods,
   type FaultRecord,
+  type FleetView,
+  gangOf,
+  type GangPod,
   historyOf,
   type IncidentRecord,
+  isGangPod,
   type JobRecord,
-  type Plan,
-  type PodRecord,
   noted,
-  put,
-  remove,
+  type PodRecord,
   wasStoppedFor,
   type World,
 } from '@muster/fleet';
-import { signalOfExitCode } from '@muster/model';
+import { groupBy, signalOfExitCode } from '@muster/model';
 import { crashedBeforeItsStop, faultRecord, FAULTS_KEPT } from './faults.ts';
 import { withLeaver } from './finished-ranks.ts';
 import { describeCrash, describeIncident } from './wording.ts';
@@ -20,32 +22,29 @@ const INCIDENTS_KEPT = 10;
 /** Enough to read the log of each attempt that a kept incident names. */
 const PODS_KEPT_PER_RANK = INCIDENTS_KEPT + 1;
 
-/** Completes and trims the history of a job, and forgets that of one that is gone. */
-export function syncHistory(world: World, jobId: string): Plan {
-  const history = historyOf(world.fleet, jobId);
-  const job = world.fleet.jobs.get(jobId);
-  if (!job) return history.map(({ id }) => remove('incidents', id));
-  return [
-    ...history.flatMap((incident, age) => {
-      if (age >= INCIDENTS_KEPT && incident.charge !== 'Provisional') return [remove('incidents', incident.id)];
-      const late = age === 0 ? lateFaults(world, job, incident) : [];
-      const faults = [...completeFaults(world, incident), ...late].slice(0, FAULTS_KEPT);
-      const completed = deathsWhileStopping(world, job, incident).reduce(
-        (record, message) => noted(record, world.now, message),
-        faults.some((fault, at) => fault !== incident.faults[at]) ? { ...incident, faults } : incident,
-      );
-      const explained = age === 0 ? withLeaver(world, job, completed) : completed;
-      if (explained === completed) return completed === incident ? [] : [put('incidents', completed)];
-      const reason = job.reason.replace(describeIncident(incident), () => describeIncident(explained));
-      return [
-        put('incidents', noted(explained, world.now, describeIncident(explained))),
-        put('jobs', { ...job, reason }),
-      ];
-    }),
-    ...(job.attempt > PODS_KEPT_PER_RANK ? oldPods(world.fleet.podsByOwner.get(jobId)) : []).map(({ id }) =>
-      remove('pods', id),
-    ),
-  ];
+/** The incidents that pods have since said more about, those that are too old, and the job's reason as it should read. */
+export function historyChangesOf(
+  world: World,
+  job: JobRecord,
+  changed: ChangedPods,
+): { completed: IncidentRecord[]; expired: IncidentRecord[]; reason: string } {
+  const history = historyOf(world.fleet, job.id);
+  const expired = history.slice(INCIDENTS_KEPT).filter(({ charge }) => charge !== 'Provisional');
+  let { reason } = job;
+  const completed = history.flatMap((incident, age) => {
+    if (expired.includes(incident)) return [];
+    const late = age === 0 ? lateFaults(world, job, incident, changed) : [];
+    const faults = [...completeFaults(world, incident), ...late].slice(0, FAULTS_KEPT);
+    const filled = deathsWhileStopping(world, job, incident).reduce(
+      (record, message) => noted(record, world.now, message),
+      faults.some((fault, at) => fault !== incident.faults[at]) ? { ...incident, faults } : incident,
+    );
+    const explained = age === 0 ? withLeaver(world, job, filled, changed) : filled;
+    if (explained === filled) return filled === incident ? [] : [filled];
+    reason = reason.replace(describeIncident(incident), () => describeIncident(explained));
+    return [noted(explained, world.now, describeIncident(explained))];
+  });
+  return { completed, expired, reason };
 }
 
 /** A pod that was still running when it was found faulty leaves its log tail only once it has ended. */
@@ -70,26 +69,22 @@ function describeLateCrash(job: JobRecord, pod: PodRecord): string {
 }
 
 /** The rank whose error brought the others down is often slower to exit than they are. */
-function lateFaults({ fleet }: World, job: JobRecord, incident: IncidentRecord): FaultRecord[] {
-  const { jobId, faults, faultyPodIds } = incident;
+function lateFaults({ fleet }: World, job: JobRecord, incident: IncidentRecord, changed: ChangedPods): FaultRecord[] {
+  const { faults, faultyPodIds } = incident;
   if (faults.length >= FAULTS_KEPT) return [];
-  const known = new Set([...faultyPodIds, ...faults.map(({ podId }) => podId)]);
-  return fleet.podsByOwner
-    .get(jobId)
-    .filter(
-      (pod) => pod.holding && wasStoppedFor(incident, pod) && crashedBeforeItsStop(fleet, pod) && !known.has(pod.id),
-    )
+  return (changed?.filter(isGangPod) ?? gangOf(fleet, job).pods('all'))
+    .filter((pod) => pod.holding && wasStoppedFor(incident, pod) && crashedBeforeItsStop(fleet, pod))
+    .filter(({ id }) => !faultyPodIds.includes(id) && !faults.some(({ podId }) => podId === id))
     .map((pod) => faultRecord(fleet, pod, { reason: 'pod-failed', message: describeLateCrash(job, pod) }));
 }
 
-function oldPods(pods: PodRecord[]): PodRecord[] {
-  const newerByRank = new Map<number, number>();
-  return pods
-    .sort((a, b) => b.attempt - a.attempt)
-    .filter(({ rank, holding, writtenOff }) => {
-      const newer = newerByRank.get(rank) ?? 0;
-      newerByRank.set(rank, newer + 1);
-      // A written-off pod may come back with its host, and must then be recognised.
-      return newer >= PODS_KEPT_PER_RANK && !holding && !writtenOff;
-    });
+export function oldPodsOf(fleet: FleetView, job: JobRecord): GangPod[] {
+  const pods = job.attempt > PODS_KEPT_PER_RANK ? gangOf(fleet, job).pods('all') : [];
+  const byRank = groupBy(pods, ({ role, rank }) => `${role} ${rank}`).values();
+  return (
+    [...byRank]
+      .flatMap((ofRank) => ofRank.sort((a, b) => b.attempt - a.attempt).slice(PODS_KEPT_PER_RANK))
+      // The pod of a removed host may come back with it, and must then be recognised.
+      .filter(({ holding, hostRemovedAt }) => !holding && hostRemovedAt === undefined)
+  );
 }

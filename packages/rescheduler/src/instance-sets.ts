@@ -2,26 +2,23 @@ import { isDeepStrictEqual } from 'node:util';
 import {
   automationOf,
   currentPods,
+  gangOf,
   hasEnded,
   hasLeft,
-  hasSucceeded,
   type Instance,
   type InstanceJob,
   type InstanceSetRecord,
   instancesOf,
   isServing,
   lookAgain,
-  newJob,
   type Plan,
   put,
   qualifiedName,
-  removeJob,
-  withSpec,
   type World,
 } from '@muster/fleet';
-import { instanceName, type JobSpec, limitOf } from '@muster/model';
-import { failJob } from './fail.ts';
-import { plannedMoves } from './moves.ts';
+import { backOffMs, instanceName, type JobSpec, limitOf } from '@muster/model';
+import { failJob, newJob, removeJob, withSpec } from './job-machine.ts';
+import { ownerOf } from './owners.ts';
 import { ranksOf } from './wording.ts';
 
 const FIRST_BACKOFF_MS = 1000;
@@ -52,7 +49,7 @@ export function syncInstances(world: World, setId: string): Plan {
     const mustStop = (isOld || mustMove(world, job)) && (!serving.has(job) || mayLeave-- > 0);
     if (mustStop && isOld) return retire(world, job, 'its template has changed');
     if (hasEnded(job)) return replaceEnded(world, set, job);
-    const finished = currentPods(fleet, job).find(hasSucceeded);
+    const [finished] = gangOf(fleet, job).pods('succeeded');
     if (finished)
       return failJob(world, job, `${ranksOf(job, [finished])} exited with code 0, but an instance must run on`);
     return mustStop ? leave(world, job) : keep(set, job, isOld);
@@ -62,7 +59,8 @@ export function syncInstances(world: World, setId: string): Plan {
 
 function mustMove(world: World, job: InstanceJob): boolean {
   if (job.phase !== 'Running' || automationOf(world).state !== 'Running') return false;
-  return plannedMoves(world, job, currentPods(world.fleet, job)).length > 0;
+  const isPossible = world.fleet.drainingHosts.count() > 0 || job.spec.recovery.onSubHealth !== 'ignore';
+  return isPossible && ownerOf(job).plannedMoves(world.fleet, job, currentPods(world.fleet, job)).length > 0;
 }
 
 /** Takes it out of the endpoints, and looks again when clients have had their time. */
@@ -88,7 +86,7 @@ function replaceEnded(world: World, set: InstanceSetRecord, job: InstanceJob): P
   const { endedAt, index } = job.instance;
   if (endedAt === null) return [edit(job, { endedAt: world.now, leavingSince: null })];
   const failures = endedAt - job.createdAt < STEADY_MS ? job.instance.failures : 0;
-  const retryAt = endedAt + Math.min(FIRST_BACKOFF_MS * 2 ** failures, LONGEST_BACKOFF_MS);
+  const retryAt = endedAt + backOffMs(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
   if (world.now < retryAt) return [lookAgain(job.id, retryAt)];
   return [...removeJob(world, job, 'it has ended'), put('jobs', instanceJob(world, set, index, failures + 1))];
 }

@@ -4,10 +4,11 @@ import {
   type FaultRecord,
   type IncidentRecord,
   isExternal,
+  isStopping,
   type JobRecord,
   type PodRecord,
 } from '@muster/fleet';
-import { formatDuration, nameRanks, processesPerPod } from '@muster/model';
+import { count, formatDuration, nameRanks, processesPerPod } from '@muster/model';
 
 export const AWAITING_VERDICT = 'no retries are left; checking whether hardware was the cause';
 export const AWAITING_FINAL_VERDICT = 'it is not retried, unless hardware turns out to have been the cause';
@@ -43,11 +44,7 @@ export function subjectOf(job: JobRecord | undefined, pods: readonly { rank: num
   return `${pods.length === 1 ? 'the pod' : 'the pods'} of ${ranks}`;
 }
 
-/** The ranks with the form of the verb that fits how many they are. */
-export function ranksThat(ranks: readonly number[], one: string, many: string): string {
-  return `${nameRanks(ranks)} ${ranks.length === 1 ? one : many}`;
-}
-
-export function describeSignals({ spec }: JobRecord, graceMs: number): string {
-  return graceMs === 0 ? 'SIGKILL' : `${spec.recovery.signal} and ${formatDuration(graceMs)} of grace`;
+export function describeStopping({ spec }: JobRecord, stops: readonly PodRecord[], graceMs: number): string {
+  const signals = graceMs === 0 ? 'SIGKILL' : `${spec.recovery.signal} and ${formatDuration(graceMs)} of grace`;
+  return `stopping ${count(stops.filter(isStopping).length, 'pod')} with ${signals}`;
 }

@@ -1,6 +1,7 @@
-import { readFile } from 'node:fs/promises';
-import { messageOf, MusterError } from '@muster/model';
+import { readFileSync } from 'node:fs';
+import { MusterError } from '@muster/model';
 import * as z from 'zod';
+import { orInvalid } from './or-invalid.ts';
 
 /** What would follow a flag on the command line, once for each time that it is given. */
 const wordsSchema = z.union([
@@ -12,13 +13,10 @@ const wordsSchema = z.union([
 /** The settings in a YAML or JSON file, by the names of their flags. */
 export async function readConfigFile(file: string): Promise<Map<string, string[]>> {
   const { parse } = await import('yaml');
-  let content: unknown;
-  try {
+  const content = orInvalid<unknown>(`cannot read the config file ${file}`, () =>
     // Everything stays text, so that the flag's own parser reads it as typed.
-    content = parse(await readFile(file, 'utf8'), { schema: 'failsafe' });
-  } catch (cause) {
-    throw new MusterError('invalid', `cannot read the config file ${file}: ${messageOf(cause)}`, { cause });
-  }
+    parse(readFileSync(file, 'utf8'), { schema: 'failsafe' }),
+  );
   const { data, error } = z.record(z.string(), wordsSchema).safeParse(content || {});
   if (data) return new Map(Object.entries(data));
   const [name] = error.issues[0]?.path ?? [];

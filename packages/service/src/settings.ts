@@ -1,8 +1,9 @@
 import { dirname, resolve } from 'node:path';
-import { messageOf, MusterError } from '@muster/model';
+import { MusterError } from '@muster/model';
 import type { Command, Option } from 'commander';
 import * as z from 'zod';
 import { readConfigFile } from './config-file.ts';
+import { orInvalid } from './or-invalid.ts';
 
 interface Setting {
   /** The flag without its dashes, or its `no-`. */
@@ -31,8 +32,7 @@ export function acceptSettings(command: Command, inherited: string[] = [], env =
   });
 
   command.hook('preAction', async () => {
-    const settings = allSettingsOf(command, inherited);
-    for (const setting of settings) {
+    for (const setting of settingsOf(command, inherited)) {
       const variable = variableOf(setting.name);
       const text = env[variable]?.trim();
       if (text) fill(setting, setting.option.variadic ? text.split(',') : [text], 'env', variable);
@@ -49,26 +49,21 @@ export function acceptSettings(command: Command, inherited: string[] = [], env =
   });
 }
 
-/** Fills the options that nothing else has given from the file that `--config` names, if any. */
-export async function applyConfigFile(command: Command, inherited: string[] = []): Promise<void> {
-  const { config } = command.opts<{ config?: string }>();
-  if (config !== undefined) await fillFromFile(allSettingsOf(command, inherited), config);
-}
-
-function allSettingsOf(command: Command, inherited: string[]): Setting[] {
-  return [...settingsOf(command), ...settingsOf(command.parent).filter(({ name }) => inherited.includes(name))];
-}
-
-function settingsOf(owner: Command | null): Setting[] {
-  return owner?.options.map((option) => ({ name: option.name().replace(/^no-/, ''), option, owner })) ?? [];
+function settingsOf(command: Command, inherited: string[]): Setting[] {
+  const ownedBy = (owner: Command | null): Setting[] =>
+    owner?.options.map((option) => ({ name: option.name().replace(/^no-/, ''), option, owner })) ?? [];
+  return [...ownedBy(command), ...ownedBy(command.parent).filter(({ name }) => inherited.includes(name))];
 }
 
 function variableOf(name: string): string {
   return `MUSTER_${name.toUpperCase().replaceAll('-', '_')}`;
 }
 
-async function fillFromFile(settings: Setting[], file: string): Promise<void> {
-  const known = settings.filter(({ name }) => name !== 'config');
+/** Fills the options that nothing else has given from the file that `--config` names, if any. */
+export async function applyConfigFile(command: Command, inherited: string[] = []): Promise<void> {
+  const { config: file } = command.opts<{ config?: string }>();
+  if (file === undefined) return;
+  const known = settingsOf(command, inherited).filter(({ name }) => name !== 'config');
   for (const [key, words] of await readConfigFile(file)) {
     const setting = known.find(({ name, option }) => key === name || key === option.attributeName());
     if (!setting) {
@@ -85,11 +80,7 @@ async function fillFromFile(settings: Setting[], file: string): Promise<void> {
 function fill({ option, owner }: Setting, words: string[], source: 'env' | 'config', origin: string): void {
   const key = option.attributeName();
   if (words.length === 0 || (owner.getOptionValueSource(key) ?? 'default') !== 'default') return;
-  try {
-    owner.setOptionValueWithSource(key, valueOf(option, words), source);
-  } catch (cause) {
-    throw new MusterError('invalid', `${origin} is invalid: ${messageOf(cause)}`, { cause });
-  }
+  orInvalid(`${origin} is invalid`, () => owner.setOptionValueWithSource(key, valueOf(option, words), source));
 }
 
 function valueOf(option: Option, words: string[]): unknown {

@@ -4,7 +4,8 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { checkServerIdentity, connect, type DetailedPeerCertificate, type PeerCertificate } from 'node:tls';
-import { messageOf, MusterError } from '@muster/model';
+import { MusterError } from '@muster/model';
+import { orInvalid } from './or-invalid.ts';
 
 /** The name of the CA that a coordinator makes for itself. */
 export const OWN_CA_NAME = 'Muster coordinator CA';
@@ -33,13 +34,11 @@ export function trusting(ca: string | undefined): TlsOptions {
 }
 
 export function readCaFile(file: string): string {
-  try {
+  return orInvalid(`cannot read a PEM certificate from ${file}`, () => {
     const pem = readFileSync(file, 'utf8');
     fingerprintOf(pem);
     return pem;
-  } catch (cause) {
-    throw new MusterError('invalid', `cannot read a PEM certificate from ${file}: ${messageOf(cause)}`, { cause });
-  }
+  });
 }
 
 /**

@@ -1,10 +1,13 @@
 import { placeGang } from '@muster/allocator';
-import { applyManifests, ContactLog } from '@muster/engine';
-import { currentPods, Fleet, type JobRecord, type Plan, put, resolveSettings, type World } from '@muster/fleet';
-import { API_VERSION, jobManifestSchema, parse, WHOLE_CHIP } from '@muster/model';
-import { RESCHEDULE_STEPS, runSteps } from '@muster/rescheduler';
+import { applyManifests } from '@muster/api';
+import { ContactLog } from '@muster/engine';
+import { currentPods, Fleet, type JobRecord, type Plan, planFact, resolveSettings, type World } from '@muster/fleet';
+import { judgeHost } from '@muster/health';
+import { WHOLE_CHIP } from '@muster/model';
+import { failJob, place } from '@muster/rescheduler';
 import { seededRandom } from './random.ts';
-import { hostArrival, THROWING_LOG } from './stand-ins.ts';
+import { defaultKeyOf, manifestOf } from './requests.ts';
+import { hostArrival } from './stand-ins.ts';
 import type { TraceHost, TracePod } from './traces/pack-tables.ts';
 
 export interface Placement {
@@ -26,8 +29,8 @@ export class PackingRun {
   };
 
   constructor(hosts: readonly TraceHost[]) {
-    for (const plan of hosts.flatMap(hostArrival)) this.#apply(plan(this.#world));
-    runSteps({ world: this.#world, ids: [], apply: (plan) => this.#apply(plan), log: THROWING_LOG }, RESCHEDULE_STEPS);
+    for (const fact of hosts.flatMap(hostArrival)) this.#apply(planFact(this.#world, fact));
+    for (const host of this.#fleet.unjudgedHosts()) this.#apply(judgeHost(this.#world, host));
   }
 
   offer(pod: TracePod): Placement {
@@ -42,21 +45,20 @@ export class PackingRun {
       cpu: `${milliCpu}m`,
       memory: memoryMiB > 0 ? `${memoryMiB}Mi` : undefined,
     };
-    const metadata = { name: `pod-${this.#fleet.jobs.size}` };
-    const manifest = parse(jobManifestSchema, { apiVersion: API_VERSION, kind: 'Job', metadata, spec: { template } });
-    const { plan } = applyManifests([manifest])(this.#world);
+    const name = `pod-${this.#fleet.jobs.size}`;
+    const { plan } = applyManifests([manifestOf('Job', { name }, { template })])(this.#world);
     this.#apply(plan);
-    const [job] = plan.flatMap((action) =>
-      action.type === 'write' && action.table === 'jobs' ? (action.row ?? []) : [],
-    );
-    if (!job) throw new Error(`${metadata.name} was not stored`);
+    const [job] = this.#fleet.jobsByName.get(defaultKeyOf(name));
+    if (!job) throw new Error(`${name} was not stored`);
     return job;
   }
 
   /** Decides, and updates the fleet and its indexes. */
   place(job: JobRecord): Omit<Placement, 'pod'> {
     const placement = placeGang(this.#world, job);
-    this.#apply('plan' in placement ? placement.plan : [put('jobs', { ...job, phase: 'Failed', queued: false })]);
+    this.#apply(
+      'plan' in placement ? place(this.#world, job, placement) : failJob(this.#world, job, 'it fits nowhere'),
+    );
     const [pod] = currentPods(this.#fleet, job);
     return { host: pod?.host ?? null, chips: pod?.chips ?? [] };
   }

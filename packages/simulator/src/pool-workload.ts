@@ -1,16 +1,19 @@
 // What users do with pools and claims.
-import { applyManifests, type Command, deleteResource, evictPod, releasePods, renewClaim } from '@muster/engine';
-import { type ClaimRecord, heldBy, isCurrent, type PodRecord, type PoolRecord, qualifiedName } from '@muster/fleet';
+import { applyManifests, evictPod, releasePods, renewClaim } from '@muster/api';
+import type { Command } from '@muster/engine';
 import {
-  API_VERSION,
-  type Capacity,
-  claimManifestSchema,
-  DEFAULT_NAMESPACE,
-  parse,
-  poolManifestSchema,
-} from '@muster/model';
-import { type Activity, onAny, randomTemplate, textOf } from './activity.ts';
+  claimedNames,
+  type ClaimRecord,
+  type FleetView,
+  isCurrent,
+  isEarlyPod,
+  type PodRecord,
+  type PoolRecord,
+} from '@muster/fleet';
+import type { Capacity } from '@muster/model';
+import { type Activity, onAny, randomTemplate, rowsOf } from './activity.ts';
 import type { Dice } from './random.ts';
+import { applySpec, defaultKeyOf, deleteNamed, manifestOf } from './requests.ts';
 import { commandOf, programOf } from './world/program.ts';
 import type { World } from './world/world.ts';
 
@@ -21,39 +24,24 @@ const CLAIM_NAMES = 3;
 const EXPIRING = 'expiring';
 const LONGEST_TTL_MS = 60_000;
 
+const pools = rowsOf('pools');
+const poolPods = rowsOf('pods', (pod) => pod.owner.kind !== 'Job' && isCurrent(pod));
+const claims = rowsOf('claims');
+const filledClaims = rowsOf('claims', (claim) => claimedNames(claim).length > 0);
+
 export const POOL_WORKLOAD: readonly Activity[] = [
   { name: 'create pool', weight: 6, perform: createPool },
-  { name: 'edit template', weight: 1.5, perform: onAny(userPools, editTemplate) },
-  { name: 'edit capacity', weight: 1.5, perform: onAny(userPools, editCapacity) },
-  { name: 'delete pool', weight: 0.6, perform: onAny(userPools, deletePool) },
+  { name: 'edit template', weight: 1.5, perform: onAny(pools, editTemplate) },
+  { name: 'edit capacity', weight: 1.5, perform: onAny(pools, editCapacity) },
+  { name: 'delete pool', weight: 0.6, perform: onAny(pools, deletePool) },
   { name: 'evict pod', weight: 1.5, perform: onAny(poolPods, evict) },
   { name: 'create claim', weight: 8, perform: createClaim },
   { name: 'resize claim', weight: 2, perform: onAny(claims, resizeClaim) },
   { name: 'move claim', weight: 0.7, perform: onAny(claims, moveClaim) },
-  {
-    name: 'release pods',
-    weight: 3,
-    perform: onAny((world) => claims(world).filter((claim) => heldBy(claim).length > 0), releaseSome),
-  },
-  { name: 'renew claim', weight: 1, perform: onAny((world) => claims(world).filter(expires), renew) },
+  { name: 'release pods', weight: 3, perform: onAny(filledClaims, releaseSome) },
+  { name: 'renew claim', weight: 1, perform: onAny(rowsOf('claims', expires), renew) },
   { name: 'delete claim', weight: 3, perform: onAny(claims, deleteClaim) },
 ];
-
-export function userPools({ stored }: World): PoolRecord[] {
-  return [...stored.pools.values()].filter(({ jobId }) => jobId === null);
-}
-
-function claims({ stored }: World): ClaimRecord[] {
-  return [...stored.claims.values()];
-}
-
-function poolPods({ stored }: World): PodRecord[] {
-  return [...stored.pods.values()].filter((pod) => pod.owner.kind !== 'Job' && isCurrent(pod));
-}
-
-function keyOf(name: string): string {
-  return qualifiedName({ namespace: DEFAULT_NAMESPACE, name });
-}
 
 function randomPoolName(dice: Dice): string {
   return `pool-${dice.between(1, POOL_NAMES)}`;
@@ -79,7 +67,7 @@ function randomPods(dice: Dice): object {
 function createPool(world: World): boolean {
   const { dice, stored } = world;
   const name = randomPoolName(dice);
-  if (stored.poolsByName.has(keyOf(name))) return false;
+  if (stored.poolsByName.has(defaultKeyOf(name))) return false;
   const pace = (): unknown => ({ maxUnavailable: dice.pick([0, 2, '25%', '100%']) });
   return applyPool(world, name, {
     ...world.fit(randomPods(dice)),
@@ -99,11 +87,9 @@ function editCapacity(world: World, { name, spec }: PoolRecord): boolean {
   return applyPool(world, name, { ...spec, capacity: randomCapacity(world.dice) });
 }
 
-/** A clock that was set back has put off their end by as much. */
-export function farOffClaims(world: World): ClaimRecord[] {
-  return claims(world).filter(
-    ({ spec }) => Date.parse(spec.expireTime ?? '') > world.coordinator.now() + LONGEST_TTL_MS,
-  );
+/** A claim keeps the end that its user set, so a clock that was set back has put that off by as much. */
+export function isFarOff({ coordinator }: World, { spec }: ClaimRecord): boolean {
+  return Date.parse(spec.expireTime ?? '') > coordinator.now() + LONGEST_TTL_MS;
 }
 
 /** A pool whose program ends by itself is refilled for ever, so it cannot settle until someone corrects it. */
@@ -114,38 +100,23 @@ export function mendProgram(world: World, { name, spec }: PoolRecord): void {
   applyPool(world, name, { ...spec, template: { ...spec.template, command } });
 }
 
-function applyPool({ coordinator }: World, name: string, spec: unknown): boolean {
-  const manifest = parse(poolManifestSchema, { apiVersion: API_VERSION, kind: 'Pool', metadata: { name }, spec });
-  const text = JSON.stringify(manifest.spec);
-  return coordinator.request(
-    {
-      summary: `apply pool ${name} ${text}`,
-      subject: `pool ${name}`,
-      holds: (fleet) => textOf(fleet.poolsByName.get(keyOf(name))[0]?.spec) === text,
-    },
-    applyManifests([manifest]),
-  );
+function applyPool(world: World, name: string, spec: unknown): boolean {
+  return applySpec(world, { kind: 'Pool', name }, spec, (fleet) => fleet.poolsByName.get(defaultKeyOf(name))[0]);
 }
 
-export function deletePool({ coordinator }: World, { namespace, name }: PoolRecord): boolean {
-  return coordinator.request(
-    { summary: `delete pool ${name}`, subject: `pool ${name}`, holds: (fleet) => !fleet.poolsByName.has(keyOf(name)) },
-    deleteResource({ kind: 'Pool', namespace, name }),
-  );
+export function deletePool(world: World, { namespace, name }: PoolRecord): boolean {
+  return deleteNamed(world, { kind: 'Pool', namespace, name }, (fleet) => !fleet.poolsByName.has(defaultKeyOf(name)));
 }
 
 function evict({ coordinator }: World, { id, namespace, name }: PodRecord): boolean {
-  return coordinator.request(
-    {
-      summary: `evict pod ${name}`,
-      subject: `eviction of ${id}`,
-      holds(fleet) {
-        const pod = fleet.pods.get(id);
-        return !pod || !isCurrent(pod) || pod.evicted !== null;
-      },
+  return coordinator.request(evictPod({ kind: 'Pod', namespace, name }), {
+    summary: `evict pod ${name}`,
+    subject: `eviction of ${id}`,
+    holds(fleet) {
+      const pod = fleet.pods.get(id);
+      return !pod || !isCurrent(pod) || (isEarlyPod(pod) && pod.evicted !== undefined);
     },
-    evictPod({ kind: 'Pod', namespace, name }),
-  );
+  });
 }
 
 function expires({ name }: { name: string }): boolean {
@@ -155,9 +126,9 @@ function expires({ name }: { name: string }): boolean {
 function createClaim(world: World): boolean {
   const { clock, coordinator, dice, stored } = world;
   const name = `${dice.pick(['claim', EXPIRING])}-${dice.between(1, CLAIM_NAMES)}`;
-  if (stored.claimsByName.has(keyOf(name))) return false;
-  const pool = (dice.chance(0.8) && dice.pick(userPools(world))?.name) || randomPoolName(dice);
-  const takesNoEnv = userPools(world).some((each) => each.name === pool && !each.spec.template.preload);
+  if (stored.claimsByName.has(defaultKeyOf(name))) return false;
+  const pool = (dice.chance(0.8) && dice.pick(pools(world))?.name) || randomPoolName(dice);
+  const takesNoEnv = pools(world).some((each) => each.name === pool && !each.spec.template.preload);
   return applyClaim(world, name, {
     pool,
     replicas: dice.pick([0, 1, 1, 1, 2, 2, 3]),
@@ -177,61 +148,42 @@ function moveClaim(world: World, { name, spec }: ClaimRecord): boolean {
   return applyClaim(world, name, { ...spec, pool: spec.pool === '' ? randomPoolName(world.dice) : '' });
 }
 
-function applyClaim(world: World, name: string, spec: unknown): boolean {
-  const manifest = parse(claimManifestSchema, { apiVersion: API_VERSION, kind: 'Claim', metadata: { name }, spec });
-  const { pool, replicas } = manifest.spec;
-  return editClaim(world, name, applyManifests([manifest]), {
-    summary: `apply claim ${name} ${JSON.stringify(manifest.spec)}`,
-    shows: (claim) => claim.spec.pool === pool && claim.spec.replicas === replicas,
-  });
+function applyClaim(world: World, name: string, spec: Partial<ClaimRecord['spec']>): boolean {
+  const command = applyManifests([manifestOf('Claim', { name }, spec)]);
+  const shows: ClaimTest = (stored) => stored.pool === spec.pool && stored.replicas === spec.replicas;
+  return editClaim(world, name, command, `apply claim ${name} ${JSON.stringify(spec)}`, shows);
 }
 
 function releaseSome(world: World, claim: ClaimRecord): boolean {
   const { namespace, name } = claim;
-  const pods = heldBy(claim).filter(() => world.dice.chance(0.6));
+  const pods = claimedNames(claim).filter(() => world.dice.chance(0.6));
   if (pods.length === 0) return false;
-  return editClaim(world, name, releasePods({ kind: 'Claim', namespace, name }, pods), {
-    summary: `release ${pods.join(', ')} of ${name}`,
-    shows: ({ spec }) => pods.every((pod) => spec.release.includes(pod)),
-  });
+  const command = releasePods({ kind: 'Claim', namespace, name }, pods);
+  const shows: ClaimTest = ({ release }) => pods.every((pod) => release.includes(pod));
+  return editClaim(world, name, command, `release ${pods.join(', ')} of ${name}`, shows);
 }
 
 function renew(world: World, { namespace, name }: ClaimRecord): boolean {
   const ttlMs = world.dice.spread(500, LONGEST_TTL_MS);
   const earliest = Math.floor(world.coordinator.now() + ttlMs);
-  return editClaim(world, name, renewClaim({ kind: 'Claim', namespace, name }, ttlMs), {
-    summary: `renew ${name} for ${ttlMs} ms`,
-    shows: ({ spec }) => Date.parse(spec.expireTime ?? '') >= earliest,
-  });
+  const command = renewClaim({ kind: 'Claim', namespace, name }, ttlMs);
+  const shows: ClaimTest = ({ expireTime = '' }) => Date.parse(expireTime) >= earliest;
+  return editClaim(world, name, command, `renew ${name} for ${ttlMs} ms`, shows);
 }
 
-function editClaim(
-  { coordinator }: World,
-  name: string,
-  command: Command<unknown>,
-  { summary, shows }: { summary: string; shows: (claim: ClaimRecord) => boolean },
-): boolean {
-  return coordinator.request(
-    {
-      summary,
-      subject: `claim ${name}`,
-      holds(fleet) {
-        // That it did not expire early is checked with the claims.
-        const [claim] = fleet.claimsByName.get(keyOf(name));
-        return claim ? shows(claim) : expires({ name });
-      },
-    },
-    command,
-  );
+type ClaimTest = (spec: ClaimRecord['spec']) => boolean;
+
+function editClaim(world: World, name: string, command: Command<unknown>, summary: string, shows: ClaimTest): boolean {
+  const holds = (fleet: FleetView): boolean => {
+    // That it did not expire early is checked with the claims.
+    const [claim] = fleet.claimsByName.get(defaultKeyOf(name));
+    return claim ? shows(claim.spec) : expires({ name });
+  };
+  return world.coordinator.request(command, { summary, subject: `claim ${name}`, holds });
 }
 
-export function deleteClaim({ coordinator }: World, { namespace, name }: ClaimRecord): boolean {
-  return coordinator.request(
-    {
-      summary: `delete claim ${name}`,
-      subject: `claim ${name}`,
-      holds: (fleet) => fleet.claimsByName.get(keyOf(name)).every(({ terminating }) => terminating),
-    },
-    deleteResource({ kind: 'Claim', namespace, name }),
+export function deleteClaim(world: World, { namespace, name }: ClaimRecord): boolean {
+  return deleteNamed(world, { kind: 'Claim', namespace, name }, (fleet) =>
+    fleet.claimsByName.get(defaultKeyOf(name)).every(({ terminating }) => terminating),
   );
 }

@@ -2,23 +2,19 @@ import type { Activity } from './activity.ts';
 import type { Checker } from './checkers/checker.ts';
 import { CHECKERS } from './checkers/index.ts';
 import { whyNotEmpty, whyUnsettled } from './convergence.ts';
-import { type Fault, FAULTS } from './faults.ts';
-import { deleteClaim, deletePool, farOffClaims, mendProgram, userPools } from './pool-workload.ts';
-import { randomWorld } from './random-world.ts';
+import { CALM, type Intensity, ROUGH, STORM } from './fault-phase.ts';
+import { CHIP_FAULTS } from './faults/chips.ts';
+import type { Fault } from './faults/fault.ts';
+import { NETWORK_FAULTS } from './faults/network.ts';
+import { PROGRAM_FAULTS } from './faults/programs.ts';
+import { liftFinishedCordons } from './operations/drains.ts';
+import { deleteSet, mendSet } from './operations/instance-sets.ts';
+import { mendBurnIn } from './operations/repairs.ts';
+import { ADOPT, adoptAll, RESTORE } from './operations/restores.ts';
+import { deleteClaim, deletePool, isFarOff, mendProgram } from './pool-workload.ts';
 import type { Dice } from './random.ts';
-import { CALM, type Intensity, ROUGH, STORM } from './turmoil.ts';
-import {
-  deleteJob,
-  deletePod,
-  deleteQuota,
-  drilledHosts,
-  endDrills,
-  releaseHost,
-  withheldHosts,
-  WORKLOAD,
-} from './workload.ts';
-import type { Tampering } from './world/tampering.ts';
-import { World } from './world/world.ts';
+import { deleteJob, deleteQuota, drilledHosts, endDrills, releaseHost, withheldHosts, WORKLOAD } from './workload.ts';
+import { randomWorld, type Tampering, World } from './world/world.ts';
 
 /** One kind of world, with what happens in it and what must hold there. */
 export interface Realm {
@@ -36,27 +32,33 @@ export interface Realm {
   readonly whyNotEmpty: (world: World) => string | null;
 }
 
+export const FAULTS: readonly Fault[] = [...CHIP_FAULTS, ...NETWORK_FAULTS, ...PROGRAM_FAULTS];
+
 /** A fixed fleet whose agents run the pods. */
 export const HOSTS: Realm = {
   name: 'hosts',
   build: (dice, tampering) => new World(dice, randomWorld(dice, { withGpus: true }), tampering),
-  workload: WORKLOAD,
-  faults: FAULTS,
+  workload: [...WORKLOAD, ADOPT],
+  faults: [...FAULTS, RESTORE],
   checkers: CHECKERS,
   intensities: [CALM, ROUGH, STORM, STORM],
   tidyUp(world) {
     for (const host of drilledHosts(world)) endDrills(world, host);
     for (const host of withheldHosts(world)) releaseHost(world, host);
     for (const quota of world.stored.quotas.values()) deleteQuota(world, quota);
-    for (const pool of userPools(world)) mendProgram(world, pool);
-    for (const claim of farOffClaims(world)) deleteClaim(world, claim);
-    for (const pod of world.stored.pods.values()) if (pod.stray && !pod.stop) deletePod(world, pod);
+    for (const pool of world.stored.pools.values()) mendProgram(world, pool);
+    for (const claim of world.stored.claims.values()) if (isFarOff(world, claim)) deleteClaim(world, claim);
+    for (const set of world.stored.instanceSets.values()) mendSet(world, set);
+    mendBurnIn(world);
+    liftFinishedCordons(world);
+    adoptAll(world);
   },
   whyUnsettled,
   deleteEverything(world) {
+    for (const set of world.stored.instanceSets.values()) deleteSet(world, set);
     for (const job of world.stored.jobs.values()) deleteJob(world, job);
     for (const claim of world.stored.claims.values()) deleteClaim(world, claim);
-    for (const pool of userPools(world)) deletePool(world, pool);
+    for (const pool of world.stored.pools.values()) deletePool(world, pool);
   },
   whyNotEmpty,
 };

@@ -1,8 +1,8 @@
 // Coincidences that random faults reach too seldom, forced over and over.
 import { expect, test } from 'vitest';
-import type { Fault } from './faults.ts';
+import { CALM } from './fault-phase.ts';
+import type { Fault } from './faults/fault.ts';
 import { simulate } from './simulate.ts';
-import { CALM } from './turmoil.ts';
 import { deletePod, WORKLOAD } from './workload.ts';
 
 const SEEDS = 5;

@@ -1,10 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { Batch, realmOf } from './batch.ts';
-import { FAULTS } from './faults.ts';
+import { CALM } from './fault-phase.ts';
 import { HOSTS } from './realm.ts';
 import { simulate } from './simulate.ts';
-import { CALM } from './turmoil.ts';
-import { WORKLOAD } from './workload.ts';
 
 const SEEDS = 6;
 const MOST_SEEDS = 200;
@@ -29,6 +27,14 @@ const OUTCOMES = [
   'fault Disconnected',
   'fault PodDeleted',
   'fault Preempted',
+  'fault Drained',
+  'repair started',
+  'burn-in started',
+  'burn-in failed',
+  'task timed out',
+  'instance left its endpoints',
+  'pod found after a restore',
+  'pod adopted',
   'job reserves hosts',
   'host Lost',
   'pod abandoned',
@@ -51,7 +57,7 @@ const OUTCOMES = [
 
 async function traceOf(seed: number): Promise<string[]> {
   const lines: string[] = [];
-  await simulate({ seed, turmoilMs: 10_000, trace: (line) => lines.push(line) });
+  await simulate({ seed, faultPhaseMs: 10_000, trace: (line) => lines.push(line) });
   return lines;
 }
 
@@ -59,7 +65,7 @@ describe('the simulation', () => {
   test(`every promise holds, and the healed world converges, for ${SEEDS} seeds`, { timeout: 300_000 }, async () => {
     const batch = new Batch();
     for (let seed = 1; seed <= SEEDS; seed++) expect(await batch.run(seed, HOSTS)).toBeNull();
-    const unseen = new Set([...[...WORKLOAD, ...FAULTS].map(({ name }) => name), ...OUTCOMES]);
+    const unseen = new Set([...[...HOSTS.workload, ...HOSTS.faults].map(({ name }) => name), ...OUTCOMES]);
     for (const name of batch.counts.keys()) unseen.delete(name);
     // What is rare takes longer to come up, and does so soonest in the cheap calm runs.
     for (let seed = SEEDS + 1; seed <= MOST_SEEDS && unseen.size > 0; seed++) {

@@ -1,13 +1,12 @@
 // For tests that script a world step by step, or plant a bug in it.
-import { applyManifests } from '@muster/engine';
-import { API_VERSION, manifestSchema, parse } from '@muster/model';
+import { applyManifests } from '@muster/api';
+import { CALM } from './fault-phase.ts';
+import { manifestOf } from './requests.ts';
 import { simulate } from './simulate.ts';
-import { CALM } from './turmoil.ts';
-import { commandOf } from './world/program.ts';
+import { commandOf, SERVER } from './world/program.ts';
 
 const SEEDS_TRIED = 40;
 const MOST_STEPS = 100_000;
-const SERVER = { runMs: null, bugChance: 0, crashesAtStart: false, needsPeers: false, shutdownMs: 100 };
 
 export async function stage(world) {
   let steps = 0;
@@ -25,9 +24,8 @@ export async function stage(world) {
     }
     return condition();
   }
-  const ask = (command) => world.coordinator.request({ summary: '', subject: '', holds: () => true }, command);
-  const apply = (kind, name, spec) =>
-    ask(applyManifests([parse(manifestSchema, { apiVersion: API_VERSION, kind, metadata: { name }, spec })]));
+  const ask = (command) => world.coordinator.request(command, { summary: '', subject: '' });
+  const apply = (kind, name, spec) => ask(applyManifests([manifestOf(kind, { name }, spec)]));
   const submit = (template = {}, spec = {}) =>
     apply('Job', 'train', { ...spec, template: { command: commandOf(SERVER), chips: 1, ...template } });
 
@@ -49,7 +47,10 @@ export async function failureLike(expected, options) {
 export function storing(table, edit) {
   const doctor = (change) =>
     change.table === table && change.after ? { ...change, after: edit(change.after) } : change;
-  const commit = (store) => (revision, changes) => store.commit(revision, changes.map(doctor));
+  const commit =
+    (store) =>
+    (revision, changes, ...rest) =>
+      store.commit(revision, changes.map(doctor), ...rest);
   return { store: (store) => ({ load: () => store.load(), commit: commit(store) }) };
 }
 

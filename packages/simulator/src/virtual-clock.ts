@@ -1,3 +1,4 @@
+import { insertionPoint } from '@muster/fleet';
 import type { CancelTimer, Clock } from '@muster/model';
 
 interface Timer {
@@ -21,13 +22,8 @@ export class VirtualClock implements Clock {
 
   after(delayMs: number, callback: () => void): CancelTimer {
     const timer: Timer = { at: this.#now + Math.max(delayMs, 0), callback };
-    let low = 0;
-    for (let high = this.#timers.length; low < high;) {
-      const middle = (low + high) >>> 1;
-      if ((this.#timers[middle]?.at ?? 0) > timer.at) low = middle + 1;
-      else high = middle;
-    }
-    this.#timers.splice(low, 0, timer);
+    const index = insertionPoint(this.#timers, ({ at }) => at > timer.at);
+    this.#timers.splice(index, 0, timer);
     return () => {
       timer.callback = null;
     };

@@ -51,17 +51,7 @@ export class EventTable {
   }
 
   append({ at, kind, namespace, name, type, warning, message, actor, detail }: EventRecord): void {
-    this.#insert.run(
-      Math.round(at),
-      kind,
-      namespace ?? null,
-      name,
-      type,
-      Number(warning),
-      message,
-      actor ?? null,
-      detail ?? null,
-    );
+    this.#insert.run(Math.round(at), kind, namespace, name, type, Number(warning), message, actor, detail);
   }
 
   /**

@@ -2,4 +2,3 @@ export { addArchives, extractArchives, extractDatabase, readBackup } from './bac
 export { lockFolder } from './folder-lock.ts';
 export { SqliteStore } from './sqlite-store.ts';
 export type { Delivery } from './event-table.ts';
-export { HOUR_MS } from '@muster/model';

@@ -1,5 +1,6 @@
 import { MusterError } from '@muster/model';
 import type { Database } from 'better-sqlite3';
+import { SCHEMA_4 } from './schema-4.ts';
 
 /**
  * A database at version N has had the first N of these. Never edit one that has been released; add another.
@@ -51,6 +52,7 @@ export const MIGRATIONS: readonly string[] = [
        WHERE record -> 'foreign' IS NULL AND record ->> 'phase' NOT IN ('Succeeded', 'Failed');`,
     )
     .join('\n'),
+  SCHEMA_4,
 ];
 
 /** Throws before anything is written if the database comes from a newer release. */

@@ -107,7 +107,8 @@ describe('migrations', () => {
       },
     });
     const { jobs, instanceSets } = new SqliteStore(file).load();
-    expect(jobs).toEqual([migrated(job, 1800), migrated(foreign, 0)]);
+    const roles = [{ name: 'main', size: 2 }];
+    expect(jobs).toEqual([migrated({ ...job, roles }, 1800), migrated({ ...foreign, roles }, 0)]);
     expect(instanceSets).toEqual([migrated(job, 1800)]);
   });
 

@@ -1,6 +1,6 @@
 import type { Store } from '@muster/engine';
 import { type Change, type EventRecord, type Records, type Snapshot, TABLE_NAMES, type TableName } from '@muster/fleet';
-import { messageOf, MusterError } from '@muster/model';
+import { messageOf, MusterError, quietly } from '@muster/model';
 import Sqlite, { type Database } from 'better-sqlite3';
 import { type BackedUpFiles, writeBackup } from './backup.ts';
 import { ChipTable } from './chip-table.ts';
@@ -20,7 +20,7 @@ export class SqliteStore implements Store {
     this.#chips = new ChipTable(db);
     this.events = new EventTable(db);
     this.usage = new UsageTable(db);
-    const setRevision = db.prepare('UPDATE revision SET number = ?');
+    const setRevision = db.prepare('UPDATE revision SET number = ?, committedAt = ?');
     const statements = new Map(
       TABLE_NAMES.map((table) => [
         table,
@@ -31,8 +31,8 @@ export class SqliteStore implements Store {
       ]),
     );
     this.commit = db.transaction(
-      (revision: number, changes: readonly Change[], events: readonly EventRecord[] = []) => {
-        setRevision.run(revision);
+      (revision: number, changes: readonly Change[], events: readonly EventRecord[] = [], at = 0) => {
+        setRevision.run(revision, at);
         for (const event of events) this.events.append(event);
         for (const change of changes) {
           const { table, id } = change;
@@ -45,7 +45,7 @@ export class SqliteStore implements Store {
   }
 
   load(): Snapshot {
-    const revision = Number(this.#db.prepare('SELECT number FROM revision').pluck().get());
+    const latest = this.#db.prepare<[], object>('SELECT number AS revision, committedAt FROM revision').get();
     const unreadableClaimIds: string[] = [];
     const tables = TABLE_NAMES.map((table) => [
       table,
@@ -64,7 +64,7 @@ export class SqliteStore implements Store {
           return [];
         }),
     ]);
-    const snapshot = { revision, unreadableClaimIds, ...Object.fromEntries(tables) } as Snapshot;
+    const snapshot = { ...latest, unreadableClaimIds, ...Object.fromEntries(tables) } as Snapshot;
     return { ...snapshot, hosts: snapshot.hosts.map((host) => this.#chips.putBack(host)) };
   }
 
@@ -78,12 +78,10 @@ export class SqliteStore implements Store {
 }
 
 function readRecord(table: TableName, id: string, json: string): Records[TableName] | undefined {
-  try {
+  return quietly(() => {
     const record = JSON.parse(json) as Records[TableName];
     return record.id === id && (table !== 'claims' || hasItsLists(record as Records['claims'])) ? record : undefined;
-  } catch {
-    return undefined;
-  }
+  });
 }
 
 function hasItsLists({ allocated, released, spec }: Records['claims']): boolean {

@@ -31,6 +31,13 @@ test('a pod takes only its first assignment, and has that identity in later hell
   expect(bench.sent('hello')[0]?.pods[1]).toEqual(assignmentOf('s').identity);
 });
 
+test("a waiting successor is not given its job's peers", async () => {
+  const { identity } = orderOf('s');
+  const bench = await withSpare({ identity: { ...identity, owner: { ...identity.owner, kind: 'Spares' } } });
+  bench.order({ peers: peersOn('h1', identity.owner.uid) });
+  expect(bench.calls).toEqual(['peers a h1']);
+});
+
 test('an assignment for a pod that is unknown or not deferred is ignored', async () => {
   const bench = await withSpare();
   bench.order({ assign: [assignmentOf('a'), assignmentOf('x')] });
@@ -54,7 +61,7 @@ test('readiness is checked only once an assigned pod runs', async () => {
   expect(bench.checks).toHaveLength(1);
 });
 
-test('an assignment that inherits chips is held for their holder, then delivered with the latest peers', async () => {
+test('an assignment that inherits chips waits for their holder, and is then delivered with the latest peers', async () => {
   const bench = await withSpare();
   bench.order({ assign: [assignmentOf('s', { after: ['a'] })], peers: peersOn('h1') });
   bench.order({ peers: peersOn('h2') });
@@ -63,7 +70,7 @@ test('an assignment that inherits chips is held for their holder, then delivered
   expect(bench.calls).toEqual(['assign s rank 1 h2']);
 });
 
-test('a hello drops a held assignment, and gives the old identity', async () => {
+test('a hello drops a waiting assignment, and gives the old identity', async () => {
   const bench = await withSpare();
   bench.order({ assign: [assignmentOf('s', { after: ['a'] })] });
   await bench.reconnect();

@@ -1,5 +1,6 @@
 import {
   type AgentMessage,
+  backOffMs,
   type CancelTimer,
   type Clock,
   type CoordinatorMessage,
@@ -63,6 +64,7 @@ export class Connection {
   }
 
   dial(): void {
+    const isCurrent = (): boolean => this.#session === session;
     const session: Session = {
       helloSentAt: null,
       leaseMs: null,
@@ -70,15 +72,9 @@ export class Connection {
       quietHeartbeats: 0,
       unpackedPeers: [],
       link: this.#options.transport.dial({
-        opened: (localAddress, remoteAddress) => {
-          if (this.#session === session) this.#greet(session, localAddress, remoteAddress);
-        },
-        received: (message) => {
-          if (this.#session === session) this.#receive(session, message);
-        },
-        closed: (reason, isDown) => {
-          if (this.#session === session) this.#retry(reason, isDown);
-        },
+        opened: (local, remote) => isCurrent() && this.#greet(session, local, remote),
+        received: (message) => isCurrent() && this.#receive(session, message),
+        closed: (reason, isDown) => isCurrent() && this.#retry(reason, isDown),
       }),
     };
     this.#session = session;
@@ -168,7 +164,7 @@ export class Connection {
       this.#options.logger.warn({ reason }, 'not connected to the coordinator; retrying');
       this.#loggedFailure = reason;
     }
-    const ceilingMs = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.#failures);
+    const ceilingMs = backOffMs(this.#failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
     this.#failures += 1;
     // Jitter keeps a whole fleet from returning at the same instant.
     const share = this.#options.random();

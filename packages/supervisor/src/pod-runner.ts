@@ -8,6 +8,8 @@ export interface LaunchedPod {
   /** Once the pod is assigned, this has its new identity and is no longer `deferred`. */
   order: PodOrder;
   status: RunStatus;
+  /** It has been told to stop. */
+  stopping?: boolean;
 }
 
 export interface LogSlice {
@@ -42,7 +44,7 @@ export interface PodCommand {
 export type Prepare = (done: (trouble: string | null) => void) => () => void;
 
 /**
- * Runs pods, and holds all that must outlive the agent. No method throws, and no callback fires before the call
+ * Runs pods, and keeps all that must outlive the agent. No method throws, and no callback fires before the call
  * that causes it has returned.
  */
 export interface PodRunner {

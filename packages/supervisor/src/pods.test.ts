@@ -58,7 +58,7 @@ test('a waiting pod that a hello left out starts only if it is ordered again', a
   expect(bench.calls).toEqual(['start c']);
 });
 
-test('a pod that is stopped while unknown or waiting never starts, and holds up no heir', async () => {
+test('a pod that is stopped while unknown or waiting never starts, and delays no pod that comes after it', async () => {
   const bench = await withRunningPod();
   bench.order({ start: [orderOf('b', { after: ['a'] })] });
   const stop = ['b', 'x'].map((id) => ({ id, signal: 'SIGTERM' as const }));

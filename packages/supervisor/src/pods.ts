@@ -12,7 +12,7 @@ import {
   type StopSignal,
 } from '@muster/model';
 import type { LaunchedPod, PodCommand, PodRunner, RunStatus } from './pod-runner.ts';
-import { Preparation } from './preparation.ts';
+import { type Preparation, startPreparation } from './preparation.ts';
 import { ProgressWatch } from './progress.ts';
 import { watchReadiness } from './readiness.ts';
 
@@ -32,8 +32,8 @@ interface Pod extends LaunchedPod {
   /** Known to have been sent no signal while its command ran, which an adopted pod is not. */
   unasked: boolean;
   checkPassed: boolean;
-  stopChecking: (() => void) | null;
-  progress: ProgressWatch | null;
+  stopChecking?: () => void;
+  progress?: ProgressWatch;
 }
 
 type Gang = Omit<CoordinatorMessageOf<'orders'>['peers'][number], 'jobUid'>;
@@ -45,7 +45,7 @@ interface WaitingPod {
   preparation: Preparation | undefined;
 }
 
-interface HeldAssignment {
+interface WaitingAssignment {
   assignment: Assignment;
   gang: Gang;
 }
@@ -55,7 +55,7 @@ export class Pods {
   readonly #options: PodsOptions;
   readonly #launched = new Map<string, Pod>();
   readonly #waiting = new Map<string, WaitingPod>();
-  readonly #held = new Map<string, HeldAssignment>();
+  readonly #waitingAssignments = new Map<string, WaitingAssignment>();
   /** Pods that were stopped before they started. */
   readonly #cancelled = new Set<string>();
   #leaseUntilMs = -Infinity;
@@ -81,8 +81,8 @@ export class Pods {
   }
 
   /**
-   * The pods for a `hello`. It promises that no other pod is here, so waiting starts are dropped, and held
-   * assignments with them: the coordinator orders again those that it still wants.
+   * The pods for a `hello`. It promises that no other pod is here, so waiting starts and assignments are
+   * dropped: the coordinator orders again those that it still wants.
    */
   declare(): { identities: PodIdentity[]; reports: PodReport[] } {
     this.#dropWaiting();
@@ -93,9 +93,12 @@ export class Pods {
   obey({ stop, peers, start, assign, forget }: CoordinatorMessageOf<'orders'>): void {
     for (const { id, signal } of stop) this.#stop(id, signal);
     const gangs = new Map(peers.map((job) => [job.jobUid, job]));
-    this.#setPeers(gangs);
-    for (const order of start) this.#admit(order, gangs.get(order.identity.owner.uid) ?? ALONE);
-    for (const each of assign) this.#hold(each, gangs.get(each.identity.owner.uid) ?? ALONE);
+    // A spare has its job's uid too, but no peers until it has a rank.
+    const gangOf = ({ owner }: PodIdentity): Gang | undefined =>
+      owner.kind === 'Job' ? gangs.get(owner.uid) : undefined;
+    this.#setPeers(gangOf);
+    for (const order of start) this.#admit(order, gangOf(order.identity) ?? ALONE);
+    for (const each of assign) this.#admitAssignment(each, gangOf(each.identity) ?? ALONE);
     this.#releaseUnblocked();
     for (const id of forget) this.#forget(id);
   }
@@ -123,7 +126,7 @@ export class Pods {
   #dropWaiting(): void {
     for (const { preparation } of this.#waiting.values()) preparation?.abandon();
     this.#waiting.clear();
-    this.#held.clear();
+    this.#waitingAssignments.clear();
   }
 
   /** Throws to refuse. */
@@ -148,7 +151,7 @@ export class Pods {
     pod.stopping = true;
     pod.unasked &&= pod.status.exit !== null || this.#options.runner.hasExited?.(id) === true;
     this.#followProgress(pod);
-    this.#held.delete(id);
+    this.#waitingAssignments.delete(id);
     this.#options.runner.stop(id, signal);
   }
 
@@ -156,20 +159,20 @@ export class Pods {
     this.#cancelled.add(id);
     this.#waiting.get(id)?.preparation?.abandon();
     this.#waiting.delete(id);
-    this.#held.delete(id);
+    this.#waitingAssignments.delete(id);
     const [oldest] = this.#cancelled;
     if (oldest !== undefined && this.#cancelled.size > limits.podsPerHost) this.#cancelled.delete(oldest);
     this.#options.onReport({ id, state: 'ended', ready: false, exit: { cause: 'vanished', code: null, logTail: '' } });
   }
 
-  #setPeers(gangs: Map<string, Gang>): void {
+  #setPeers(gangOf: (identity: PodIdentity) => Gang | undefined): void {
     for (const [id, pod] of this.#launched) {
-      const gang = gangs.get(pod.order.identity.owner.uid);
+      const gang = gangOf(pod.order.identity);
       if (gang !== undefined && isLive(pod)) this.#options.runner.setPeers(id, gang.peers, gang.rankTable);
     }
-    for (const pod of this.#waiting.values()) pod.gang = gangs.get(pod.order.identity.owner.uid) ?? pod.gang;
-    for (const held of this.#held.values()) {
-      held.gang = gangs.get(held.assignment.identity.owner.uid) ?? held.gang;
+    for (const pod of this.#waiting.values()) pod.gang = gangOf(pod.order.identity) ?? pod.gang;
+    for (const waiting of this.#waitingAssignments.values()) {
+      waiting.gang = gangOf(waiting.assignment.identity) ?? waiting.gang;
     }
   }
 
@@ -183,17 +186,18 @@ export class Pods {
   #prepare(order: PodOrder): Preparation | undefined {
     const { clock, runner } = this.#options;
     const prepare = runner.preparationOf?.(order);
-    const onTrouble = (trouble: string): void => this.#options.onTrouble(order.identity.id, trouble);
-    return prepare && new Preparation({ clock, prepare, onTrouble, onReady: () => this.#releaseUnblocked() });
+    const onResult = (trouble: string | null): void =>
+      trouble === null ? this.#releaseUnblocked() : this.#options.onTrouble(order.identity.id, trouble);
+    return prepare && startPreparation(clock, prepare, onResult);
   }
 
-  #hold(assignment: Assignment, gang: Gang): void {
+  #admitAssignment(assignment: Assignment, gang: Gang): void {
     const { id } = assignment.identity;
     const pod = this.#launched.get(id);
     const order = (pod ?? this.#waiting.get(id))?.order;
-    if (order?.deferred === false || this.#held.has(id)) return;
+    if (order?.deferred === false || this.#waitingAssignments.has(id)) return;
     const canTakeIt = pod === undefined ? order !== undefined : isLive(pod) && !pod.stopping;
-    if (canTakeIt) this.#held.set(id, { assignment, gang });
+    if (canTakeIt) this.#waitingAssignments.set(id, { assignment, gang });
   }
 
   /** Warm pods go first, since each start costs milliseconds. */
@@ -204,10 +208,10 @@ export class Pods {
   }
 
   #assignUnblocked(): void {
-    for (const [id, { assignment, gang }] of this.#held) {
+    for (const [id, { assignment, gang }] of this.#waitingAssignments) {
       const pod = this.#launched.get(id);
       if (pod === undefined || this.#anyHoldsChips(assignment.after) || this.#lacksLease(pod.order)) continue;
-      this.#held.delete(id);
+      this.#waitingAssignments.delete(id);
       pod.order = { ...pod.order, identity: assignment.identity, deferred: false };
       this.#options.runner.assign(assignment, gang.peers, gang.rankTable);
       this.#options.logger.info({ pod: assignment.identity.name, id }, 'pod assigned');
@@ -245,16 +249,8 @@ export class Pods {
     this.#options.runner.forget(id);
   }
 
-  #track({ order, status }: LaunchedPod, unasked: boolean): Pod {
-    const pod: Pod = {
-      order,
-      status,
-      stopping: false,
-      unasked,
-      checkPassed: false,
-      stopChecking: null,
-      progress: null,
-    };
+  #track({ order, status, stopping = false }: LaunchedPod, unasked: boolean): Pod {
+    const pod: Pod = { order, status, stopping, unasked, checkPassed: false };
     this.#launched.set(order.identity.id, pod);
     this.#checkWhileRunning(pod);
     this.#followProgress(pod);
@@ -270,7 +266,7 @@ export class Pods {
     this.#followProgress(pod);
     this.#options.onReport(reportOf(pod));
     if (status.state === 'ended') {
-      this.#held.delete(id);
+      this.#waitingAssignments.delete(id);
       this.#releaseUnblocked();
       const { cause, code } = status.exit ?? {};
       this.#options.logger.info({ pod: pod.order.identity.name, id, cause, code }, 'pod ended');
@@ -282,7 +278,7 @@ export class Pods {
     const { progress, identity } = pod.order;
     if (progress === undefined || pod.stopping || !isCommandRunning(pod)) {
       pod.progress?.stop();
-      pod.progress = null;
+      pod.progress = undefined;
       return;
     }
     pod.progress ??= new ProgressWatch({
@@ -297,7 +293,7 @@ export class Pods {
     const { readiness, identity } = pod.order;
     if (readiness === undefined || !isCommandRunning(pod)) {
       pod.stopChecking?.();
-      pod.stopChecking = null;
+      pod.stopChecking = undefined;
       return;
     }
     pod.stopChecking ??= watchReadiness({
@@ -324,5 +320,6 @@ function isCommandRunning({ status }: Pod): boolean {
 function reportOf(pod: Pod): PodReport {
   const ready = isCommandRunning(pod) && (pod.order.readiness === undefined || pod.checkPassed);
   const unasked = (pod.unasked && pod.status.exit?.code === 0) || undefined;
-  return { id: pod.order.identity.id, ready, ...pod.status, unasked, stalledMs: pod.progress?.stalledMs };
+  const stopping = (pod.stopping && !unasked) || undefined;
+  return { id: pod.order.identity.id, ready, ...pod.status, unasked, stopping, stalledMs: pod.progress?.stalledMs };
 }

@@ -1,4 +1,5 @@
 import {
+  AGENT_LEVEL,
   type CancelTimer,
   type Clock,
   type HostFacts,
@@ -114,11 +115,10 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     connection.send({
       v,
       type: 'hello',
-      host: facts,
+      host: { ...facts, agentLevel: AGENT_LEVEL },
       chips: probeLoop.report,
       conditions: checkLoop?.conditions,
       pods: identities,
-      takesPackedPeers: true,
     });
     for (const report of reports) connection.send({ v, type: 'pod', ...report });
   }

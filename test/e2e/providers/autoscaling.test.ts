@@ -1,9 +1,9 @@
-import { pauseAutomation, tearDown } from '@muster/engine';
+import { pauseAutomation, tearDown } from '@muster/api';
 import { describe, expect, it } from 'vitest';
-import { manifest } from '../../../packages/engine/src/test-rig.mjs';
 import { group, MINUTE, SLICE_JOB, startCloudRig, V5E_16, ZONES } from '../../support/cloud/cloud-rig.mjs';
 import { sliceConfig, TPU, VM } from '../../support/cloud/gcp-bench.mjs';
 import { failure } from '../../support/cloud/loopback-cloud.mjs';
+import { manifest } from '../../support/rigs/rig.mjs';
 
 const [EAST, WEST] = ZONES;
 const zonesTried = ({ cloud }) => cloud.creates.map(({ path }) => path.split('/').at(-2));
@@ -387,11 +387,12 @@ describe('the breaker', () => {
 });
 
 describe('nothing paid for is forgotten', () => {
-  const strayOf = (rig, scaleGroup, zone = EAST) => rig.provider.createSlice(sliceConfig(V5E_16, { scaleGroup, zone }));
+  const unknownSliceOf = (rig, scaleGroup, zone = EAST) =>
+    rig.provider.createSlice(sliceConfig(V5E_16, { scaleGroup, zone }));
 
   it('a slice that the database never knew is adopted before any other is made', async () => {
     const rig = await startCloudRig();
-    const [live, dead] = [await strayOf(rig, 'g', 'removed-zone'), await strayOf(rig, 'g')];
+    const [live, dead] = [await unknownSliceOf(rig, 'g', 'removed-zone'), await unknownSliceOf(rig, 'g')];
     await rig.pass(2000);
     rig.cloud.preempt(dead.id);
     await rig.apply(group('g', { minSlices: 1 }));
@@ -413,7 +414,7 @@ describe('nothing paid for is forgotten', () => {
 
   it("a slice of an unknown group is reported, and goes only on an operator's word", async () => {
     const rig = await startCloudRig();
-    const { id } = await strayOf(rig, 'forgotten');
+    const { id } = await unknownSliceOf(rig, 'forgotten');
     await rig.until(() => rig.slices().length > 0, 6 * MINUTE);
     rig.cloud.preempt(id);
     await rig.pass(2 * MINUTE);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { describeMissing } from '../../../packages/autoscaler/src/missing-workers.ts';
+import { describeMissing } from '../../../packages/autoscaler/src/workers.ts';
 import { phaseSeconds, tpuBootSeconds } from '../../../packages/autoscaler/src/timing.ts';
 import { group, MINUTE, SLICE_JOB, startCloudRig, V5E_16 } from '../../support/cloud/cloud-rig.mjs';
 import { VM } from '../../support/cloud/gcp-bench.mjs';

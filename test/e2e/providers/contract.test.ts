@@ -1,15 +1,14 @@
 // What every provider must do. A new one adds an entry to `BENCHES`.
 import { describe, expect, it } from 'vitest';
 import { sliceConfig, startGcp, TPU, VM, ZONE } from '../../support/cloud/gcp-bench.mjs';
-import { hostsConfig, startPool } from '../../support/pool-rig.mjs';
+import { hostsConfig, startPool } from '../../support/rigs/manual-rig.mjs';
 
 async function gcpBench(template) {
   const { cloud, provider } = await startGcp();
   return {
     provider,
     zone: ZONE,
-    sliceIn: (group, labels = {}) => sliceConfig(template, { labels: { 'muster-scale-group': group, ...labels } }),
-    vm: { name: 'test-vm', zone: ZONE },
+    sliceIn: (scaleGroup) => sliceConfig(template, { scaleGroup }),
     /** Keeps new slices from getting ready. */
     stall: () => (cloud.createMs = Infinity),
     machinesInUse: () => cloud.resources.length,
@@ -17,15 +16,14 @@ async function gcpBench(template) {
 }
 
 async function manualBench() {
-  const { provider } = await startPool(5);
+  const { provider, freeHosts } = await startPool(5);
   return {
     provider,
     zone: 'manual',
-    sliceIn: (group, labels = {}) => hostsConfig({}, { labels: { 'muster-scale-group': group, ...labels } }),
-    vm: { name: 'test-vm' },
+    sliceIn: (scaleGroup) => hostsConfig({}, { scaleGroup }),
     // Its hosts are running before they are asked for.
     stall: () => {},
-    machinesInUse: () => 5 - provider.freeHostCount,
+    machinesInUse: () => 5 - freeHosts(),
   };
 }
 
@@ -50,24 +48,7 @@ describe.each(Object.entries(BENCHES))('%s', (_name, start) => {
     const { provider, zone, sliceIn, stall } = await start();
     stall();
     const slice = await provider.createSlice(sliceIn('my-group'));
-    expect(idsOf(await provider.listSlices([zone]))).toEqual([slice.id]);
-  });
-
-  it('lists only the slices that have every label asked for', async () => {
-    const { provider, zone, sliceIn } = await start();
-    const first = await provider.createSlice(sliceIn('group-a', { team: 'red' }));
-    await provider.createSlice(sliceIn('group-b', { team: 'red' }));
-    const listed = async (labels) => idsOf(await provider.listSlices([zone], labels));
-    expect(await listed({ 'muster-scale-group': 'group-a' })).toEqual([first.id]);
-    expect(await listed({ 'muster-scale-group': 'group-a', team: 'red' })).toEqual([first.id]);
-    expect(await listed({ 'muster-scale-group': 'group-a', team: 'blue' })).toEqual([]);
-  });
-
-  it('gives a VM an id and an address, and lists it', async () => {
-    const { provider, zone, vm: config } = await start();
-    const vm = await provider.createVm(config);
-    expect(vm).toMatchObject({ id: expect.stringMatching(/./), internalAddress: expect.stringMatching(/./) });
-    expect(idsOf(await provider.listVms([zone]))).toEqual([vm.id]);
+    expect(idsOf((await provider.inventory([zone])).slices)).toEqual([slice.id]);
   });
 
   it('shuts down having done nothing', async () => {
@@ -85,9 +66,9 @@ describe.each(Object.entries(BENCHES))('%s', (_name, start) => {
   it('finds managed slices of every group without being given a zone', async () => {
     const { provider, sliceIn } = await start();
     const slices = [await provider.createSlice(sliceIn('group-a')), await provider.createSlice(sliceIn('group-b'))];
-    const all = await provider.listAllSlices();
+    const { slices: all } = await provider.inventory();
     expect(idsOf(all)).toEqual(idsOf(slices));
-    expect(all.map(({ labels }) => labels['muster-managed'])).toEqual(['true', 'true']);
+    expect(all.map(({ scaleGroup }) => scaleGroup).sort()).toEqual(['group-a', 'group-b']);
   });
 
   it('makes one slice when a create is repeated with its id', async () => {

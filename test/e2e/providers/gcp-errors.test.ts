@@ -10,6 +10,9 @@ const because = (reason) => ({ errors: [{ reason }] });
 const REGION_QUOTA =
   "Quota limit 'TPUV6EPreemptiblePerProjectPerRegionForTPUAPI' has been exceeded. Limit: 0 in region us-east5.";
 
+/** One GET, of a VM that does not exist. */
+const readVm = (provider) => provider.slice({ id: 'absent', zone: ZONE, kind: 'vm', operation: null }).describe();
+
 describe('a refused create', () => {
   it.each([
     [TPU, failure(429, REGION_QUOTA, { status: 'RESOURCE_EXHAUSTED' }), 'region'],
@@ -53,12 +56,6 @@ describe('a refused create', () => {
     expect(refusal).toEqual({ cause, reach, message: expect.stringContaining(error.message) });
   });
 
-  it('fails a standalone VM with the error in its operation', async () => {
-    const { provider, cloud } = await startGcp();
-    cloud.operationErrors.set(ZONE, { code: 'ZONE_RESOURCE_POOL_EXHAUSTED', message: 'None left' });
-    await expect(provider.createVm({ name: 'test-vm', zone: ZONE })).rejects.toBeInstanceOf(QuotaExhausted);
-  });
-
   it('is not taken for a loss while its operation runs', async () => {
     const { provider, cloud } = await startGcp();
     cloud.createMs = Infinity;
@@ -85,7 +82,7 @@ describe('retries', () => {
   it('honour Retry-After, and take a 429 on a read for a rate', async () => {
     const { provider, cloud, waits } = await startGcp();
     cloud.intercept(/GET/, { ...failure(429, 'Slow down'), headers: { 'retry-after': '42' } }, 1);
-    expect(await provider.listVms([ZONE])).toEqual([]);
+    expect(await readVm(provider)).toMatchObject({ gone: true });
     expect(waits).toEqual([42_000]);
   });
 
@@ -106,17 +103,17 @@ describe('tokens', () => {
       return { token: given.at(-1), expiresAt: Date.now() + lifeMs };
     };
     const { provider, cloud } = await startGcp({ tokenSource });
-    for (let call = 0; call < 3; call++) await provider.listVms([ZONE]);
+    for (let call = 0; call < 3; call++) await readVm(provider);
     expect(given).toHaveLength(3);
     cloud.tokens.clear();
-    await expect(provider.listVms([ZONE])).rejects.toThrow('HTTP 401');
+    await expect(readVm(provider)).rejects.toThrow('HTTP 401');
     expect(given).toHaveLength(4);
   });
 
   it('are those of the account to impersonate', async () => {
     const account = 'muster-coordinator@test-project.iam.gserviceaccount.com';
     const { provider, cloud } = await startGcp({ settings: { impersonateServiceAccount: account } });
-    await provider.listVms([ZONE, ZONE]);
+    await Promise.all([readVm(provider), readVm(provider)]);
     expect(cloud.calls.map(({ token }) => token)).toEqual([TOKEN, `token of ${account}`, `token of ${account}`]);
   });
 
@@ -136,6 +133,7 @@ describe('tokens', () => {
     const headers = { 'content-type': 'application/json' };
     cloud.intercept(/POST \/token/, { status: 200, headers, body: { access_token: TOKEN, expires_in: 3600 } });
     const settings = { credentialsFile: join(dir, 'key.json') };
-    expect(await gcpProviderOn(cloud, { clock, settings, tokenSource: undefined }).listVms([ZONE])).toEqual([]);
+    const provider = gcpProviderOn(cloud, { clock, settings, tokenSource: undefined });
+    expect(await readVm(provider)).toMatchObject({ gone: true });
   });
 });

@@ -162,14 +162,14 @@ function addCoordinators(cloud) {
 }
 
 describe('a tunnel', () => {
-  it('leads to the running coordinator whatever the address, as the account named for SSH, until it is closed', async () => {
+  it('leads to the running coordinator, as the account named for SSH, until it is closed', async () => {
     const { keyFile, noted } = fakeGcloud('listen()');
     const ssh = { osLogin: true, keyFile, impersonateServiceAccount: COORDINATOR_ACCOUNT };
     const settings = { ssh, coordinator: { port: 10_000, tls: false } };
     const { cloud, provider } = await startGcp({ settings, clock: systemClock });
     addCoordinators(cloud);
     const port = 10_042;
-    const tunnel = await provider.tunnel('http://10.0.0.1:10000', { port });
+    const tunnel = await provider.tunnel(port);
     expect(tunnel.url).toBe('http://127.0.0.1:10042');
     const { args, pid } = noted();
     expect(args.join(' ')).toContain(
@@ -184,9 +184,9 @@ describe('a tunnel', () => {
 
   it('fails on a missing key file before any call, and then on a missing coordinator', async () => {
     const { cloud, provider } = await startGcp({ settings: { ssh: { keyFile: join(newHome().dir, 'absent') } } });
-    await expect(provider.tunnel('')).rejects.toThrow(/absent, which does not exist/);
+    await expect(provider.tunnel()).rejects.toThrow(/absent, which does not exist/);
     expect(cloud.calls).toEqual([]);
-    await expect((await startGcp()).provider.tunnel('')).rejects.toThrow(
+    await expect((await startGcp()).provider.tunnel()).rejects.toThrow(
       'no running VM in test-project has the label muster-coordinator=true',
     );
   });
@@ -195,7 +195,7 @@ describe('a tunnel', () => {
     fakeGcloud('console.error("Permission denied"); process.exitCode = 1');
     const { cloud, provider } = await startGcp({ clock: systemClock });
     addCoordinators(cloud);
-    await expect(provider.tunnel('')).rejects.toThrow('gcloud ended: Permission denied');
+    await expect(provider.tunnel()).rejects.toThrow('gcloud ended: Permission denied');
   });
 
   it('gives its port a minute, and a child that will not end five seconds', async () => {
@@ -207,7 +207,7 @@ describe('a tunnel', () => {
     let now = 0;
     clock.now = () => now;
     const outcome = vi.fn();
-    const ended = provider.tunnel('').catch(outcome);
+    const ended = provider.tunnel().catch(outcome);
     await until('gcloud to start', () => readFileSync(join(dir, 'deaf')));
     now = 59_999;
     const polls = waits.length;

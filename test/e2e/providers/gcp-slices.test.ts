@@ -8,31 +8,36 @@ import { HAS_TPU_SCHEMA, schemaProblems } from '../../support/cloud/tpu-schema.m
 const LONG_PREFIX = 'smoke-cpu_vm_e2_standard_4_ondemand-europe-west4-b';
 const withGcp = (template, gcp, more = {}) => ({ ...template, ...more, gcp: { ...template.gcp, ...gcp } });
 
+/** What an inventory without gaps has. */
+async function listed(provider) {
+  const { slices, gaps } = await provider.inventory();
+  expect(gaps).toEqual([]);
+  return slices;
+}
+
 describe('listing', () => {
   it('finds slices in zones it has never heard of, across pages', async () => {
     const { provider } = await startGcp();
     const zones = ['zone-a', 'zone-b', 'zone-b', 'zone-b', 'zone-c'];
     for (const zone of zones) for (const kind of [TPU, VM]) await provider.createSlice(sliceConfig(kind, { zone }));
-    expect((await provider.listAllSlices()).map(({ zone }) => zone)).toEqual([...zones, ...zones]);
+    expect((await listed(provider)).map(({ zone }) => zone)).toEqual([...zones, ...zones]);
   });
 
-  it('leaves a deleting TPU and a terminated VM to the inventory', async () => {
+  it('includes a deleting TPU and a terminated VM', async () => {
     const { provider, cloud } = await startGcp();
     const [tpu, vm] = [await provider.createSlice(sliceConfig()), await provider.createSlice(sliceConfig(VM))];
     cloud.nodes.get(tpu.id).state = 'DELETING';
     cloud.instances.get(vm.id).status = 'TERMINATED';
-    expect(await provider.listSlices([ZONE])).toEqual([]);
-    expect(await provider.listAllSlices()).toEqual([]);
     expect((await provider.inventory()).slices.map(({ status }) => status.state)).toEqual(['DELETING', 'FAILED']);
   });
 
   it('knows a VM slice by its label, and takes its age from the cloud', async () => {
     const { provider, cloud } = await startGcp();
     const { id } = await provider.createSlice(sliceConfig(VM));
-    await provider.createVm({ name: 'no-slice', zone: ZONE });
+    const labels = { 'muster-managed': 'true' };
+    cloud.instances.set('no-slice', { name: 'no-slice', zone: ZONE, labels, status: 'RUNNING' });
     cloud.instances.get(id).creationTimestamp = '2026-03-07T09:55:00.000-08:00';
-    expect(await provider.listAllSlices()).toMatchObject([{ id, createdAt: Date.UTC(2026, 2, 7, 17, 55) }]);
-    expect(await provider.listVms([ZONE])).toMatchObject([{ id: 'no-slice' }]);
+    expect(await listed(provider)).toMatchObject([{ id, createdAt: Date.UTC(2026, 2, 7, 17, 55) }]);
   });
 
   it('counts a queued resource and its node once', async () => {
@@ -52,7 +57,7 @@ describe('listing', () => {
     cloud.createMs = 300;
     const slice = await provider.createSlice(sliceConfig(withGcp(TPU, { queued: true })));
     cloud.intercept(/GET .*queuedResources$/, (_call, proceed) => reaches(slice, 'READY').then(proceed));
-    expect(await provider.listAllSlices()).toMatchObject([{ id: slice.id, status: { state: 'READY' } }]);
+    expect(await listed(provider)).toMatchObject([{ id: slice.id, status: { state: 'READY' } }]);
   });
 
   it('never takes a failed page or an unreachable zone for an empty answer', async () => {
@@ -60,7 +65,6 @@ describe('listing', () => {
     await provider.createSlice(sliceConfig());
     cloud.unreachable = [ZONE];
     expect((await provider.inventory()).gaps).toMatchObject([{ zone: ZONE }]);
-    await expect(provider.listAllSlices()).rejects.toThrow('incomplete');
     cloud.unreachable = [];
     cloud.intercept(/GET .*nodes$/, ({ query }, proceed) => (query.pageToken ? failure(403, 'Denied') : proceed()));
     expect((await provider.inventory()).gaps).toEqual([{ zone: null, message: 'Denied (HTTP 403)' }]);
@@ -91,9 +95,9 @@ describe('creating', () => {
     const { provider } = await startGcp();
     const slice = await provider.createSlice(sliceConfig(VM, { scaleGroup: 'cpu-vm' }));
     expect((await reaches(slice, 'READY')).workers).toMatchObject([{ internalAddress: '127.0.0.1' }]);
-    expect(await provider.listSlices([ZONE])).toMatchObject([{ id: slice.id, scaleGroup: 'cpu-vm' }]);
+    expect(await listed(provider)).toMatchObject([{ id: slice.id, scaleGroup: 'cpu-vm' }]);
     await slice.terminate();
-    expect(await provider.listSlices([ZONE])).toEqual([]);
+    await expect.poll(() => listed(provider), { timeout: 20_000 }).toEqual([]);
   });
 
   it('gives one TPU the startup script', async () => {
@@ -191,15 +195,6 @@ describe('validation', () => {
     await expect(provider.createSlice(sliceConfig(template, { zone }))).rejects.toMatchObject(refusal);
     expect(cloud.calls).toEqual([]);
   });
-
-  it("wants a VM's name and zone, and labels that Google takes", async () => {
-    const { provider } = await startGcp();
-    await expect(provider.createVm({ name: 'test-vm' })).rejects.toThrow('gcp.zone: is required');
-    await expect(provider.createVm({ zone: ZONE })).rejects.toThrow('name: is required');
-    await expect(provider.createVm({ name: 'a', zone: ZONE, labels: { team: '$(id)' } })).rejects.toThrow(
-      'labels.team',
-    );
-  });
 });
 
 describe('names', () => {
@@ -221,10 +216,10 @@ describe('names', () => {
 
   it('fits a VM slice with a long prefix', async () => {
     const { provider } = await startGcp();
-    const slice = await provider.createSlice(sliceConfig(VM, { namePrefix: LONG_PREFIX }));
+    const slice = await provider.createSlice(sliceConfig(VM, { id: cloudName(LONG_PREFIX, suffix) }));
     expect(slice.id).toMatch(/^[-a-z0-9]{1,63}$/);
     expect((await slice.describe()).workers).toHaveLength(1);
-    expect(await provider.listSlices([ZONE])).toMatchObject([{ id: slice.id }]);
+    expect(await listed(provider)).toMatchObject([{ id: slice.id }]);
   });
 });
 

@@ -1,8 +1,8 @@
 // One story, told again and again with the coordinator killed at another step of it.
-import { applyManifests } from '@muster/engine';
+import { applyManifests } from '@muster/api';
 import { expect, it, vi } from 'vitest';
-import { job } from '../../../packages/engine/src/test-rig.mjs';
 import { group, SLICE_JOB, startCloudRig, ZONES } from '../../support/cloud/cloud-rig.mjs';
+import { job } from '../../support/rigs/rig.mjs';
 
 /** `killAt` counts the moments of that sort. Returns how many the story had. */
 async function tellStory(moment, killAt) {

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { manifest } from '../../../packages/engine/src/test-rig.mjs';
+import { manifest } from '../../support/rigs/rig.mjs';
 import { job, until } from '../../support/cluster.mjs';
 import { startFleet } from '../../support/fixture.ts';
-import { hostsConfig, startPool } from '../../support/pool-rig.mjs';
+import { hostsConfig, startPool } from '../../support/rigs/manual-rig.mjs';
 
 const PAIR = { acceleratorVariant: 'a2-pair', numVms: 2, manual: { chipsPerHost: 8 } };
 const GANG = { replicas: 2, slice: 'a2-pair' };
@@ -12,50 +12,43 @@ const slicesOf = (rig) => rig.list('Slice').map(({ status }) => status.workers.m
 
 describe('the pool', () => {
   it('lends two hosts of three, and has all three again after a termination, which can be repeated', async () => {
-    const { provider } = await startPool(3);
+    const { provider, freeHosts } = await startPool(3);
     const slice = await provider.createSlice(hostsConfig({ numVms: 2 }));
-    expect(provider.freeHostCount).toBe(1);
+    expect(freeHosts()).toBe(1);
     await slice.terminate();
-    expect([(await slice.describe()).state, provider.freeHostCount]).toEqual(['DELETING', 3]);
+    expect([(await slice.describe()).state, freeHosts()]).toEqual(['DELETING', 3]);
     await provider.createSlice(hostsConfig({ numVms: 2 }));
     await slice.terminate();
-    expect(provider.freeHostCount).toBe(1);
+    expect(freeHosts()).toBe(1);
   });
 
   it('takes no host when it has too few', async () => {
-    const { provider } = await startPool(1);
+    const { provider, freeHosts } = await startPool(1);
     await expect(provider.createSlice(hostsConfig({ numVms: 3 }))).rejects.toThrow('Need 3 hosts but only 1 available');
-    expect(provider.freeHostCount).toBe(1);
+    expect(freeHosts()).toBe(1);
   });
 
-  it('lends a named host once, to a VM or a slice', async () => {
+  it('lends a named host once', async () => {
     const { provider } = await startPool(5);
-    await provider.createVm({ name: 'ctrl-1', manual: { host: '10.0.0.1' } });
-    await expect(provider.createVm({ name: 'ctrl-2', manual: { host: '10.0.0.1' } })).rejects.toThrow(
-      'already allocated',
-    );
+    await provider.createSlice(hostsConfig({ manual: { hosts: ['10.0.0.1'] } }, { id: 'ctrl-1' }));
     const naming = (...hosts: string[]) => provider.createSlice(hostsConfig({ manual: { hosts } }));
+    await expect(naming('10.0.0.1')).rejects.toThrow('already allocated');
     await expect(naming('npu2', 'npu1')).rejects.toThrow('host npu1 is already allocated to ctrl-1');
     await expect(naming('npu2', '10.0.0.2')).rejects.toThrow('named twice');
     await expect(naming('npu9')).rejects.toThrow('host npu9 is not in the pool');
-    expect((await provider.createVm({ name: 'ctrl-2' })).internalAddress).toBe('10.0.0.2');
+    const unnamed = await provider.createSlice(hostsConfig({}));
+    expect((await unnamed.describe()).workers).toMatchObject([{ internalAddress: '10.0.0.2' }]);
     expect((await (await naming('npu5', 'npu3')).describe()).workers.map(({ id }) => id)).toEqual(['npu5', 'npu3']);
   });
 
-  it("gives a VM's host to the next VM", async () => {
-    const { provider } = await startPool(1);
-    const vm = await provider.createVm({ name: 'ctrl-1' });
-    expect(provider.freeHostCount).toBe(0);
-    await vm.terminate();
-    expect(provider.freeHostCount).toBe(1);
-    expect((await provider.createVm({ name: 'ctrl-2', manual: { host: '10.0.0.1' } })).internalAddress).toBe(
-      '10.0.0.1',
-    );
-  });
-
-  it('needs no tunnel', async () => {
-    const { provider } = await startPool(1);
-    expect((await provider.tunnel('http://10.0.0.1:10000')).url).toBe('http://10.0.0.1:10000');
+  it('gives a named host to the next slice once it is back', async () => {
+    const { provider, freeHosts } = await startPool(1);
+    const slice = await provider.createSlice(hostsConfig({}));
+    expect(freeHosts()).toBe(0);
+    await slice.terminate();
+    expect(freeHosts()).toBe(1);
+    const next = await provider.createSlice(hostsConfig({ manual: { hosts: ['10.0.0.1'] } }));
+    expect((await next.describe()).workers).toMatchObject([{ internalAddress: '10.0.0.1' }]);
   });
 });
 
@@ -72,7 +65,7 @@ describe('a scale group', () => {
 
     await rig.delete('Job', 'train');
     await rig.pass(601_000);
-    expect([slicesOf(rig), rig.provider.freeHostCount]).toEqual([[], 3]);
+    expect([slicesOf(rig), rig.freeHosts()]).toEqual([[], 3]);
     expect(rig.host('npu1').labels).not.toHaveProperty(['muster.dev/slice']);
   });
 
@@ -104,14 +97,10 @@ describe('a scale group', () => {
       await harm(rig);
       await rig.pass(60_000);
       expect(rig.job('train')).toMatchObject({ phase: 'Running', attempt: 2, retriesLeft });
-      expect([rig.hostsOf('train'), rig.list('Host').length, rig.provider.freeHostCount]).toEqual([
-        ['npu2', 'npu3'],
-        3,
-        0,
-      ]);
+      expect([rig.hostsOf('train'), rig.list('Host').length, rig.freeHosts()]).toEqual([['npu2', 'npu3'], 3, 0]);
       await heal(rig);
       await rig.pass(600_000);
-      expect(rig.provider.freeHostCount).toBe(1);
+      expect(rig.freeHosts()).toBe(1);
     },
   );
 
@@ -123,7 +112,7 @@ describe('a scale group', () => {
     await rig.delete('ScaleGroup', 'pairs');
     await rig.pass(500);
     expect(rig.agents.npu1.orders('stop')).toHaveLength(1);
-    expect([slicesOf(rig), rig.provider.freeHostCount]).toEqual([[], 2]);
+    expect([slicesOf(rig), rig.freeHosts()]).toEqual([[], 2]);
   });
 
   it("refuses what only Google's machines have", () => {

@@ -1,7 +1,7 @@
 // The real control plane and the real Google provider on fake timers, with a scripted agent on each machine that boots.
 import { expect, onTestFinished } from 'vitest';
-import { joinSlice } from '../../../packages/engine/src/index.ts';
-import { manifest, Rig, ScriptedAgent } from '../../../packages/engine/src/test-rig.mjs';
+import { joinSlice } from '@muster/api';
+import { manifest, Rig, ScriptedAgent } from '../rigs/rig.mjs';
 import { gcpProviderOn, TPU, WORKER } from './gcp-bench.mjs';
 import { LoopbackCloud } from './loopback-cloud.mjs';
 

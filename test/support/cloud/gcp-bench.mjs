@@ -1,5 +1,6 @@
 // The real Google provider on a loopback cloud.
-import { gcpSettingsSchema, parse, sliceTemplateSchema, systemClock } from '@muster/model';
+import { randomUUID } from 'node:crypto';
+import { cloudName, gcpSettingsSchema, nameSuffix, parse, sliceTemplateSchema, systemClock } from '@muster/model';
 import { GcpProvider } from '@muster/providers';
 import { expect, onTestFinished } from 'vitest';
 import { LoopbackCloud, PROJECT, TOKEN } from './loopback-cloud.mjs';
@@ -11,7 +12,15 @@ export const WORKER = { coordinatorUrl: 'https://coordinator:10000', joinToken: 
 
 /** `template` as a manifest has it. */
 export function sliceConfig(template = TPU, fields = {}) {
-  return { ...parse(sliceTemplateSchema, template), namePrefix: 'test', zone: ZONE, ...fields };
+  const id = cloudName('test', nameSuffix(Date.now(), Math.random));
+  return {
+    ...parse(sliceTemplateSchema, template),
+    id,
+    requestId: randomUUID(),
+    zone: ZONE,
+    scaleGroup: '',
+    ...fields,
+  };
 }
 
 export function gcpProviderOn(cloud, { settings, ...options } = {}) {

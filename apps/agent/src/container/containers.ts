@@ -4,11 +4,12 @@ import { totalmem, userInfo } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
 import { type ContainerOrder, type ContainerSupport, MIB, type PodOrder, shellQuote } from '@muster/model';
-import { readText, writeFileFor } from '../files.ts';
+import { writeFileFor } from '../files.ts';
 import awaitAssignmentScript from '../process/await-assignment.sh';
 import { asExports, type Program } from '../process/env-words.ts';
 import { FINISHED, type PodFolder } from '../process/pod-folder.ts';
 import type { SlowStart } from '../process/process-pod.ts';
+import { readHardLimit } from '../process/process-table.ts';
 import { marksOf } from '../process/process-tree.ts';
 import { deviceFlags } from './devices.ts';
 import type { ContainerEngine } from './engine.ts';
@@ -27,20 +28,16 @@ const KILL_WITHIN_MS = 30_000;
  * so they are found, signalled and waited for as any pod's are, whatever becomes of the engine.
  */
 export class Containers {
+  readonly support: ContainerSupport;
   readonly #engine: ContainerEngine;
-  readonly #allowedMounts: string[];
   readonly #images: Images;
 
   constructor(engine: ContainerEngine, { dataDir, allowedMounts }: { dataDir: string; allowedMounts: string[] }) {
     const emptyFolder = join(dataDir, 'empty');
     mkdirSync(emptyFolder, { recursive: true });
     this.#engine = engine;
-    this.#allowedMounts = allowedMounts;
+    this.support = { engine: engine.name, version: engine.version, allowedMounts };
     this.#images = new Images(engine, emptyFolder);
-  }
-
-  get support(): ContainerSupport {
-    return { engine: this.#engine.name, version: this.#engine.version, allowedMounts: this.#allowedMounts };
   }
 
   /** Waits for the image. The pod's variables travel in a file, so that neither `ps` nor the engine sees them. */
@@ -59,7 +56,7 @@ export class Containers {
       ...limitFlags(folder, container),
       ...deviceFlags(this.#engine.name, container.chips),
       // Checked last, which leaves least time for a link to change.
-      ...(await mountFlags(container.mounts, this.#allowedMounts)),
+      ...(await mountFlags(container.mounts, this.support.allowedMounts)),
       bindFlag(folder.path, folder.path, true),
       ...['work', ...Object.keys(WRITTEN_INSIDE), ...(order.processes === undefined ? [] : [FINISHED])]
         .map((name) => join(folder.path, name))
@@ -129,9 +126,8 @@ function passwdFlag({ path, workPath, user }: PodFolder, ids: string): string {
 }
 
 function limitFlags(folder: PodFolder, { milliCpu, memoryMiB }: ContainerOrder): string[] {
-  const own = readText('/proc/self/limits') ?? '';
   const inherited = Object.entries(INHERITED_LIMITS).map(([name, row]) => {
-    const hard = new RegExp(`^Max ${row} +\\S+ +(\\d+)`, 'm').exec(own)?.[1] ?? -1;
+    const hard = readHardLimit(row) ?? -1;
     return `--ulimit=${name}=${hard}:${hard}`;
   });
   return [
@@ -144,12 +140,8 @@ function limitFlags(folder: PodFolder, { milliCpu, memoryMiB }: ContainerOrder):
   ];
 }
 
-function writeScript(
-  folder: PodFolder,
-  { deferred, preload, processes }: PodOrder,
-  env: Program['env'],
-  workingDir: string,
-): void {
+function writeScript(folder: PodFolder, order: PodOrder, env: Program['env'], workingDir: string): void {
+  const { deferred, preload, processes } = order;
   const { user } = folder;
   for (const [name, contents] of Object.entries(WRITTEN_INSIDE)) {
     writeFileSync(join(folder.path, name), contents, { mode: 0o600 });

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { formatDuration, messageOf } from '@muster/model';
+import { backOffMs, formatDuration, messageOf } from '@muster/model';
 import type { SlowStart } from '../process/process-pod.ts';
 import type { ContainerEngine, ImageDefaults } from './engine.ts';
 
@@ -64,7 +64,7 @@ export class Images {
         return await this.#engine.inspect(image, options);
       } catch (error) {
         signal.throwIfAborted();
-        const pauseMs = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** failures);
+        const pauseMs = backOffMs(failures, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
         explain(`cannot pull image ${image}, trying again after ${formatDuration(pauseMs)}: ${messageOf(error)}`);
         await sleep(pauseMs, undefined, { signal });
       }

@@ -4,7 +4,7 @@
 #
 #   container.sh init COMMAND...    the first process
 #   container.sh pod COMMAND...     its child, which becomes the command
-#   container.sh exec COMMAND...    prints its pid, and then as `join` becomes the command in the pod's surroundings
+#   container.sh exec COMMAND...    prints its pid, and then as `join` becomes the command in the pod's environment
 
 # Steps are written over one another in a file that needs no free block. See pod-folder.ts.
 muster_step() { printf %s "$1" 1<>"$MUSTER_FOLDER/setup.steps"; }

@@ -1,16 +1,11 @@
 import { resolve } from 'node:path';
 import { limits, type Logger, MusterError } from '@muster/model';
 import type { Finding } from '@muster/probes';
-import type { HealthFlags } from '../health-options.ts';
+import type { HealthFlags, PodFlags } from '../options.ts';
 import { Containers } from './containers.ts';
 import { ContainerEngine, type EngineChoice } from './engine.ts';
 
-export interface ContainerFlags {
-  containerEngine?: EngineChoice;
-  allowMount?: string[];
-}
-
-type Flags = ContainerFlags & Pick<HealthFlags, 'simulate'>;
+type Flags = PodFlags & Pick<HealthFlags, 'simulate'>;
 
 /** Many simulated hosts may share a machine, and most of them never run a container. */
 function choiceOf({ containerEngine, simulate }: Flags): EngineChoice {

@@ -1,6 +1,6 @@
 // To teach `muster-agent doctor` something, add a check to the list at the end.
 import { existsSync } from 'node:fs';
-import type { ChipFacts, ChipReading, HostCondition } from '@muster/model';
+import { type ChipFacts, type ChipReading, countEach, type HostCondition } from '@muster/model';
 import {
   examineAscendNetwork,
   examineDcmi,
@@ -9,13 +9,11 @@ import {
   type Finding,
   type HostCheck,
   NO_VENDOR_FOUND,
-  type Surroundings,
+  type ProbeContext,
 } from '@muster/probes';
 import { examineContainers } from '../container/options.ts';
-import type { HealthFlags } from '../health-options.ts';
 import { dcmiCommand, folderChecks, wantsHostChecks } from '../host-probe.ts';
-import { installedPodFlags } from '../install-command.ts';
-import type { PodFlags } from '../pod-options.ts';
+import type { HealthFlags, PodFlags } from '../options.ts';
 import { checkTools, findTools } from '../process/tools.ts';
 import { within } from '../read-once.ts';
 import { examineLimits, examinePodUser } from './pod-checks.ts';
@@ -25,19 +23,16 @@ export interface DoctorFlags extends HealthFlags, PodFlags {
   json?: boolean;
 }
 
-export interface Patient {
+export interface DoctorContext {
   flags: DoctorFlags;
-  surroundings: Surroundings;
+  context: ProbeContext;
   vendor: ChipFacts['vendor'] | null;
   /** The one reading that all checks share; null on a host without chips. */
   readChips(): Promise<ChipReading[] | null>;
 }
 
-export interface DoctorCheck {
-  name: string;
-  /** Nothing, when the check does not apply. An error is a problem. */
-  examine(patient: Patient): Finding[] | Promise<Finding[]>;
-}
+/** Nothing, when the check does not apply. An error is a problem. */
+type DoctorCheck = (host: DoctorContext) => Finding[] | Promise<Finding[]>;
 
 function examinePodTools(): Finding[] {
   const tools = findTools(process.env.PATH);
@@ -48,13 +43,13 @@ function examinePodTools(): Finding[] {
   return findings;
 }
 
-async function examineChips(patient: Patient): Promise<Finding[]> {
-  const chips = await patient.readChips();
+async function examineChips(host: DoctorContext): Promise<Finding[]> {
+  const chips = await host.readChips();
   if (chips === null) {
-    return patient.flags.vendor === 'none' ? [] : [{ status: 'warning', text: `none: ${NO_VENDOR_FOUND}` }];
+    return host.flags.vendor === 'none' ? [] : [{ status: 'warning', text: `none: ${NO_VENDOR_FOUND}` }];
   }
   const kinds = chips.map(({ vendor, model, simulated }) => `${simulated ? 'simulated ' : ''}${vendor} ${model}`);
-  const counts = [...new Set(kinds)].map((kind) => `${kinds.filter((each) => each === kind).length} × ${kind}`);
+  const counts = [...countEach(kinds)].map(([kind, amount]) => `${amount} × ${kind}`);
   return [{ status: 'ok', text: counts.join(', ') }, ...chips.flatMap(troublesOf)];
 }
 
@@ -68,13 +63,13 @@ function troublesOf({ logicId, reportedHealth, codes = [], foreignHolders = [] }
   return [{ status: reportedHealth === 'Warning' ? 'warning' : 'problem', text }, ...findings];
 }
 
-async function examineNetwork(patient: Patient): Promise<Finding[]> {
-  const chips = patient.vendor === 'ascend' ? await patient.readChips().catch(() => null) : null;
+async function examineNetwork(host: DoctorContext): Promise<Finding[]> {
+  const chips = host.vendor === 'ascend' ? await host.readChips().catch(() => null) : null;
   if (chips === null) return [];
-  return within(patient.flags.probeTimeout, 'hccn_tool', (signal) => examineAscendNetwork(chips, signal));
+  return within(host.flags.probeTimeout, 'hccn_tool', (signal) => examineAscendNetwork(chips, signal));
 }
 
-async function examineFolders({ flags }: Patient): Promise<Finding[]> {
+async function examineFolders({ flags }: DoctorContext): Promise<Finding[]> {
   // The agent makes its data folder when it first runs.
   const dataDir = flags.dataDir !== undefined && existsSync(flags.dataDir) ? flags.dataDir : undefined;
   const resultOf = async (check: HostCheck): Promise<Finding[]> => {
@@ -90,31 +85,17 @@ async function examineFolders({ flags }: Patient): Promise<Finding[]> {
   return (await Promise.all(folderChecks(flags, dataDir).map(resultOf))).flat();
 }
 
-export const DOCTOR_CHECKS: DoctorCheck[] = [
-  { name: 'pod tools', examine: examinePodTools },
-  {
-    name: 'pod user',
-    examine: ({ flags, vendor, surroundings }) =>
-      examinePodUser(flags.podUser ?? installedPodFlags().podUser, vendor, surroundings.root),
-  },
-  { name: 'pod limits', examine: ({ flags }) => examineLimits(flags.podCgroup ?? installedPodFlags().podCgroup) },
-  {
-    name: 'containers',
-    examine: ({ flags }) =>
-      examineContainers({ ...flags, containerEngine: flags.containerEngine ?? installedPodFlags().containerEngine }),
-  },
-  { name: 'chips', examine: examineChips },
-  { name: 'chip network', examine: examineNetwork },
-  {
-    name: 'DCMI',
-    examine: ({ vendor, flags, surroundings }) =>
-      vendor === 'ascend' && flags.dcmi === 'on' ? examineDcmi(surroundings, dcmiCommand()) : [],
-  },
-  { name: 'TPU devices', examine: ({ vendor, surroundings }) => (vendor === 'tpu' ? examineTpus(surroundings) : []) },
-  {
-    name: 'kernel log',
-    examine: ({ vendor, flags, surroundings }) =>
-      vendor === 'nvidia' || wantsHostChecks(flags) ? examineKernelLog(surroundings) : [],
-  },
-  { name: 'host checks', examine: examineFolders },
-];
+export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
+  'pod tools': examinePodTools,
+  'pod user': ({ flags, vendor, context }) => examinePodUser(flags.podUser, vendor, context.root),
+  'pod limits': ({ flags }) => examineLimits(flags.podCgroup),
+  containers: ({ flags }) => examineContainers(flags),
+  chips: examineChips,
+  'chip network': examineNetwork,
+  DCMI: ({ vendor, flags, context }) =>
+    vendor === 'ascend' && flags.dcmi === 'on' ? examineDcmi(context, dcmiCommand()) : [],
+  'TPU devices': ({ vendor, context }) => (vendor === 'tpu' ? examineTpus(context) : []),
+  'kernel log': ({ vendor, flags, context }) =>
+    vendor === 'nvidia' || wantsHostChecks(flags) ? examineKernelLog(context) : [],
+  'host checks': examineFolders,
+};

@@ -1,4 +1,4 @@
-// Whether pods can open the chips, and whether their limits hold.
+// Whether pods can open the chips, and whether their limits are enforced.
 import { execFileSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
@@ -36,16 +36,11 @@ export function examinePodUser(name: string | undefined, vendor: ChipFacts['vend
 
 export function examineLimits(cgroup: string | undefined): Finding[] {
   if (cgroup === undefined) {
-    return [
-      { status: 'warning', text: "pods' cpu and memory are not enforced without --pod-cgroup, which `install` sets" },
-    ];
+    const text = "pods' cpu and memory are not enforced without --pod-cgroup, which `install` sets";
+    return [{ status: 'warning', text }];
   }
   const unenforced = unenforcedIn(findHierarchies(cgroup));
   if (unenforced.length === 0) return [{ status: 'ok', text: `pods' cpu and memory are enforced in ${cgroup}` }];
-  return [
-    {
-      status: 'warning',
-      text: `not delegated to this user in ${cgroup}, so not enforced: ${unenforced.join(' and ')}`,
-    },
-  ];
+  const text = `not delegated to this user in ${cgroup}, so not enforced: ${unenforced.join(' and ')}`;
+  return [{ status: 'warning', text }];
 }

@@ -26,7 +26,7 @@ export class Metadata {
     let answer = await this.#get(key, undefined, signal);
     while (answer) {
       if (answer.value !== last) yield (last = answer.value);
-      // A server that does not hold the request must not be asked without a pause.
+      // A server that answers at once must not be asked without a pause.
       else await sleep(RETRY_MS, undefined, { signal });
       answer = await this.#get(key, answer.etag, signal);
     }
@@ -41,13 +41,11 @@ export class Metadata {
     const wait = { wait_for_change: 'true', last_etag: lastEtag ?? '', timeout_sec: String(LONG_POLL_SECONDS) };
     if (lastEtag !== undefined) url.search = new URLSearchParams(wait).toString();
     for (let failures = 0; ; failures++) {
-      const request = new AbortController();
-      const abort = (): void => request.abort();
-      const timeout = setTimeout(abort, 2 * LONG_POLL_SECONDS * 1000);
-      signal?.addEventListener('abort', abort);
+      const overdue = new AbortController();
+      const timeout = setTimeout(() => overdue.abort(), 2 * LONG_POLL_SECONDS * 1000);
+      const either = signal ? AbortSignal.any([signal, overdue.signal]) : overdue.signal;
       try {
-        signal?.throwIfAborted();
-        const response = await fetch(url, { headers: { 'Metadata-Flavor': 'Google' }, signal: request.signal });
+        const response = await fetch(url, { headers: { 'Metadata-Flavor': 'Google' }, signal: either });
         const value = (await response.text()).trim();
         if (response.status === 404) return undefined;
         if (!response.ok) throw new Error(`HTTP status ${response.status}`);
@@ -57,7 +55,6 @@ export class Metadata {
         if (failures === 0) this.#logger.warn({ key, reason: messageOf(error) }, 'cannot read the metadata server');
       } finally {
         clearTimeout(timeout);
-        signal?.removeEventListener('abort', abort);
       }
       await sleep(RETRY_MS, undefined, { signal });
     }

@@ -10,20 +10,16 @@ const NOBODY_LISTENING = new Set<unknown>(['ENOENT', 'ENXIO', 'EPIPE']);
  * is waiting for it, so it starts no process and holds nothing that its own death could cut short.
  */
 export class Handover {
+  /** `$MUSTER_ASSIGNMENT`, for a pod with `preload`. */
+  readonly assignmentPath: string;
+  /** The script with which any other deferred pod becomes its command. */
+  readonly launchPath: string;
   readonly #folder: string;
 
   constructor(folder: string) {
     this.#folder = folder;
-  }
-
-  /** `$MUSTER_ASSIGNMENT`, for a pod with `preload`. */
-  get assignmentPath(): string {
-    return join(this.#folder, 'assignment.json');
-  }
-
-  /** The script with which any other deferred pod becomes its command. */
-  get launchPath(): string {
-    return join(this.#folder, 'launch.sh');
+    this.assignmentPath = join(folder, 'assignment.json');
+    this.launchPath = join(folder, 'launch.sh');
   }
 
   prepare(order: PodOrder, env: PodOrder['env'], podUser: Reader): void {

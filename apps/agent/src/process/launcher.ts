@@ -11,10 +11,10 @@ import { containerCommand, plainCommand } from './pod-command.ts';
 import type { PodFolder } from './pod-folder.ts';
 import { LOG_SEGMENTS } from './pod-log.ts';
 import { asUser, variablesOf } from './pod-user.ts';
-import type { SlowStart } from './process-pod.ts';
-import { readLockableKiB } from './process-table.ts';
+import type { ProcessPod, SlowStart } from './process-pod.ts';
+import { readHardLimit } from './process-table.ts';
 import runSetupScript from './run-setup.sh';
-import { StandbyShell } from './standby-shell.ts';
+import { PreforkedShell } from './preforked-shell.ts';
 import type { Tools } from './tools.ts';
 import wrapperScript from './wrapper.sh';
 
@@ -23,11 +23,11 @@ const INHERITED_VARIABLE = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|LD_LI
 /** The script travels in a variable, which keeps the pod's line in `ps` short. */
 const RUN_WRAPPER = 'eval "$WRAPPER"';
 /** Linux may refuse to start a program with more, which only a spawn of the agent's own can explain. */
-const MOST_STANDBY_CHARACTERS = 40_000;
+const MOST_PREFORKED_CHARACTERS = 40_000;
 
 /** Marked like the pod's command, so that it is swept up with its pod even if the agent dies under it. */
 const BESIDE_SCRIPT = `ulimit -S -w "$POD_MARK" 2>/dev/null || ulimit -S -x "$POD_MARK"
-for entrance; do echo 0 >"$entrance"; done 2>/dev/null
+for procs_file; do echo 0 >"$procs_file"; done 2>/dev/null
 eval "$PIPES"
 exec $AS_USER env -S "$WORDS"`;
 /** In bash. Node gives a child sockets, which a program cannot open as /dev/stdout. */
@@ -49,13 +49,13 @@ export class Launcher {
   readonly #options: LauncherOptions;
   readonly #inherited: Record<string, string> = {};
   readonly #stdio = sealedStdio();
-  readonly #lockableKiB = readLockableKiB();
-  readonly standby: StandbyShell;
+  readonly #lockableBytes = readHardLimit('locked memory');
+  readonly preforkedShell: PreforkedShell;
 
   constructor(options: LauncherOptions) {
     this.#options = options;
     const { tools, podsDir } = options;
-    this.standby = new StandbyShell({ sh: tools.sh, podsDir, script: RUN_WRAPPER, stdio: this.#stdio });
+    this.preforkedShell = new PreforkedShell({ sh: tools.sh, podsDir, script: RUN_WRAPPER, stdio: this.#stdio });
     for (const [name, value] of Object.entries(options.agentEnv)) {
       if (value !== undefined && INHERITED_VARIABLE.test(name)) this.#inherited[name] = value;
     }
@@ -65,7 +65,7 @@ export class Launcher {
   start(folder: PodFolder, order: PodOrder, slowStart: SlowStart): ChildProcess | Promise<ChildProcess> {
     if (order.container === undefined) {
       this.#options.cgroups.limit(order.identity.id, order.identity.demand);
-      const program = { ...this.#surroundings(folder, order), command: this.#commandOf(folder, order) };
+      const program = { ...this.#environmentOf(folder, order), command: this.#commandOf(folder, order) };
       return this.#spawnWrapper(folder, order, program, {});
     }
     return this.#containers
@@ -84,26 +84,20 @@ export class Launcher {
   }
 
   /** Runs a command as the pod's user, with its variables and in its folder, cgroups or container. */
-  runBeside(
-    folder: PodFolder,
-    order: PodOrder,
-    assignment: Assignment | null,
-    command: string[],
-    purpose: 'check' | 'exec',
-  ): PodCommand {
+  runBeside({ folder, order, assignment }: ProcessPod, command: string[], purpose: 'check' | 'exec'): PodCommand {
     if (order.container) {
       const asHelper = { POD_MARK: String(folder.marks.helper), AS_USER: '' };
       const client = this.#spawnBeside([], folder, this.#containers.exec(folder, order, command), asHelper);
       return containerCommand(client, (groupId) => this.#containers.kill(order, groupId));
     }
     const afterSetup = folder.readEnvironment();
-    const { env, workingDir } = this.#surroundings(folder, order);
+    const { env, workingDir } = this.#environmentOf(folder, order);
     const changes = assignment && changesOf(folder, order, assignment);
     const program = { command, env: { ...(afterSetup ?? env), ...changes }, workingDir: afterSetup?.PWD ?? workingDir };
-    const entrances = this.#options.cgroups.entrancesOf(order.identity.id).pod.split('\n').filter(Boolean);
+    const procsFiles = this.#options.cgroups.procsFilesOf(order.identity.id).pod.split('\n').filter(Boolean);
     const piped = purpose === 'exec' && this.#options.tools.bash !== null;
     const settings = { PIPES: piped ? THROUGH_PIPES : '', POD_UID: String(folder.user?.uid ?? '') };
-    return plainCommand(this.#spawnBeside(entrances, folder, program, settings));
+    return plainCommand(this.#spawnBeside(procsFiles, folder, program, settings));
   }
 
   get #containers(): Containers {
@@ -112,7 +106,7 @@ export class Launcher {
   }
 
   #spawnBeside(
-    entrances: string[],
+    procsFiles: string[],
     folder: PodFolder,
     program: Program,
     settings: Program['env'],
@@ -121,14 +115,14 @@ export class Launcher {
     const { sh, bash } = this.#options.tools;
     const [shell = sh, ...flags] = settings.PIPES && bash !== null ? [bash, '--norc'] : [sh];
     const env = this.#shellEnv(folder, program, settings);
-    const args = [...flags, '-c', BESIDE_SCRIPT, 'muster-exec', ...entrances];
+    const args = [...flags, '-c', BESIDE_SCRIPT, 'muster-exec', ...procsFiles];
     return spawn(shell, args, { cwd: folder.path, env, detached: true, stdio }) as ChildProcessWithoutNullStreams;
   }
 
   #spawnWrapper(folder: PodFolder, order: PodOrder, program: Program, settings: Program['env']): ChildProcess {
     const { tools, cgroups, leaseFile, logLimitBytes } = this.#options;
     const { id } = order.identity;
-    const entrances = cgroups.entrancesOf(id);
+    const procsFiles = cgroups.procsFilesOf(id);
     const { marks } = folder;
     const whatWaits = order.preload ? 'read' : 'command';
     const env = this.#shellEnv(folder, program, {
@@ -141,16 +135,16 @@ export class Launcher {
       DEFERRED: order.deferred ? whatWaits : '',
       READERS: readersOf(order).join(' '),
       POD_UID: String(folder.user?.uid ?? ''),
-      HELPER_CGROUPS: entrances.helpers,
-      POD_CGROUPS: entrances.pod,
-      LOCKABLE_KIB: this.#lockableKiB,
+      HELPER_CGROUPS: procsFiles.helpers,
+      POD_CGROUPS: procsFiles.pod,
+      LOCKABLE_KIB: this.#lockableBytes === undefined ? 'unlimited' : String(this.#lockableBytes / 1024n),
       ...settings,
     });
     const exports = asExports(env);
-    const fits = exports.length <= MOST_STANDBY_CHARACTERS;
+    const fits = exports.length <= MOST_PREFORKED_CHARACTERS;
     const options = { cwd: folder.path, env, detached: true, stdio: this.#stdio };
     return (
-      (fits ? this.standby.become(id, () => folder.leaveWrapperVariables(exports)) : null) ??
+      (fits ? this.preforkedShell.become(id, () => folder.leaveWrapperVariables(exports)) : null) ??
       spawn(tools.sh, ['-c', RUN_WRAPPER, 'muster-pod', id], options)
     );
   }
@@ -160,11 +154,11 @@ export class Launcher {
     const { command } = order;
     const changes = changesOf(folder, order, assignment);
     if (order.setup !== undefined) return asExecScript({ command, env: changes, workingDir: null }, tools);
-    const { env, workingDir } = this.#surroundings(folder, order);
+    const { env, workingDir } = this.#environmentOf(folder, order);
     return asExecScript({ command, env: { ...env, ...changes }, workingDir }, tools, asUser(folder.user));
   }
 
-  #surroundings(folder: PodFolder, order: PodOrder): Omit<Program, 'command'> {
+  #environmentOf(folder: PodFolder, order: PodOrder): Omit<Program, 'command'> {
     return {
       env: { ...this.#inherited, ...variablesOf(folder.user), ...order.env, ...pathsOf(folder, order) },
       workingDir: order.workingDir ?? folder.workPath,

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { type Demand, type Logger, messageOf } from '@muster/model';
+import { type Demand, type Logger, quietly } from '@muster/model';
+import { attempt } from '../attempt.ts';
 import { readText } from '../files.ts';
 import { type Hierarchy, unenforcedIn } from './cgroup-mounts.ts';
 
@@ -10,35 +11,36 @@ const POD_PREFIX = 'pod-';
 const CPU_PERIOD_US = 100_000;
 const LEAST_CPU_QUOTA_US = 1000;
 
-/** Gives each pod a cgroup, below one that has been delegated to the agent. With no hierarchies it does nothing. */
+/**
+ * Gives each pod a cgroup, below one that has been delegated to the agent. With no hierarchies it does nothing.
+ * Failures are only logged: a pod that runs unlimited is better than a host that runs none.
+ */
 export class PodCgroups {
+  readonly unenforced: string[];
   readonly #logger: Logger;
   readonly #hierarchies: Hierarchy[];
   readonly #limiting: Hierarchy[];
 
   constructor(hierarchies: Hierarchy[], logger: Logger) {
     this.#logger = logger;
-    this.#hierarchies = hierarchies.filter((each) => this.#attempt(`use ${each.folder}`, () => prepare(each)));
+    this.#hierarchies = hierarchies.filter((each) => attempt(logger, `use ${each.folder}`, () => prepare(each)));
     this.#limiting = this.#hierarchies.filter(({ controllers }) => controllers.length > 0);
-  }
-
-  get unenforced(): string[] {
-    return unenforcedIn(this.#limiting);
+    this.unenforced = unenforcedIn(this.#limiting);
   }
 
   /** The files, one to a line, to which the wrapper and then the command write 0 to enter. */
-  entrancesOf(id: string): { helpers: string; pod: string } {
-    const entrances = (hierarchies: Hierarchy[], name: string): string =>
+  procsFilesOf(id: string): { helpers: string; pod: string } {
+    const procsFiles = (hierarchies: Hierarchy[], name: string): string =>
       // Moving one thread, which is all that a shell has, skips a lock that can take many milliseconds.
       hierarchies.map(({ folder, version }) => join(folder, name, version === 1 ? 'tasks' : 'cgroup.procs')).join('\n');
-    return { helpers: entrances(this.#hierarchies, HELPERS), pod: entrances(this.#limiting, POD_PREFIX + id) };
+    return { helpers: procsFiles(this.#hierarchies, HELPERS), pod: procsFiles(this.#limiting, POD_PREFIX + id) };
   }
 
   /** Makes the pod's cgroup if need be. A successor's demand is only known from its assignment. */
   limit(id: string, demand: Demand): void {
     for (const hierarchy of this.#limiting) {
       const folder = join(hierarchy.folder, POD_PREFIX + id);
-      this.#attempt('limit the CPU and memory of a pod', () => {
+      attempt(this.#logger, 'limit the CPU and memory of a pod', () => {
         if (!existsSync(folder)) mkdirSync(folder);
         for (const [name, value] of limitsOf(hierarchy, demand)) {
           // The files for swap are missing where the kernel does not count it.
@@ -58,25 +60,12 @@ export class PodCgroups {
   /** The kernel refuses to remove a cgroup that holds a process, which leaves that one for the next time. */
   removeAllBut(isKept: (id: string) => boolean): void {
     for (const { folder } of this.#limiting) {
-      this.#attempt('list the cgroups of pods', () => {
+      attempt(this.#logger, 'list the cgroups of pods', () => {
         for (const name of readdirSync(folder)) {
           if (!name.startsWith(POD_PREFIX) || isKept(name.slice(POD_PREFIX.length))) continue;
-          try {
-            rmdirSync(join(folder, name));
-          } catch {}
+          quietly(() => rmdirSync(join(folder, name)));
         }
       });
-    }
-  }
-
-  /** A pod that runs unlimited is better than a host that runs none. */
-  #attempt(what: string, change: () => void): boolean {
-    try {
-      change();
-      return true;
-    } catch (error) {
-      this.#logger.warn({ reason: messageOf(error) }, `cannot ${what}`);
-      return false;
     }
   }
 }

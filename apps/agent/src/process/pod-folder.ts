@@ -9,6 +9,7 @@ import {
   type Peer,
   type PodOrder,
   podOrderSchema,
+  quietly,
   withoutStartDefaults,
 } from '@muster/model';
 import * as z from 'zod';
@@ -56,12 +57,21 @@ export interface Facts {
  */
 export class PodFolder {
   readonly path: string;
+  /** Apart from the other files, so that output does not wake whoever watches those. */
+  readonly logPath: string;
+  readonly workPath: string;
+  readonly containerScriptPath: string;
+  readonly peersPath: string;
   readonly handover: Handover;
   #user: PodUser | null | undefined;
   #marks: Marks | undefined;
 
   constructor(path: string) {
     this.path = path;
+    this.logPath = this.#file('log');
+    this.workPath = this.#file('work');
+    this.containerScriptPath = this.#file('container.sh');
+    this.peersPath = this.#file('peers.json');
     this.handover = new Handover(path);
   }
 
@@ -73,23 +83,6 @@ export class PodFolder {
 
   get marks(): Marks {
     return (this.#marks ??= marksOf(this.path));
-  }
-
-  /** Apart from the other files, so that output does not wake whoever watches those. */
-  get logPath(): string {
-    return this.#file('log');
-  }
-
-  get workPath(): string {
-    return this.#file('work');
-  }
-
-  get containerScriptPath(): string {
-    return this.#file('container.sh');
-  }
-
-  get peersPath(): string {
-    return this.#file('peers.json');
   }
 
   progressPath({ progress, workingDir }: PodOrder): string {
@@ -129,7 +122,7 @@ export class PodFolder {
     writeFileSync(this.#file('pod.json'), JSON.stringify(record), { mode: 0o600 });
   }
 
-  /** See standby-shell.ts. */
+  /** See preforked-shell.ts. */
   leaveWrapperVariables(exports: string): void {
     writeFileSync(this.#file('wrapper.env'), exports, { mode: 0o600 });
   }
@@ -151,11 +144,7 @@ export class PodFolder {
   /** When the pod was assigned, or else ordered, by the clock that stamps files. */
   readOrderedAtMs(): number {
     const timeOf = (name: string): number | undefined => statSync(this.#file(name), { throwIfNoEntry: false })?.mtimeMs;
-    try {
-      return timeOf('assigned.json') ?? timeOf('pod.json') ?? Infinity;
-    } catch {
-      return Infinity;
-    }
+    return quietly(() => timeOf('assigned.json') ?? timeOf('pod.json')) ?? Infinity;
   }
 
   readFacts(): Facts {
@@ -199,8 +188,9 @@ export class PodFolder {
     update(this.peersPath, JSON.stringify(peers));
   }
 
-  recordStopping(): void {
-    writeFileSync(this.#file('stopping'), '');
+  /** See `stopping` and `exitSeen` of `Facts`. */
+  mark(fact: 'stopping' | 'seen'): void {
+    writeFileSync(this.#file(fact), '');
   }
 
   recordTold({ pid, startTicks }: ProcessId): void {
@@ -209,16 +199,9 @@ export class PodFolder {
 
   /** The processes that have been sent a graceful stop's signal. */
   readTold(): ProcessId[] {
-    const names = [
-      ...this.#list()
-        .join('\n')
-        .matchAll(/^told\.(\d+)\.(\d+)$/gm),
-    ];
-    return names.map(([, pid, startTicks]) => ({ pid: Number(pid), startTicks: Number(startTicks) }));
-  }
-
-  recordExitSeen(): void {
-    writeFileSync(this.#file('seen'), '');
+    const names = this.#list().join('\n');
+    const told = [...names.matchAll(/^told\.(\d+)\.(\d+)$/gm)];
+    return told.map(([, pid, startTicks]) => ({ pid: Number(pid), startTicks: Number(startTicks) }));
   }
 
   recordFailureToStart(exitCode: number, explanation: string): void {
@@ -237,19 +220,12 @@ export class PodFolder {
 
   /** The pod's own script has these files open, and could fill them. */
   #readFromSetup(name: string): string {
-    try {
-      return statSync(this.#file(name)).size > MOST_BYTES_FROM_SETUP ? '' : (readText(this.#file(name)) ?? '');
-    } catch {
-      return '';
-    }
+    const size = quietly(() => statSync(this.#file(name)).size) ?? Infinity;
+    return size > MOST_BYTES_FROM_SETUP ? '' : (readText(this.#file(name)) ?? '');
   }
 
   #list(): string[] {
-    try {
-      return readdirSync(this.path);
-    } catch {
-      return [];
-    }
+    return quietly(() => readdirSync(this.path)) ?? [];
   }
 
   #file(name: string): string {

@@ -2,7 +2,7 @@
 // and since a name says where its bytes belong, offsets never shift.
 import { closeSync, fstatSync, openSync, readdirSync, readSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { limits } from '@muster/model';
+import { limits, quietly } from '@muster/model';
 import type { LogSlice } from '@muster/supervisor';
 
 export const LOG_SEGMENTS = 8;
@@ -39,26 +39,16 @@ function withSegments(folder: string, read: (segments: Segment[]) => LogSlice): 
   const segments: Segment[] = [];
   try {
     for (const name of readdirSync(folder)) {
-      const segment = openSegment(folder, name);
-      if (segment !== null) segments.push(segment);
+      const [, segmentBytes, number] = /^(\d+)\.(\d+)$/.exec(name) ?? [];
+      const fd = number === undefined ? undefined : quietly(() => openSync(join(folder, name), 'r'));
+      const start = Number(segmentBytes) * Number(number);
+      if (fd !== undefined) segments.push({ fd, start, end: start + fstatSync(fd).size });
     }
     return read(segments.toSorted((a, b) => a.start - b.start));
   } catch {
     return null;
   } finally {
     for (const { fd } of segments) closeSync(fd);
-  }
-}
-
-function openSegment(folder: string, name: string): Segment | null {
-  const [, segmentBytes, number] = /^(\d+)\.(\d+)$/.exec(name) ?? [];
-  if (number === undefined) return null;
-  const start = Number(segmentBytes) * Number(number);
-  try {
-    const fd = openSync(join(folder, name), 'r');
-    return { fd, start, end: start + fstatSync(fd).size };
-  } catch {
-    return null;
   }
 }
 

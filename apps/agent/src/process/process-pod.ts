@@ -14,6 +14,7 @@ import {
   TROUBLE_CHARACTERS,
 } from '@muster/model';
 import type { RunStatus } from '@muster/supervisor';
+import { attempt } from '../attempt.ts';
 import { GracefulStop } from '../stop/graceful-stop.ts';
 import { ExitReader } from './pod-exit.ts';
 import type { Facts, PodFolder } from './pod-folder.ts';
@@ -27,7 +28,7 @@ const FIRST_RECHECK_MS = 1;
 const LONGEST_RECHECK_MS = 250;
 /** A wrapper ends this soon after its command, and a pass over /proc before then would only have to be repeated. */
 const WRAPPER_ENDS_MS = 20;
-/** How long leftover processes may hold back the news that the command has exited. */
+/** How long leftover processes may delay the news that the command has exited. */
 const EARLY_EXIT_MS = 1000;
 /** The log writer never finishes if the pod handed its output to a process outside it. */
 const DRAIN_MS = 2000;
@@ -96,6 +97,10 @@ export class ProcessPod {
     return this.#status;
   }
 
+  get stopping(): boolean {
+    return this.#stopping;
+  }
+
   get assignment(): Assignment | null {
     return this.#assignment;
   }
@@ -146,6 +151,7 @@ export class ProcessPod {
   /** For a pod from before the host restarted, whose pids now belong to others. */
   endAfterReboot(): void {
     const facts = this.folder.readFacts();
+    this.#stopping = facts.stopping;
     // Agents stop before pods do, so an exit that none saw is one of the shutdown's.
     this.#exit.vanished = facts.exitCode === null || !facts.exitSeen;
     this.#end(this.#exitOf(facts));
@@ -170,7 +176,7 @@ export class ProcessPod {
     if (!this.#stopping) {
       if (this.order.processes !== undefined) this.#noteFinished(this.folder.readFacts());
       this.#beginStop();
-      this.#record(() => this.folder.recordStopping());
+      this.#record(() => this.folder.mark('stopping'));
     }
     if (this.#preparing) return this.#preparing.abort();
     this.#recheckMs = FIRST_RECHECK_MS;
@@ -243,7 +249,7 @@ export class ProcessPod {
     // A table from before the wrapper was known may be missing it, and would show the pod as gone.
     const tree = this.#tree;
     if (tree === null) return this.#look();
-    const census = tree.census(table);
+    const processes = tree.findProcesses(table);
     const facts = this.folder.readFacts();
     const exited = hasExited(facts, tree);
     const now = (this.#sweptAtMs = performance.now());
@@ -258,13 +264,13 @@ export class ProcessPod {
     if (facts.disconnected || (exited && !this.#stopping && !othersRunOn && !awaitsLog)) this.#killing = true;
     if (this.#killing) {
       this.#gracefulStop?.close();
-      tree.kill(census);
+      tree.kill(processes);
     } else {
-      this.#gracefulStop?.advance(census.members, { commandRuns: !exited });
+      this.#gracefulStop?.advance(processes.members, { commandRuns: !exited });
     }
 
-    this.#emptyAtMs = exited && census.members.length === 0 ? (this.#emptyAtMs ?? now) : null;
-    if (this.#emptyAtMs !== null && (census.helpers.length === 0 || now - this.#emptyAtMs >= DRAIN_MS)) {
+    this.#emptyAtMs = exited && processes.members.length === 0 ? (this.#emptyAtMs ?? now) : null;
+    if (this.#emptyAtMs !== null && (processes.helpers.length === 0 || now - this.#emptyAtMs >= DRAIN_MS)) {
       tree.dismissHelpers();
       return this.#end(this.#exitOf(facts), this.#statusOf(facts));
     }
@@ -327,16 +333,12 @@ export class ProcessPod {
   }
 
   #record(write: () => void): void {
-    try {
-      write();
-    } catch (error) {
-      this.#options.logger.warn({ reason: messageOf(error) }, 'cannot write to the folder of a pod');
-    }
+    attempt(this.#options.logger, 'write to the folder of a pod', write);
   }
 
   #end(exit: PodExit, last?: RunStatus): void {
     this.close();
-    if (exit.cause === 'exited') this.#record(() => this.folder.recordExitSeen());
+    if (exit.cause === 'exited') this.#record(() => this.folder.mark('seen'));
     this.#publish({ ...last, state: 'ended', exit });
   }
 

@@ -20,75 +20,48 @@ import type {
   ProgressFile,
   RunStatus,
 } from '@muster/supervisor';
-import type { Containers } from '../container/containers.ts';
+import { attempt } from '../attempt.ts';
 import { replaceFile } from '../files.ts';
 import type { PodUploads } from '../uploads/pod-uploads.ts';
 import { checkExec, checkHttp, checkTcp } from './checks.ts';
 import { ForgottenPods } from './forgotten-pods.ts';
-import { Launcher } from './launcher.ts';
-import type { PodCgroups } from './pod-cgroups.ts';
+import { Launcher, type LauncherOptions } from './launcher.ts';
 import { PodFolder } from './pod-folder.ts';
 import { readLog } from './pod-log.ts';
 import type { PodUsers } from './pod-user.ts';
 import { ProcessPod } from './process-pod.ts';
 import { readBootId, readUptimeMs } from './process-table.ts';
 import { lookAtProgress } from './progress-file.ts';
-import type { Tools } from './tools.ts';
 
 const CGROUP_SWEEP_DELAY_MS = 1000;
 
-export interface ProcessRunnerOptions {
+export interface ProcessRunnerOptions extends Omit<LauncherOptions, 'podsDir' | 'leaseFile'> {
   /** Absolute, and spelt the same on every start. */
   dataDir: string;
   logger: Logger;
-  tools: Tools;
   users: PodUsers;
-  cgroups: PodCgroups;
-  containers?: Containers | null;
   uploads?: PodUploads;
-  agentEnv: NodeJS.ProcessEnv;
-  logLimitBytes: number;
 }
 
 /** Runs pods as plain processes or in containers, each under a wrapper that outlives the agent. */
 export class ProcessRunner implements PodRunner {
-  readonly #logger: Logger;
-  readonly #toolPath: string;
+  readonly #options: ProcessRunnerOptions;
   readonly #podsDir: string;
   readonly #leaseFile: string;
   readonly #launcher: Launcher;
-  readonly #users: PodUsers;
-  readonly #cgroups: PodCgroups;
-  readonly #uploads: PodUploads | undefined;
-  readonly #containers: Containers | null | undefined;
   readonly #forgotten: ForgottenPods;
   readonly #bootId = readBootId();
   readonly #pods = new Map<string, ProcessPod>();
   #cgroupSweep: NodeJS.Timeout | undefined;
   #onChange: ((id: string, status: RunStatus) => void) | undefined;
 
-  constructor({
-    dataDir,
-    logger,
-    tools,
-    users,
-    cgroups,
-    uploads,
-    containers,
-    agentEnv,
-    logLimitBytes,
-  }: ProcessRunnerOptions) {
-    this.#logger = logger;
-    this.#toolPath = tools.path;
-    this.#users = users;
-    this.#uploads = uploads;
+  constructor(options: ProcessRunnerOptions) {
+    const { dataDir, logger, tools, uploads } = options;
+    this.#options = options;
     uploads?.keepFor(() => [...this.#pods.values()].map(({ order }) => order));
-    this.#cgroups = cgroups;
-    this.#containers = containers;
     this.#podsDir = join(dataDir, 'pods');
     this.#leaseFile = join(dataDir, 'lease');
-    const paths = { podsDir: this.#podsDir, leaseFile: this.#leaseFile };
-    this.#launcher = new Launcher({ ...paths, tools, cgroups, containers, agentEnv, logLimitBytes });
+    this.#launcher = new Launcher({ ...options, podsDir: this.#podsDir, leaseFile: this.#leaseFile });
     this.#forgotten = new ForgottenPods({ logger, toolPath: tools.path });
     mkdirSync(this.#podsDir, { recursive: true });
     chmodSync(this.#podsDir, 0o711);
@@ -111,11 +84,12 @@ export class ProcessRunner implements PodRunner {
     }
     this.#onChange = onChange;
     // Not before: the last agent's shell may still be reading the variables of a pod that is launched again above.
-    this.#launcher.standby.start();
+    this.#launcher.preforkedShell.start();
     this.#removeOldCgroups();
-    return [...this.#pods.values()].map(({ order, identity, assignment, status }) => ({
+    return [...this.#pods.values()].map(({ order, identity, assignment, status, stopping }) => ({
       order: { ...order, identity, deferred: order.deferred && assignment === null },
       status,
+      ...(stopping && { stopping }),
     }));
   }
 
@@ -130,7 +104,7 @@ export class ProcessRunner implements PodRunner {
   preparationOf(order: PodOrder): Prepare | undefined {
     if (order.upload === undefined) return undefined;
     try {
-      return this.#uploads?.preparationOf(order, this.#users.resolve(order.user));
+      return this.#options.uploads?.preparationOf(order, this.#options.users.resolve(order.user));
     } catch {
       // No wait will make the user exist, so this is left for `start` to fail with.
       return undefined;
@@ -141,8 +115,8 @@ export class ProcessRunner implements PodRunner {
     const pod = this.#track(order, null);
     this.#forgotten.reuse(pod.folder.path);
     pod.launch((slowStart) => {
-      const user = this.#users.resolve(order.user);
-      this.#uploads?.moveInto(pod.folder, order);
+      const user = this.#options.users.resolve(order.user);
+      this.#options.uploads?.moveInto(pod.folder, order);
       if (order.refusal !== undefined) throw new Error(order.refusal);
       pod.folder.create({ order, bootId: this.#bootId, user }, peers, rankTable);
       return this.#launcher.start(pod.folder, order, slowStart);
@@ -170,10 +144,10 @@ export class ProcessRunner implements PodRunner {
   forget(id: string): void {
     const folder = this.#folderOf(id);
     const pod = this.#pods.get(id);
-    if (pod?.order.container && pod.status.exit?.cause === 'vanished') this.#containers?.remove(pod.order);
+    if (pod?.order.container && pod.status.exit?.cause === 'vanished') this.#options.containers?.remove(pod.order);
     this.#pods.delete(id);
     this.#attempt('forget a pod', () => folder.forget());
-    this.#uploads?.thin(folder);
+    this.#options.uploads?.removeUnchanged(folder);
     this.#forgotten.add(folder.path);
     if (this.#cgroupSweep !== undefined) return;
     // Pods are forgotten in the middle of a recovery, which comes first.
@@ -195,12 +169,11 @@ export class ProcessRunner implements PodRunner {
   check(id: string, { exec, tcp, http }: Readiness, done: (ready: boolean) => void): () => void {
     const pod = this.#pods.get(id);
     try {
-      if (pod && exec)
-        return checkExec(this.#launcher.runBeside(pod.folder, pod.order, pod.assignment, exec, 'check'), done);
+      if (pod && exec) return checkExec(this.#launcher.runBeside(pod, exec, 'check'), done);
       if (pod && tcp) return checkTcp(tcp.port ?? pod.identity.port, done);
       if (pod && http) return checkHttp({ port: http.port ?? pod.identity.port, path: http.path }, done);
     } catch (error) {
-      this.#logger.warn({ id, reason: messageOf(error) }, 'cannot run a readiness check');
+      this.#options.logger.warn({ id, reason: messageOf(error) }, 'cannot run a readiness check');
     }
     const immediate = setImmediate(done, false);
     return () => clearImmediate(immediate);
@@ -209,7 +182,7 @@ export class ProcessRunner implements PodRunner {
   exec(id: string, command: string[]): PodCommand {
     const pod = this.#pods.get(id);
     if (!pod) throw new Error('this host has no such pod');
-    return this.#launcher.runBeside(pod.folder, pod.order, pod.assignment, command, 'exec');
+    return this.#launcher.runBeside(pod, command, 'exec');
   }
 
   lookAtProgress(id: string, done: (file: ProgressFile | null) => void): void {
@@ -227,21 +200,21 @@ export class ProcessRunner implements PodRunner {
   /** Stops following the pods, and leaves them running. */
   close(): void {
     for (const pod of this.#pods.values()) pod.close();
-    this.#launcher.standby.close();
+    this.#launcher.preforkedShell.close();
   }
 
   #removeOldCgroups(): void {
     this.#cgroupSweep = undefined;
-    this.#cgroups.removeAllBut((id) => this.#pods.has(id));
+    this.#options.cgroups.removeAllBut((id) => this.#pods.has(id));
   }
 
   #track(order: PodOrder, assignment: Assignment | null): ProcessPod {
     const { id } = order.identity;
     const onChange = (status: RunStatus): void => this.#onChange?.(id, status);
-    const ranOutOfMemory = (): boolean => this.#cgroups.ranOutOfMemory(id);
+    const ranOutOfMemory = (): boolean => this.#options.cgroups.ranOutOfMemory(id);
     const folder = this.#folderOf(id);
-    const host = { logger: this.#logger, toolPath: this.#toolPath };
-    const pod = new ProcessPod({ ...host, order, assignment, folder, ranOutOfMemory, onChange });
+    const { logger, tools } = this.#options;
+    const pod = new ProcessPod({ logger, toolPath: tools.path, order, assignment, folder, ranOutOfMemory, onChange });
     this.#pods.set(id, pod);
     return pod;
   }
@@ -260,10 +233,6 @@ export class ProcessRunner implements PodRunner {
   }
 
   #attempt(what: string, write: () => void): void {
-    try {
-      write();
-    } catch (error) {
-      this.#logger.error({ reason: messageOf(error) }, `cannot ${what}`);
-    }
+    attempt(this.#options.logger, what, write, 'error');
   }
 }

@@ -1,5 +1,6 @@
 // Linux's view of the running processes, read from /proc.
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from 'node:fs';
+import { quietly } from '@muster/model';
 import { readText } from '../files.ts';
 
 /** A pid alone may be reused; with the start time it names one process until the host restarts. */
@@ -115,11 +116,7 @@ export function readOpenFiles(pid: number, count: number): string[] {
 }
 
 function readLink(pid: number, name: string): string {
-  try {
-    return readlinkSync(`/proc/${pid}/${name}`);
-  } catch {
-    return '';
-  }
+  return quietly(() => readlinkSync(`/proc/${pid}/${name}`)) ?? '';
 }
 
 export function readProcessTable(): ProcessTable {
@@ -156,10 +153,10 @@ export function readMark(pid: number): number | null {
   return digits === undefined ? null : Number(digits);
 }
 
-/** This process's hard limit on locked memory, as `ulimit` takes it. */
-export function readLockableKiB(): string {
-  const bytes = /^Max locked memory +\S+ +(\d+)/m.exec(readProcFile(process.pid, 'limits'))?.[1];
-  return bytes === undefined ? 'unlimited' : String(Math.floor(Number(bytes) / 1024));
+/** One of this process's hard limits, by its name in /proc. Undefined when there is none. */
+export function readHardLimit(name: string): bigint | undefined {
+  const digits = new RegExp(`^Max ${name} +\\S+ +(\\d+)`, 'm').exec(readProcFile(process.pid, 'limits'))?.[1];
+  return digits === undefined ? undefined : BigInt(digits);
 }
 
 const readers = new Set<(table: ProcessTable) => void>();
@@ -179,9 +176,7 @@ export function readProcessTableSoon(reader: (table: ProcessTable) => void): voi
 
 /** A negative pid names a process group. One that has just gone, or is another user's, is left to the next look. */
 export function sendSignal(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(pid, signal);
-  } catch {}
+  quietly(() => process.kill(pid, signal));
 }
 
 export function readBootId(): string {

@@ -27,7 +27,7 @@ export function marksOf(podFolder: string): Marks {
   return { pod, helper: pod + 1, watchdog: pod + 2 };
 }
 
-export interface Census {
+export interface PodProcesses {
   members: ProcessInfo[];
   helpers: ProcessInfo[];
 }
@@ -51,7 +51,7 @@ export class ProcessTree {
     return isAlive(this.#wrapper);
   }
 
-  census(table: ProcessTable): Census {
+  findProcesses(table: ProcessTable): PodProcesses {
     const candidates = table.processes.filter((each) => each.alive && each.startTicks >= this.#wrapper.startTicks);
     this.#ownsSession = this.#stillOwnsSession(candidates, table);
     const helpers = candidates.filter(({ pid }) => table.markOf(pid) === this.#marks.helper);
@@ -75,11 +75,11 @@ export class ProcessTree {
   }
 
   /** Parents first, so that a shell does not go on to its next line when its child dies. */
-  kill({ members }: Census): void {
+  kill({ members }: PodProcesses): void {
     for (const { pid } of members.toSorted((a, b) => a.startTicks - b.startTicks)) sendSignal(pid, 'SIGKILL');
   }
 
-  /** Ends the helpers and the watchdog, which never leave the wrapper's group. Call it straight after a census. */
+  /** Ends the helpers and the watchdog, which never leave the wrapper's group. Call it straight after `findProcesses`. */
   dismissHelpers(): void {
     if (this.#ownsSession) sendSignal(-this.#wrapper.pid, 'SIGKILL');
   }

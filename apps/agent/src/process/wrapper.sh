@@ -22,7 +22,7 @@ mark() { ulimit -S -w "$1" || ulimit -S -x "$1"; }
 enter_cgroups() {
   IFS='
 '
-  for entrance in $1; do echo 0 >"$entrance"; done
+  for procs_file in $1; do echo 0 >"$procs_file"; done
   unset IFS
 }
 
@@ -70,7 +70,7 @@ run_command() {
 
 # Answers the command's read of its assignment. cat is running beforehand, so that waking it starts no process.
 # Without a reader it stays until the pod ends, for one that found the FIFO just before the plain file replaced it.
-# Both halves only wait, so like the watchdog they are killed with the pod and do not hold up its end.
+# Both halves only wait, so like the watchdog they are killed with the pod and do not delay its end.
 answer_read() {
   {
     mark "$WATCHDOG_MARK"
@@ -98,7 +98,7 @@ write_log() {
 # A host that shuts down sends SIGTERM to everything, and a trainer may then save and exit 0. Muster's own stops never
 # reach this, and in a session of its own it does not hear a script's `kill 0` either. It ends when the log does.
 # systemd stops a container's processes apart from these, and perhaps sooner, so it is asked as well.
-witness_shutdown() {
+record_shutdown() {
   trap - TERM
   exec setsid sh -c 'trap "true >shutdown; exit" TERM
     read -r _
@@ -145,6 +145,6 @@ read)
   mkfifo -m 600 "$@" wake.fifo && for reader in ${READERS:-""}; do answer_read "$reader"; done
   ;;
 esac
-run_command | write_log | witness_shutdown
+run_command | write_log | record_shutdown
 # Wakes an agent that is not this shell's parent.
 true >drained

@@ -223,7 +223,7 @@ test.each([
 describe("a host's shutdown", () => {
   const CLEAN_EXIT = 'trap "exit 0" TERM; echo up; sleep 60 & wait';
 
-  async function startWitnessed(host: TestHost, script: string) {
+  async function startWithShutdownRecorder(host: TestHost, script: string) {
     const id = host.start(script);
     const marks = Object.values(host.folder(id).marks);
     const pids = () => {
@@ -238,7 +238,7 @@ describe("a host's shutdown", () => {
 
   test.each([true, false])('makes an exit with code 0 no success (agent running: %s)', async (agentRuns) => {
     const host = new TestHost();
-    const { id, pids } = await startWitnessed(host, CLEAN_EXIT);
+    const { id, pids } = await startWithShutdownRecorder(host, CLEAN_EXIT);
     if (!agentRuns) host.runner.close();
     // Frozen first, so that the pod cannot end before all have the signal.
     const all = pids();
@@ -250,7 +250,7 @@ describe("a host's shutdown", () => {
 
   test('is not taken from a script that signals its own group as it ends', async () => {
     const host = new TestHost();
-    const { id } = await startWitnessed(
+    const { id } = await startWithShutdownRecorder(
       host,
       'trap "exit 0" TERM; echo up; until [ -e go ]; do sleep 0.02; done; kill 0',
     );

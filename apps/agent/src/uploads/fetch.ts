@@ -4,19 +4,14 @@ import { get as httpsGet } from 'node:https';
 import { pipeline } from 'node:stream/promises';
 import { AGENT_UPLOADS_PATH, formatDuration, type UploadName } from '@muster/model';
 import type { TlsOptions } from '@muster/service/trust';
-import type { HostCredential } from '../host-credential.ts';
-import { refusalOf } from '../join.ts';
+import { type JoinOptions, refusalOf } from '../join.ts';
 
 /** Long, because the coordinator serves a few hosts at a time. */
 const SILENCE_MS = 60_000;
 
 export type FetchArchive = (name: UploadName, file: string) => Promise<void>;
 
-export interface FetchOptions {
-  coordinator: URL;
-  credential: HostCredential;
-  trust(signal: AbortSignal): Promise<TlsOptions>;
-}
+type FetchOptions = Omit<JoinOptions, 'joinTokenFile'> & { trust(signal: AbortSignal): Promise<TlsOptions> };
 
 /** Over a connection of its own, so that no heartbeat queues behind an archive. */
 export function archiveFetcher(options: FetchOptions): FetchArchive {

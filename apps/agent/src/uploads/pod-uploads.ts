@@ -3,6 +3,7 @@ import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Logger, messageOf, type PodOrder, type UploadName } from '@muster/model';
 import type { Prepare } from '@muster/supervisor';
+import { attempt } from '../attempt.ts';
 import { readText } from '../files.ts';
 import type { PodFolder } from '../process/pod-folder.ts';
 import type { PodUser } from '../process/pod-user.ts';
@@ -12,7 +13,7 @@ import type { Archives, Unpacked } from './archives.ts';
 const STAMP_FILE = 'upload-stamp';
 const COLLECT_EVERY_MS = 600_000;
 /** Pods are forgotten in the middle of a recovery, which comes first. */
-const THIN_DELAY_MS = 1000;
+const REMOVAL_DELAY_MS = 1000;
 
 export interface PodUploadsOptions {
   archives: Archives;
@@ -32,13 +33,8 @@ export class PodUploads {
   /** From now on, collects the archives that none of these pods has wanted for a while. */
   keepFor(orders: () => PodOrder[]): void {
     const { archives, logger } = this.#options;
-    setInterval(() => {
-      try {
-        archives.collect(orders().flatMap((order) => uploadOf(order) ?? []));
-      } catch (error) {
-        logger.warn({ reason: messageOf(error) }, 'cannot collect unused uploads');
-      }
-    }, COLLECT_EVERY_MS).unref();
+    const collect = (): void => archives.collect(orders().flatMap((order) => uploadOf(order) ?? []));
+    setInterval(() => attempt(logger, 'collect unused uploads', collect), COLLECT_EVERY_MS).unref();
   }
 
   preparationOf(order: PodOrder, owner: PodUser | null): Prepare | undefined {
@@ -48,16 +44,14 @@ export class PodUploads {
     return (done) => {
       const abandoned = new AbortController();
       const { signal } = abandoned;
-      const prepare = async (): Promise<void> => {
+      const prepare = async (): Promise<null> => {
         const unpacked = await this.#options.archives.unpack(name, owner, signal);
         if (signal.aborted) unpacked.discard();
         else this.#ready.set(id, unpacked);
+        return null;
       };
       void prepare()
-        .then(
-          () => null,
-          (error: unknown) => `cannot get upload ${name.hash.slice(0, 12)}: ${messageOf(error)}`,
-        )
+        .catch((error: unknown) => `cannot get upload ${name.hash.slice(0, 12)}: ${messageOf(error)}`)
         .then((trouble) => signal.aborted || done(trouble));
       return () => {
         abandoned.abort();
@@ -83,7 +77,7 @@ export class PodUploads {
   }
 
   /** The folders of ended pods are kept, and their copies would fill the disk. What a pod wrote or changed stays. */
-  thin(folder: PodFolder): void {
+  removeUnchanged(folder: PodFolder): void {
     const stamp = Number(readText(join(folder.path, STAMP_FILE)));
     if (!stamp) return;
     const { tools, logger } = this.#options;
@@ -92,7 +86,7 @@ export class PodUploads {
       execFile('find', [folder.workPath, '-xdev', ...untouched, '-delete'], { env: { PATH: tools.path } }, (error) => {
         if (error) logger.warn({ reason: error.message.slice(-500) }, 'cannot remove the upload of an ended pod');
       });
-    }, THIN_DELAY_MS).unref();
+    }, REMOVAL_DELAY_MS).unref();
   }
 
   #take(id: string): Unpacked | undefined {

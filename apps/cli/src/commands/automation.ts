@@ -1,8 +1,8 @@
+// The two things that hold Muster back from acting: a person's pause, and the breaker.
 import type { Automation } from '@muster/model';
-import type { Command } from 'commander';
-import { outputOption, parseDuration } from '../arguments.ts';
-import { connect } from '../connect.ts';
-import { type DataFormat, print, printData } from '../output.ts';
+import { parseDuration } from '../arguments.ts';
+import type { CliCommand } from '../cli-command.ts';
+import { print } from '../output.ts';
 import { withReason } from '../views/view.ts';
 
 const WORDS: Record<Automation['state'], string> = {
@@ -11,16 +11,16 @@ const WORDS: Record<Automation['state'], string> = {
   ObserveOnly: 'only observing',
 };
 
-export function addAutomation(program: Command): void {
+export function addAutomation(program: CliCommand): void {
   const automation = program.command('automation').description('pause and resume what Muster does by itself');
 
   automation
     .command('status', { isDefault: true })
     .description('show whether Muster acts on what it sees')
-    .addOption(outputOption('json', 'yaml'))
-    .action(async ({ output }: { output?: DataFormat }, command: Command) => {
-      const state = await connect(command).client.call('getAutomation');
-      await (output ? printData(state, output) : report(state));
+    .outputOption()
+    .connectedAction(async ({ client, show }) => {
+      const state = await client.call('getAutomation');
+      await show(state, linesOf(state));
     });
 
   automation
@@ -28,19 +28,41 @@ export function addAutomation(program: Command): void {
     .description('withhold new recoveries, drains and repairs; `muster events --type Withheld` shows them')
     .option('--reason <text>', 'why')
     .option('--ttl <duration>', 'resume this long from now', parseDuration)
-    .action(async ({ reason, ttl }: { reason?: string; ttl?: number }, command: Command) => {
-      const body = { reason, ttlSeconds: ttl && ttl / 1000 };
-      await report(await connect(command).client.call('pauseAutomation', { body }));
+    .connectedAction(async ({ client }, { reason, ttl }: { reason?: string; ttl?: number }) => {
+      await print(linesOf(await client.call('pauseAutomation', { body: { reason, ttlSeconds: ttl && ttl / 1000 } })));
     });
 
   automation
     .command('resume')
     .description('act again, on whatever is still wrong')
-    .action(async (_options: unknown, command: Command) =>
-      report(await connect(command).client.call('resumeAutomation')),
-    );
+    .connectedAction(async ({ client }) => print(linesOf(await client.call('resumeAutomation'))));
 }
 
-function report({ state, reason, until }: Automation): Promise<void> {
-  return print([withReason(`automation is ${WORDS[state]}${until === null ? '' : ` until ${until}`}`, reason)]);
+function linesOf({ state, reason, until }: Automation): string[] {
+  return [withReason(`automation is ${WORDS[state]}${until === null ? '' : ` until ${until}`}`, reason)];
+}
+
+export function addBreaker(program: CliCommand): void {
+  const breaker = program
+    .command('breaker')
+    .description('the guard that withholds Lost verdicts when many hosts fall silent together');
+  const calls = [
+    { name: 'status', route: 'getBreaker', description: 'show whether the breaker is open' },
+    {
+      name: 'reset',
+      route: 'resetBreaker',
+      description: 'confirm that the silent hosts are down, so their work moves',
+    },
+  ] as const;
+
+  for (const { name, route, description } of calls) {
+    breaker
+      .command(name, { isDefault: name === 'status' })
+      .description(description)
+      .outputOption()
+      .connectedAction(async ({ client, show }) => {
+        const state = await client.call(route);
+        await show(state, [withReason(`breaker ${state.open ? 'open' : 'closed'}`, state.reason)]);
+      });
+  }
 }

@@ -2,34 +2,27 @@ import { createWriteStream } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { type Held, type Kind, messageOf, MusterError, type Pod } from '@muster/model';
-import type { Command } from 'commander';
-import { kindArgument, outputOption } from '../arguments.ts';
-import { connect } from '../connect.ts';
-import { type DataFormat, note, print, printData } from '../output.ts';
+import { kindArgument } from '../arguments.ts';
+import type { CliCommand, Session } from '../cli-command.ts';
+import { note, print } from '../output.ts';
 import { type Columns, section, subjectPath, tableOf } from '../views/view.ts';
 
-interface RestoreOptions {
-  dataDir: string;
-  database?: string;
-  force?: boolean;
-}
-
 const HELD_COLUMNS: Columns<Held> = { NAME: subjectPath, REASON: ({ reason }) => reason };
-const STRAY_COLUMNS: Columns<Pod> = {
+const UNKNOWN_POD_COLUMNS: Columns<Pod> = {
   NAMESPACE: ({ metadata }) => metadata.namespace ?? '',
   NAME: ({ metadata }) => metadata.name,
-  OWNER: ({ spec }) => subjectPath({ kind: spec.owner.kind, name: spec.owner.name }),
+  OWNER: ({ spec }) => subjectPath(spec.owner),
   ATTEMPT: ({ status }) => status.attempt,
   HOST: ({ status }) => status.host,
   CHIPS: ({ status }) => status.chips.join(','),
 };
 
-export function addBackup(program: Command): void {
+export function addBackup(program: CliCommand): void {
   program
     .command('backup')
     .description("save a running coordinator's database, tokens, keys and uploads in one file")
     .argument('<file>', 'or - for standard output')
-    .action((file: string, _options: unknown, command: Command) => backUp(file, command));
+    .connectedAction(backUp);
 
   program
     .command('restore')
@@ -46,12 +39,12 @@ export function addBackup(program: Command): void {
     .addArgument(kindArgument('[kind]'))
     .argument('[name]')
     .option('--all', 'all that is held, in every namespace')
-    .addOption(outputOption('json', 'yaml'))
-    .action(adopt);
+    .outputOption()
+    .connectedAction(adopt);
 }
 
-async function backUp(file: string, command: Command): Promise<void> {
-  const content = await connect(command).client.backup();
+async function backUp({ client }: Session, file: string): Promise<void> {
+  const content = await client.backup();
   if (file === '-') return pipeline(content, process.stdout);
   // An earlier backup of this name stays until the new one is whole.
   const partial = `${file}.${process.pid}.partial`;
@@ -65,7 +58,10 @@ async function backUp(file: string, command: Command): Promise<void> {
   await print([`saved ${file}; it holds the admin token, so keep it as you would that`]);
 }
 
-async function restore(backup: string, options: RestoreOptions): Promise<void> {
+async function restore(
+  backup: string,
+  options: { dataDir: string; database?: string; force?: boolean },
+): Promise<void> {
   const { restoreDataDir } = await import('@muster/coordinator');
   const { revision, hasKeys, replaced } = await restoreDataDir({ backup, ...options });
   if (!hasKeys) note(`warning: ${backup} has no token files or CA; those that the folder lacks will be made afresh`);
@@ -78,20 +74,18 @@ async function restore(backup: string, options: RestoreOptions): Promise<void> {
 }
 
 async function adopt(
-  kind: Kind | undefined,
-  name: string | undefined,
-  { all, output }: { all?: boolean; output?: DataFormat },
-  command: Command,
+  { client, namespace, show }: Session,
+  kind?: Kind,
+  name?: string,
+  { all = false } = {},
 ): Promise<void> {
-  const { client, namespace } = connect(command);
   if (kind === undefined && !all) {
     const status = await client.call('restoreStatus');
-    if (output) return printData(status, output);
     const lines = [
       ...section('Held', tableOf(HELD_COLUMNS, status.held)),
-      ...section('Pods that the database did not know', tableOf(STRAY_COLUMNS, status.strays)),
+      ...section('Pods that the database did not know', tableOf(UNKNOWN_POD_COLUMNS, status.strays)),
     ];
-    return print(lines.length > 0 ? lines.slice(1) : ['nothing is held']);
+    return show(status, lines.length > 0 ? lines.slice(1) : ['nothing is held']);
   }
   if (kind !== undefined && (all || name === undefined)) {
     throw new MusterError('invalid', 'give a kind and a name, or --all');
@@ -99,7 +93,7 @@ async function adopt(
   const body = kind === undefined || name === undefined ? ({ all: true } as const) : { kind, namespace, name };
   const result = await client.call('adopt', { body });
   const lines = (list: Held[]): string[] => list.map((held) => `${subjectPath(held)}: ${held.reason}`);
-  await (output ? printData(result, output) : print(lines(result.adopted)));
+  await show(result, lines(result.adopted));
   if (result.refused.length > 0) throw new MusterError('conflict', `still held: ${lines(result.refused).join('\n')}`);
   if (result.adopted.length === 0) note('nothing is held');
 }

@@ -1,26 +1,24 @@
-import { check, type Claim, nameSchema } from '@muster/model';
-import { type Command, InvalidArgumentError } from 'commander';
-import { outputOption, parseVariable, timeoutOption, ttlOption, wholeNumberFrom } from '../arguments.ts';
+import { check, type Claim, count, nameSchema } from '@muster/model';
+import { InvalidArgumentError } from 'commander';
+import { parseVariable, timeoutOption, ttlOption, wholeNumberFrom } from '../arguments.ts';
 import { acquire } from '../claim/acquire.ts';
-import { connect } from '../connect.ts';
+import type { ClaimRequest } from '../claim/manifest.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { interruptible } from '../interruptible.ts';
-import { type DataFormat, indent, print, printData } from '../output.ts';
+import { type DataFormat, indent, print } from '../output.ts';
 import { claimView, expiry } from '../views/claim.ts';
 import { label, referenceTo } from '../views/index.ts';
 import { endpointColumns } from '../views/pod.ts';
 import { tableOf } from '../views/view.ts';
 
-interface ClaimOptions {
-  replicas?: number;
+interface ClaimOptions extends Pick<ClaimRequest, 'name' | 'replicas' | 'env'> {
   wait?: boolean;
   timeout: number;
   ttl?: number;
-  name?: string;
-  env?: Record<string, string>;
   output?: DataFormat | 'name';
 }
 
-export function addClaim(program: Command): void {
+export function addClaim(program: CliCommand): void {
   program
     .command('claim')
     .description('take running pods from a pool')
@@ -31,14 +29,49 @@ export function addClaim(program: Command): void {
     .addOption(ttlOption())
     .option('--name <name>', 'the claim to create or update (default: POOL-<random>)', parseName)
     .option('--env <name=value>', 'a variable for a preload pod; may be repeated', parseVariable)
-    .addOption(outputOption('json', 'yaml', 'name'))
-    .action(async (pool: string, { wait, timeout, ttl, output, ...asked }: ClaimOptions, command: Command) => {
-      const { client, namespace } = connect(command);
+    .outputOption('name')
+    .connectedAction(async ({ client, namespace, show }, pool: string, options: ClaimOptions) => {
+      const { wait, timeout, ttl, output, ...asked } = options;
       const claim = await interruptible((signal) =>
         acquire(client, { ...asked, pool, namespace, ttlMs: ttl }, { timeoutMs: wait ? timeout : undefined, signal }),
       );
-      if (output === 'name') await print([claim.metadata.name]);
-      else await (output ? printData(claim, output) : print(claimLines(claim)));
+      await (output === 'name' ? print([claim.metadata.name]) : show(claim, claimLines(claim)));
+    });
+
+  program
+    .command('renew')
+    .description('give a claim a new time to live')
+    .argument('<claim>')
+    .addOption(ttlOption().makeOptionMandatory())
+    .connectedAction(async ({ client, namespace }, name: string, { ttl }: { ttl: number }) => {
+      const claim = await client.call('renewClaim', { params: { namespace, name }, body: { ttlSeconds: ttl / 1000 } });
+      await print([`${label(referenceTo(claim))} renewed until ${claim.spec.expireTime}`]);
+    });
+
+  program
+    .command('release')
+    .description("give a claim's pods back to their pool")
+    .argument('<claim>')
+    .argument('[pods...]', 'only these; with none, all of them, which deletes the claim')
+    .connectedAction(async ({ client, namespace }, name: string, given: string[]) => {
+      const pods = [...new Set(given)];
+      if (pods.length === 0) {
+        return print([`${label(referenceTo(await client.delete('Claim', name, { namespace })))} released`]);
+      }
+      const claim = await client.call('releasePods', { params: { namespace, name }, body: { pods } });
+      const outcome = `gave back ${count(pods.length, 'pod')} and holds ${claim.status.pods.length}`;
+      return print([`${label(referenceTo(claim))} ${outcome}`]);
+    });
+
+  program
+    .command('evict')
+    .description("replace a pool's pod as soon as no claim holds it")
+    .argument('<pod>')
+    .connectedAction(async ({ client, namespace }, name: string) => {
+      const pod = await client.call('evictPod', { params: { namespace, name } });
+      const { claim } = pod.spec;
+      const outcome = claim === null ? 'evicted' : `will be evicted once claim ${claim} gives it back`;
+      await print([`${label(referenceTo(pod))} ${outcome}`]);
     });
 }
 

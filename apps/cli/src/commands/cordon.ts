@@ -1,8 +1,7 @@
 import { type CordonResult, count, type Labels, MusterError, type Target } from '@muster/model';
-import type { Command } from 'commander';
-import { outputOption, parseDuration, parseSelector, timeoutOption, wholeNumberFrom } from '../arguments.ts';
-import { connect } from '../connect.ts';
-import { type DataFormat, note, print, printData } from '../output.ts';
+import { parseDuration, parseSelector, timeoutOption, wholeNumberFrom } from '../arguments.ts';
+import type { CliCommand, Session } from '../cli-command.ts';
+import { type DataFormat, print } from '../output.ts';
 import { label } from '../views/index.ts';
 import { waitFor } from '../wait-for.ts';
 
@@ -18,9 +17,9 @@ interface Options {
   output?: DataFormat;
 }
 
-export function addCordon(program: Command): void {
+export function addCordon(program: CliCommand): void {
   withTerms(targeted(program, 'cordon', 'keep new work off hosts or chips')).action(
-    (hosts: string[], options: Options, command: Command) => cordon(hosts, options, command, false),
+    (hosts: string[], options: Options, command: CliCommand) => cordon(hosts, options, command, false),
   );
 
   withTerms(targeted(program, 'drain', 'cordon hosts or chips, and move their work'))
@@ -31,23 +30,18 @@ export function addCordon(program: Command): void {
     )
     .option('--wait', 'return once the hosts that have their turn are empty')
     .addOption(timeoutOption())
-    .action((hosts: string[], options: Options, command: Command) => cordon(hosts, options, command, true));
+    .action((hosts: string[], options: Options, command: CliCommand) => cordon(hosts, options, command, true));
 
-  targeted(program, 'uncordon', 'end cordons and drains').action(
-    async (hosts: string[], options: Options, command: Command) => {
-      const { dryRun, output } = options;
-      const result = await connect(command).client.call('uncordon', {
-        query: { dryRun },
-        body: targetOf(hosts, options),
-      });
-      if (output) return printData(result, output);
-      if (result.hosts.length === 0) return note('nothing was cordoned');
-      return print(result.hosts.map((name) => hostLine(name, 'uncordoned', options)));
-    },
-  );
+  targeted(program, 'uncordon', 'end cordons and drains').connectedAction(uncordon);
 }
 
-function targeted(program: Command, name: string, description: string): Command {
+async function uncordon({ client, show }: Session, hosts: string[], options: Options): Promise<void> {
+  const result = await client.call('uncordon', { query: { dryRun: options.dryRun }, body: targetOf(hosts, options) });
+  const lines = result.hosts.map((name) => hostLine(name, 'uncordoned', options));
+  await show(result, lines, 'nothing was cordoned');
+}
+
+function targeted(program: CliCommand, name: string, description: string): CliCommand {
   return program
     .command(name)
     .description(description)
@@ -55,10 +49,10 @@ function targeted(program: Command, name: string, description: string): Command 
     .option('-l, --selector <name=value,...>', 'every host with these labels', parseSelector)
     .option('--chip <id>', 'only this chip of each host', wholeNumberFrom(0))
     .option('--dry-run', 'change nothing, and show what would happen')
-    .addOption(outputOption('json', 'yaml'));
+    .outputOption();
 }
 
-function withTerms(command: Command): Command {
+function withTerms(command: CliCommand): CliCommand {
   return command.option('--reason <text>', 'why').option('--ttl <duration>', 'end it after this long', parseDuration);
 }
 
@@ -66,13 +60,13 @@ function targetOf(hosts: string[], { selector = {}, chip }: Options): Target {
   return { hosts, selector, chip };
 }
 
-async function cordon(hosts: string[], options: Options, command: Command, drain: boolean): Promise<void> {
+async function cordon(hosts: string[], options: Options, command: CliCommand, drain: boolean): Promise<void> {
   const { reason, ttl, maxUnavailable, dryRun, wait, timeout = Infinity, chip, output } = options;
   if (wait && chip !== undefined) throw new MusterError('invalid', '--wait is for whole hosts');
-  const { client } = connect(command);
+  const { client, show } = command.connect();
   const body = { ...targetOf(hosts, options), reason, ttlSeconds: ttl && ttl / 1000, drain, maxUnavailable };
   const result = await client.call('cordon', { query: { dryRun }, body });
-  await (output ? printData(result, output) : print(resultLines(result, options)));
+  await show(result, resultLines(result, options));
   if (!wait || dryRun) return;
 
   const deadline = Date.now() + timeout;

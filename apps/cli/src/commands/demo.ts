@@ -1,10 +1,10 @@
 import { constants } from 'node:os';
-import type { Command } from 'commander';
+import type { CliCommand } from '../cli-command.ts';
 import { DemoFleet } from '../demo/fleet.ts';
 import { tellStory } from '../demo/story.ts';
 import { interruptible, type StopSignal } from '../interruptible.ts';
 
-export function addDemo(program: Command): void {
+export function addDemo(program: CliCommand): void {
   program
     .command('demo')
     .description('watch a spare take over after a chip fault, on three hosts with simulated chips')
@@ -15,7 +15,7 @@ export function addDemo(program: Command): void {
 async function demo(once: boolean, signal: AbortSignal): Promise<void> {
   const fleet = new DemoFleet();
   try {
-    await tellStory(fleet, { once, signal });
+    await tellStory(fleet, once, signal);
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {

@@ -1,13 +1,14 @@
 import { formatDuration } from '@muster/model';
-import type { Command } from 'commander';
 import { parseDuration } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { note } from '../output.ts';
 
 /** As `timeout` gives. */
 const TIMED_OUT = 124;
 
-export function addExec(program: Command): void {
+type ExecOptions = { timeout?: number; stdin: boolean };
+
+export function addExec(program: CliCommand): void {
   program
     .command('exec')
     .description("run a command in a pod, and exit with the command's code")
@@ -17,19 +18,12 @@ export function addExec(program: Command): void {
     .argument('<command...>')
     .option('--timeout <duration>', `kill the command after this long, and exit ${TIMED_OUT}`, parseDuration)
     .option('--no-stdin', 'give the command no input, and leave ours unread')
-    .action(async (pod: string, words: string[], options: { timeout?: number; stdin: boolean }, command: Command) => {
-      const { client, namespace } = connect(command);
+    .connectedAction(async ({ client, namespace }, pod: string, words: string[], options: ExecOptions) => {
       const { timeout } = options;
       const stdin = options.stdin ? process.stdin : undefined;
+      const { stdout, stderr } = process;
       const { exitCode } = await client
-        .exec(pod, {
-          namespace,
-          command: words,
-          timeoutSeconds: timeout && timeout / 1000,
-          stdin,
-          stdout: process.stdout,
-          stderr: process.stderr,
-        })
+        .exec(pod, { namespace, command: words, timeoutSeconds: timeout && timeout / 1000, stdin, stdout, stderr })
         .finally(() => stdin?.destroy());
       if (exitCode === null) note(`error: the command was killed after ${formatDuration(timeout ?? 0)}`);
       process.exitCode = exitCode ?? TIMED_OUT;

@@ -1,13 +1,24 @@
-import { drillSchema, type Host, parse } from '@muster/model';
-import type { Command } from 'commander';
+import {
+  API_VERSION,
+  count,
+  drillSchema,
+  HEALTH_POLICY_NAME,
+  healthPolicySpecSchema,
+  type Host,
+  mergeRules,
+  parse,
+  type PolicyRules,
+  vendorRulesSchema,
+} from '@muster/model';
 import { wholeNumberFrom } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { print } from '../output.ts';
+import { findingColumns, findingsOf } from '../views/findings.ts';
 import { hostView } from '../views/host.ts';
 import { label, referenceTo } from '../views/index.ts';
-import { addFaultRules } from './fault-rules.ts';
+import { tableOf } from '../views/view.ts';
 
-export function addFault(program: Command): void {
+export function addFault(program: CliCommand): void {
   const fault = program.command('fault').description('run drills, release chips and hosts, and load fault tables');
 
   fault
@@ -16,9 +27,9 @@ export function addFault(program: Command): void {
     .argument('<host>')
     .requiredOption('--chip <id>', 'the chip to fail', wholeNumberFrom(0))
     .requiredOption('--code <code>', 'the fault code, such as 80E01801 or XID79')
-    .action(async (name: string, options: { chip: number; code: string }, command: Command) => {
+    .action(async (name: string, options: { chip: number; code: string }, command: CliCommand) => {
       const body = parse(drillSchema, options);
-      const host = await connect(command).client.call('injectFault', { params: { name }, body });
+      const host = await command.connect().client.call('injectFault', { params: { name }, body });
       const level = host.status.chips.find(({ id }) => id === body.chip)?.level;
       await report(`drill started on chip ${body.chip}, which is now at level ${level}`, host);
     });
@@ -29,8 +40,8 @@ export function addFault(program: Command): void {
     .argument('<host>')
     .option('--chip <id>', "only this chip's", wholeNumberFrom(0))
     .option('--code <code>', 'has no effect, as a chip has one drill; it lets the line that began it end it')
-    .action(async (name: string, { chip }: { chip?: number }, command: Command) => {
-      const host = await connect(command).client.call('clearFaults', { params: { name }, query: { chip } });
+    .connectedAction(async ({ client }, name: string, { chip }: { chip?: number }) => {
+      const host = await client.call('clearFaults', { params: { name }, query: { chip } });
       await report(chip === undefined ? 'drills cleared' : `drill cleared on chip ${chip}`, host);
     });
 
@@ -39,8 +50,8 @@ export function addFault(program: Command): void {
     .description("lift a host's quarantine and its chips' latches, once a person has seen to it")
     .argument('<host>')
     .option('--chip <id>', "only this chip's latch", wholeNumberFrom(0))
-    .action(async (name: string, { chip }: { chip?: number }, command: Command) => {
-      const host = await connect(command).client.call('releaseHost', { params: { name }, query: { chip } });
+    .connectedAction(async ({ client }, name: string, { chip }: { chip?: number }) => {
+      const host = await client.call('releaseHost', { params: { name }, query: { chip } });
       await report(chip === undefined ? 'released' : `chip ${chip} released`, host);
     });
 
@@ -49,4 +60,45 @@ export function addFault(program: Command): void {
 
 function report(outcome: string, host: Host): Promise<void> {
   return print([`${label(referenceTo(host))} ${outcome}`, `  ${hostView.summary(host)}`]);
+}
+
+export function addFaults(program: CliCommand): void {
+  program
+    .command('faults')
+    .description('list what is wrong with chips and hosts, and what has been taken out of use')
+    .argument('[host]')
+    .option('--history', "include each chip's latest faults that have cleared")
+    .outputOption()
+    .connectedAction(async ({ client, show }, name: string | undefined, options: { history?: boolean }) => {
+      const hosts = name === undefined ? await client.list('Host') : [await client.get('Host', name)];
+      const items = hosts.flatMap(findingsOf).filter(({ clearedAt }) => options.history || clearedAt === null);
+      await show({ items }, tableOf(findingColumns, items), 'no faults');
+    });
+}
+
+function addFaultRules(fault: CliCommand): void {
+  fault
+    .command('load')
+    .description("add Ascend's faultCode.json or faultCustomization.json to the health policy, as overrides")
+    .argument('<file...>')
+    .action(async (files: string[], _options: unknown, command: CliCommand) => {
+      const parseRules = (text: string): PolicyRules => parse(vendorRulesSchema, JSON.parse(text));
+      const { readFileAs } = await import('../read-text.ts');
+      const loaded = await Promise.all(files.map((file) => readFileAs(file, parseRules)));
+      const { client } = command.connect();
+      const [policy] = await client.list('HealthPolicy');
+      const spec = policy?.spec ?? healthPolicySpecSchema.parse({});
+      await client.put({
+        apiVersion: API_VERSION,
+        kind: 'HealthPolicy',
+        metadata: { name: HEALTH_POLICY_NAME, labels: policy?.metadata.labels },
+        spec: { ...spec, ...loaded.reduce(mergeRules, spec) },
+      });
+      await print(
+        loaded.map(
+          ({ codes, frequency, duration }, at) =>
+            `${files[at]}: loaded ${count(Object.keys(codes).length, 'code')} and ${count(frequency.length + duration.length, 'rule')}`,
+        ),
+      );
+    });
 }

@@ -1,7 +1,7 @@
 import { type Labels, labelsSchema, parse } from '@muster/model';
-import { type Command, Option } from 'commander';
-import { outputOption, parseVariable, timeoutOption, wholeNumberFrom } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import { Option } from 'commander';
+import { parseVariable, timeoutOption, wholeNumberFrom } from '../arguments.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { type AddFlags, withSshFlags } from '../hosts/flags.ts';
 
 const BINARIES =
@@ -10,7 +10,7 @@ const ADD_NOTES = `
 A host is [USER@]HOST[:PORT], an alias from the SSH config, or a range such as 'npu[01-16]'.
 Flags after -- go to "muster-agent install", as in: muster host add npu01 -- --pod-user alice`;
 
-export function addHost(program: Command): void {
+export function addHost(program: CliCommand): void {
   const host = program.command('host').description('add, upgrade and remove hosts over SSH');
 
   withRolloutFlags(host.command('add'), 16)
@@ -23,12 +23,9 @@ export function addHost(program: Command): void {
     .option('--agent-binaries <dir>', BINARIES)
     .addOption(joinTimeoutOption())
     .addHelpText('after', ADD_NOTES)
-    .action(async (operands: string[], _options: unknown, command: Command) => {
-      const firstFlag = operands.findIndex((word) => /^-./.test(word));
-      const agentFlags = firstFlag < 0 ? [] : operands.slice(firstFlag);
-      const words = operands.slice(0, operands.length - agentFlags.length);
+    .action(async (operands: string[], _options: unknown, command: CliCommand) => {
       const { addHosts } = await import('../hosts/add.ts');
-      await addHosts(connect(command).client, { words, agentFlags }, command.optsWithGlobals<AddFlags>());
+      await addHosts(command.connect().client, operands, command.optsWithGlobals<AddFlags>());
     });
 
   withRolloutFlags(host.command('upgrade'), 1)
@@ -37,9 +34,9 @@ export function addHost(program: Command): void {
     .option('--all', 'every host that "muster host add" added')
     .option('--agent-binaries <dir>', BINARIES)
     .addOption(joinTimeoutOption())
-    .action(async (names: string[], _options: unknown, command: Command) => {
+    .action(async (names: string[], _options: unknown, command: CliCommand) => {
       const { upgradeHosts } = await import('../hosts/maintain.ts');
-      await upgradeHosts(connect(command).client, names, command.optsWithGlobals());
+      await upgradeHosts(command.connect().client, names, command.optsWithGlobals());
     });
 
   withRolloutFlags(host.command('remove'), 16)
@@ -47,17 +44,17 @@ export function addHost(program: Command): void {
     .argument('<names...>')
     .option('--force', 'end their pods instead of draining them')
     .addOption(timeoutOption())
-    .action(async (names: string[], _options: unknown, command: Command) => {
+    .action(async (names: string[], _options: unknown, command: CliCommand) => {
       const { removeHosts } = await import('../hosts/maintain.ts');
-      await removeHosts(connect(command).client, names, command.optsWithGlobals());
+      await removeHosts(command.connect().client, names, command.optsWithGlobals());
     });
 }
 
-function withRolloutFlags(command: Command, parallel: number): Command {
+function withRolloutFlags(command: CliCommand, parallel: number): CliCommand {
   return withSshFlags(command)
     .option('--sudo-password-file <file>', "holds sudo's password, for a user that needs one")
     .option('--parallel <hosts>', 'how many at once', wholeNumberFrom(1), parallel)
-    .addOption(outputOption('json', 'yaml'));
+    .outputOption();
 }
 
 function joinTimeoutOption(): Option {

@@ -1,9 +1,9 @@
-import { Command } from 'commander';
 import { expect, test } from 'vitest';
+import { CliCommand } from '../cli-command.ts';
 import { addCommands } from './index.ts';
 
 async function commandsFor(word?: string) {
-  const program = new Command('muster');
+  const program = new CliCommand('muster');
   await addCommands(program, word);
   return new Map(program.commands.map((command) => [command.name(), command.helpInformation()]));
 }

@@ -1,6 +1,7 @@
-import type { Command } from 'commander';
+import { KIND_PLURALS } from '../arguments.ts';
+import type { CliCommand } from '../cli-command.ts';
 
-type Loader = () => Promise<(program: Command) => void>;
+type Loader = () => Promise<(program: CliCommand) => void>;
 
 /** In the order of the help. Each adds the command that it is named after, and perhaps some related ones. */
 const LOADERS: Record<string, Loader> = {
@@ -13,39 +14,39 @@ const LOADERS: Record<string, Loader> = {
   apply: async () => (await import('./apply.ts')).addApply,
   upload: async () => (await import('./upload.ts')).addUpload,
   secret: async () => (await import('./secret.ts')).addSecret,
-  get: async () => (await import('./get.ts')).addGet,
-  describe: async () => (await import('./describe.ts')).addDescribe,
-  why: async () => (await import('./why.ts')).addWhy,
-  capacity: async () => (await import('./capacity.ts')).addCapacity,
+  get: async () => (await import('./resources.ts')).addGet,
+  describe: async () => (await import('./resources.ts')).addDescribe,
+  why: async () => (await import('./queue.ts')).addWhy,
+  capacity: async () => (await import('./queue.ts')).addCapacity,
   simulate: async () => (await import('./simulate.ts')).addSimulate,
-  delete: async () => (await import('./delete.ts')).addDelete,
+  delete: async () => (await import('./resources.ts')).addDelete,
   logs: async () => (await import('./logs.ts')).addLogs,
   exec: async () => (await import('./exec.ts')).addExec,
   wait: async () => (await import('./wait.ts')).addWait,
   watch: async () => (await import('./watch.ts')).addWatch,
   status: async () => (await import('./status.ts')).addStatus,
-  top: async () => (await import('./top.ts')).addTop,
+  top: async () => (await import('./status.ts')).addTop,
   events: async () => (await import('./events.ts')).addEvents,
   report: async () => (await import('./report.ts')).addReport,
   claim: async () => (await import('./claim.ts')).addClaim,
-  renew: async () => (await import('./renew.ts')).addRenew,
-  release: async () => (await import('./release.ts')).addRelease,
-  evict: async () => (await import('./evict.ts')).addEvict,
-  faults: async () => (await import('./faults.ts')).addFaults,
+  faults: async () => (await import('./fault.ts')).addFaults,
   fault: async () => (await import('./fault.ts')).addFault,
   cordon: async () => (await import('./cordon.ts')).addCordon,
   automation: async () => (await import('./automation.ts')).addAutomation,
-  breaker: async () => (await import('./breaker.ts')).addBreaker,
+  breaker: async () => (await import('./automation.ts')).addBreaker,
   teardown: async () => (await import('./teardown.ts')).addTeardown,
   login: async () => (await import('./login.ts')).addLogin,
   token: async () => (await import('./token.ts')).addToken,
-  audit: async () => (await import('./audit.ts')).addAudit,
+  audit: async () => (await import('./events.ts')).addAudit,
   backup: async () => (await import('./backup.ts')).addBackup,
-  completion: async () => (await import('./completion.ts')).addCompletionOfKinds,
+  completion: async () => {
+    const { addCompletion } = await import('@muster/service');
+    return (program) => addCompletion(program, { kind: KIND_PLURALS });
+  },
 };
 
 /** Adds the command of this name, or all of them for any other word. Loading the rest would slow its start. */
-export async function addCommands(program: Command, name: string | undefined): Promise<void> {
+export async function addCommands(program: CliCommand, name: string | undefined): Promise<void> {
   const loaders = Object.entries(LOADERS);
   const named = loaders.find(([each]) => each === name);
   for (const [, load] of named ? [named] : loaders) (await load())(program);

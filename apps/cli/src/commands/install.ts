@@ -2,8 +2,8 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { AgentBinaries, agentBinaryName, ARCHITECTURES } from '@muster/coordinator/agent-binaries';
 import { applyConfigFile, ensureSystemUser, FlagRecorder, runTool, Systemd } from '@muster/service';
-import { Command } from 'commander';
 import unit from '../../../../deploy/systemd/muster.service';
+import { CliCommand } from '../cli-command.ts';
 import { print } from '../output.ts';
 import { addServe } from './serve.ts';
 
@@ -15,21 +15,21 @@ const NOTES = `
 The flags are those of \`serve\`, without its variables. With none, the installed ones are kept, which is how to upgrade.
 Here --data-dir defaults to ${DATA_DIR}.`;
 
-export function addInstall(program: Command): void {
+export function addInstall(program: CliCommand): void {
   const flags = new FlagRecorder();
-  const command: Command = program
+  const command: CliCommand = program
     .command('install')
     .description('run the coordinator as a systemd service, or upgrade it')
     .addHelpText('after', NOTES)
     .action(() => install(command, flags));
-  const lender = new Command();
-  addServe(lender);
-  for (const serve of lender.commands) flags.copyOptions(serve, command);
+  const scratch = new CliCommand();
+  addServe(scratch);
+  for (const serve of scratch.commands) flags.copyOptions(serve, command);
   for (const option of program.options) if (option.long === '--allow-plain-http') flags.record(program, option);
   program.command('uninstall').description("remove the coordinator's service; pods keep running").action(uninstall);
 }
 
-async function install(command: Command, flags: FlagRecorder): Promise<void> {
+async function install(command: CliCommand, flags: FlagRecorder): Promise<void> {
   const systemd = new Systemd('muster');
   await applyConfigFile(command, ['allow-plain-http']);
   if (!flags.isEmpty || !systemd.hasSettings) {

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { Client } from '@muster/client';
 import { DEFAULT_NAMESPACE, MusterError } from '@muster/model';
-import type { Command } from 'commander';
 import { ask } from '../ask.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { caOf, type GlobalOptions } from '../connect.ts';
 import { type Context, findContext, loadContexts, saveContexts } from '../contexts.ts';
 import { note, print } from '../output.ts';
@@ -15,7 +15,7 @@ interface LoginOptions extends GlobalOptions {
   caFile?: string;
 }
 
-export function addLogin(program: Command): void {
+export function addLogin(program: CliCommand): void {
   program
     .command('login')
     .description("save a coordinator's address and a token as a context, and use it from now on")
@@ -23,7 +23,7 @@ export function addLogin(program: Command): void {
     .option('--name <name>', "the context's name (default: the URL's host and port)")
     .option('--token-file <file>', 'where the token is (default: standard input)')
     .option('--ca-file <file>', 'the CA to trust, if the token names none and the system lacks it')
-    .action((url: string, _options: unknown, command: Command) => login(url, command.optsWithGlobals()));
+    .action((url: string, _options: unknown, command: CliCommand) => login(url, command.optsWithGlobals()));
 
   const context = program.command('context').description('choose among the coordinators that you have logged in to');
   context.command('list', { isDefault: true }).description('list the contexts').action(list);

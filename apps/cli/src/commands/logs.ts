@@ -1,7 +1,7 @@
 import { MusterError } from '@muster/model';
-import { type Command, Option } from 'commander';
+import { Option } from 'commander';
 import { wholeNumberFrom } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { followLogs } from '../logs/follow.ts';
 import { followPodLog, showPodLog } from '../logs/one-pod.ts';
 import type { Selection } from '../logs/selection.ts';
@@ -14,7 +14,7 @@ interface LogsOptions extends Selection {
   firstFailure?: boolean;
 }
 
-export function addLogs(program: Command): void {
+export function addLogs(program: CliCommand): void {
   program
     .command('logs')
     .description("print a job's output, or one pod's")
@@ -32,9 +32,8 @@ export function addLogs(program: Command): void {
     .addOption(
       new Option('--first-failure', 'the last lines of the pod that failed first').conflicts(['rank', 'follow']),
     )
-    .action(async (name: string | undefined, options: LogsOptions, command: Command) => {
+    .connectedAction(async ({ client, namespace }, name: string | undefined, options: LogsOptions) => {
       const { pod, follow, firstFailure, ...selection } = options;
-      const { client, namespace } = connect(command);
       if (pod !== undefined && name === undefined) {
         return (follow ? followPodLog : showPodLog)(client, await client.get('Pod', pod, { namespace }));
       }

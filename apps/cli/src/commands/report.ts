@@ -1,28 +1,27 @@
 import { DAY_MS, type Usage } from '@muster/model';
-import { type Command, Option } from 'commander';
-import { outputOption, parseDuration } from '../arguments.ts';
-import { connect } from '../connect.ts';
-import { type DataFormat, note, print, printData, table } from '../output.ts';
+import { Option } from 'commander';
+import { parseDuration } from '../arguments.ts';
+import type { CliCommand } from '../cli-command.ts';
+import { print, table } from '../output.ts';
 import { section } from '../views/view.ts';
 
 const USES = ['running', 'starting', 'lost', 'waiting', 'claimed', 'standby'] as const;
 
-export function addReport(program: Command): void {
+export function addReport(program: CliCommand): void {
   program
     .command('report')
     .description('show chip-hours and goodput by namespace, and what the lost ones were lost to')
     .addOption(
       new Option('--since <duration>', 'how far back to look').argParser(parseDuration).default(7 * DAY_MS, '7d'),
     )
-    .addOption(outputOption('json', 'yaml', 'csv'))
-    .action(async ({ since, output }: { since: number; output?: DataFormat | 'csv' }, command: Command) => {
-      const { client, givenNamespace: namespace } = connect(command);
-      const usage = await client.call('getUsage', { query: { namespace, period: `${since}ms` } });
-      if (output === 'csv') return print(csvLines(usage));
-      if (output) return printData(usage, output);
-      return usage.capacity + usage.namespaces.length === 0
-        ? note('no chip time was recorded')
-        : print(textLines(usage));
+    .outputOption('csv')
+    .connectedAction(async ({ client, givenNamespace, show }, options: { since: number; output?: string }) => {
+      const usage = await client.call('getUsage', {
+        query: { namespace: givenNamespace, period: `${options.since}ms` },
+      });
+      if (options.output === 'csv') return print(csvLines(usage));
+      const isEmpty = usage.capacity + usage.namespaces.length === 0;
+      return show(usage, isEmpty ? [] : textLines(usage), 'no chip time was recorded');
     });
 }
 

@@ -1,12 +1,11 @@
 import { formatBytes, limits } from '@muster/model';
-import { type Command, Option } from 'commander';
+import { Option } from 'commander';
 import { collect, outputOption, parseDuration, parseVariable, wholeNumberFrom } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand, Session } from '../cli-command.ts';
 import { interruptible } from '../interruptible.ts';
-import { type DataFormat, note, print, printData } from '../output.ts';
-import { attend } from '../run/attend.ts';
-import { type JobFlags, manifestOf } from '../run/manifest.ts';
-import { rehearse, submit } from '../run/submit.ts';
+import { note } from '../output.ts';
+import { runInForeground } from '../run/foreground.ts';
+import { type JobFlags, manifestOf, submit } from '../run/manifest.ts';
 import { uploadFolder } from '../upload-folder.ts';
 import { viewOf } from '../views/index.ts';
 
@@ -14,10 +13,9 @@ interface RunOptions extends JobFlags {
   upload?: string;
   detach?: boolean;
   dryRun?: boolean;
-  output?: DataFormat;
 }
 
-export function addRun(program: Command): void {
+export function addRun(program: CliCommand): void {
   program
     .command('run')
     .description('run a command as a job, follow its output, and exit with its result')
@@ -58,26 +56,25 @@ export function addRun(program: Command): void {
     .option('-d, --detach', "print the job's name and return at once")
     .option('--dry-run', 'send and start nothing; show where it would run, or with -o the job')
     .addOption(outputOption('json', 'yaml').implies({ detach: true }))
-    .action(run);
+    .connectedAction(run);
 }
 
-async function run(words: string[], options: RunOptions, command: Command): Promise<void> {
-  const { upload: folder, detach, dryRun, output } = options;
-  const connection = connect(command);
-  const { client, namespace } = connection;
+async function run(session: Session, words: string[], options: RunOptions): Promise<void> {
+  const { upload: folder, detach, dryRun } = options;
+  const { client, namespace, show } = session;
   const manifest = manifestOf(words, namespace, options);
   if (dryRun) {
-    const rehearsed = await rehearse(client, manifest);
-    return output ? printData(rehearsed, output) : print(viewOf('Job').preview?.(rehearsed) ?? []);
+    const wouldBe = await submit(client, manifest, { dryRun: true });
+    return show(wouldBe, viewOf('Job').preview?.(wouldBe) ?? []);
   }
   // An upload may take minutes, so a refusal should come first.
-  if (folder !== undefined) await rehearse(client, manifest);
+  if (folder !== undefined) await submit(client, manifest, { dryRun: true });
 
   const job = await interruptible(async (signal) => {
-    if (folder !== undefined) manifest.spec.template.upload = await uploadFolder(connection, folder, signal);
+    if (folder !== undefined) manifest.spec.template.upload = await uploadFolder(session, folder, signal);
     return submit(client, manifest);
   });
-  if (detach) return output ? printData(job, output) : print([job.metadata.name]);
+  if (detach) return show(job, [job.metadata.name]);
   note(`job ${job.metadata.name} submitted`);
-  process.exitCode = await attend(client, job);
+  process.exitCode = await runInForeground(client, job);
 }

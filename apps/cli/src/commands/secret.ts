@@ -1,10 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { check, limits, messageOf, MusterError, nameSchema, type Secret, secretValueSchema } from '@muster/model';
-import type { Command } from 'commander';
-import { outputOption } from '../arguments.ts';
 import { ask } from '../ask.ts';
-import { connect } from '../connect.ts';
-import { type DataFormat, note, print, printData } from '../output.ts';
+import type { CliCommand } from '../cli-command.ts';
+import { note, print } from '../output.ts';
 import { type Columns, tableOf } from '../views/view.ts';
 
 const COLUMNS: Columns<Secret> = {
@@ -13,7 +11,7 @@ const COLUMNS: Columns<Secret> = {
   'USED BY': ({ usedBy }) => usedBy.join(', '),
 };
 
-export function addSecret(program: Command): void {
+export function addSecret(program: CliCommand): void {
   const secret = program.command('secret').description("keep values for templates' secretEnv; none can be read back");
 
   secret
@@ -21,8 +19,7 @@ export function addSecret(program: Command): void {
     .description('create or change a secret, from standard input, a file or a prompt')
     .argument('<name>')
     .option('--from-file <file>', 'read the value from this file')
-    .action(async (name: string, { fromFile }: { fromFile?: string }, command: Command) => {
-      const { client, namespace } = connect(command);
+    .connectedAction(async ({ client, namespace }, name: string, { fromFile }: { fromFile?: string }) => {
       // The word is not repeated, since it may be NAME=VALUE.
       if (!nameSchema.safeParse(name).success) {
         throw new MusterError(
@@ -41,20 +38,17 @@ export function addSecret(program: Command): void {
   secret
     .command('list')
     .description("list the namespace's secrets, without their values")
-    .addOption(outputOption('json', 'yaml'))
-    .action(async ({ output }: { output?: DataFormat }, command: Command) => {
-      const { client, namespace } = connect(command);
+    .outputOption()
+    .connectedAction(async ({ client, namespace, show }) => {
       const list = await client.call('listSecrets', { params: { namespace } });
-      if (output) return printData(list, output);
-      return list.items.length > 0 ? print(tableOf(COLUMNS, list.items)) : note(`no secrets in namespace ${namespace}`);
+      await show(list, tableOf(COLUMNS, list.items), `no secrets in namespace ${namespace}`);
     });
 
   secret
     .command('delete')
     .description('delete a secret that nothing uses')
     .argument('<name>')
-    .action(async (name: string, _options: unknown, command: Command) => {
-      const { client, namespace } = connect(command);
+    .connectedAction(async ({ client, namespace }, name: string) => {
       await client.call('deleteSecret', { params: { namespace, name } });
       await print([`secret/${name} deleted`]);
     });

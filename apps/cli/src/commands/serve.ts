@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
+import type { CoordinatorOptions } from '@muster/coordinator';
 import { DEFAULT_URL } from '@muster/model';
 import { acceptSettings, notifyReady } from '@muster/service';
-import { type Command, Option } from 'commander';
+import { Option } from 'commander';
 import {
-  type ListenAddress,
   parseDuration,
   parseListenAddress,
   parseNamespaces,
@@ -12,13 +12,13 @@ import {
   type PortRange,
   wholeNumberFrom,
 } from '../arguments.ts';
-import { exportLines, type GlobalOptions } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
+import { exportLines } from '../connect.ts';
 import { indent, print } from '../output.ts';
 import { readProviderSettings } from '../provider-settings.ts';
 
-interface ServeOptions extends GlobalOptions {
-  dataDir: string;
-  listen: ListenAddress;
+/** The coordinator takes most flags under their own names. The rest are these. */
+interface ServeOptions extends Omit<CoordinatorOptions, 'providers'> {
   suspectAfter?: number;
   lostAfter?: number;
   preferPreviousHost: boolean;
@@ -26,26 +26,10 @@ interface ServeOptions extends GlobalOptions {
   preemption: boolean;
   reserveAfter?: number;
   podPorts?: PortRange;
-  kubeconfig?: string;
-  inCluster?: boolean;
-  volcanoPicksChips?: boolean;
-  opensandbox?: boolean;
-  lease?: string;
-  protect: boolean;
-  protectNamespaces?: string[];
-  graceOverTime?: number;
-  advertise?: string;
-  tls?: boolean;
-  tlsCert?: string;
-  tlsKey?: string;
-  keepHistory?: number;
-  keepAudit?: number;
-  keepFinished?: number;
   providers?: string;
-  agentBinaries?: string;
 }
 
-export function addServe(program: Command): void {
+export function addServe(program: CliCommand): void {
   const { host: defaultAddress } = new URL(DEFAULT_URL);
   const command = program
     .command('serve')

@@ -1,12 +1,12 @@
-import { writeFile } from 'node:fs/promises';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
-import { type FleetEvent, limits, messageOf, MusterError } from '@muster/model';
+import { type FleetEvent, limits, MusterError } from '@muster/model';
+import { orInvalid } from '@muster/service';
 import type { Scenario } from '@muster/simulator';
-import { type Command, Option } from 'commander';
+import { Option } from 'commander';
 import { collect, wholeNumberFrom } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { print, printData, table } from '../output.ts';
-import { readTrace } from './simulate-pack.ts';
 
 const MOST_HOSTS = 50_000;
 const EVENTS_PER_PAGE = 1000;
@@ -26,7 +26,7 @@ interface ReplayOptions {
   json?: boolean;
 }
 
-export function addReplay(simulate: Command): void {
+export function addReplay(simulate: CliCommand): void {
   const ofTraces = ['jobs', 'faults', 'hosts', 'chipsPerHost', 'faultHosts', 'gangHosts', 'fill'];
   const madeUp = (flags: string, about: string, most: number, usual: number): Option =>
     new Option(flags, `without --jobs: ${about}`).argParser(wholeNumberFrom(1, most)).default(usual).conflicts('jobs');
@@ -58,13 +58,12 @@ Assumed costs: detect-time, restart-time, takeover-time, checkpoint-every`,
     .action(runReplay);
 }
 
-export function addExport(simulate: Command): void {
+export function addExport(simulate: CliCommand): void {
   simulate
     .command('export')
     .description("print the fleet's hosts, jobs and faults as the coordinator recorded them, for replay --history")
-    .action(async (_options: object, command: Command) => {
+    .connectedAction(async ({ client }) => {
       const { HISTORY_EVENTS, historyFrom } = await import('@muster/simulator');
-      const { client } = connect(command);
       const query = { type: HISTORY_EVENTS.join(), details: true, limit: EVENTS_PER_PAGE };
       const events: FleetEvent[] = [];
       for (let isMore = true; isMore;) {
@@ -91,16 +90,13 @@ async function runReplay(options: ReplayOptions): Promise<void> {
   ]);
   if (options.json) await printData(report, 'json');
   else await print([headline(report), ...report.notes, ...table(rows), '', ...adviceOf(report)]);
-  if (html === undefined) return;
-  await writeFile(html, pageOf(report)).catch((cause: unknown) => {
-    throw new MusterError('invalid', `cannot write ${html}: ${messageOf(cause)}`, { cause });
-  });
+  if (html !== undefined) orInvalid(`cannot write ${html}`, () => writeFileSync(html, pageOf(report)));
 }
 
 async function readScenario({ history, jobs, faults, hosts, fill, ...sizes }: ReplayOptions): Promise<Scenario> {
   const { readFaults, readHistory, readJobs, scenarioOf } = await import('@muster/simulator');
-  const textOf = async (file: string): Promise<string> => legacyHookDecode(await readTrace(file));
-  if (history !== undefined) return readHistory(history, await textOf(history));
+  const textOf = (file: string): string => legacyHookDecode(readTrace(file));
+  if (history !== undefined) return readHistory(history, textOf(history));
   if (jobs === undefined && faults === undefined)
     throw new MusterError('invalid', 'give --jobs, --faults or both, or --history');
   if (hosts === undefined) throw new MusterError('invalid', 'give the size of the fleet with --hosts');
@@ -108,7 +104,11 @@ async function readScenario({ history, jobs, faults, hosts, fill, ...sizes }: Re
     ...sizes,
     hosts,
     fillPercent: fill,
-    jobs: jobs === undefined ? undefined : readJobs(jobs, await readTrace(jobs), sizes.chipsPerHost),
-    faults: faults === undefined ? undefined : readFaults(faults, await textOf(faults)),
+    jobs: jobs === undefined ? undefined : readJobs(jobs, readTrace(jobs), sizes.chipsPerHost),
+    faults: faults === undefined ? undefined : readFaults(faults, textOf(faults)),
   });
+}
+
+export function readTrace(file: string): Buffer {
+  return orInvalid(`cannot read ${file}`, () => readFileSync(file));
 }

@@ -1,22 +1,22 @@
 import { once } from 'node:events';
 import { MusterError } from '@muster/model';
-import { type Command, Option } from 'commander';
+import { Option } from 'commander';
 import { wholeNumberFrom } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { withSshFlags } from '../hosts/flags.ts';
 import type { LogInFlags } from '../hosts/log-in.ts';
 import { interruptible } from '../interruptible.ts';
 import { note, print } from '../output.ts';
 
-export function addSsh(program: Command): void {
+export function addSsh(program: CliCommand): void {
   withSshFlags(program.command('ssh'))
     .description("open a shell on a host or a slice's worker, or run a command there")
     .argument('<host>')
     .argument('[command...]', "after --; as with ssh, the host's shell reads it")
     .addOption(providersOption())
-    .action(async (name: string, words: string[], flags: LogInFlags, command: Command) => {
+    .connectedAction(async ({ client }, name: string, words: string[], flags: LogInFlags) => {
       const { logIn } = await import('../hosts/log-in.ts');
-      process.exitCode = await logIn(connect(command).client, name, words.join(' ') || undefined, flags);
+      process.exitCode = await logIn(client, name, words, flags);
     });
 
   program
@@ -36,7 +36,7 @@ async function tunnel({ providers, port }: { providers?: string; port?: number }
   const provider = await openGcp(providers);
   await interruptible(async (signal) => {
     const interrupted = once(signal, 'abort').then(() => provider.shutdown());
-    const { url, ended, close } = await provider.tunnel('', { port });
+    const { url, ended, close } = await provider.tunnel(port);
     try {
       await print([url]);
       note('the tunnel is open; use that address as MUSTER_URL, and end it with Ctrl-C');

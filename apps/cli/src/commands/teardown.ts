@@ -1,26 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { count, formatDuration, MusterError } from '@muster/model';
-import type { Command } from 'commander';
 import { timeoutOption } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand, Session } from '../cli-command.ts';
 import { print } from '../output.ts';
 
 const POLL_MS = 250;
 
-export function addTeardown(program: Command): void {
+export function addTeardown(program: CliCommand): void {
   program
     .command('teardown')
     .description('delete every scale group and every slice of this cluster, with the work on them')
     .option('--dry-run', 'only list what would be deleted')
     .addOption(timeoutOption('how long to wait for the slices to go', '60s'))
-    .action(teardown);
+    .connectedAction(teardown);
 }
 
-async function teardown(
-  { dryRun = false, timeout }: { dryRun?: boolean; timeout: number },
-  command: Command,
-): Promise<void> {
-  const { client } = connect(command);
+async function teardown({ client }: Session, options: { dryRun?: boolean; timeout: number }): Promise<void> {
+  const { dryRun = false, timeout } = options;
   const { scaleGroups, slices, unlisted } = await client.call('tearDown', { query: { dryRun } });
   const verb = dryRun ? 'would delete' : 'deleting';
   await print([

@@ -1,19 +1,14 @@
-import { parse, roleSchema, type Role, type Token, tokenRequestSchema } from '@muster/model';
-import { type Command, Option } from 'commander';
-import { outputOption, parseDuration } from '../arguments.ts';
-import { connect, type GlobalOptions } from '../connect.ts';
+import { parse, roleSchema, type Token, tokenRequestSchema } from '@muster/model';
+import { Option } from 'commander';
+import type * as z from 'zod';
+import { parseDuration } from '../arguments.ts';
+import type { CliCommand } from '../cli-command.ts';
+import type { GlobalOptions } from '../connect.ts';
 import { type DataFormat, note, print, printData } from '../output.ts';
 import { type Columns, tableOf } from '../views/view.ts';
 
-interface CreateOptions extends GlobalOptions {
-  role: Role;
-  namespaces?: string[];
-  users?: string[];
-  hosts?: string[];
-  once?: boolean;
-  ttl?: number;
-  output?: DataFormat;
-}
+type CreateOptions = Partial<z.input<typeof tokenRequestSchema>> &
+  GlobalOptions & { ttl?: number; output?: DataFormat };
 
 const COLUMNS: Columns<Token> = {
   NAME: ({ name }) => name,
@@ -32,7 +27,7 @@ function addNames(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...text.split(',').map((name) => name.trim())];
 }
 
-export function addToken(program: Command): void {
+export function addToken(program: CliCommand): void {
   const token = program.command('token').description('say who may do what');
 
   token
@@ -45,20 +40,17 @@ export function addToken(program: Command): void {
     .option('--hosts <a,b>', 'the only host names that a join token admits', addNames)
     .option('--once', 'a join token that admits one host')
     .option('--ttl <duration>', 'expire this long from now, such as 1h or 90d', parseDuration)
-    .addOption(outputOption('json', 'yaml'))
-    .action(async (name: string, _options: unknown, command: Command) => {
+    .outputOption()
+    .action(async (name: string, _options: unknown, command: CliCommand) => {
       const options = command.optsWithGlobals<CreateOptions>();
       const { role, namespace, namespaces = [], users, hosts, once, ttl, output } = options;
-      const body = parse(tokenRequestSchema, {
-        name,
-        role,
+      const limits = {
         namespaces: namespace === undefined ? namespaces : addNames(namespace, namespaces),
         users,
         hosts,
-        once,
-        ttlSeconds: ttl === undefined ? undefined : ttl / 1000,
-      });
-      const created = await connect(command).client.call('createToken', { body });
+      };
+      const body = parse(tokenRequestSchema, { name, role, ...limits, once, ttlSeconds: ttl && ttl / 1000 });
+      const created = await command.connect().client.call('createToken', { body });
       if (output) return printData(created, output);
       note(`token/${name} created; keep it now, as it cannot be shown again`);
       await print([created.token]);
@@ -67,18 +59,18 @@ export function addToken(program: Command): void {
   token
     .command('list')
     .description('list the tokens, without their secrets')
-    .addOption(outputOption('json', 'yaml'))
-    .action(async ({ output }: { output?: DataFormat }, command: Command) => {
-      const list = await connect(command).client.call('listTokens');
-      await (output ? printData(list, output) : print(tableOf(COLUMNS, list.items)));
+    .outputOption()
+    .connectedAction(async ({ client, show }) => {
+      const list = await client.call('listTokens');
+      await show(list, tableOf(COLUMNS, list.items));
     });
 
   token
     .command('revoke')
     .description('end a token and its connections; admin.token and join.token get new contents')
     .argument('<name>')
-    .action(async (name: string, _options: unknown, command: Command) => {
-      await connect(command).client.call('revokeToken', { params: { name } });
+    .connectedAction(async ({ client }, name: string) => {
+      await client.call('revokeToken', { params: { name } });
       await print([`token/${name} revoked`]);
     });
 }

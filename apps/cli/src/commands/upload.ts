@@ -1,17 +1,15 @@
 import { formatBytes, limits } from '@muster/model';
-import type { Command } from 'commander';
-import { connect } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { interruptible } from '../interruptible.ts';
 import { print } from '../output.ts';
 import { uploadFolder } from '../upload-folder.ts';
 
-export function addUpload(program: Command): void {
+export function addUpload(program: CliCommand): void {
   program
     .command('upload')
     .description("send a folder, and print the hash that a template's `upload` names it by")
     .argument('<folder>', `up to ${formatBytes(limits.uploadBytes)}, without what .gitignore and .musterignore name`)
-    .action(async (folder: string, _options: unknown, command: Command) => {
-      const connection = connect(command);
+    .connectedAction(async (connection, folder: string) => {
       await print([await interruptible((signal) => uploadFolder(connection, folder, signal))]);
     });
 }

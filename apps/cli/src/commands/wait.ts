@@ -1,12 +1,11 @@
 import { type Kind, kinds, MusterError } from '@muster/model';
-import type { Command } from 'commander';
 import { kindArgument, timeoutOption } from '../arguments.ts';
-import { connect } from '../connect.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { print } from '../output.ts';
 import { label, viewOf } from '../views/index.ts';
 import { DELETED, waitFor } from '../wait-for.ts';
 
-export function addWait(program: Command): void {
+export function addWait(program: CliCommand): void {
   program
     .command('wait')
     .description('wait until a resource reaches a state')
@@ -17,9 +16,9 @@ export function addWait(program: Command): void {
       `a phase or state, or ${DELETED} (default: Succeeded for a job, Recovered for an incident, else Ready)`,
     )
     .addOption(timeoutOption())
-    .action(async (kind: Kind, name: string, options: { for?: string; timeout: number }, command: Command) => {
+    .action(async (kind: Kind, name: string, options: { for?: string; timeout: number }, command: CliCommand) => {
       const goal = parseGoal(kind, options.for);
-      const { client, namespace } = connect(command);
+      const { client, namespace } = command.connect();
       const target = { kind, name, namespace: kinds[kind].namespaced ? namespace : undefined };
       await waitFor(client, target, { goal, timeoutMs: options.timeout });
       await print([`${label(target)} ${goal}`]);

@@ -1,9 +1,8 @@
 import { escapeForTerminal, type Kind, kinds, type WatchMessage } from '@muster/model';
-import type { Command } from 'commander';
 import { allNamespacesOption, kindArgument, outputOption } from '../arguments.ts';
-import { connect } from '../connect.ts';
-import { watchThroughOutages } from '../outage.ts';
+import type { CliCommand } from '../cli-command.ts';
 import { print, write } from '../output.ts';
+import { Reconnector } from '../reconnector.ts';
 import { label, referenceTo, viewOf } from '../views/index.ts';
 
 interface WatchOptions {
@@ -11,7 +10,7 @@ interface WatchOptions {
   output?: 'json';
 }
 
-export function addWatch(program: Command): void {
+export function addWatch(program: CliCommand): void {
   program
     .command('watch')
     .description('show resources, then each change to them')
@@ -19,15 +18,11 @@ export function addWatch(program: Command): void {
     .argument('[name]')
     .addOption(allNamespacesOption())
     .addOption(outputOption('json'))
-    .action(async (kind: Kind | undefined, name: string | undefined, options: WatchOptions, command: Command) => {
-      const { client, namespace } = connect(command);
+    .connectedAction(async ({ client, namespace }, kind?: Kind, name?: string, options: WatchOptions = {}) => {
       const everywhere = options.allNamespaces === true || (kind !== undefined && !kinds[kind].namespaced);
       const shown = new Map<string, string>();
-      for await (const message of watchThroughOutages(client, {
-        kind,
-        name,
-        namespace: everywhere ? undefined : namespace,
-      })) {
+      const filter = { kind, name, namespace: everywhere ? undefined : namespace };
+      for await (const message of new Reconnector().watch(client, filter, { failsAtFirst: true })) {
         if (options.output) await write(`${escapeForTerminal(JSON.stringify(message))}\n`);
         else await print(news(message, shown).map((line) => `${new Date().toISOString()}  ${line}`));
       }
@@ -35,7 +30,7 @@ export function addWatch(program: Command): void {
 }
 
 /** The lines that differ from those in `shown`, which this updates. After a reconnection, that is what was missed. */
-export function news(message: WatchMessage, shown: Map<string, string>): string[] {
+function news(message: WatchMessage, shown: Map<string, string>): string[] {
   const current = new Map(message.items.map((item) => [label(referenceTo(item)), viewOf(item.kind).summary(item)]));
   const gone =
     message.type === 'changes' ? message.deleted.map(label) : [...shown.keys()].filter((name) => !current.has(name));

@@ -24,11 +24,6 @@ interface Agent {
   ended: boolean;
 }
 
-export interface Started {
-  coordinator: Coordinator;
-  client: Client;
-}
-
 /** A coordinator in this process and an agent process for each host, all in one temporary folder. */
 export class DemoFleet {
   readonly folder = mkdtempSync(join(realpathSync(tmpdir()), 'muster-demo-'));
@@ -39,7 +34,7 @@ export class DemoFleet {
   #client: Client | undefined;
 
   /** Resolves once every host is ready. */
-  async start(signal: AbortSignal): Promise<Started> {
+  async start(signal: AbortSignal): Promise<{ coordinator: Coordinator; client: Client }> {
     const program = agentCommand();
 
     const { startCoordinator } = await import('@muster/coordinator');

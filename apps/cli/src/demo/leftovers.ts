@@ -1,4 +1,5 @@
 import { readdir, readFile } from 'node:fs/promises';
+import { quietly } from '@muster/model';
 import { until } from './until.ts';
 
 /**
@@ -7,24 +8,13 @@ import { until } from './until.ts';
  */
 export async function killLeftovers(folder: string): Promise<void> {
   await until("the demo's last processes to end", async () => {
-    const pids = await processesWith(`MUSTER_PEERS=${folder}/`);
-    for (const pid of pids) {
-      try {
-        process.kill(pid, 'SIGKILL');
-      } catch {
-        // It ended by itself meanwhile.
-      }
+    let isClear = true;
+    for (const pid of (await readdir('/proc').catch(() => [])).filter((name) => /^\d+$/.test(name))) {
+      const environment = await readFile(`/proc/${pid}/environ`, 'utf8').catch(() => '');
+      if (!environment.includes(`MUSTER_PEERS=${folder}/`)) continue;
+      isClear = false;
+      quietly(() => process.kill(Number(pid), 'SIGKILL'));
     }
-    return pids.length === 0;
+    return isClear;
   });
-}
-
-async function processesWith(text: string): Promise<number[]> {
-  const pids: number[] = [];
-  for (const name of await readdir('/proc').catch(() => [])) {
-    if (!/^\d+$/.test(name)) continue;
-    const environment = await readFile(`/proc/${name}/environ`, 'utf8').catch(() => '');
-    if (environment.includes(text)) pids.push(Number(name));
-  }
-  return pids;
 }

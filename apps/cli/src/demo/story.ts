@@ -3,6 +3,7 @@ import { once as emitted } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, ManifestInput } from '@muster/client';
+import type { Coordinator } from '@muster/coordinator';
 import { API_VERSION, formatDuration, type Job, type JobPhase, type NamedPod } from '@muster/model';
 import { selfCommand } from '@muster/service';
 import trainScript from '../../../../examples/checkpoint/train.sh';
@@ -12,7 +13,7 @@ import { incidentsOf } from '../owned.ts';
 import { timelineLines } from '../views/incident.ts';
 import { hasEnded, placementColumns, spareColumns } from '../views/job.ts';
 import { tableOf } from '../views/view.ts';
-import { CHIPS_PER_HOST, type DemoFleet, HOSTS, type Started } from './fleet.ts';
+import { CHIPS_PER_HOST, type DemoFleet, HOSTS } from './fleet.ts';
 import { Transcript } from './transcript.ts';
 import { until } from './until.ts';
 
@@ -24,13 +25,9 @@ const LINK_AWAITED_MS = 20_000;
 /** For someone at the dashboard to take in what it shows. */
 const LOOK_MS = 4000;
 
-export async function tellStory(
-  fleet: DemoFleet,
-  { once, signal }: { once: boolean; signal: AbortSignal },
-): Promise<void> {
+export async function tellStory(fleet: DemoFleet, once: boolean, signal: AbortSignal): Promise<void> {
   await print([`1. Starting a coordinator and ${HOSTS.length} agents, each with ${CHIPS_PER_HOST} simulated chips.`]);
-  const started = await fleet.start(signal);
-  const { client } = started;
+  const { coordinator, client } = await fleet.start(signal);
   const letThemLook = async (): Promise<void> => {
     if (fleet.isWatched) await sleep(LOOK_MS, undefined, { signal });
   };
@@ -38,7 +35,7 @@ export async function tellStory(
 
   await print(['', `2. Running job ${JOB}: ${RANKS} ranks that save a checkpoint at every step, and a spare.`]);
   await client.put(manifest(fleet.folder, once));
-  const before = await jobWhen(client, { phase: 'Running', attempt: 1, signal });
+  const before = await jobWhen(client, 'Running', 1, signal);
   await print(indent(tableOf(placementColumns, before.status.pods)));
   const spare = await warmSpare(client, signal);
   await print(indent(tableOf(spareColumns, [spare])));
@@ -50,7 +47,7 @@ export async function tellStory(
   await print(['', `3. Simulated chip ${FAULTY_CHIP} of ${faultyHost}, under rank ${FAULTY_RANK}, turns Critical.`]);
   const failedAtMs = Date.now();
   await fleet.setFaults(faultyHost, { [FAULTY_CHIP]: 'Critical' });
-  const after = await jobWhen(client, { phase: 'Running', attempt: 2, signal });
+  const after = await jobWhen(client, 'Running', 2, signal);
   await firstAttempt.showNew();
   const [incident] = await incidentsOf(client, after);
   if (incident === undefined || incident.status.recoveryMs === null) throw new Error('no recovery was recorded');
@@ -80,20 +77,20 @@ export async function tellStory(
 
   if (once) {
     await print(['Letting the job finish.']);
-    const { status } = await jobWhen(client, { phase: 'Succeeded', attempt: 2, signal });
+    const { status } = await jobWhen(client, 'Succeeded', 2, signal);
     await print([`Job ${JOB} ${status.phase}: ${status.reason}.`]);
   } else {
     await letThemLook();
     // The chip gets well, so that the user's own drill finds a new spare on its host.
     await fleet.setFaults(faultyHost, {});
-    await print(invitation(started, hostOf(after)));
+    await print(invitation(coordinator, hostOf(after)));
     if (!signal.aborted) await emitted(signal, 'abort');
   }
 }
 
 async function offerDashboard(fleet: DemoFleet, client: Client, signal: AbortSignal): Promise<void> {
-  const patience = `The demo goes on once you have opened it, or in ${formatDuration(LINK_AWAITED_MS)}.`;
-  await print(['', ...indent([`Watch it live: ${await client.signInLink()}`, patience])]);
+  const notice = `The demo goes on once you have opened it, or in ${formatDuration(LINK_AWAITED_MS)}.`;
+  await print(['', ...indent([`Watch it live: ${await client.signInLink()}`, notice])]);
   const giveUpAt = Date.now() + LINK_AWAITED_MS;
   await until('a browser', () => fleet.isWatched || Date.now() >= giveUpAt, { signal, timeoutMs: Infinity });
 }
@@ -108,10 +105,7 @@ function manifest(folder: string, once: boolean): ManifestInput {
   };
 }
 
-function jobWhen(
-  client: Client,
-  { phase, attempt, signal }: { phase: JobPhase; attempt: number; signal: AbortSignal },
-): Promise<Job> {
+function jobWhen(client: Client, phase: JobPhase, attempt: number, signal: AbortSignal): Promise<Job> {
   const look = async (): Promise<Job | false> => {
     const job = await client.get('Job', JOB);
     if (job.status.phase === phase && job.status.attempt >= attempt) return job;
@@ -131,7 +125,7 @@ function hostOf({ status }: Job): string {
   return status.pods[FAULTY_RANK]?.host ?? '';
 }
 
-function invitation({ coordinator }: Started, busyHost: string): string[] {
+function invitation(coordinator: Coordinator, busyHost: string): string[] {
   const muster = selfCommand().map(shellWord).join(' ');
   return [
     'The chip is well again and the job runs on. Try these in another terminal:',

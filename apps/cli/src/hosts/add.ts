@@ -2,8 +2,7 @@ import { isIP } from 'node:net';
 import type { Client } from '@muster/client';
 import { hostNameSchema, isLoopback, LENT_BY_LABEL, MusterError, parseCoordinatorUrl } from '@muster/model';
 import { formatDestination } from '@muster/providers/ssh';
-import { nullIfMissing } from '../missing.ts';
-import { AgentSource } from './agent-source.ts';
+import { agentSource } from './agent-source.ts';
 import type { AddFlags } from './flags.ts';
 import { type ListedHost, readHostList } from './host-list.ts';
 import { withJoinToken } from './join-token.ts';
@@ -14,11 +13,11 @@ import { rollOut } from './rollout.ts';
 /** Long enough for the slowest install. */
 const TOKEN_SPARE_SECONDS = 660;
 
-export async function addHosts(
-  client: Client,
-  { words, agentFlags }: { words: string[]; agentFlags: string[] },
-  flags: AddFlags,
-): Promise<void> {
+/** `operands` are hosts, and then any flags for the agent. */
+export async function addHosts(client: Client, operands: string[], flags: AddFlags): Promise<void> {
+  const firstFlag = operands.findIndex((word) => /^-./.test(word));
+  const [words, agentFlags] =
+    firstFlag < 0 ? [operands, []] : [operands.slice(0, firstFlag), operands.slice(firstFlag)];
   const own = agentFlags.find((flag) => /^--(name|coordinator|join-token-file)(=|$)/.test(flag));
   if (own) throw new MusterError('invalid', `${own} is set by this command, and cannot be passed on to the agent`);
   const hosts = await readHostList(words, flags.file);
@@ -26,12 +25,12 @@ export async function addHosts(
   // A coordinator advertises plain HTTP only if its operator asked for that.
   const allowPlainHttp = flags.coordinator === undefined || (flags.allowPlainHttp ?? false);
   const coordinator = parseCoordinatorUrl(flags.coordinator ?? advertisedUrl, { allowPlainHttp });
-  const source = new AgentSource(client, flags.agentBinaries);
+  const binaryFor = agentSource(client, flags.agentBinaries);
   const takenBy = new Map<string, string>();
   const reachedAs = new Map<string, string>();
 
-  await rollOut(hosts, { ...flags, stopsOnFailure: false }, async (host, visit) => {
-    const { machine, target, report } = visit;
+  await rollOut(hosts, { ...flags, stopsOnFailure: false }, async (host, context) => {
+    const { machine, target, report } = context;
     if (flags.coordinator === undefined && isLoopback(coordinator.hostname) && !isLoopback(target.host)) {
       const advice = 'start the coordinator with --listen and --advertise, or pass --coordinator';
       throw new MusterError('invalid', `it cannot reach the coordinator at ${coordinator.origin}; ${advice}`);
@@ -45,13 +44,13 @@ export async function addHosts(
     const name = nameOf(host, machine);
     const rival = takenBy.get(name);
     takenBy.set(name, rival ?? ssh);
-    const existing = await client.get('Host', name).catch(nullIfMissing);
+    const existing = await client.find('Host', name);
     if (rival !== undefined || (existing?.status.connected && existing.status.bootId !== machine.facts.bootId)) {
       const advice = `give it another, as in "${ssh} name=NAME"`;
       throw new MusterError('conflict', `the name ${name} belongs to ${rival ?? 'another machine'}; ${advice}`);
     }
 
-    const binary = await source.binaryFor(machine.architecture);
+    const binary = await binaryFor(machine.architecture);
     const labels = { ...flags.label, ...host.labels, ...(flags.lend && { [LENT_BY_LABEL]: 'manual' }) };
     const installFlags = [
       `--coordinator=${coordinator.origin}`,
@@ -63,7 +62,7 @@ export async function addHosts(
     const ttlSeconds = TOKEN_SPARE_SECONDS + flags.timeout / 1000;
     const joined = await withJoinToken(client, { hosts: [name], ttlSeconds }, async (joinToken) => {
       await machine.install(binary, { flags: installFlags, joinToken, report });
-      return awaitAgent(client, { name, timeoutMs: flags.timeout }, visit);
+      return awaitAgent(client, name, context);
     });
     await client.call('setHostSsh', { params: { name }, body: { destination: ssh } });
     return { name, result: existing ? 'updated' : 'added', detail: describeAgent(joined) };

@@ -1,6 +1,6 @@
 import type { Labels } from '@muster/model';
-import type { Command } from 'commander';
 import { collect } from '../arguments.ts';
+import type { CliCommand } from '../cli-command.ts';
 import type { GlobalOptions } from '../connect.ts';
 import type { DataFormat } from '../output.ts';
 
@@ -18,18 +18,18 @@ export interface RolloutFlags extends SshFlags, GlobalOptions {
   output?: DataFormat;
 }
 
-export interface InstallFlags extends RolloutFlags {
-  agentBinaries?: string;
-}
+export type UpgradeFlags = RolloutFlags & { agentBinaries?: string; all?: boolean };
+export type RemoveFlags = RolloutFlags & { force?: boolean };
 
-export interface AddFlags extends InstallFlags {
+export interface AddFlags extends RolloutFlags {
+  agentBinaries?: string;
   file?: string;
   coordinator?: string;
   label?: Labels;
   lend?: boolean;
 }
 
-export function withSshFlags(command: Command): Command {
+export function withSshFlags(command: CliCommand): CliCommand {
   return command
     .option('-i, --identity <file>', 'a private key; may be repeated', collect)
     .option('-F, --ssh-config <file>', 'the SSH config to read (default: ~/.ssh/config)')

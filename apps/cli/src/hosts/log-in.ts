@@ -4,7 +4,6 @@ import type { Client } from '@muster/client';
 import { type Host, messageOf, MusterError, type Slice, SLICE_LABEL, sliceKindOf } from '@muster/model';
 import type { Remote } from '@muster/providers';
 import type { Destination, SshOverrides } from '@muster/providers/ssh';
-import { nullIfMissing } from '../missing.ts';
 import { note } from '../output.ts';
 import type { SshFlags } from './flags.ts';
 import { openGcp } from './gcp.ts';
@@ -15,26 +14,18 @@ export interface LogInFlags extends SshFlags {
 }
 
 /** Runs a command on a host, or opens its shell. Resolves to the exit code. */
-export async function logIn(
-  client: Client,
-  name: string,
-  command: string | undefined,
-  flags: LogInFlags,
-): Promise<number> {
-  const host = await client.get('Host', name).catch(nullIfMissing);
+export async function logIn(client: Client, name: string, words: string[], flags: LogInFlags): Promise<number> {
+  const command = words.join(' ') || undefined;
+  const host = await client.find('Host', name);
   const slice = await cloudSliceOf(client, name, host);
   if (!slice) {
     if (!host) throw new MusterError('notFound', `host ${name} not found`);
-    return overSsh(flags, { destination: destinationOf(host), command });
+    return overSsh(flags, destinationOf(host), command);
   }
   const remote = await remoteOf(slice, name, command, flags);
   if (remote.via === 'gcloud') return runProgram(remote.words);
   const { destination, keyFile, hostKeyName } = remote;
-  return overSsh(flags, {
-    destination,
-    command,
-    overrides: { hostKeyName, keyFiles: keyFile ? [keyFile] : undefined },
-  });
+  return overSsh(flags, destination, command, { hostKeyName, keyFiles: keyFile ? [keyFile] : undefined });
 }
 
 /** A worker that has failed to join is the one that most needs looking at. */
@@ -56,11 +47,9 @@ async function remoteOf(slice: Slice, name: string, command: string | undefined,
 
 async function overSsh(
   flags: SshFlags,
-  {
-    destination,
-    command,
-    overrides,
-  }: { destination: Destination; command: string | undefined; overrides?: SshOverrides },
+  destination: Destination,
+  command: string | undefined,
+  overrides?: SshOverrides,
 ): Promise<number> {
   const access = new SshAccess(flags);
   try {

@@ -32,7 +32,7 @@ it("finds a machine's facts among whatever its login scripts print, and takes or
 
 it("finds the agent's last complaint in its journal, and survives a damaged one", async () => {
   const lineOf = (reason: string) => `${JSON.stringify({ level: 40, reason, msg: 'not connected' })}\n`;
-  const complaintIn = async (journal: string) => (await inspect(INSPECTED, journal)).lastComplaint();
+  const complaintIn = async (journal: string) => (await inspect(INSPECTED, journal)).lastError();
   await forAll(anyText, damaged(lineOf('the "coordinator" refused\nthis host')), async (reason, text) => {
     expect(await complaintIn(lineOf('earlier') + lineOf(reason))).toBe(reason);
     expect(typeof (await complaintIn(text))).toBeOneOf(['string', 'undefined']);

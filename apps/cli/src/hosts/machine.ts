@@ -1,7 +1,8 @@
+import type { Architecture } from '@muster/coordinator/agent-binaries';
 import { MusterError, parseJson, shellQuote } from '@muster/model';
 import type { CommandResult, RunOptions, SshSession } from '@muster/providers/ssh';
 import * as z from 'zod';
-import type { AgentBinary, Architecture } from './agent-source.ts';
+import type { AgentBinary } from './agent-source.ts';
 import inspectScript from './inspect.sh';
 import installScript from './install.sh';
 
@@ -90,7 +91,7 @@ export class Machine {
   }
 
   /** The running agent's last word on why it is not connected. */
-  async lastComplaint(): Promise<string | undefined> {
+  async lastError(): Promise<string | undefined> {
     const script = `journalctl --output=cat --lines=50 "_SYSTEMD_INVOCATION_ID=$(systemctl show --property=InvocationID muster-agent | cut -d = -f 2)"`;
     const { stdout } = await this.#asRoot(['sh', '-c', script]);
     const reason = [...stdout.matchAll(/"reason":("(?:[^"\\]|\\.)*")/g)].at(-1)?.[1];

@@ -2,21 +2,23 @@ import { count, messageOf, MusterError } from '@muster/model';
 import { type Destination, formatDestination, type SshTarget } from '@muster/providers/ssh';
 import { interruptible } from '../interruptible.ts';
 import { print, printData } from '../output.ts';
+import { readFileAs } from '../read-text.ts';
 import { tableOf } from '../views/view.ts';
 import type { RolloutFlags } from './flags.ts';
 import { Machine } from './machine.ts';
 import { Progress } from './progress.ts';
-import { readSudoPassword, SshAccess } from './ssh-access.ts';
+import { SshAccess } from './ssh-access.ts';
 
-export interface Stop {
+export interface RolloutHost {
   readonly destination: Destination;
   readonly name: string | undefined;
 }
 
 /** What the work on one machine is given. */
-export interface Visit {
+export interface RolloutContext {
   readonly machine: Machine;
   readonly target: SshTarget;
+  readonly timeoutMs: number;
   readonly signal: AbortSignal;
   readonly report: (step: string) => void;
 }
@@ -30,29 +32,30 @@ export interface Done {
 type Outcome = Done & { readonly ssh: string };
 
 /** Logs in to each machine, so many at a time, does the work, and ends with a table. Fails if any of it did. */
-export async function rollOut<S extends Stop>(
-  stops: readonly S[],
+export async function rollOut<S extends RolloutHost>(
+  hosts: readonly S[],
   { stopsOnFailure, ...flags }: RolloutFlags & { stopsOnFailure: boolean },
-  work: (stop: S, visit: Visit) => Promise<Done>,
+  work: (host: S, context: RolloutContext) => Promise<Done>,
 ): Promise<void> {
   const access = new SshAccess(flags);
-  const sudoPassword = await readSudoPassword(flags.sudoPasswordFile);
-  const progress = new Progress(stops.length);
+  const { sudoPasswordFile: file } = flags;
+  const sudoPassword = file === undefined ? undefined : await readFileAs(file, (text) => text.split('\n')[0]);
+  const progress = new Progress(hosts.length);
   const outcomes: Outcome[] = [];
-  const queue = stops.entries();
+  const queue = hosts.entries();
   let whySkipped: string | undefined;
 
-  const visit = async (stop: S, signal: AbortSignal): Promise<Outcome> => {
-    const [ssh, name] = [formatDestination(stop.destination), stop.name ?? ''];
+  const workOn = async (host: S, signal: AbortSignal): Promise<Outcome> => {
+    const [ssh, name] = [formatDestination(host.destination), host.name ?? ''];
     if (whySkipped !== undefined) return { ssh, name, result: 'skipped', detail: whySkipped };
     const report = (step: string): void => progress.step(ssh, step);
     let done: Done;
     try {
       report('connecting');
-      const target = access.resolve(stop.destination);
+      const target = access.resolve(host.destination);
       const session = await access.connect(target, (cause) => report(`trying again, as it ${cause}`));
       done = await Machine.inspect(session, sudoPassword)
-        .then((machine) => work(stop, { machine, target, signal, report }))
+        .then((machine) => work(host, { machine, target, timeoutMs: flags.timeout, signal, report }))
         .finally(() => session.close());
     } catch (error) {
       done = { name, result: 'failed', detail: signal.aborted ? 'interrupted' : messageOf(error) };
@@ -68,9 +71,9 @@ export async function rollOut<S extends Stop>(
       access.close();
     });
     const takeTurns = async (): Promise<void> => {
-      for (const [index, stop] of queue) outcomes[index] = await visit(stop, signal);
+      for (const [index, host] of queue) outcomes[index] = await workOn(host, signal);
     };
-    await Promise.all(Array.from({ length: Math.min(flags.parallel, stops.length) }, takeTurns));
+    await Promise.all(Array.from({ length: Math.min(flags.parallel, hosts.length) }, takeTurns));
   }).finally(() => access.close());
   await conclude(outcomes, flags);
 }

@@ -2,18 +2,16 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@muster/client';
 import type { Job, Pod, PodStatus } from '@muster/model';
-import { nullIfMissing } from '../missing.ts';
-import { Outage, patiently } from '../outage.ts';
 import { note } from '../output.ts';
 import { incidentsOf, podsOf } from '../owned.ts';
+import { Reconnector } from '../reconnector.ts';
 import { hasEnded } from '../views/job.ts';
 import { withReason } from '../views/view.ts';
-import { podLabel, PodLog } from './pod-log.ts';
+import { podLabel, PodLog, POLL_MS } from './pod-log.ts';
 import { markFor, type Printer, printerFor } from './printer.ts';
 import { byAttemptAndRank, podsInAttempt, ranksOf, type Selection } from './selection.ts';
 import { requireAttempt, showLogs } from './show.ts';
 import { printStoredTail } from './stored.ts';
-import { POLL_MS, tail } from './tail.ts';
 
 /** Prints a job's output as it is written, until the job ends or, with an attempt selected, until its pods do. */
 export function followLogs(client: Client, job: Job, selection: Selection, signal?: AbortSignal): Promise<void> {
@@ -26,7 +24,7 @@ class Follower {
   readonly #ranks: Set<number>;
   readonly #firstAttempt: number;
   readonly #stop = new AbortController();
-  readonly #patience = { outage: new Outage(), signal: this.#stop.signal };
+  readonly #reconnector = new Reconnector(this.#stop.signal);
   /** The pods ever followed, and those of them that are not finished. */
   readonly #seen = new Set<string>();
   readonly #unfinished = new Set<string>();
@@ -51,7 +49,7 @@ class Follower {
     if (status.attempt === 0) note(withReason(`waiting for job ${metadata.name} to start`, status.reason));
     try {
       for (;;) {
-        const ending = await patiently(() => this.#refresh(), this.#patience);
+        const ending = await this.#reconnector.retry(() => this.#refresh());
         if (ending !== null && this.#unfinished.size === 0) return note(ending);
         await sleep(POLL_MS, undefined, { signal });
       }
@@ -69,7 +67,7 @@ class Follower {
     const { name, namespace, uid } = this.#job.metadata;
     const { attempt } = this.#selection;
     // The job is read first, so that the pods include all that it had started by then.
-    const found = await this.#client.get('Job', name, { namespace, signal }).catch(nullIfMissing);
+    const found = await this.#client.find('Job', name, { namespace, signal });
     const pods = await podsOf(this.#client, this.#job, signal);
     this.#phases = new Map(pods.map(({ metadata, status }) => [metadata.uid, status.phase]));
     if (found?.metadata.uid !== uid) return `job ${name} was deleted`;
@@ -102,19 +100,17 @@ class Follower {
       await printer.finish();
       this.#unfinished.delete(uid);
     };
-    this.#lastCopyByRank.set(
-      rank,
-      copy().catch((error: unknown) => this.#stop.abort(error)),
-    );
+    const copied = copy().catch((error: unknown) => this.#stop.abort(error));
+    this.#lastCopyByRank.set(rank, copied);
   }
 
   async #copy(pod: Pod, printer: Printer): Promise<void> {
     const log = new PodLog(this.#client, pod, printer);
-    const failure = await tail(log, () => this.#phases.get(pod.metadata.uid), this.#patience);
+    const failure = await log.follow(() => this.#phases.get(pod.metadata.uid), this.#reconnector);
     if (failure === null) return;
     const why = `${podLabel(pod, this.#job)}: ${failure.message}`;
     // The stored tail would repeat lines of a log that was partly printed.
-    const incidents = log.offset > 0 ? [] : await patiently(() => incidentsOf(this.#client, this.#job), this.#patience);
+    const incidents = log.offset > 0 ? [] : await this.#reconnector.retry(() => incidentsOf(this.#client, this.#job));
     if (!(await printStoredTail(incidents, (fault) => fault.pod === pod.metadata.name, { why, printer }))) note(why);
   }
 }

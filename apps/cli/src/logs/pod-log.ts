@@ -1,8 +1,18 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, UnreachableError } from '@muster/client';
-import { DEFAULT_NAMESPACE, MusterError, type Job, type Pod } from '@muster/model';
+import { DEFAULT_NAMESPACE, type Job, limits, MusterError, type Pod, type PodStatus } from '@muster/model';
 import { note } from '../output.ts';
+import type { Reconnector } from '../reconnector.ts';
 import { hasRank } from '../views/pod.ts';
 import type { Printer } from './printer.ts';
+
+export const POLL_MS = 250;
+/** How long an ended pod's host gets to return, as it does after a restart of its agent or the coordinator. */
+const HOST_RETURN_MS = 5000;
+
+/** Undefined once the pod is no longer kept. */
+type Phase = PodStatus['phase'] | undefined;
+const LIVE_PHASES: Phase[] = ['Pending', 'Waiting', 'Running', 'Stopping'];
 
 /** A place in one pod's log. */
 export class PodLog {
@@ -32,10 +42,50 @@ export class PodLog {
     if (bytes.length > 0) await this.#printer.print(bytes);
     return { sizeBytes: bytes.length, droppedBytes, ended };
   }
+
+  /** Prints what has been written so far. Returns why the log could not be read, or null when it was. */
+  async copySoFar(): Promise<string | null> {
+    // A busy pod's log has no end to reach. One short or skipping read may be only a gap in the log, but a few mean
+    // that this has caught up with the writer, or never will.
+    let gapsLeft = 3;
+    try {
+      while (gapsLeft > 0) {
+        const { sizeBytes, droppedBytes, ended } = await this.copyNext();
+        if (ended || sizeBytes === 0) break;
+        if (sizeBytes < limits.logChunkBytes || droppedBytes > 0) gapsLeft--;
+      }
+      return null;
+    } catch (error) {
+      if (!isLogMissing(error)) throw error;
+      // Its host has yet to hear of it, so it has written nothing.
+      if (error.code === 'notFound' && this.#pod.status.phase === 'Pending') return null;
+      return `${podLabel(this.#pod)}: ${error.message}`;
+    }
+  }
+
+  /** Prints the log as it is written, until its pod ends. Returns why the rest could not be read, or null when it was. */
+  async follow(phaseNow: () => Phase | Promise<Phase>, reconnector: Reconnector): Promise<MusterError | null> {
+    const { signal } = reconnector;
+    let pollsLeft = HOST_RETURN_MS / POLL_MS;
+    for (;;) {
+      // Taken before the read, so that no output can come between the last read and the pod's end.
+      const phase = await phaseNow();
+      const live = LIVE_PHASES.includes(phase);
+      try {
+        const { sizeBytes, ended } = await reconnector.retry(() => this.copyNext(signal));
+        if (ended || (sizeBytes === 0 && !live)) return null;
+        if (sizeBytes > 0) continue;
+      } catch (error) {
+        if (!isLogMissing(error)) throw error;
+        if (!live && (error.code === 'notFound' || phase === 'Abandoned' || pollsLeft-- === 0)) return error;
+      }
+      await sleep(POLL_MS, undefined, { signal });
+    }
+  }
 }
 
 /** Whether the coordinator answered that the pod's host is out of reach, or no longer has the log. */
-export function isLogMissing(error: unknown): error is MusterError {
+function isLogMissing(error: unknown): error is MusterError {
   if (!(error instanceof MusterError) || error instanceof UnreachableError) return false;
   return error.code === 'unavailable' || error.code === 'notFound';
 }

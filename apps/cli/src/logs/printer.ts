@@ -8,7 +8,7 @@ const LONGEST_LINE_BYTES = MIB;
 /** Takes one pod's log in pieces. */
 export interface Printer {
   print(bytes: Buffer): Promise<void>;
-  /** Writes what was held back. */
+  /** Writes what is still buffered. */
   finish(): Promise<void>;
 }
 
@@ -25,22 +25,22 @@ export function markFor({ spec }: Job, rank: number, ranksShown: number): Mark |
 /** Without a mark, bytes pass through untouched. With one, lines are kept whole. */
 export function printerFor(mark?: Mark, output: (bytes: Buffer) => Promise<void> = writeLog): Printer {
   if (!mark) return { print: output, finish: () => Promise.resolve() };
-  let held = Buffer.alloc(0);
+  let buffered = Buffer.alloc(0);
 
   const release = async (length: number): Promise<void> => {
     if (length === 0) return;
     // Latin-1 maps each byte to one character and back, whatever the log's real encoding.
-    const lines = held.toString('latin1', 0, length).replace(/\n$/, '').split('\n');
-    held = held.subarray(length);
+    const lines = buffered.toString('latin1', 0, length).replace(/\n$/, '').split('\n');
+    buffered = buffered.subarray(length);
     await output(Buffer.from(lines.map((line) => `${mark(line)}\n`).join(''), 'latin1'));
   };
 
   return {
     async print(bytes) {
-      held = Buffer.concat([held, bytes]);
-      await release(held.lastIndexOf(NEWLINE) + 1);
-      if (held.length > LONGEST_LINE_BYTES) await release(held.length);
+      buffered = Buffer.concat([buffered, bytes]);
+      await release(buffered.lastIndexOf(NEWLINE) + 1);
+      if (buffered.length > LONGEST_LINE_BYTES) await release(buffered.length);
     },
-    finish: () => release(held.length),
+    finish: () => release(buffered.length),
   };
 }

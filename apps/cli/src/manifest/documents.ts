@@ -31,11 +31,14 @@ const HINTS: [RegExp, string][] = [
   [/: +\{\{/, 'fill in the {{ }}, or quote the value'],
 ];
 
+type LineProblem = Problem & { line: number };
+type LineAt = (offset: number) => number;
+
 export interface ParsedDocument {
   /** Null when a syntax error leaves the document's meaning unknown. */
   document: Document.Parsed | null;
-  problems: (Problem & { line: number })[];
-  lineAt: (offset: number) => number;
+  problems: LineProblem[];
+  lineAt: LineAt;
 }
 
 export function* parseDocuments(text: string): Generator<ParsedDocument> {
@@ -78,11 +81,7 @@ function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
   }
 }
 
-function syntaxProblems(
-  document: Document.Parsed,
-  lineAt: ParsedDocument['lineAt'],
-  lineText: (line: number) => string,
-): ParsedDocument['problems'] {
+function syntaxProblems(document: Document.Parsed, lineAt: LineAt, lineText: (line: number) => string): LineProblem[] {
   // An unknown tag is only a warning to the library, which would drop the `!x` of `[echo, !x y]`.
   const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
   const [first] = errors;
@@ -119,13 +118,9 @@ interface Expanded {
  * Puts each anchored node in the place of its aliases, and finds repeated keys on the way. The library limits how often
  * an anchor is used; limiting the expanded size instead lets a thousand jobs share one template.
  */
-function expand(
-  document: Document.Parsed,
-  budget: { bytes: number },
-  lineAt: ParsedDocument['lineAt'],
-): ParsedDocument {
+function expand(document: Document.Parsed, budget: { bytes: number }, lineAt: LineAt): ParsedDocument {
   const anchors = new Map<string, Expanded>();
-  const problems: ParsedDocument['problems'] = [];
+  const problems: LineProblem[] = [];
   let resolved = true;
 
   function spend(bytes: number, node: ParsedNode): void {

@@ -31,10 +31,8 @@ const some = fc.shuffledSubarray(MANIFESTS, { minLength: 1, maxLength: 3 });
 const jobWith = (template: object) => ({ ...MANIFESTS[0], spec: { template } });
 
 it('gives back any command and variables that were written as JSON or quoted YAML', async () => {
-  // The replacement character is taken for a sign of a wrong encoding.
-  const word = anyWord.map((text) => text.replaceAll('\uFFFD', ''));
-  const env = fc.dictionary(fc.stringMatching(/^[A-Z]\w{0,8}$/), word, { noNullPrototype: true });
-  await forAll(fc.array(word), env, fc.constantFrom(...WRITERS), async (words, variables, write) => {
+  const env = fc.dictionary(fc.stringMatching(/^[A-Z]\w{0,8}$/), anyWord, { noNullPrototype: true });
+  await forAll(fc.array(anyWord), env, fc.constantFrom(...WRITERS), async (words, variables, write) => {
     const job = jobWith({ command: ['run', ...words], env: variables });
     expect(await read(write([job]))).toEqual([job]);
   });

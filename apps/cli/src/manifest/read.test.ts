@@ -212,6 +212,11 @@ spec:
     expect(await problems(yaml('a', more))).toEqual(starting(...expected));
   });
 
+  it.each(['utf8', 'utf16le'] as const)('is not one that holds the replacement character in %s', async (encoding) => {
+    const bytes = Buffer.from(`\uFEFF${yaml('a', '    setup: a\uFFFDb\n')}`, encoding);
+    expect(await read(bytes)).toEqual([job('a', { setup: 'a\uFFFDb' })]);
+  });
+
   it('is refused when saved in a legacy encoding', async () => {
     expect(await problems(Buffer.from(yaml('a', '    setup: é\n'), 'latin1'))).toEqual(
       starting('job.yaml:7: holds bytes'),

@@ -36,7 +36,6 @@ export const claimView: View<Claim> = {
     states: claimSchema.shape.status.shape.phase.options,
     byDefault: 'Ready',
     final: ['Terminating'],
-    mayAppear: false,
     statesOf: ({ status }) => [status.phase],
   },
 };

@@ -1,5 +1,5 @@
 import type { CordonStatus, Host } from '@muster/model';
-import { type Columns, markSimulated, since as ago, tableOf } from './view.ts';
+import { type Columns, markSimulated, since as ago } from './view.ts';
 
 /** One thing that is, or was, wrong with a host or one of its chips. */
 export interface Finding {
@@ -58,7 +58,7 @@ function cordoned(cordon: CordonStatus | null): Part[] {
   return [{ what: cordon.state, since: cordon.since, detail }];
 }
 
-const columns: Columns<Finding> = {
+export const findingColumns: Columns<Finding> = {
   HOST: ({ host }) => host,
   CHIP: ({ chip, simulated }) => (chip === null ? '-' : markSimulated(String(chip), simulated)),
   WHAT: ({ what }) => what,
@@ -66,7 +66,3 @@ const columns: Columns<Finding> = {
   AGE: ({ since }) => (since === null ? '-' : ago(since)),
   DETAIL: ({ detail, clearedAt }) => (clearedAt === null ? detail : `cleared ${ago(clearedAt)} ago: ${detail}`),
 };
-
-export function findingTable(findings: Finding[]): string[] {
-  return tableOf(columns, findings);
-}

@@ -23,6 +23,5 @@ export const healthPolicyView: View<HealthPolicy> = {
       Repair: repair?.command.join(' ') ?? 'off',
     });
   },
-  filters: [],
-  wait: { states: ['Applied'], byDefault: 'Applied', final: [], mayAppear: false, statesOf: () => ['Applied'] },
+  wait: { states: ['Applied'], byDefault: 'Applied', statesOf: () => ['Applied'] },
 };

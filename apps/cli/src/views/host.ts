@@ -1,5 +1,5 @@
 import { cordonSchema, countEach, type Host, hostStateSchema } from '@muster/model';
-import { findingsOf, findingTable } from './findings.ts';
+import { findingColumns, findingsOf } from './findings.ts';
 import { age, type Columns, fields, markSimulated, pairs, section, tableOf, type View, withReason } from './view.ts';
 
 type Chip = Host['status']['chips'][number];
@@ -42,21 +42,19 @@ export const hostView: View<Host> = {
         'Probe error': status.probeError,
         Address: status.address,
         SSH: status.ssh,
-        'Agent version': status.agentVersion,
+        'Agent version': `${status.agentVersion}${status.agentTooOld ? ', too old for some work' : ''}`,
         Containers: status.containers && `${status.containers.engine} ${status.containers.version}`,
         'Allowed mounts': status.containers?.allowedMounts.join(', '),
         CPU: `${status.milliCpu.allocated / 1000} of ${status.milliCpu.total / 1000} cores allocated`,
         Memory: `${status.memoryMiB.allocated} of ${status.memoryMiB.total} MiB allocated`,
       }),
       ...section('Chips', tableOf(chipColumns, status.chips)),
-      ...section('Faults', findingTable(findingsOf(host))),
+      ...section('Faults', tableOf(findingColumns, findingsOf(host))),
     ];
   },
-  filters: [],
   wait: {
     states: [...hostStateSchema.options, ...cordonSchema.shape.state.options, 'Quarantined'],
     byDefault: 'Ready',
-    final: [],
     mayAppear: true,
     statesOf,
   },
@@ -80,11 +78,12 @@ function free({ status }: Host): number {
   return status.chips.filter(({ offered, allocated }) => offered && allocated === 0).length;
 }
 
-/** The host's own reason, or else what is wrong with its first sick chip. */
+/** The host's own reason, or else what is wrong with its first sick chip, or else with its agent. */
 function reason({ status }: Host): string {
   const sick = status.chips.find(({ health }) => health !== 'Healthy');
   const check = status.conditions.find(({ severity }) => severity !== 'Note');
   const own =
     status.reason || status.probeError || status.quarantine?.reason || check?.message || status.cordon?.reason;
-  return own || (sick ? withReason(`chip ${sick.id}`, sick.reason) : '');
+  const age = status.agentTooOld ? 'its agent is too old for some work; see muster host upgrade' : '';
+  return own || (sick ? withReason(`chip ${sick.id}`, sick.reason) : age);
 }

@@ -33,12 +33,9 @@ export const instanceSetView: View<InstanceSet> = {
     }),
     ...section('Instances', tableOf(instanceColumns(set), set.status.instances)),
   ],
-  filters: [],
   wait: {
     states: ['Ready', 'Changing'],
     byDefault: 'Ready',
-    final: [],
-    mayAppear: false,
     statesOf: ({ spec, status }) =>
       [status.ready, status.updated, status.instances.length].every((amount) => amount === spec.instances)
         ? ['Ready']

@@ -6,6 +6,8 @@ import { podPhase } from './pod.ts';
 import { startFailureLines, templateFields } from './template.ts';
 import { age, chipList, type Columns, fields, markSimulated, section, tableOf, type View, withReason } from './view.ts';
 
+const ENDED = ['Succeeded', 'Failed'];
+
 export const placementColumns: Columns<NamedPod> = {
   RANK: ({ rank }) => rank,
   HOST: ({ host }) => host,
@@ -101,18 +103,16 @@ export const jobView: View<Job> = {
           ...(status.sparesReason === '' ? [] : [`spares: ${status.sparesReason}`]),
         ]
       : [withReason(status.phase === 'Pending' ? 'would wait' : status.phase, status.reason)],
-  filters: [],
   wait: {
     states: jobPhaseSchema.options,
     byDefault: 'Succeeded',
-    final: ['Succeeded', 'Failed'],
-    mayAppear: false,
+    final: ENDED,
     statesOf: ({ status }) => [status.phase],
   },
 };
 
 export function hasEnded({ status }: Job): boolean {
-  return jobView.wait.final.includes(status.phase);
+  return ENDED.includes(status.phase);
 }
 
 function markedReason({ status: { foreign, reason } }: Job): string {

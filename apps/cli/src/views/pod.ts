@@ -1,5 +1,5 @@
 import { type NamedPod, type Pod, type PodStatus, podStatusSchema } from '@muster/model';
-import { age, chipList, type Columns, fields, pairs, type View, withReason } from './view.ts';
+import { age, chipList, type Columns, fields, pairs, subjectPath, type View, withReason } from './view.ts';
 
 /** Where to reach each pod of a pool or a claim. */
 export const endpointColumns: Columns<NamedPod> = {
@@ -13,7 +13,7 @@ export const endpointColumns: Columns<NamedPod> = {
 
 export const podView: View<Pod> = {
   columns: {
-    OWNER: owner,
+    OWNER: ({ spec }) => subjectPath(spec.owner),
     CLAIM: ({ spec }) => spec.claim ?? '-',
     RANK: ({ status }) => (hasRank(status) ? status.rank : '-'),
     ATTEMPT: ({ status }) => (hasRank(status) ? status.attempt : '-'),
@@ -30,7 +30,7 @@ export const podView: View<Pod> = {
   describe(pod) {
     const { spec, status } = pod;
     return fields(pod, {
-      Owner: owner(pod),
+      Owner: subjectPath(spec.owner),
       Claim: spec.claim,
       ...(hasRank(status) && { Rank: status.rank, Attempt: status.attempt }),
       Phase: podPhase(status),
@@ -47,14 +47,9 @@ export const podView: View<Pod> = {
     states: [...podStatusSchema.shape.phase.options, 'Ready'],
     byDefault: 'Ready',
     final: ['Succeeded', 'Failed', 'Stopped'],
-    mayAppear: false,
     statesOf: ({ status }) => (status.ready ? [status.phase, 'Ready'] : [status.phase]),
   },
 };
-
-function owner({ spec }: Pod): string {
-  return `${spec.owner.kind.toLowerCase()}/${spec.owner.name}`;
-}
 
 export function hasRank({ attempt }: PodStatus): boolean {
   return attempt > 0;

@@ -50,8 +50,7 @@ export const poolView: View<Pool> = {
     ];
   },
   preview: (pool) => [withReason(`at first ${counts(pool)}`, pool.status.reason)],
-  filters: [],
-  wait: { states: STATES, byDefault: 'Ready', final: [], mayAppear: false, statesOf: (pool) => [stateOf(pool)] },
+  wait: { states: STATES, byDefault: 'Ready', statesOf: (pool) => [stateOf(pool)] },
 };
 
 /** `Ready` when the buffer is available, as far as `poolMax` leaves room for one. */

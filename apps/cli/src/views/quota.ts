@@ -17,12 +17,9 @@ export const quotaView: View<Quota> = {
       Used: quota.status.used,
       Borrowed: quota.status.borrowed,
     }),
-  filters: [],
   wait: {
     states: ['Within', 'Borrowing'],
     byDefault: 'Within',
-    final: [],
-    mayAppear: false,
     statesOf: ({ status }) => [status.borrowed > 0 ? 'Borrowing' : 'Within'],
   },
 };

@@ -41,12 +41,9 @@ export const scaleGroupView: View<ScaleGroup> = {
       ...section('Slices', tableOf({ NAME: (slice) => slice.metadata.name, ...sliceView.columns }, slices)),
     ];
   },
-  filters: [],
   wait: {
     states: STATES,
     byDefault: 'Ready',
-    final: [],
-    mayAppear: false,
     statesOf: (group) => [
       group.status.slices.READY >= group.status.target ? 'Ready' : 'Scaling',
       ...(totalOf(group) === 0 ? ['Empty'] : []),

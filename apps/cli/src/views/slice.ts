@@ -1,5 +1,12 @@
 import { type Slice, sliceStateSchema, type SliceTemplate } from '@muster/model';
-import { age, fields, section, since, tableOf, type View, withReason } from './view.ts';
+import { age, type Columns, fields, section, since, tableOf, type View, withReason } from './view.ts';
+
+const workerColumns: Columns<Slice['status']['workers'][number]> = {
+  HOST: ({ host }) => host,
+  JOINED: ({ joined }) => (joined ? 'yes' : 'no'),
+  INTERNAL: ({ internalAddress }) => internalAddress ?? '-',
+  EXTERNAL: ({ externalAddress }) => externalAddress ?? '-',
+};
 
 export const sliceView: View<Slice> = {
   columns: {
@@ -24,26 +31,13 @@ export const sliceView: View<Slice> = {
         'Idle for': status.idleSince && since(status.idleSince),
       }),
       ...section('Notes', status.notes),
-      ...section(
-        'Workers',
-        tableOf(
-          {
-            HOST: ({ host }) => host,
-            JOINED: ({ joined }) => (joined ? 'yes' : 'no'),
-            INTERNAL: ({ internalAddress }) => internalAddress ?? '-',
-            EXTERNAL: ({ externalAddress }) => externalAddress ?? '-',
-          },
-          status.workers,
-        ),
-      ),
+      ...section('Workers', tableOf(workerColumns, status.workers)),
     ];
   },
-  filters: [],
   wait: {
     states: sliceStateSchema.options,
     byDefault: 'READY',
     final: ['DELETING'],
-    mayAppear: false,
     statesOf: ({ status }) => [status.state],
   },
 };

@@ -6,6 +6,8 @@ import { age, markSimulated, section, subjectPath, withReason } from './view.ts'
 export function statusLines(status: FleetStatus, listed: number): string[] {
   const { hosts, chips, jobs, automation, problems, problemCount, needingPerson, incidents } = status;
   const amount = (chipCount: number): number => Number(chipCount.toFixed(1));
+  const forPerson = problems.filter(({ needsPerson }) => needsPerson);
+  const others = problems.filter(({ needsPerson }) => !needsPerson);
   const list = (some: FleetProblem[], total: number): string[] => [
     ...table(some.slice(0, listed).map((problem) => [subjectOf(problem), problem.message])),
     ...(total > listed ? [`and ${total - listed} more`] : []),
@@ -20,20 +22,8 @@ export function statusLines(status: FleetStatus, listed: number): string[] {
       ['Use', `${amount(chips.allocated)} allocated, ${amount(chips.free)} free`],
       ['Jobs', tally(jobs)],
     ]),
-    ...section(
-      'Needs a person',
-      list(
-        problems.filter(({ needsPerson }) => needsPerson),
-        needingPerson,
-      ),
-    ),
-    ...section(
-      'Also wrong',
-      list(
-        problems.filter(({ needsPerson }) => !needsPerson),
-        problemCount - needingPerson,
-      ),
-    ),
+    ...section('Needs a person', list(forPerson, needingPerson)),
+    ...section('Also wrong', list(others, problemCount - needingPerson)),
     ...section('What Muster did in the last day', table(incidents.slice(0, listed).map(incidentRow))),
   ];
 }

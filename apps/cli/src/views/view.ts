@@ -18,14 +18,14 @@ export interface View<R> {
   /** What a dry run shows of the resource as it would be. */
   preview?(resource: R): string[];
   /** The options that can narrow a list of these. */
-  filters: readonly ListFilter[];
+  filters?: readonly ListFilter[];
   wait: {
     states: readonly string[];
     byDefault: string;
     /** States that the resource never leaves. */
-    final: readonly string[];
+    final?: readonly string[];
     /** Whether one that does not exist may still appear without the user doing anything. */
-    mayAppear: boolean;
+    mayAppear?: boolean;
     statesOf(resource: R): string[];
   };
 }

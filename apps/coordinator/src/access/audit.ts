@@ -4,6 +4,7 @@ import type { Command, Engine } from '@muster/engine';
 import {
   type ChipRecord,
   type EventAction,
+  eventHappened,
   FLEET,
   type FleetView,
   type Subject,
@@ -48,8 +49,7 @@ export function auditChanges(app: FastifyInstance, engine: Engine): void {
 }
 
 export function recordCall(engine: Engine, request: FastifyRequest): void {
-  const entry = callEntry(request);
-  engine.report(`audit ${request.id}`, { plan: () => [entry] });
+  engine.report(`audit ${request.id}`, eventHappened(callEntry(request)));
 }
 
 function entriesFor(request: FastifyRequest, fleet: FleetView, writes: Write[]): EventAction[] {
@@ -80,17 +80,15 @@ function writeEntry(request: FastifyRequest, fleet: FleetView, { table, id, row 
   const before = fleet[table].get(id);
   const kind = KINDS_BY_PLURAL.get(table.toLowerCase());
   if (kind === undefined) return [];
-  const subject = { kind, name: id, ...(row ?? before) };
+  const subject = { name: id, ...(row ?? before), kind };
   if (!row) return [auditEntry(request, subject, 'Deleted', 'Deleted')];
   if (!before) return [auditEntry(request, subject, 'Created', 'role' in row ? `Created as ${row.role}` : 'Created')];
   return [auditEntry(request, subject, 'Updated', `Changed ${changedFields(before, row).join(', ')}`)];
 }
 
 function changedFields(before: object, after: object): string[] {
-  const [old, now] = [
-    new Map<string, unknown>(Object.entries(before)),
-    new Map<string, unknown>(Object.entries(after)),
-  ];
+  const old = new Map<string, unknown>(Object.entries(before));
+  const now = new Map<string, unknown>(Object.entries(after));
   return [...new Set([...old.keys(), ...now.keys()])]
     .filter((field) => !isDeepStrictEqual(old.get(field), now.get(field)))
     .flatMap((field) => {

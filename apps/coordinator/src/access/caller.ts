@@ -1,29 +1,25 @@
 // What a caller may do, once it is known who it is.
-import { type FleetView, qualifiedName } from '@muster/fleet';
+import { templateIn } from '@muster/api';
+import { type FleetView, qualifiedName, type TokenRecord } from '@muster/fleet';
 import {
   type Access,
   type Manifest,
   MusterError,
   type Problem,
-  problemError,
+  refuseItems,
   type Resource,
   type Role,
   type Template,
   USER_ROLES,
 } from '@muster/model';
 
-export interface Caller {
+/** Its `hash` is that of its secret, and its `namespaces` are empty when it reaches them all. */
+export interface Caller extends Pick<TokenRecord, 'hash' | 'namespaces' | 'users' | 'expiresAt'> {
   /** The name of its token, or of its host. */
   readonly name: string;
   readonly role: Role | 'host';
   /** Set when it is a join token for this slice's workers alone. */
   readonly slice?: string;
-  /** Of its secret. */
-  readonly hash: string;
-  /** Empty when it reaches them all. */
-  readonly namespaces: readonly string[];
-  readonly users: readonly string[];
-  readonly expiresAt: number | null;
 }
 
 const RANKS: readonly string[] = USER_ROLES;
@@ -77,45 +73,30 @@ export function visibleTo(caller: Caller, resources: Resource[]): Resource[] {
     });
 }
 
-/** Throws unless the caller may apply every one. `pathOf` says where a manifest is in the request. */
-export function requireMayApply(
-  caller: Caller,
-  fleet: FleetView,
-  manifests: Manifest[],
-  pathOf: (index: number) => Problem['path'] = () => [],
-): void {
+/** Throws unless the caller may apply every one. */
+export function requireMayApply(caller: Caller, fleet: FleetView, manifests: Manifest[]): void {
   if (caller.role === 'admin') return;
-  const problems = manifests.flatMap((manifest, index) => {
-    const problem = objectionTo(caller, fleet, manifest);
-    return problem ? [{ path: [...pathOf(index), ...problem.path], message: problem.message }] : [];
-  });
-  if (problems.length > 0) throw problemError('forbidden', problems);
+  const problems = manifests.map((manifest) => objectionsTo(caller, fleet, manifest));
+  refuseItems('forbidden', problems);
 }
 
-function objectionTo(caller: Caller, fleet: FleetView, manifest: Manifest): Problem | undefined {
+function objectionsTo(caller: Caller, fleet: FleetView, manifest: Manifest): Problem[] {
   if (!('namespace' in manifest.metadata))
-    return { path: ['kind'], message: `a ${manifest.kind} needs the admin role` };
+    return [{ path: ['kind'], message: `a ${manifest.kind} needs the admin role` }];
   const { namespace } = manifest.metadata;
-  if (!reaches(caller, namespace)) return { path: ['metadata', 'namespace'], message: outOfReach(caller, namespace) };
+  if (!reaches(caller, namespace)) return [{ path: ['metadata', 'namespace'], message: outOfReach(caller, namespace) }];
 
   // A claim gets the use of its pool's pods, and sets their variables.
-  if (manifest.kind === 'Claim') {
-    const [pool] = fleet.poolsByName.get(qualifiedName({ namespace, name: manifest.spec.pool }));
-    const problem = pool && objectionToUser(caller, pool.spec.template);
-    return problem && { ...problem, path: ['spec', 'pool'] };
-  }
-  return 'spec' in manifest && 'template' in manifest.spec && 'command' in manifest.spec.template
-    ? objectionToUser(caller, manifest.spec.template)
-    : undefined;
+  if (manifest.kind !== 'Claim') return objectionsToUser(caller, templateIn(manifest)?.template);
+  const [pool] = fleet.poolsByName.get(qualifiedName({ namespace, name: manifest.spec.pool }));
+  return objectionsToUser(caller, pool?.spec.template).map((problem) => ({ ...problem, path: ['spec', 'pool'] }));
 }
 
-function objectionToUser({ name, users }: Caller, { user, podTemplate }: Template): Problem | undefined {
-  const refusal = (field: string, what: string): Problem => ({
-    path: ['spec', 'template', field],
-    message: `token ${name} may not ${what}`,
-  });
+function objectionsToUser({ name, users }: Caller, { user, podTemplate }: Partial<Template> = {}): Problem[] {
+  const refusal = (field: string, what: string): Problem[] => [
+    { path: ['spec', 'template', field], message: `token ${name} may not ${what}` },
+  ];
   if (user !== undefined && !users.includes(user)) return refusal('user', `run pods as user ${user}`);
-  return podTemplate && !users.includes('root')
-    ? refusal('podTemplate', 'use a podTemplate, which can act as root on its host; that needs --users root')
-    : undefined;
+  if (!podTemplate || users.includes('root')) return [];
+  return refusal('podTemplate', 'use a podTemplate, which can act as root on its host; that needs --users root');
 }

@@ -1,14 +1,8 @@
+import { createHmac } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import {
-  type Command,
-  createToken,
-  type Engine,
-  joinHost,
-  joinSlice,
-  joinWithToken,
-  revokeToken,
-} from '@muster/engine';
-import { timeOf, type TokenRecord } from '@muster/fleet';
+import { createToken, joinHost, joinSlice, joinWithToken, revokeToken } from '@muster/api';
+import type { Command, Engine } from '@muster/engine';
+import { isLive, timeOf, type TokenRecord } from '@muster/fleet';
 import {
   type Access,
   type CancelTimer,
@@ -22,7 +16,6 @@ import {
 import { type Caller, requireAccess } from './caller.ts';
 import { hashOf, newSecret } from './secrets.ts';
 import { Sessions } from './sessions.ts';
-import { SliceTokens } from './slice-tokens.ts';
 import { TokenFile } from './token-file.ts';
 
 type End = (reason: string) => void;
@@ -41,7 +34,6 @@ export class Credentials {
   readonly files: { readonly admin: TokenFile; readonly join: TokenFile };
   readonly sessions: Sessions;
   readonly #engine: Engine;
-  readonly #sliceTokens: SliceTokens;
   readonly #options: CredentialsOptions;
   /** How to end each connection that a secret holds open, by its hash. */
   readonly #open = new Map<string, Set<End>>();
@@ -58,7 +50,6 @@ export class Credentials {
     const tokenNamed = (name: string): TokenRecord | undefined =>
       name === admin.record.id ? admin.record : engine.fleet.tokens.get(name);
     this.sessions = new Sessions({ tokenNamed, signingKey: () => admin.record.hash }, options.clock);
-    this.#sliceTokens = new SliceTokens(engine.fleet, this.files.join);
     engine.onCommit(({ changes }) => {
       for (const { table, before, after } of changes) {
         if (table === 'tokens' && before && before.hash !== after?.hash)
@@ -128,7 +119,7 @@ export class Credentials {
   }
 
   joinTokenOf(sliceId: string): string {
-    return pinToken(this.#sliceTokens.secretOf(sliceId), this.#options.caFingerprint);
+    return pinToken(this.#secretOfSlice(sliceId), this.#options.caFingerprint);
   }
 
   join({ hash, slice }: Caller, name: string, credential: string): Command<void> {
@@ -144,16 +135,26 @@ export class Credentials {
     const { admin, join } = this.files;
     const token = [admin.record, join.record, ...fleet.tokensByHash.get(hash)].find((each) => each.hash === hash);
     if (token) return this.#callerOf(token);
-    const slice = this.#sliceTokens.sliceOf(secret);
-    if (slice) return { name: `slice ${slice}`, role: 'join', slice, hash, namespaces: [], users: [], expiresAt: null };
+    const common = { hash, namespaces: [], users: [], expiresAt: null };
+    const slice = fleet.slices.get(secret.split('_')[0] ?? '');
+    if (slice && isLive(slice) && hash === hashOf(this.#secretOfSlice(slice.id)))
+      return { name: `slice ${slice.id}`, role: 'join', slice: slice.id, ...common };
     const [host] = fleet.hostsByCredential.get(hash);
-    if (host) return { name: host.id, role: 'host', hash, namespaces: [], users: [], expiresAt: null };
+    if (host) return { name: host.id, role: 'host', ...common };
     throw new MusterError(
       'unauthorized',
       access === 'host'
         ? 'no host has this credential; join first'
         : `the token is not one of this coordinator's${access === 'join' ? ' join tokens' : ''}, or was revoked`,
     );
+  }
+
+  /**
+   * Each slice's join token admits its own workers while it lives. They are derived, not stored, so that a create can
+   * be repeated after a crash and a slice that a restored database had forgotten can join again.
+   */
+  #secretOfSlice(sliceId: string): string {
+    return `${sliceId}_${createHmac('sha256', this.files.join.record.hash).update(sliceId).digest('hex')}`;
   }
 
   #callerOf({ id: name, role, hash, namespaces, users, expiresAt }: TokenRecord): Caller {

@@ -1,23 +1,51 @@
-import { routes } from '@muster/model';
+import { MusterError, routes } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { FastifyInstance } from 'fastify';
-import { routeServer } from '../serve-route.ts';
 import type { Credentials } from './credentials.ts';
+import { requireOwnPage, setCookie } from './sessions.ts';
 
-export function addAccessRoutes(app: FastifyInstance, credentials: Credentials, store: SqliteStore): void {
-  const serve = routeServer(app);
-  serve(routes.listTokens, () => ({ items: credentials.list() }));
-  serve(routes.createToken, ({ body, commit }) => commit(credentials.issue(body)));
-  serve(routes.revokeToken, ({ params, commit }) => credentials.revoke(params.name, commit));
-  serve(routes.listAudit, ({ query }) => ({ items: store.events.read({ ...query, audit: true }) }));
-  serve(routes.whoAmI, ({ caller: { name, role, namespaces, users } }) => ({
+export function addAccessRoutes(
+  app: FastifyInstance,
+  credentials: Credentials,
+  store: SqliteStore,
+  onSignIn?: () => void,
+): void {
+  app.serve(routes.listTokens, () => ({ items: credentials.list() }));
+  app.serve(routes.createToken, ({ body, commit }) => commit(credentials.issue(body)));
+  app.serve(routes.revokeToken, ({ params, commit }) => credentials.revoke(params.name, commit));
+  app.serve(routes.listAudit, ({ query }) => ({ items: store.events.read({ ...query, audit: true }) }));
+  app.serve(routes.whoAmI, ({ caller: { name, role, namespaces, users } }) => ({
     name,
     role,
     namespaces: [...namespaces],
     users: [...users],
   }));
-  serve(routes.join, async ({ caller, body: { name, credential }, commit }) => {
+  app.serve(routes.join, async ({ caller, body: { name, credential }, commit }) => {
     await commit(credentials.join(caller, name, credential));
     return { name };
+  });
+
+  const { sessions } = credentials;
+
+  app.serve(routes.createSignInCode, ({ caller, reply }) => {
+    // Or a session could renew itself for ever.
+    if (reply.request.headers.authorization === undefined)
+      throw new MusterError('forbidden', 'this needs a token, not a session');
+    return { code: sessions.newCode(caller.name) };
+  });
+
+  app.serve(routes.signIn, ({ body, reply }) => {
+    const { raw } = reply.request;
+    requireOwnPage(raw);
+    const session =
+      'code' in body ? sessions.redeem(body.code) : sessions.begin(credentials.admitToken(body.token, 'viewer').name);
+    reply.header('set-cookie', setCookie(raw, session));
+    onSignIn?.();
+    return {};
+  });
+
+  app.serve(routes.signOut, ({ reply }) => {
+    reply.header('set-cookie', setCookie(reply.request.raw, ''));
+    return {};
   });
 }

@@ -9,7 +9,7 @@ export class TokenFile {
   readonly path: string;
   readonly #role: 'admin' | 'join';
   readonly #caFingerprint: string | undefined;
-  #record: TokenRecord;
+  record: TokenRecord;
 
   constructor(dataDir: string, role: 'admin' | 'join', caFingerprint: string | undefined) {
     this.path = join(dataDir, `${role}.token`);
@@ -24,17 +24,13 @@ export class TokenFile {
       );
     }
     if (saved !== pinToken(secret, caFingerprint)) this.#write(secret);
-    this.#record = this.#describe(secret);
-  }
-
-  get record(): TokenRecord {
-    return this.#record;
+    this.record = this.#describe(secret);
   }
 
   replace(): void {
     const secret = newSecret();
     this.#write(secret);
-    this.#record = this.#describe(secret);
+    this.record = this.#describe(secret);
   }
 
   #write(secret: string): void {

@@ -1,7 +1,7 @@
 import { existsSync, lchownSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { planRestore } from '@muster/engine';
-import { Fleet, FLEET, warn } from '@muster/fleet';
+import { FLEET, Fleet, warn } from '@muster/fleet';
 import { MusterError } from '@muster/model';
 import { extractArchives, extractDatabase, lockFolder, readBackup, SqliteStore } from '@muster/store';
 import { writeSecretFile } from '../access/secrets.ts';
@@ -24,7 +24,7 @@ export interface Restored {
   revision: number;
   /** Whether the token files, and the CA if there was one, came too. */
   hasKeys: boolean;
-  /** Where what the folder held has gone. */
+  /** Where the folder's earlier files have gone. */
   replaced: string | undefined;
 }
 
@@ -76,7 +76,7 @@ function markRestored(file: string): number {
     const fleet = new Fleet(snapshot);
     for (const action of planRestore(fleet)) if (action.type === 'write') fleet.apply(action);
     const { notice } = warn(FLEET, 'Restored', `restored from a backup of revision ${snapshot.revision}`);
-    store.commit(snapshot.revision + 1, fleet.pendingChanges(), [{ ...notice, at: Date.now() }]);
+    store.commit(snapshot.revision + 1, fleet.pendingChanges(), [{ ...notice, at: Date.now() }], snapshot.committedAt);
     return snapshot.revision;
   } finally {
     store.close();

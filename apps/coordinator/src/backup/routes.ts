@@ -2,14 +2,14 @@ import { existsSync, readFileSync } from 'node:fs';
 import { mkdtemp, open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { adopt, type Engine, restoreStatus } from '@muster/engine';
+import { adopt, restoreStatus } from '@muster/api';
+import type { Engine } from '@muster/engine';
 import { BACKUP_PATH, messageOf, MusterError, routes } from '@muster/model';
 import { addArchives, type SqliteStore } from '@muster/store';
 import type { FastifyInstance } from 'fastify';
 import { recordCall } from '../access/audit.ts';
 import type { Credentials } from '../access/credentials.ts';
 import { SECRETS_KEY_FILE } from '../secrets/key.ts';
-import { routeServer } from '../serve-route.ts';
 import { archivesInUse, UPLOADS_FOLDER } from '../uploads/uploads.ts';
 
 /** All that the data folder holds besides the database and what a start makes afresh. */
@@ -23,9 +23,8 @@ interface Parts {
 }
 
 export function addBackupRoutes(app: FastifyInstance, { engine, store, credentials, dataDir }: Parts): void {
-  const serve = routeServer(app);
-  serve(routes.restoreStatus, () => restoreStatus(engine.fleet));
-  serve(routes.adopt, ({ body, commit }) => commit(adopt(body)));
+  app.serve(routes.restoreStatus, () => restoreStatus(engine.fleet));
+  app.serve(routes.adopt, ({ body, commit }) => commit(adopt(body)));
 
   const schema = { summary: 'Take a backup of the database, the token files, the keys and the uploads in use' };
   app.get(BACKUP_PATH, { config: { access: 'admin' }, exposeHeadRoute: false, schema }, async (request, reply) => {

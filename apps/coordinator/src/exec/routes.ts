@@ -2,12 +2,11 @@ import { PassThrough, Writable } from 'node:stream';
 import { limits, routes } from '@muster/model';
 import type { FastifyInstance } from 'fastify';
 import type { Credentials } from '../access/credentials.ts';
-import { routeServer } from '../serve-route.ts';
 import type { RunExec } from './run.ts';
 
 /** Exec as one request and one answer. The command is killed if the caller hangs up or its token is revoked. */
 export function addExecRoutes(app: FastifyInstance, credentials: Credentials, run: RunExec): void {
-  routeServer(app)(routes.exec, async ({ params, body: { stdin, encoding, ...start }, caller, reply, commit }) => {
+  app.serve(routes.exec, async ({ params, body: { stdin, encoding, ...start }, caller, reply, commit }) => {
     const [stdout, stderr] = [new Capture(), new Capture()];
     const over = new AbortController();
     const stopWatching = credentials.whenInvalid(caller, () => over.abort());

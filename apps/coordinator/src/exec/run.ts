@@ -1,5 +1,6 @@
-import { type Command, type ControlPlane, type Exec, findPod, type Runtime } from '@muster/engine';
-import { type PodRecord, runsInKubernetes } from '@muster/fleet';
+import { type ControlPlane, findPod } from '@muster/api';
+import type { Command, Exec, Runtime } from '@muster/engine';
+import type { PodRecord } from '@muster/fleet';
 import { type ExecResult, MusterError } from '@muster/model';
 import { auditEntry } from '../access/audit.ts';
 import type { Caller } from '../access/caller.ts';
@@ -30,7 +31,7 @@ export function execRunner({ engine, agents }: ControlPlane, kubernetes: Runtime
       const what = `Asked to run ${exec.command[0]?.slice(0, 256)}`;
       return { plan: [auditEntry({ caller, ip }, { kind: 'Pod', ...reference }, 'Exec', what)], reply: () => found };
     });
-    const runtime: Runtime | undefined = runsInKubernetes(pod, engine.fleet.hosts.get(pod.host)) ? kubernetes : agents;
+    const runtime: Runtime | undefined = { process: agents, kubernetes }[pod.runtime];
     if (!runtime?.exec) {
       throw new MusterError(
         'invalid',

@@ -46,7 +46,7 @@ export function boundRequests(app: FastifyInstance, unread: Unread): void {
     if (typeof payload !== 'string' || payload.length <= SMALL_BYTES || !caller) return done();
     // A change that has been made is always answered.
     if (method === 'GET') unread.requireRoom(caller);
-    // Text would be held twice, as Node copies it.
+    // Text would be kept twice, as Node copies it.
     const bytes = Buffer.from(payload);
     if (!reply.raw.destroyed) reply.raw.once('close', unread.add(caller, bytes));
     reply.raw.setTimeout(STALLED_MS, () => reply.raw.destroy());

@@ -7,14 +7,10 @@ import { limits } from '@muster/model';
  * cannot keep out a client, whose first request follows its connection at once.
  */
 export class Strangers {
-  readonly #most: number;
+  /** Half of the files are left for the database and for those who have a credential. */
+  readonly #most = Math.min(limits.strangers, openFileLimit() / 2);
   /** Oldest first, by their peers: under TLS a request has another socket than the one that was accepted. */
   readonly #sockets = new Map<string, Socket>();
-
-  /** Half of the files are left for the database and for those who have a credential. */
-  constructor(most = Math.min(limits.strangers, openFileLimit() / 2)) {
-    this.#most = most;
-  }
 
   watch(server: Server): void {
     server.on('connection', (socket: Socket) => {

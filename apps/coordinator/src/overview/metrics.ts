@@ -1,6 +1,7 @@
 // Prometheus metrics. No label holds a name that a user chose, so the number of series does not follow the fleet.
-import type { Commit, ControlPlane } from '@muster/engine';
-import { causeOf, countStanding, historyOf, needOf, poolView } from '@muster/fleet';
+import { type ControlPlane, poolView } from '@muster/api';
+import type { Commit } from '@muster/engine';
+import { causeOf, countStanding, historyOf, isWarm, needOf, needsReplacing } from '@muster/fleet';
 import { type FaultReason, faultReasonSchema, sum, VERSION } from '@muster/model';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { statusOf } from './status.ts';
@@ -81,8 +82,7 @@ function samplesOf(plane: ControlPlane, now: number): Record<string, Sample> {
   const oldestFaultAt = [...fleet.jobs.values()]
     .flatMap(({ id, phase }) => (phase === 'Recovering' ? historyOf(fleet, id).slice(0, 1) : []))
     .reduce((oldest, incident) => (isQueueing(causeOf(incident)) ? oldest : Math.min(oldest, incident.openedAt)), now);
-  const pools = [...fleet.pools.values()].filter(({ jobId }) => jobId === null);
-  const spares = [...fleet.pools.values()].filter(({ jobId }) => jobId !== null);
+  const pools = [...fleet.pools.values()];
   return {
     muster_build_info: { help: 'Always 1', label: 'version', value: { [VERSION]: 1 } },
     muster_hosts: { help: 'Hosts by state', label: 'state', value: hosts },
@@ -111,8 +111,8 @@ function samplesOf(plane: ControlPlane, now: number): Record<string, Sample> {
       value: {
         available: sum(pools.map((pool) => poolView(fleet, pool).status.available)),
         starting: sum(pools.map((pool) => countStanding(fleet, pool, 'cold'))),
-        claimed: sum(pools.map((pool) => countStanding(fleet, pool, 'held', 'heldCold'))),
-        spare: sum(spares.map((pool) => countStanding(fleet, pool, 'warm'))),
+        claimed: sum(pools.map((pool) => countStanding(fleet, pool, 'claimed', 'claimedCold'))),
+        spare: fleet.spares().filter((pod) => isWarm(pod) && !needsReplacing(pod)).length,
       },
     },
     muster_claim_pods_awaited: {

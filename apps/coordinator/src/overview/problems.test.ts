@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { Rig } from '../../../../packages/engine/src/test-rig.mjs';
+import { Rig } from '../../../../test/support/rigs/rig.mjs';
 import { problemsOf } from './problems.ts';
 
 async function jobProblemsOnceExpired(rig) {

@@ -1,6 +1,16 @@
 // What is wrong in the fleet, and which of it Muster cannot mend.
-import { listResources } from '@muster/engine';
-import { causeOf, type ChipRecord, claimView, type FleetView, historyOf, type HostRecord, isOpen } from '@muster/fleet';
+import { claimView, listResources } from '@muster/api';
+import {
+  causeOf,
+  type ChipRecord,
+  type FleetView,
+  historyOf,
+  type HostRecord,
+  isOpen,
+  type Launch,
+  NO_LAUNCH,
+  reasonOf,
+} from '@muster/fleet';
 import { DAY_MS, type FleetProblem, SLICE_LABEL } from '@muster/model';
 
 /** A fault that should clear by itself, and has not after this long, will not. */
@@ -15,20 +25,18 @@ function problem(kind: string, { namespace, name }: Named, message: string, need
 
 export function problemsOf(fleet: FleetView, now: number): FleetProblem[] {
   return [
-    ...[...fleet.restoreHolds.values()].map((held) => problem(held.kind, held, held.reason, held.table !== null)),
+    ...[...fleet.restoreHolds.values()].map((hold) => problem(hold.kind, hold, hold.reason, hold.table !== null)),
     ...[...fleet.jobs.values()].flatMap((job) => {
       if (job.phase === 'Recovering')
         return [problem('Job', job, `is recovering: ${job.reason}`, isStuck(fleet, job.id))];
-      if (job.phase === 'Running' && job.partlyFinished === 'Overdue') return [problem('Job', job, job.reason, true)];
+      if (job.phase === 'Running' && job.partlyFinished === 'Overdue')
+        return [problem('Job', job, reasonOf(fleet, job), true)];
       const failedLately = job.phase === 'Failed' && now - (job.keptSince ?? now) < FAILURE_SHOWN_MS;
       return failedLately ? [problem('Job', job, `failed: ${job.reason}`, false)] : [];
     }),
     ...[...fleet.hosts.values()].flatMap((host) => hostProblems(fleet, host, now)),
-    ...[...fleet.pools.values()]
-      .filter(({ failure }) => failure !== null && failure.streak > 1 && now < failure.retryAt + CLEARS_WITHIN_MS)
-      .map((pool) =>
-        problem(pool.jobId ? 'Job' : 'Pool', pool, `its pods fail at start: one ${pool.failure?.message}`, true),
-      ),
+    ...[...fleet.pools.values()].flatMap((pool) => launchProblems('Pool', pool, pool, now)),
+    ...[...fleet.jobs.values()].flatMap((job) => launchProblems('Job', job, job.spareLaunch ?? NO_LAUNCH, now)),
     ...[...fleet.claims.values()]
       .filter(({ unreadable, allocated, spec }) => unreadable || allocated.length < spec.replicas)
       .map((claim) => claimView(fleet, claim))
@@ -43,6 +51,11 @@ export function problemsOf(fleet: FleetView, now: number): FleetProblem[] {
         : [];
     }),
   ];
+}
+
+function launchProblems(kind: string, owner: Named, { failure }: Launch, now: number): FleetProblem[] {
+  const isFailing = failure !== null && failure.streak > 1 && now < failure.retryAt + CLEARS_WITHIN_MS;
+  return isFailing ? [problem(kind, owner, `its pods fail at start: one ${failure.message}`, true)] : [];
 }
 
 /** A preempted job only waits its turn, however long that takes. */
@@ -74,7 +87,7 @@ function hostProblems(fleet: FleetView, host: HostRecord, now: number): FleetPro
     );
   }
   for (const pod of fleet.holdersByHost.get(name)) {
-    if (pod.stray && !pod.stop) found.push(problem('Pod', pod, pod.placement, true));
+    if (pod.kind === 'unknown' && !pod.stop) found.push(problem('Pod', pod, pod.placement, true));
     else if (pod.abandoned && pod.state !== 'ended' && state === 'Ready') add('has a pod that outlives SIGKILL', true);
   }
   return found;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ControlPlane, findHost } from '@muster/engine';
+import { type ControlPlane, findHost } from '@muster/api';
 import { timeOf } from '@muster/fleet';
 import { chipKeyOf, type HostReadings } from '@muster/model';
 

@@ -1,9 +1,8 @@
-import { askCapacity, type ControlPlane } from '@muster/engine';
+import { askCapacity, type ControlPlane } from '@muster/api';
 import { type FleetStatus, parseDurationMs, routes } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { FastifyInstance } from 'fastify';
 import { narrowedTo, reaches } from '../access/caller.ts';
-import { routeServer } from '../serve-route.ts';
 import { startMetrics } from './metrics.ts';
 import { LatestReadings, readingsOf } from './readings.ts';
 import { sharedAnswers } from './shared-answers.ts';
@@ -16,28 +15,27 @@ export function addOverviewRoutes(
   store: SqliteStore,
   usage: UsageLedger,
 ): void {
-  const serve = routeServer(app);
   const latest = new LatestReadings(plane);
   // Every open dashboard asks, and the answer takes a look at every chip.
   const shareStatus = sharedAnswers<FleetStatus>();
   const scrape = startMetrics(plane);
 
-  serve(routes.getStatus, ({ query, caller }) => {
+  app.serve(routes.getStatus, ({ query, caller }) => {
     const asker = narrowedTo(caller, query.namespace);
     return shareStatus(JSON.stringify(asker.namespaces), () =>
       statusOf(plane, (namespace) => reaches(asker, namespace), Date.now()),
     );
   });
-  serve(routes.getUsage, ({ query, caller }) => {
+  app.serve(routes.getUsage, ({ query, caller }) => {
     const asker = narrowedTo(caller, query.namespace);
     return usage.report(parseDurationMs(query.period), (namespace) => reaches(asker, namespace));
   });
-  serve(routes.getCapacity, () => plane.engine.dryRun(askCapacity));
-  serve(routes.listEvents, ({ query, caller }) => ({
+  app.serve(routes.getCapacity, () => plane.engine.dryRun(askCapacity));
+  app.serve(routes.listEvents, ({ query, caller }) => ({
     items: store.events.read({ ...query, within: caller.namespaces }),
   }));
-  serve(routes.getHostReadings, ({ params }) => readingsOf(plane, params.name, true));
-  serve(routes.listReadings, async () => ({ items: await latest.get() }));
+  app.serve(routes.getHostReadings, ({ params }) => readingsOf(plane, params.name, true));
+  app.serve(routes.listReadings, async () => ({ items: await latest.get() }));
 
   app.get(
     '/metrics',

@@ -1,5 +1,5 @@
-import type { ControlPlane } from '@muster/engine';
-import { FLEET, type FleetView, incidentView, isOffered, isSchedulable } from '@muster/fleet';
+import type { ControlPlane } from '@muster/api';
+import { FLEET, type FleetView, incidentView, isOffered, isSchedulable, oldAgentsOf } from '@muster/fleet';
 import { DAY_MS, type FleetProblem, type FleetStatus, WHOLE_CHIP } from '@muster/model';
 import { problemsOf } from './problems.ts';
 
@@ -14,10 +14,12 @@ export function statusOf(
 ): FleetStatus {
   const { fleet, revision, automation, commitError } = engine;
   const ofFleet = (message: string): FleetProblem => ({ ...FLEET, message, needsPerson: true });
+  const oldAgents = oldAgentsOf(fleet);
   const problems = [
     ...(commitError === null ? [] : [ofFleet(commitError)]),
     ...(breaker.open ? [ofFleet(`the breaker is open, so no silent host's work moves: ${breaker.reason}`)] : []),
     ...problemsOf(fleet, now).filter(({ namespace }) => reaches(namespace)),
+    ...(oldAgents ? [{ ...ofFleet(`has ${oldAgents}; see muster host upgrade`), needsPerson: false }] : []),
   ].sort((a, b) => Number(b.needsPerson) - Number(a.needsPerson));
 
   const jobs = { Pending: 0, Running: 0, Recovering: 0, Succeeded: 0, Failed: 0 };

@@ -1,6 +1,7 @@
-import { type Account, type Engine, UsageMeter } from '@muster/engine';
+import { UsageMeter } from '@muster/api';
+import type { Account, Engine } from '@muster/engine';
 import { timeOf } from '@muster/fleet';
-import { type CancelTimer, type Clock, HOUR_MS, type Logger, messageOf, sum, type Usage } from '@muster/model';
+import { type CancelTimer, type Clock, every, HOUR_MS, type Logger, messageOf, sum, type Usage } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 
 const STORE_EVERY_MS = 60_000;
@@ -11,7 +12,7 @@ export class UsageLedger {
   readonly #store: SqliteStore;
   readonly #clock: Clock;
   readonly #log: Logger;
-  #cancel: CancelTimer;
+  readonly #cancel: CancelTimer;
 
   constructor({ engine, store, clock, log }: { engine: Engine; store: SqliteStore; clock: Clock; log: Logger }) {
     this.#meter = new UsageMeter(engine.fleet, clock.now());
@@ -19,7 +20,7 @@ export class UsageLedger {
     this.#clock = clock;
     this.#log = log;
     engine.onCommit(({ changes }) => this.#meter.follow(changes, clock.now()));
-    this.#cancel = this.#storeLater();
+    this.#cancel = every(clock, STORE_EVERY_MS, () => this.#storeNow());
   }
 
   report(periodMs: number, reaches: (namespace: string) => boolean): Usage {
@@ -39,11 +40,9 @@ export class UsageLedger {
       (name) => name !== '' && reaches(name),
     );
     const namespaces = names.map((namespace) => {
-      const [running, starting, lost] = [
-        hours(namespace, 'running'),
-        hours(namespace, 'starting'),
-        hours(namespace, 'lost'),
-      ];
+      const running = hours(namespace, 'running');
+      const starting = hours(namespace, 'starting');
+      const lost = hours(namespace, 'lost');
       return {
         namespace,
         running,
@@ -68,13 +67,6 @@ export class UsageLedger {
   stop(): void {
     this.#cancel();
     this.#storeNow();
-  }
-
-  #storeLater(): CancelTimer {
-    return this.#clock.after(STORE_EVERY_MS, () => {
-      this.#storeNow();
-      this.#cancel = this.#storeLater();
-    });
   }
 
   #storeNow(): void {

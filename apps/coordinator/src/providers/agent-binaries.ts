@@ -3,8 +3,8 @@ import { createReadStream, existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isSea } from 'node:sea';
 import { pipeline } from 'node:stream/promises';
-import type { WorkerConfig } from '@muster/engine';
 import { MusterError } from '@muster/model';
+import type { WorkerConfig } from '@muster/providers/slices';
 
 export const ARCHITECTURES = ['x64', 'arm64'] as const;
 export type Architecture = (typeof ARCHITECTURES)[number];

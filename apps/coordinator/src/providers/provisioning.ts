@@ -1,43 +1,33 @@
-import type { Engine, Provisioning, WorkerConfig } from '@muster/engine';
+import type { Engine } from '@muster/engine';
 import { type Clock, isLoopback, MusterError, type ProviderSettings } from '@muster/model';
 import { GcpProvider, ManualProvider } from '@muster/providers';
+import type { Provisioning, WorkerConfig } from '@muster/providers/slices';
 import type { AgentBinaries } from './agent-binaries.ts';
 
 /** How a new machine finds and trusts the coordinator. Known only once that listens. */
 export interface Invitation extends Pick<WorkerConfig, 'coordinatorUrl' | 'caCertificate'> {
-  joinTokenOf(sliceId: string): string;
+  joinTokenOf: (sliceId: string) => string;
 }
 
 export function provisioningOf(
   { gcp, labelPrefix, inventorySeconds }: ProviderSettings,
-  {
-    clock,
-    binaries,
-    invitation,
-    engineOf,
-  }: { clock: Clock; binaries: AgentBinaries; invitation: Promise<Invitation>; engineOf: () => Engine },
+  parts: { clock: Clock; binaries: AgentBinaries; invitation: Promise<Invitation>; engineOf: () => Engine },
 ): Provisioning {
+  const { clock, binaries, invitation, engineOf } = parts;
   const isLocal = (url: string): boolean => isLoopback(new URL(url).hostname);
   return {
     providers: {
-      manual: new ManualProvider({ engineOf, labelPrefix, clock, random: Math.random }),
+      manual: new ManualProvider({ engineOf, labelPrefix }),
       ...(gcp && { gcp: new GcpProvider({ settings: gcp, labelPrefix, clock, random: Math.random }) }),
     },
     inventoryMs: inventorySeconds * 1000,
     async workerConfigOf({ id, template: { image } }) {
-      const coordinator = await invitation;
-      const { coordinatorUrl, caCertificate } = coordinator;
+      const { coordinatorUrl, caCertificate, joinTokenOf } = await invitation;
       // Found out now, and not after paying for a boot.
       if (gcp && isLocal(coordinatorUrl) && !isLocal(gcp.endpoints.tpu)) {
         throw new MusterError('invalid', `no cloud machine can reach ${coordinatorUrl}; set --listen and --advertise`);
       }
-      return {
-        coordinatorUrl,
-        joinToken: coordinator.joinTokenOf(id),
-        agentSums: await binaries.sums(),
-        ...(caCertificate !== undefined && { caCertificate }),
-        ...(image !== undefined && { image }),
-      };
+      return { coordinatorUrl, caCertificate, joinToken: joinTokenOf(id), agentSums: await binaries.sums(), image };
     },
   };
 }

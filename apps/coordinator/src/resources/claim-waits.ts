@@ -1,4 +1,5 @@
-import { type Commit, type Engine, touchedResources } from '@muster/engine';
+import { keyOf, touchedResources } from '@muster/api';
+import type { Commit, Engine } from '@muster/engine';
 import { type Claim, MusterError } from '@muster/model';
 import type { FastifyReply } from 'fastify';
 import type { Credentials } from '../access/credentials.ts';
@@ -6,11 +7,7 @@ import type { Credentials } from '../access/credentials.ts';
 /** Given the claim after each commit that touches it; undefined once it is gone. */
 type Waiter = (claim: Claim | undefined) => void;
 
-function keyOf({ namespace, name }: { namespace?: string | undefined; name: string }): string {
-  return `${namespace}/${name}`;
-}
-
-/** Holds back the answer about a claim until it has stopped waiting, so that a client needs one request. */
+/** Delays the answer about a claim until it has stopped waiting, so that a client needs one request. */
 export class ClaimWaits {
   readonly #engine: Engine;
   readonly #credentials: Credentials;
@@ -25,7 +22,7 @@ export class ClaimWaits {
   /** `claim` must be current. At the deadline, or when the client leaves, the claim is given as it then is. */
   settled(claim: Claim, timeoutMs: number, { raw: response, request }: FastifyReply): Promise<Claim> {
     if (claim.status.phase !== 'Pending') return Promise.resolve(claim);
-    const key = keyOf(claim.metadata);
+    const key = keyOf({ kind: 'Claim', ...claim.metadata });
     const waiters = this.#waiters.get(key) ?? new Set();
     this.#waiters.set(key, waiters);
 

@@ -1,4 +1,5 @@
-import { applyManifests, deleteResource, type Engine, getResource, listResources } from '@muster/engine';
+import { applyManifests, deleteResource, getResource, listResources } from '@muster/api';
+import type { Engine } from '@muster/engine';
 import {
   type Access,
   applyQuerySchema,
@@ -6,7 +7,6 @@ import {
   errorBodySchema,
   type Kind,
   kinds,
-  kindSchema,
   listQuerySchema,
   type Manifest,
   MusterError,
@@ -19,26 +19,16 @@ import {
 import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } from 'fastify';
 import * as z from 'zod';
 import { requireMayApply, visibleTo } from '../access/caller.ts';
-import type { Credentials } from '../access/credentials.ts';
 import type { Uploads } from '../uploads/uploads.ts';
-import { ClaimWaits } from './claim-waits.ts';
+import type { ClaimWaits } from './claim-waits.ts';
 
+type Parts = { engine: Engine; waits: ClaimWaits; uploads: Uploads };
 type WaitQuery = z.infer<typeof waitQuerySchema>;
 type Path = Omit<Reference, 'kind'>;
 type Put = { Params: Path; Querystring: z.infer<typeof applyQuerySchema> & WaitQuery; Body: Manifest };
 
-/** List, get, put and delete, for each kind that has them. */
-export function addResourceRoutes(
-  app: FastifyInstance,
-  engine: Engine,
-  credentials: Credentials,
-  uploads: Uploads,
-): void {
-  const waits = new ClaimWaits(engine, credentials);
-  for (const kind of kindSchema.options) addRoutesOf(kind, app, engine, waits, uploads);
-}
-
-function addRoutesOf(kind: Kind, app: FastifyInstance, engine: Engine, waits: ClaimWaits, uploads: Uploads): void {
+/** List, get, put and delete, as far as the kind has them. */
+export function addResourceRoutes(app: FastifyInstance, kind: Kind, { engine, waits, uploads }: Parts): void {
   const { plural, namespaced, deletable, schema, manifest } = kinds[kind];
   const scope = z.object(namespaced ? { namespace: z.string() } : {});
   const collection = collectionPath(kind, ':namespace');
@@ -122,17 +112,15 @@ async function put(engine: Engine, uploads: Uploads, request: FastifyRequest<Put
     .map((field) => ({ path: ['metadata', field], message: `differs from "${path[field]}" in the URL` }));
   if (mismatches.length > 0) throw problemError('invalid', mismatches);
 
-  requireMayApply(caller, engine.fleet, [manifest]);
-  uploads.requireFor([manifest]);
   try {
+    requireMayApply(caller, engine.fleet, [manifest]);
+    uploads.requireFor([manifest]);
     const [applied] = await request.commit(applyManifests([manifest]));
     return applied?.resource;
   } catch (error) {
     if (!(error instanceof MusterError) || error.problems.length === 0) throw error;
     // The body here is the manifest itself, not `items[0]`.
-    throw problemError(
-      'conflict',
-      error.problems.map(({ path: [, , ...field], message }) => ({ path: field, message })),
-    );
+    const problems = error.problems.map(({ path: [, , ...field], message }) => ({ path: field, message }));
+    throw problemError(error.code, problems);
   }
 }

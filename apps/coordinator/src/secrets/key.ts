@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { OpenSecret } from '@muster/engine';
+import type { OpenSecret } from '@muster/agents';
 import { MusterError } from '@muster/model';
 import { newSecret, writeSecretFile } from '../access/secrets.ts';
 

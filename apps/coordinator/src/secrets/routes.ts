@@ -1,8 +1,8 @@
-import { deleteSecret, type Engine, setSecret, usersOfSecrets } from '@muster/engine';
+import { deleteSecret, setSecret, usersOfSecrets } from '@muster/api';
+import type { Engine } from '@muster/engine';
 import { qualifiedName, type SecretRecord, timeOf } from '@muster/fleet';
 import { routes, type Secret } from '@muster/model';
 import type { FastifyInstance } from 'fastify';
-import { routeServer } from '../serve-route.ts';
 import type { SecretsKey } from './key.ts';
 
 export function addSecretRoutes(app: FastifyInstance, { fleet }: Engine, key: SecretsKey): void {
@@ -14,14 +14,13 @@ export function addSecretRoutes(app: FastifyInstance, { fleet }: Engine, key: Se
     readable: key.open(secret) !== undefined,
   });
 
-  const serve = routeServer(app);
-  serve(routes.listSecrets, ({ params }) => {
+  app.serve(routes.listSecrets, ({ params }) => {
     const users = usersOfSecrets(fleet);
     const secrets = [...fleet.secrets.values()].filter(({ namespace }) => namespace === params.namespace);
     return { items: secrets.sort((a, b) => a.name.localeCompare(b.name)).map((secret) => view(secret, users)) };
   });
-  serve(routes.setSecret, async ({ params, body, commit }) =>
+  app.serve(routes.setSecret, async ({ params, body, commit }) =>
     view(await commit(setSecret(params, key.seal(qualifiedName(params), body.value)))),
   );
-  serve(routes.deleteSecret, async ({ params, commit }) => view(await commit(deleteSecret(params))));
+  app.serve(routes.deleteSecret, async ({ params, commit }) => view(await commit(deleteSecret(params))));
 }

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import { type CancelTimer, type Clock, DAY_MS, type Logger, messageOf, MusterError } from '@muster/model';
+import { type CancelTimer, type Clock, DAY_MS, every, type Logger, messageOf, MusterError } from '@muster/model';
 import { fingerprintOf } from '@muster/service/trust';
 import { writeSecretFile } from '../access/secrets.ts';
 import type { KeyPair } from './issue.ts';
@@ -98,12 +98,6 @@ export interface Renewal {
 /** New connections get a renewed certificate, and open ones go on. Returns how to stop. */
 export function keepRenewed({ source, served, server, clock, log }: Renewal): CancelTimer {
   let current = served;
-  let cancel = clock.after(CHECK_EVERY_MS, check);
-
-  function check(): void {
-    cancel = clock.after(CHECK_EVERY_MS, check);
-    renew().catch((error: unknown) => log.warn({ reason: messageOf(error) }, 'cannot renew the certificate'));
-  }
 
   async function renew(): Promise<void> {
     const next = await source(clock.now());
@@ -113,5 +107,7 @@ export function keepRenewed({ source, served, server, clock, log }: Renewal): Ca
     log.info({ validTo: new X509Certificate(next.cert).validTo }, 'serving a renewed certificate');
   }
 
-  return () => cancel();
+  return every(clock, CHECK_EVERY_MS, () => {
+    renew().catch((error: unknown) => log.warn({ reason: messageOf(error) }, 'cannot renew the certificate'));
+  });
 }

@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import type { Engine } from '@muster/engine';
-import type { FleetView } from '@muster/fleet';
+import { type FleetView, templateOf } from '@muster/fleet';
 import {
   AGENT_UPLOADS_PATH,
   limits,
@@ -14,7 +14,6 @@ import {
 import type { FastifyInstance } from 'fastify';
 import * as z from 'zod';
 import { turns } from '../floods/turns.ts';
-import { routeServer } from '../serve-route.ts';
 import type { Uploads } from './uploads.ts';
 
 /** A thousand hosts fetching at once would crowd out heartbeats, and none would finish sooner. */
@@ -23,9 +22,8 @@ const FETCHES_AT_ONCE = 16;
 const STALLED_MS = 20_000;
 
 export function addUploadRoutes(app: FastifyInstance, engine: Engine, uploads: Uploads): void {
-  const serve = routeServer(app);
-  serve(routes.getUpload, ({ params }) => uploads.status(params));
-  serve(routes.completeUpload, ({ params }) => uploads.complete(params));
+  app.serve(routes.getUpload, ({ params }) => uploads.status(params));
+  app.serve(routes.completeUpload, ({ params }) => uploads.complete(params));
 
   // Parts, because no request may take more than a minute to arrive.
   void app.register(async (raw) => {
@@ -65,9 +63,7 @@ export function addUploadRoutes(app: FastifyInstance, engine: Engine, uploads: U
 }
 
 function runsPodOf(fleet: FleetView, host: string, { namespace, hash }: UploadName): boolean {
-  return fleet.holdersByHost.get(host).some((pod) => {
-    const owner = fleet.pools.get(pod.owner.uid) ?? fleet.jobs.get(pod.owner.uid);
-    // A stray is known only on its host's word.
-    return !pod.stray && owner?.namespace === namespace && owner.spec.template.upload === hash;
-  });
+  return fleet.holdersByHost
+    .get(host)
+    .some((pod) => pod.namespace === namespace && templateOf(fleet, pod)?.upload === hash);
 }

@@ -1,8 +1,8 @@
 import { constants, mkdirSync, readdirSync, rmSync, statSync, utimesSync } from 'node:fs';
 import { type FileHandle, open, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { templateIn } from '@muster/engine';
-import { type FleetView, templatesInUse } from '@muster/fleet';
+import { templateIn, templatesInUse } from '@muster/api';
+import type { FleetView } from '@muster/fleet';
 import {
   archiveNameOf,
   type Clock,
@@ -11,8 +11,7 @@ import {
   type Manifest,
   messageOf,
   MusterError,
-  type Problem,
-  problemError,
+  refuseItems,
   type Upload,
   type UploadName,
 } from '@muster/model';
@@ -84,15 +83,15 @@ export class Uploads {
     });
   }
 
-  /** Throws unless every upload that the manifests name is here. `pathOf` says where a manifest is in the request. */
-  requireFor(manifests: Manifest[], pathOf: (index: number) => Problem['path'] = () => []): void {
-    const problems = manifests.flatMap((manifest, index) => {
+  /** Throws unless every upload that the manifests name is here. */
+  requireFor(manifests: Manifest[]): void {
+    const problems = manifests.map((manifest) => {
       const { namespace = '', template } = templateIn(manifest) ?? {};
       if (template?.upload === undefined || this.status({ namespace, hash: template.upload }).complete) return [];
       const message = `namespace ${namespace} has no such upload; send it with "muster upload FOLDER"`;
-      return [{ path: [...pathOf(index), 'spec', 'template', 'upload'], message }];
+      return [{ path: ['spec', 'template', 'upload'], message }];
     });
-    if (problems.length > 0) throw problemError('conflict', problems);
+    refuseItems('conflict', problems);
   }
 
   /** Removes the archives, and the parts of unfinished ones, that nothing has wanted for this long. */

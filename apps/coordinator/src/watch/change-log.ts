@@ -1,4 +1,5 @@
-import { type Commit, type Engine, type Touched, touchedResources } from '@muster/engine';
+import { type Touched, touchedResources } from '@muster/api';
+import type { Commit, Engine } from '@muster/engine';
 
 const ENTRIES_KEPT = 100_000;
 /** How long after it has left a watcher can still resume. */

@@ -1,5 +1,6 @@
-import { type Engine, listResources, type Touched } from '@muster/engine';
-import { hostBrief, type HostRecord } from '@muster/fleet';
+import { hostBrief, listResources, type Touched } from '@muster/api';
+import type { Engine } from '@muster/engine';
+import type { HostRecord } from '@muster/fleet';
 import {
   type HostBrief,
   type Kind,

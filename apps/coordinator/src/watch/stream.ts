@@ -1,4 +1,5 @@
-import type { Engine, Touched } from '@muster/engine';
+import type { Touched } from '@muster/api';
+import type { Engine } from '@muster/engine';
 import { limits, parse, type Resource, type WatchMessage, watchQuerySchema } from '@muster/model';
 import type { WebSocket } from 'ws';
 import { requireNamespace } from '../access/caller.ts';

@@ -1,17 +1,8 @@
-import {
-  applyManifests,
-  askWhy,
-  type ControlPlane,
-  evictPod,
-  findPod,
-  releasePods,
-  renewClaim,
-  type Runtime,
-} from '@muster/engine';
+import { applyManifests, askWhy, type ControlPlane, evictPod, findPod, releasePods, renewClaim } from '@muster/api';
+import type { Runtime } from '@muster/engine';
 import { MusterError, routes } from '@muster/model';
 import type { FastifyInstance } from 'fastify';
 import { requireMayApply } from '../access/caller.ts';
-import { routeServer } from '../serve-route.ts';
 import type { Uploads } from '../uploads/uploads.ts';
 
 export function addWorkRoutes(
@@ -20,17 +11,15 @@ export function addWorkRoutes(
   uploads: Uploads,
   kubernetes: Runtime | undefined,
 ): void {
-  const serve = routeServer(app);
-
-  serve(routes.apply, async ({ body, caller, commit }) => {
-    requireMayApply(caller, engine.fleet, body.items, (index) => ['items', index]);
-    uploads.requireFor(body.items, (index) => ['items', index]);
+  app.serve(routes.apply, async ({ body, caller, commit }) => {
+    requireMayApply(caller, engine.fleet, body.items);
+    uploads.requireFor(body.items);
     return { items: await commit(applyManifests(body.items)) };
   });
 
-  serve(routes.readLog, async ({ params, query }) => {
+  app.serve(routes.readLog, async ({ params, query }) => {
     const pod = findPod(engine.fleet, { kind: 'Pod', ...params });
-    const runtime = pod.kubernetes ? kubernetes : agents;
+    const runtime = { process: agents, kubernetes }[pod.runtime];
     if (!runtime)
       throw new MusterError('unavailable', 'the log is in Kubernetes, and serve was not given --kubeconfig');
     const chunk =
@@ -40,10 +29,12 @@ export function addWorkRoutes(
     return { ...chunk, nextOffset: chunk.offset + Buffer.byteLength(chunk.base64, 'base64') };
   });
 
-  serve(routes.explainJob, ({ params }) => engine.dryRun(askWhy({ kind: 'Job', ...params })));
-  serve(routes.evictPod, ({ params, commit }) => commit(evictPod({ kind: 'Pod', ...params })));
-  serve(routes.releasePods, ({ params, body, commit }) => commit(releasePods({ kind: 'Claim', ...params }, body.pods)));
-  serve(routes.renewClaim, ({ params, body, commit }) =>
+  app.serve(routes.explainJob, ({ params }) => engine.dryRun(askWhy({ kind: 'Job', ...params })));
+  app.serve(routes.evictPod, ({ params, commit }) => commit(evictPod({ kind: 'Pod', ...params })));
+  app.serve(routes.releasePods, ({ params, body, commit }) =>
+    commit(releasePods({ kind: 'Claim', ...params }, body.pods)),
+  );
+  app.serve(routes.renewClaim, ({ params, body, commit }) =>
     commit(renewClaim({ kind: 'Claim', ...params }, body.ttlSeconds * 1000)),
   );
 }

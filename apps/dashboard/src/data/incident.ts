@@ -1,4 +1,5 @@
 import type { Fault, FaultReason, Incident, IncidentStage } from '@muster/model';
+import { newerFirst } from '../format.ts';
 
 export const HARDWARE: readonly FaultReason[] = ['NodeUnhealthy', 'CardUnhealthy', 'SubHealthFault'];
 const PROGRAM: readonly FaultReason[] = ['pod-failed', 'LeftEarly', 'Hung'];
@@ -40,12 +41,8 @@ export function milestonesOf({
   metadata,
   status: { timeline, recoveryMs },
 }: Incident): { label: string; afterMs: number | undefined }[] {
-  const latest = timeline.slice(
-    Math.max(
-      0,
-      timeline.findLastIndex(({ stage }) => stage === 'Detected'),
-    ),
-  );
+  const detectedAt = timeline.findLastIndex(({ stage }) => stage === 'Detected');
+  const latest = timeline.slice(Math.max(0, detectedAt));
   return MILESTONES.map(([label, ...reached]) => {
     if (reached.includes('Recovered')) return { label, afterMs: recoveryMs ?? undefined };
     const line = latest.find(({ stage }) => reached.includes(stage));
@@ -54,5 +51,5 @@ export function milestonesOf({
 }
 
 export function newestFirst(a: Incident, b: Incident): number {
-  return b.metadata.createdAt.localeCompare(a.metadata.createdAt) || b.spec.number - a.spec.number;
+  return newerFirst(a, b) || b.spec.number - a.spec.number;
 }

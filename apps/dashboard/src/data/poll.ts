@@ -12,11 +12,9 @@ export function usePoll<C extends Call>(route: C, input: Input<C> | null, everyM
   const key = JSON.stringify([route, input]);
   const [polled, setPolled] = useState<Polled<Answer<C>> & { key?: string }>({});
   useEffect(() => {
-    let timer: number | undefined;
-    let isWanted = true;
+    if (input === null) return undefined;
     let data: Answer<C> | undefined;
-    async function ask(): Promise<void> {
-      if (input === null) return;
+    return repeat(async (signal) => {
       if (!document.hidden) {
         let error: string | undefined;
         try {
@@ -24,16 +22,21 @@ export function usePoll<C extends Call>(route: C, input: Input<C> | null, everyM
         } catch (thrown) {
           error = messageOf(thrown);
         }
-        if (!isWanted) return;
-        setPolled({ key, data, error });
+        if (!signal.aborted) setPolled({ key, data, error });
       }
-      timer = window.setTimeout(() => void ask(), document.hidden ? 1000 : everyMs);
-    }
-    void ask();
-    return () => {
-      isWanted = false;
-      clearTimeout(timer);
-    };
+      return document.hidden ? 1000 : everyMs;
+    });
   }, [key, everyMs]);
   return polled.key === key ? polled : {};
+}
+
+/** Runs `step`, and again after the pause in ms that it returns, until that is null. Returns how to stop. */
+export function repeat(step: (stopped: AbortSignal) => Promise<number | null>): () => void {
+  const stop = new AbortController();
+  async function run(): Promise<void> {
+    const pauseMs = stop.signal.aborted ? null : await step(stop.signal);
+    if (pauseMs !== null) setTimeout(() => void run(), pauseMs);
+  }
+  void run();
+  return () => stop.abort();
 }

@@ -10,16 +10,10 @@ import { Painter } from './painter.ts';
 
 const KEYS = 'Arrow keys move, N goes to the next host in trouble, and Enter opens a host.';
 
+type ChipMapProps = { hosts: HostBrief[]; colouring: Colouring; named: boolean };
+
 /** The canvas is only as large as the view, and stays put while an empty block of the map's full height scrolls. */
-export function ChipMap({
-  hosts,
-  colouring,
-  named,
-}: {
-  hosts: HostBrief[];
-  colouring: Colouring;
-  named: boolean;
-}): VNode {
+export function ChipMap({ hosts, colouring, named }: ChipMapProps): VNode {
   const view = useRef<HTMLDivElement>(null);
   const canvas = useRef<HTMLCanvasElement>(null);
   const painter = useRef<Painter>(null);

@@ -34,23 +34,7 @@ export function MapCard(): VNode {
   }, [hosts, search, filter]);
   const colouring = useColouring(by, shown);
 
-  if (!hosts?.length) {
-    return (
-      <Card title="Map">
-        {hosts ? (
-          <Empty
-            title="No host has joined yet"
-            command={`muster-agent run --coordinator ${location.origin} --join-token-file join.token --data-dir agent`}
-          >
-            Start an agent on each host, with the join.token from the coordinator's data folder. Add --simulate 910b:8
-            to try it without chips.
-          </Empty>
-        ) : (
-          <Loading />
-        )}
-      </Card>
-    );
-  }
+  if (!hosts?.length) return <Card title="Map">{hosts ? <NoHosts /> : <Loading />}</Card>;
   return (
     <Card
       title="Map"
@@ -82,11 +66,19 @@ export function MapCard(): VNode {
       {shown.length > 0 ? (
         <ChipMap hosts={shown} colouring={colouring} named={zoom === 'names'} />
       ) : (
-        <Empty title="No host matches">
-          <a href="#/">Show all hosts</a>
-        </Empty>
+        <Empty title="No host matches" link={['#/', 'Show all hosts']} />
       )}
     </Card>
+  );
+}
+
+function NoHosts(): VNode {
+  const command = `muster-agent run --coordinator ${location.origin} --join-token-file join.token --data-dir agent`;
+  return (
+    <Empty title="No host has joined yet" command={command}>
+      Start an agent on each host, with the join.token from the coordinator's data folder. Add --simulate 910b:8 to try
+      it without chips.
+    </Empty>
   );
 }
 

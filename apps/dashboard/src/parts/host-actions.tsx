@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { call } from '../data/api.ts';
 import { ActionButton } from './action.tsx';
-import { Link } from './marks.tsx';
+import { KindLink } from './marks.tsx';
 import { Table } from './table.tsx';
 
 export function CordonButton({ host, drain }: { host: string; drain: boolean }): VNode {
@@ -14,14 +14,7 @@ export function CordonButton({ host, drain }: { host: string; drain: boolean }):
         rows={affected}
         first={8}
         columns={[
-          [
-            'Affected',
-            (each) => (
-              <>
-                {each.kind} <Link {...each} />
-              </>
-            ),
-          ],
+          ['Affected', (each) => <KindLink {...each} />],
           ['Pods here', ({ pods }) => pods, 'number'],
           ['Effect', ({ effect }) => effect, 'wide'],
         ]}

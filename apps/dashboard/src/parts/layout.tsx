@@ -1,4 +1,4 @@
-import type { ComponentChildren, VNode } from 'preact';
+import type { ComponentChildren, RenderableProps, VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 
 interface Titled {
@@ -45,15 +45,9 @@ export function Card({ title, aside, tools, children }: Titled): VNode {
   );
 }
 
-export function Empty({
-  title,
-  command,
-  children,
-}: {
-  title: string;
-  command?: string;
-  children?: ComponentChildren;
-}): VNode {
+type EmptyProps = RenderableProps<{ title: string; command?: string; link?: [href: string, text: string] }>;
+
+export function Empty({ title, command, link, children = link && <a href={link[0]}>{link[1]}</a> }: EmptyProps): VNode {
   return (
     <div class="empty">
       <strong>{title}</strong>
@@ -67,11 +61,9 @@ export function Loading({ error }: { error?: string | undefined }): VNode {
   return <div class="empty">{error === undefined ? 'Loading…' : `Not available: ${error}.`}</div>;
 }
 
-export function Stats({
-  items,
-}: {
-  items: [label: string, value: ComponentChildren, note?: ComponentChildren][];
-}): VNode {
+type Stat = [label: string, value: ComponentChildren, note?: ComponentChildren];
+
+export function Stats({ items }: { items: Stat[] }): VNode {
   return (
     <dl class="stats">
       {items.map(([label, value, note]) => (

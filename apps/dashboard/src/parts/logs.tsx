@@ -3,6 +3,7 @@ import type { VNode } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { type Answer, call } from '../data/api.ts';
 import { useQuery } from '../data/location.ts';
+import { repeat } from '../data/poll.ts';
 import { Card, Empty, Select } from './layout.tsx';
 
 const POLL_MS = 500;
@@ -42,12 +43,12 @@ function Output(params: { namespace: string; name: string }): VNode {
     const decoder = new TextDecoder();
     const read = (offset: number): Promise<Chunk> =>
       call('GET /api/v1/namespaces/:namespace/pods/:name/log', { params, query: { offset } });
-    let [offset, isWanted, timer] = [0, true, 0];
-    async function follow(): Promise<void> {
+    let offset = 0;
+    return repeat(async (signal) => {
       try {
         let chunk = await read(offset);
         if (chunk.nextOffset - chunk.offset > KEPT_CHARACTERS) chunk = await lastChunk(read, chunk);
-        if (!isWanted) return;
+        if (signal.aborted) return null;
         const gap = chunk.offset > offset ? '[earlier output is left out; "muster logs" has all that is kept]\n' : '';
         const added = decoder.decode(
           Uint8Array.from(atob(chunk.base64), (byte) => byte.charCodeAt(0)),
@@ -55,18 +56,13 @@ function Output(params: { namespace: string; name: string }): VNode {
         );
         setText((before) => (before + gap + added).slice(-2 * KEPT_CHARACTERS).replaceAll(COLOUR_CODES, ''));
         setNote(chunk.ended ? 'The pod has ended.' : '');
-        if (chunk.ended) return;
+        if (chunk.ended) return null;
         offset = chunk.nextOffset;
       } catch (error) {
         setNote(`The log cannot be read now: ${messageOf(error)}.`);
       }
-      if (isWanted) timer = window.setTimeout(() => void follow(), POLL_MS);
-    }
-    void follow();
-    return () => {
-      isWanted = false;
-      clearTimeout(timer);
-    };
+      return POLL_MS;
+    });
   }, []);
 
   useLayoutEffect(() => {

@@ -3,7 +3,7 @@ import { formatDuration } from '@muster/model';
 import type { ComponentChildren, VNode } from 'preact';
 import { hrefOf, type Subject } from '../data/location.ts';
 import { Shared, useShared } from '../data/shared.ts';
-import { percent, qualified } from '../format.ts';
+import { number, percent, qualified } from '../format.ts';
 
 /** Each has a shape as well as a colour. */
 export type Tone = 'good' | 'warn' | 'bad' | 'plain';
@@ -61,10 +61,31 @@ export function Time({ time }: { time: string }): VNode {
   );
 }
 
-export function Meter({ share }: { share: number }): VNode {
+export function OutOf({ part, whole }: { part: number; whole: number }): VNode {
   return (
-    <span class="meter" role="img" aria-label={percent(share)}>
-      <span style={{ width: `${Math.min(share, 1) * 100}%` }} />
-    </span>
+    <>
+      {number(part)} <small>of {number(whole)}</small>
+    </>
+  );
+}
+
+/** A link, after the kind of what it leads to. */
+export function KindLink(subject: Subject): VNode {
+  return (
+    <>
+      {subject.kind} <Link {...subject} />
+    </>
+  );
+}
+
+/** `label` follows it. */
+export function Meter({ share, label }: { share: number; label?: string }): VNode {
+  return (
+    <>
+      <span class="meter" role="img" aria-label={percent(share)}>
+        <span style={{ width: `${Math.min(share, 1) * 100}%` }} />
+      </span>
+      {label && ` ${label}`}
+    </>
   );
 }

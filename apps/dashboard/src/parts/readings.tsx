@@ -14,13 +14,7 @@ const MEASURES = [
   { label: 'Memory', unit: 'GB', at: 4, scale: 1 / 1024, leastTop: 20 },
 ];
 
-export function Readings({
-  polled: { data, error },
-  simulated,
-}: {
-  polled: Polled<HostReadings>;
-  simulated: boolean;
-}): VNode {
+export function Readings({ data, error, simulated }: Polled<HostReadings> & { simulated: boolean }): VNode {
   const [chosen, choose] = useState('');
   const chips = data?.chips ?? [];
   const spanSeconds = Math.max(1, ...chips.map(({ points }) => points[0]?.[0] ?? 0));

@@ -4,19 +4,14 @@ import { searchOf } from '../data/api.ts';
 import { place, replacePlace } from '../data/location.ts';
 import { usePoll } from '../data/poll.ts';
 import { useShared } from '../data/shared.ts';
-import { Choice, Empty, Loading, Page, Search, Select } from '../parts/layout.tsx';
+import { Choice, Empty, Page, Search, Select } from '../parts/layout.tsx';
 import { Badge, Link, Time } from '../parts/marks.tsx';
 import { type Column, Table } from '../parts/table.tsx';
 
 const PAGE = 100;
 const EVERY_MS = 2000;
-const KINDS: [string, string][] = [
-  ['', 'All kinds'],
-  ...['Host', 'Job', 'InstanceSet', 'Pool', 'Claim', 'ScaleGroup', 'Slice', 'Fleet'].map((kind): [string, string] => [
-    kind,
-    kind,
-  ]),
-];
+const KINDS = ['', 'Host', 'Job', 'InstanceSet', 'Pool', 'Claim', 'ScaleGroup', 'Slice', 'Fleet'];
+const KIND_OPTIONS = KINDS.map((kind): [string, string] => [kind, kind || 'All kinds']);
 
 const COLUMNS: Column<FleetEvent>[] = [
   ['Time', ({ at }) => <Time time={at} />],
@@ -35,18 +30,13 @@ const COLUMNS: Column<FleetEvent>[] = [
 export function EventsView(): VNode {
   const { kind = '', namespace, name = '', warnings = '', before } = useShared(place).query;
   const filter = { kind, namespace, name, warnings };
-  const { data, error } = usePoll(
-    'GET /api/v1/events',
-    { query: { ...filter, name: name.trim(), before, limit: PAGE } },
-    EVERY_MS,
-  );
+  const query = { ...filter, name: name.trim(), before, limit: PAGE };
+  const { data, error } = usePoll('GET /api/v1/events', { query }, EVERY_MS);
   const set = (field: string) => (value: string) =>
     replacePlace(['events'], { ...filter, namespace: field === 'warnings' ? namespace : undefined, [field]: value });
   const empty =
     kind || name || warnings || before ? (
-      <Empty title="No event matches">
-        <a href="#/events">Show all events</a>
-      </Empty>
+      <Empty title="No event matches" link={['#/events', 'Show all events']} />
     ) : (
       <Empty title="Nothing has happened yet">All that Muster sees and decides is listed here, with its reason.</Empty>
     );
@@ -56,7 +46,7 @@ export function EventsView(): VNode {
       tools={
         <>
           <Search label="Exact name" value={name} onChange={set('name')} />
-          <Select label="Kind" value={kind} options={KINDS} onChange={set('kind')} />
+          <Select label="Kind" value={kind} options={KIND_OPTIONS} onChange={set('kind')} />
           <Choice
             label="Severity"
             value={warnings}
@@ -67,7 +57,7 @@ export function EventsView(): VNode {
       }
     >
       <div class="card">
-        {data ? <Table rows={data.items} first={PAGE} columns={COLUMNS} empty={empty} /> : <Loading error={error} />}
+        <Table rows={data?.items} error={error} first={PAGE} columns={COLUMNS} empty={empty} />
       </div>
       <div class="tools">
         {before && <a href={`#/events${searchOf(filter)}`}>Newest</a>}

@@ -8,7 +8,7 @@ import { counted, number, percent } from '../format.ts';
 import { MapCard } from '../map/map-card.tsx';
 import { BlameTag, Outcome } from '../parts/incident.tsx';
 import { Card, Empty, Loading, Page, Stats } from '../parts/layout.tsx';
-import { Ago, Badge, Link, Meter } from '../parts/marks.tsx';
+import { Ago, Badge, Link, Meter, OutOf } from '../parts/marks.tsx';
 
 const LISTED_AT_FIRST = 4;
 
@@ -49,11 +49,7 @@ function Summary({ problems, problemCount, incidents, hosts, chips, jobs }: Flee
     Object.entries(counts)
       .flatMap(([word, amount]) => (amount > 0 ? `${number(amount)} ${word}` : []))
       .join(', ') || otherwise;
-  const outOf = (part: number, whole: number): VNode => (
-    <>
-      {number(part)} <small>of {number(whole)}</small>
-    </>
-  );
+
   const { Healthy, SubHealthy, Degraded, Unhealthy } = chips.health;
   const usedShare = chips.allocated / Math.max(chips.total, 1);
   return (
@@ -97,12 +93,12 @@ function Summary({ problems, problemCount, incidents, hosts, chips, jobs }: Flee
         items={[
           [
             'Hosts ready',
-            outOf(hosts.Ready, hosts.Ready + hosts.Suspect + hosts.Lost),
+            <OutOf part={hosts.Ready} whole={hosts.Ready + hosts.Suspect + hosts.Lost} />,
             others({ suspect: hosts.Suspect, lost: hosts.Lost }, 'none silent'),
           ],
           [
             'Chips healthy',
-            outOf(Healthy, chips.total),
+            <OutOf part={Healthy} whole={chips.total} />,
             others({ unhealthy: Unhealthy, degraded: Degraded, 'sub-healthy': SubHealthy }, 'none faulty'),
           ],
           [

@@ -4,10 +4,10 @@ import { usePoll } from '../data/poll.ts';
 import { useWatch } from '../data/watch.ts';
 import { number, percent, ranges } from '../format.ts';
 import { CordonButton, ReleaseButton, UncordonButton } from '../parts/host-actions.tsx';
-import { Card, Empty, Loading, Page } from '../parts/layout.tsx';
-import { Ago, Link, Simulated, State, Time } from '../parts/marks.tsx';
+import { Empty, Loading, Page } from '../parts/layout.tsx';
+import { Ago, KindLink, Simulated, State, Time } from '../parts/marks.tsx';
 import { Readings } from '../parts/readings.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { type Column, TableCard } from '../parts/table.tsx';
 
 type Status = Host['status'];
 type Chip = Status['chips'][number];
@@ -21,17 +21,8 @@ export function HostView({ name }: { name: string }): VNode {
   const pods = usePoll('GET /api/v1/pods', { query: { host: name } }, PODS_EVERY_MS);
   const status = found?.[0]?.status;
   if (!status) {
-    return (
-      <Page title={name}>
-        {found ? (
-          <Empty title="There is no such host">
-            <a href="#/">See the fleet</a>
-          </Empty>
-        ) : (
-          <Loading />
-        )}
-      </Page>
-    );
+    const missing = <Empty title="There is no such host" link={['#/', 'See the fleet']} />;
+    return <Page title={name}>{found ? missing : <Loading />}</Page>;
   }
   const { state, cordon, quarantine, probation, chips } = status;
   const simulated = chips.some((chip) => chip.simulated);
@@ -61,45 +52,45 @@ export function HostView({ name }: { name: string }): VNode {
     >
       <Notes {...status} />
       <Facts {...status} />
-      <Card title="Chips">
-        <Table
-          rows={chips}
-          columns={chipColumns(name, readings.data)}
-          empty={
-            <Empty title="No chips" command="muster-agent doctor">
-              It takes only work that needs none. If it should have some, ask on the host:
-            </Empty>
-          }
-        />
-      </Card>
-      {chips.length > 0 && <Readings polled={readings} simulated={simulated} />}
-      <Card title="Fault history">
-        <Table
-          rows={faults}
-          first={10}
-          empty={<Empty title="No fault on record" />}
-          columns={[
-            ['Raised', ({ raisedAt }) => <Time time={raisedAt} />],
-            ['Chip', ({ chip }) => chip, 'number'],
-            ['Code', ({ code }) => <code>{code}</code>],
-            ['Level', ({ level }) => level],
-            ['Meaning', ({ meaning }) => meaning, 'wide'],
-            ['Cleared', ({ clearedAt }) => (clearedAt ? <Time time={clearedAt} /> : <strong>still raised</strong>)],
-          ]}
-        />
-      </Card>
-      <Card title="Pods">
-        {pods.data ? (
-          <Table rows={pods.data.items} first={20} columns={POD_COLUMNS} empty={<Empty title="Nothing runs here" />} />
-        ) : (
-          <Loading error={pods.error} />
-        )}
-      </Card>
+      <TableCard
+        title="Chips"
+        rows={chips}
+        columns={chipColumns(name, readings.data)}
+        empty={
+          <Empty title="No chips" command="muster-agent doctor">
+            It takes only work that needs none. If it should have some, ask on the host:
+          </Empty>
+        }
+      />
+      {chips.length > 0 && <Readings data={readings.data} error={readings.error} simulated={simulated} />}
+      <TableCard
+        title="Fault history"
+        rows={faults}
+        first={10}
+        empty={<Empty title="No fault on record" />}
+        columns={[
+          ['Raised', ({ raisedAt }) => <Time time={raisedAt} />],
+          ['Chip', ({ chip }) => chip, 'number'],
+          ['Code', ({ code }) => <code>{code}</code>],
+          ['Level', ({ level }) => level],
+          ['Meaning', ({ meaning }) => meaning, 'wide'],
+          ['Cleared', ({ clearedAt }) => (clearedAt ? <Time time={clearedAt} /> : <strong>still raised</strong>)],
+        ]}
+      />
+      <TableCard
+        title="Pods"
+        rows={pods.data?.items}
+        error={pods.error}
+        first={20}
+        columns={POD_COLUMNS}
+        empty={<Empty title="Nothing runs here" />}
+      />
     </Page>
   );
 }
 
 function Notes({ reason, probeError, conditions, cordon, quarantine, probation, task }: Status): VNode {
+  const lastChoice = `it is a last choice for new work (${probation?.reason})`;
   const notes: { title: string; text: string; tone?: string; since?: string }[] = [
     ...(reason ? [{ title: 'State', text: reason, tone: 'warn' }] : []),
     ...(quarantine ? [{ title: 'Quarantined', text: quarantine.reason, tone: 'bad', since: quarantine.since }] : []),
@@ -110,15 +101,7 @@ function Notes({ reason, probeError, conditions, cordon, quarantine, probation, 
       tone: severity === 'Note' ? '' : 'bad',
     })),
     ...(cordon ? [{ title: cordon.state, text: cordon.reason || 'no reason was given', since: cordon.since }] : []),
-    ...(probation
-      ? [
-          {
-            title: 'On probation',
-            text: `it is a last choice for new work (${probation.reason})`,
-            since: probation.since,
-          },
-        ]
-      : []),
+    ...(probation ? [{ title: 'On probation', text: lastChoice, since: probation.since }] : []),
     ...(task ? [{ title: `Running a ${task.kind}`, text: `on chips ${ranges(task.chips)}`, since: task.since }] : []),
   ];
   return (
@@ -135,10 +118,10 @@ function Notes({ reason, probeError, conditions, cordon, quarantine, probation, 
   );
 }
 
-function Facts({ address, agentVersion, milliCpu, memoryMiB, labels }: Status): VNode {
+function Facts({ address, agentVersion, agentTooOld, milliCpu, memoryMiB, labels }: Status): VNode {
   const facts = {
     Address: address,
-    Agent: agentVersion,
+    Agent: agentTooOld ? `${agentVersion}, too old for some work` : agentVersion,
     'Cores held': `${number(milliCpu.allocated / 1000)} of ${number(milliCpu.total / 1000)}`,
     'Memory held': `${formatBytes(memoryMiB.allocated * 2 ** 20)} of ${formatBytes(memoryMiB.total * 2 ** 20)}`,
     Labels: Object.entries(labels).map((pair) => (
@@ -191,14 +174,7 @@ function chipColumns(host: string, readings: HostReadings | undefined): Column<C
 
 const POD_COLUMNS: Column<Pod>[] = [
   ['Pod', ({ metadata }) => metadata.name],
-  [
-    'Owner',
-    ({ metadata, spec: { owner } }) => (
-      <>
-        {owner.kind} <Link {...owner} namespace={metadata.namespace} />
-      </>
-    ),
-  ],
+  ['Owner', ({ metadata, spec: { owner } }) => <KindLink {...owner} namespace={metadata.namespace} />],
   ['Phase', ({ status }) => <State is={status.phase} />],
   ['Chips', ({ status }) => ranges(status.chips) || '–'],
   ['Why', ({ status }) => status.reason, 'wide'],

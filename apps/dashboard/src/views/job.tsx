@@ -10,8 +10,8 @@ import { ActionButton } from '../parts/action.tsx';
 import { IncidentStory } from '../parts/incident.tsx';
 import { Card, Empty, Loading, Page, Stats } from '../parts/layout.tsx';
 import { Logs } from '../parts/logs.tsx';
-import { Link, Simulated, State } from '../parts/marks.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { Link, OutOf, Simulated, State } from '../parts/marks.tsx';
+import { type Column, Table, TableCard } from '../parts/table.tsx';
 
 const WHY_EVERY_MS = 3000;
 const INCIDENTS_AT_FIRST = 2;
@@ -37,25 +37,20 @@ export function JobView(params: { namespace: string; name: string }): VNode {
     .data?.queue;
   const title = qualified(params);
   const events = <a href={`#/events?kind=Job&namespace=${params.namespace}&name=${params.name}`}>Events</a>;
-  if (!job)
+  if (!job) {
+    const missing = <Empty title="There is no such job">It may have been cancelled; its events outlive it.</Empty>;
     return (
       <Page title={title} tools={events}>
-        {found ? (
-          <Empty title="There is no such job">It may have been cancelled; its events outlive it.</Empty>
-        ) : (
-          <Loading />
-        )}
+        {found ? missing : <Loading />}
       </Page>
     );
+  }
 
   const { spec, status } = job;
   const hasEnded = status.phase === 'Succeeded' || status.phase === 'Failed';
   const verb = hasEnded ? 'Delete' : 'Cancel';
-  const count = (pods: NamedPod[], of: number): VNode => (
-    <>
-      {number(pods.length)} <small>of {number(of)}</small>
-    </>
-  );
+  const readyRanks = status.pods.filter(({ ready }) => ready).length;
+  const warmSpares = status.spares.filter(({ phase }) => phase === 'Waiting').length;
   return (
     <Page
       title={title}
@@ -85,26 +80,14 @@ export function JobView(params: { namespace: string; name: string }): VNode {
         items={[
           [
             'Ranks ready',
-            count(
-              status.pods.filter(({ ready }) => ready),
-              spec.replicas,
-            ),
+            <OutOf part={readyRanks} whole={spec.replicas} />,
             `${counted(spec.template.chips, 'chip')} each, priority ${spec.priority}`,
           ],
-          [
-            'Warm spares',
-            count(
-              status.spares.filter(({ phase }) => phase === 'Waiting'),
-              spec.spares,
-            ),
-            spec.spares === 0 && 'none asked for',
-          ],
+          ['Warm spares', <OutOf part={warmSpares} whole={spec.spares} />, spec.spares === 0 && 'none asked for'],
           ['Attempt', status.attempt || '–', counted(status.incidents, 'incident')],
           [
             'Retries left',
-            <>
-              {status.retriesLeft} <small>of {spec.recovery.retries}</small>
-            </>,
+            <OutOf part={status.retriesLeft} whole={spec.recovery.retries} />,
             'hardware faults spend none',
           ],
         ]}
@@ -113,30 +96,29 @@ export function JobView(params: { namespace: string; name: string }): VNode {
       {status.incidents > 0 && <Incidents job={job} />}
       <div class="pair">
         <div class="stack">
-          <Card title="Ranks">
-            <Table
-              rows={status.pods}
-              first={16}
+          <TableCard
+            title="Ranks"
+            rows={status.pods}
+            first={16}
+            columns={[
+              ['Rank', ({ rank }) => rank, 'number'],
+              ['Phase', ({ phase }) => <State is={phase} />],
+              ...PLACE_COLUMNS,
+            ]}
+            empty={<Empty title="No rank is placed">A gang is placed whole, or not at all.</Empty>}
+          />
+          {spec.spares > 0 && (
+            <TableCard
+              title="Spares"
+              aside={status.spares.length > 0 ? status.sparesReason : undefined}
+              rows={status.spares}
+              first={8}
               columns={[
-                ['Rank', ({ rank }) => rank, 'number'],
-                ['Phase', ({ phase }) => <State is={phase} />],
+                ['Phase', ({ phase }) => <State is={phase === 'Waiting' ? 'Warm' : phase} />],
                 ...PLACE_COLUMNS,
               ]}
-              empty={<Empty title="No rank is placed">A gang is placed whole, or not at all.</Empty>}
+              empty={<Empty title="No spare now">{status.sparesReason && sentence(status.sparesReason)}</Empty>}
             />
-          </Card>
-          {spec.spares > 0 && (
-            <Card title="Spares" aside={status.spares.length > 0 ? status.sparesReason : undefined}>
-              <Table
-                rows={status.spares}
-                first={8}
-                columns={[
-                  ['Phase', ({ phase }) => <State is={phase === 'Waiting' ? 'Warm' : phase} />],
-                  ...PLACE_COLUMNS,
-                ]}
-                empty={<Empty title="No spare now">{status.sparesReason && sentence(status.sparesReason)}</Empty>}
-              />
-            </Card>
           )}
         </div>
         <Logs namespace={params.namespace} pods={status.pods} />

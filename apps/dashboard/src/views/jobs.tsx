@@ -2,20 +2,14 @@ import type { Job, JobPhase } from '@muster/model';
 import type { VNode } from 'preact';
 import { useQuery } from '../data/location.ts';
 import { useWatch } from '../data/watch.ts';
-import { matches, number, qualified } from '../format.ts';
-import { Card, Choice, Empty, Page, Search } from '../parts/layout.tsx';
+import { matches, newerFirst, number, qualified } from '../format.ts';
+import { Choice, Empty, Page, Search } from '../parts/layout.tsx';
 import { Ago, Link, State } from '../parts/marks.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { type Column, Table, TableCard } from '../parts/table.tsx';
 
 const URGENCY: Record<JobPhase, number> = { Recovering: 0, Running: 1, Pending: 2, Failed: 3, Succeeded: 4 };
-const PHASES = {
-  all: 'All',
-  Running: 'Running',
-  Recovering: 'Recovering',
-  Pending: 'Pending',
-  Failed: 'Failed',
-  Succeeded: 'Succeeded',
-};
+const PHASES = ['Running', 'Recovering', 'Pending', 'Failed', 'Succeeded'] satisfies JobPhase[];
+const PHASE_OPTIONS = { all: 'All', ...Object.fromEntries(PHASES.map((phase) => [phase, phase])) };
 
 const COLUMNS: Column<Job>[] = [
   ['Job', ({ metadata }) => <Link kind="Job" {...metadata} />],
@@ -37,13 +31,9 @@ export function JobsView(): VNode {
   const [search, setSearch] = useQuery('q');
   const [phase, setPhase] = useQuery('phase', 'all');
   const rows = jobs
-    ?.filter(
-      ({ metadata, status }) => (phase === 'all' || phase === status.phase) && matches(search, qualified(metadata)),
-    )
-    .sort(
-      (a, b) =>
-        URGENCY[a.status.phase] - URGENCY[b.status.phase] || b.metadata.createdAt.localeCompare(a.metadata.createdAt),
-    );
+    ?.filter(({ status }) => phase === 'all' || phase === status.phase)
+    .filter(({ metadata }) => matches(search, qualified(metadata)))
+    .sort((a, b) => URGENCY[a.status.phase] - URGENCY[b.status.phase] || newerFirst(a, b));
   const empty = jobs?.length ? (
     <Empty title="No job matches" />
   ) : (
@@ -57,7 +47,7 @@ export function JobsView(): VNode {
       tools={
         <>
           <Search label="Name or namespace" value={search} onChange={setSearch} />
-          <Choice label="Phase" value={phase} options={PHASES} onChange={setPhase} />
+          <Choice label="Phase" value={phase} options={PHASE_OPTIONS} onChange={setPhase} />
         </>
       }
     >
@@ -65,18 +55,18 @@ export function JobsView(): VNode {
         <Table rows={rows} columns={COLUMNS} empty={empty} />
       </div>
       {Boolean(sets?.length) && (
-        <Card title="Instance sets" aside="each instance is one of the jobs above">
-          <Table
-            rows={sets?.filter(({ metadata }) => matches(search, qualified(metadata)))}
-            empty={<Empty title="No instance set matches" />}
-            columns={[
-              ['Set', ({ metadata }) => qualified(metadata)],
-              ['Ready', ({ spec, status }) => `${status.ready} of ${spec.instances}`, 'number'],
-              ['Up to date', ({ status }) => status.updated, 'number'],
-              ['Held back by', ({ status }) => status.reason, 'wide'],
-            ]}
-          />
-        </Card>
+        <TableCard
+          title="Instance sets"
+          aside="each instance is one of the jobs above"
+          rows={sets?.filter(({ metadata }) => matches(search, qualified(metadata)))}
+          empty={<Empty title="No instance set matches" />}
+          columns={[
+            ['Set', ({ metadata }) => qualified(metadata)],
+            ['Ready', ({ spec, status }) => `${status.ready} of ${spec.instances}`, 'number'],
+            ['Up to date', ({ status }) => status.updated, 'number'],
+            ['Held back by', ({ status }) => status.reason, 'wide'],
+          ]}
+        />
       )}
     </Page>
   );

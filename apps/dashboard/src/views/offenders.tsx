@@ -1,4 +1,4 @@
-import type { Fault, HostBrief, Incident } from '@muster/model';
+import { type Fault, groupBy, type HostBrief, type Incident } from '@muster/model';
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { hosts as allHosts } from '../data/fleet.ts';
@@ -78,12 +78,9 @@ export function OffendersView(): VNode {
 
 /** Newest first, and one for each incident however many ranks the host had. */
 function hitsOf(incidents: Incident[]): Map<string, Hit[]> {
-  const hits = new Map<string, Hit[]>();
-  for (const { metadata, status } of incidents.toSorted(newestFirst)) {
-    const byHost = new Map(
-      status.faults.filter(({ reason }) => HARDWARE.includes(reason)).map((fault) => [fault.host, fault]),
-    );
-    for (const [host, fault] of byHost) hits.set(host, [...(hits.get(host) ?? []), { fault, at: metadata.createdAt }]);
-  }
-  return hits;
+  const hits = incidents.toSorted(newestFirst).flatMap(({ metadata, status }) => {
+    const faults = status.faults.filter(({ reason }) => HARDWARE.includes(reason));
+    return [...new Map(faults.map((fault) => [fault.host, { fault, at: metadata.createdAt }])).values()];
+  });
+  return groupBy(hits, ({ fault }) => fault.host);
 }

@@ -2,19 +2,17 @@ import type { ScaleGroup, Slice } from '@muster/model';
 import type { VNode } from 'preact';
 import { useQuery } from '../data/location.ts';
 import { useWatch } from '../data/watch.ts';
-import { byName, matches } from '../format.ts';
-import { Card, Empty, Page, Search } from '../parts/layout.tsx';
+import { byName, matches, newerFirst } from '../format.ts';
+import { Empty, Page, Search } from '../parts/layout.tsx';
 import { Ago, Link, Meter, State } from '../parts/marks.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { type Column, TableCard } from '../parts/table.tsx';
 
 const GROUP_COLUMNS: Column<ScaleGroup>[] = [
   ['Group', ({ metadata }) => <Link kind="ScaleGroup" {...metadata} />],
   [
     'Slices ready',
     ({ status: { slices, target } }) => (
-      <>
-        <Meter share={slices.READY / Math.max(target, 1)} /> {slices.READY} of {target}
-      </>
+      <Meter share={slices.READY / Math.max(target, 1)} label={`${slices.READY} of ${target}`} />
     ),
   ],
   ['Limits', ({ spec }) => `${spec.minSlices}–${spec.maxSlices}`, 'number'],
@@ -61,32 +59,29 @@ export function SlicesView(): VNode {
   const slices = useWatch('Slice')?.filter(({ metadata, spec }) =>
     matches(search, `${metadata.name} ${spec.scaleGroup} ${spec.zone}`),
   );
-  const none = search ? <Empty title="None matches" /> : undefined;
   return (
     <Page
       title="Scale groups and slices"
       tools={<Search label="Group, slice or zone" value={search} onChange={setSearch} />}
     >
-      <Card title="Scale groups">
-        <Table
-          rows={groups?.sort((a, b) => byName(a.metadata.name, b.metadata.name))}
-          columns={GROUP_COLUMNS}
-          empty={
-            none ?? (
-              <Empty title="No scale groups" command="muster apply -f examples/tpu/group.yaml">
-                A scale group has a provider make hosts when work waits, and delete them when they are idle.
-              </Empty>
-            )
-          }
-        />
-      </Card>
-      <Card title="Slices">
-        <Table
-          rows={slices?.sort((a, b) => b.metadata.createdAt.localeCompare(a.metadata.createdAt))}
-          columns={SLICE_COLUMNS}
-          empty={none ?? <Empty title="No slices">A slice is a set of hosts that are made and deleted as one.</Empty>}
-        />
-      </Card>
+      <TableCard
+        title="Scale groups"
+        rows={groups?.sort((a, b) => byName(a.metadata.name, b.metadata.name))}
+        columns={GROUP_COLUMNS}
+        search={search}
+        empty={
+          <Empty title="No scale groups" command="muster apply -f examples/tpu/group.yaml">
+            A scale group has a provider make hosts when work waits, and delete them when they are idle.
+          </Empty>
+        }
+      />
+      <TableCard
+        title="Slices"
+        rows={slices?.sort(newerFirst)}
+        columns={SLICE_COLUMNS}
+        search={search}
+        empty={<Empty title="No slices">A slice is a set of hosts that are made and deleted as one.</Empty>}
+      />
     </Page>
   );
 }

@@ -5,14 +5,15 @@ import { usePoll } from '../data/poll.ts';
 import { number, percent } from '../format.ts';
 import { Card, Choice, Empty, Loading, Page, Stats } from '../parts/layout.tsx';
 import { Meter, Time } from '../parts/marks.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { type Column, Table, TableCard } from '../parts/table.tsx';
 
 type Row = Usage['namespaces'][number];
-type Use = 'running' | 'starting' | 'lost' | 'waiting' | 'claimed' | 'standby';
+type Loss = { namespace?: string; cause: string; amount: number };
+type Use = keyof typeof USES;
 
 const EVERY_MS = 30_000;
 const PERIODS = { '1d': 'Day', '7d': 'Week', '30d': '30 days' };
-const USES: Record<Use, string> = {
+const USES = {
   running: 'Running',
   starting: 'Starting',
   lost: 'Lost',
@@ -40,17 +41,7 @@ function hours(amount: number): string {
 
 const COLUMNS: Column<Row>[] = [
   ['Namespace', ({ namespace }) => namespace, 'wide'],
-  [
-    'Goodput',
-    ({ goodput }) =>
-      goodput === null ? (
-        '–'
-      ) : (
-        <>
-          <Meter share={goodput} /> {percent(goodput)}
-        </>
-      ),
-  ],
+  ['Goodput', ({ goodput }) => (goodput === null ? '–' : <Meter share={goodput} label={percent(goodput)} />)],
   ...Object.entries(USES).map(([use, label]): Column<Row> => [label, (row) => hours(row[use as Use]), 'number']),
 ];
 
@@ -90,15 +81,12 @@ function Report({ namespaces, capacity, unavailableByCause }: Usage): VNode {
           ['Capacity', hours(capacity), 'of the whole fleet'],
         ]}
       />
-      <Card title="By namespace">
-        <Table
-          rows={namespaces.toSorted((a, b) => b.running - a.running)}
-          columns={COLUMNS}
-          empty={
-            <Empty title="No chip was used in this period">Chip time is counted from the first job or pool.</Empty>
-          }
-        />
-      </Card>
+      <TableCard
+        title="By namespace"
+        rows={namespaces.toSorted((a, b) => b.running - a.running)}
+        columns={COLUMNS}
+        empty={<Empty title="No chip was used in this period">Chip time is counted from the first job or pool.</Empty>}
+      />
       <div class="pair">
         <Card title="Lost by jobs">
           <Causes rows={losses} empty="No job lost time" />
@@ -114,13 +102,7 @@ function Report({ namespaces, capacity, unavailableByCause }: Usage): VNode {
   );
 }
 
-function Causes({
-  rows,
-  empty,
-}: {
-  rows: { namespace?: string; cause: string; amount: number }[];
-  empty: string;
-}): VNode {
+function Causes({ rows, empty }: { rows: Loss[]; empty: string }): VNode {
   const sorted = rows.filter(({ amount }) => amount > 0).sort((a, b) => b.amount - a.amount);
   return (
     <Table

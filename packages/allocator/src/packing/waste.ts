@@ -10,7 +10,7 @@ const CHIPLESS_WEIGHT = 0.5;
 /** Taking a chip that another pod cannot do without turns that whole pod away, which is worse than any fragment. */
 const SCARCITY_WEIGHT = 4;
 
-export type Leftover = Pick<Room, 'shares' | 'milliCpu' | 'memoryMiB'>;
+type Leftover = Pick<Room, 'shares' | 'milliCpu' | 'memoryMiB'>;
 
 interface Weighted {
   readonly chipCount: number;

@@ -14,10 +14,10 @@ export function queueOrder(fleet: FleetView): (a: JobRecord, b: JobRecord) => nu
 }
 
 /** One that was not ready in time has had its turn, and queues like new work. */
-function isRecovering({ attempt, heldUntil }: JobRecord): boolean {
-  return attempt > 0 && heldUntil === undefined;
+function isRecovering({ attempt, yieldsUntil }: JobRecord): boolean {
+  return attempt > 0 && yieldsUntil === undefined;
 }
 
-export function waitingSince({ createdAt, heldUntil }: JobRecord): number {
-  return heldUntil ?? createdAt;
+export function waitingSince({ createdAt, yieldsUntil }: JobRecord): number {
+  return yieldsUntil ?? createdAt;
 }

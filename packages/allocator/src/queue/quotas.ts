@@ -1,12 +1,11 @@
 // Amounts of chips are in thousandths.
-import { chipsHeldBy, currentPods, type FleetView, type JobRecord, shapeOf } from '@muster/fleet';
-import { count, sum, WHOLE_CHIP } from '@muster/model';
+import { type FleetView, gangOf, type JobRecord, shapeOf } from '@muster/fleet';
+import { count, WHOLE_CHIP } from '@muster/model';
 import { sizeOf } from '../packing/waste.ts';
 
 /** What the job's vacant ranks would add to its namespace. */
 export function chipsWanted(fleet: FleetView, job: JobRecord): number {
-  const held = job.attempt === 0 ? 0 : sum(currentPods(fleet, job).map(chipsHeldBy));
-  return sizeOf(shapeOf(job.spec.template)) * job.spec.replicas - held;
+  return sizeOf(shapeOf(job.spec.template)) * gangOf(fleet, job).vacant;
 }
 
 /** What the namespace holds beyond its quota. Without one, that is everything. Negative while it has some left. */

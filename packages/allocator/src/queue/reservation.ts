@@ -1,12 +1,20 @@
 // No job says how long it runs, so a reservation is of hosts, not of time: those nearest to being free.
-import { chipsHeldBy, type FleetView, jobAsSeenFrom, type JobRecord, type PodRecord, type World } from '@muster/fleet';
+import {
+  chipsHeldBy,
+  type FleetView,
+  isWaitingPod,
+  jobAsSeenFrom,
+  type JobRecord,
+  type PodRecord,
+  type World,
+} from '@muster/fleet';
 import { sum } from '@muster/model';
-import { bindingBlocks, type Domain } from '../domains.ts';
-import { Draft } from '../draft.ts';
+import { Draft, type WhyBarred } from '../draft.ts';
 import { type Request, requestOf } from '../fit.ts';
 import { outerScopeOf, scopesFor } from '../scopes.ts';
-import { queueOrder } from './order.ts';
+import { bindingBlocks, type Domain } from '../topology.ts';
 import { vacanciesOf } from '../vacancies.ts';
+import { queueOrder } from './order.ts';
 
 /** Among jobs that want the same kind of host. More would idle chips and shorten no wait. */
 const RESERVATIONS = 2;
@@ -35,11 +43,7 @@ export function reserversAhead(fleet: FleetView, job: JobRecord): JobRecord[] {
 }
 
 /** Why a pod may not go on a host, given the jobs whose reservations it must respect. */
-export function reservedBy(
-  reservers: readonly JobRecord[],
-  request: Request,
-  namespace: string,
-): (host: string) => string | undefined {
+export function reservedBy(reservers: readonly JobRecord[], request: Request, namespace: string): WhyBarred {
   const reasons = new Map<string, string>();
   for (const reserver of reservers) {
     const { spec, reservedHosts = [] } = reserver;
@@ -84,13 +88,13 @@ function shortestWait(fleet: FleetView, job: JobRecord, draft: Draft): Wait | un
     const leaving = fleet.holdersByHost.get(host).filter((pod) => willEnd(pod, job));
     const room = draft.roomOn(host, vacancies.length, leaving);
     if (room === 0) continue;
-    const busy = sum(leaving.filter(({ owner }) => owner.kind !== 'Spares').map(chipsHeldBy));
+    const busy = sum(leaving.filter((pod) => !isWaitingPod(pod)).map(chipsHeldBy));
     prospects.set(host, { host, room, inTheWay: busy * (1 - draft.roomOn(host, room) / room) });
   }
   const nearestFirst = (a: Prospect, b: Prospect): number =>
     a.inTheWay / a.room - b.inTheWay / b.room || Number(kept.has(b.host)) - Number(kept.has(a.host));
 
-  const pick = ({ parts }: Domain): Prospect[] | undefined => {
+  const pick = ({ parts }: Domain): { picked: Prospect[]; inTheWay: number } | undefined => {
     const picked: Prospect[] = [];
     for (const { vacancies: vacant, hosts = [...prospects.keys()] } of parts) {
       let needed = vacant.length;
@@ -101,19 +105,15 @@ function shortestWait(fleet: FleetView, job: JobRecord, draft: Draft): Wait | un
       }
       if (needed > 0) return undefined;
     }
-    return picked;
+    return { picked, inTheWay: sum(picked.map(({ inTheWay }) => inTheWay)) };
   };
 
   const reserved = new Map<string, number>();
   for (const block of bindingBlocks(fleet, job, vacancies)) {
-    const costOf = (picked: Prospect[]): number => sum(picked.map(({ inTheWay }) => inTheWay));
-    const [best] = block.domains
-      .map(pick)
-      .filter((picked) => picked !== undefined)
-      .sort((a, b) => costOf(a) - costOf(b));
+    const [best] = block.domains.flatMap((domain) => pick(domain) ?? []).sort((a, b) => a.inTheWay - b.inTheWay);
     if (!best) return undefined;
     let needed = block.vacancies.length;
-    for (const prospect of best) {
+    for (const prospect of best.picked) {
       reserved.set(prospect.host, prospect.inTheWay);
       // What this block leaves of a host may serve the next.
       const left = prospect.room - needed;
@@ -127,6 +127,6 @@ function shortestWait(fleet: FleetView, job: JobRecord, draft: Draft): Wait | un
 
 /** A pool keeps its pods for good, an abandoned pod may never end, and the job's own running ranks stay. */
 function willEnd(pod: PodRecord, job: JobRecord): boolean {
-  if (pod.abandoned || pod.stray) return pod.state === 'ended';
-  return pod.stop !== null || (pod.owner.kind !== 'Pool' && pod.owner.uid !== job.id);
+  if (pod.abandoned || pod.kind === 'unknown') return pod.state === 'ended';
+  return pod.stop !== null || (pod.kind === 'rank' ? pod.owner.uid !== job.id : pod.kind !== 'pool');
 }

@@ -1,8 +1,10 @@
 import {
   chipsHeldBy,
   type FleetView,
+  gangOf,
   hasEnded,
   isCurrent,
+  jobOfRank,
   type JobRecord,
   type PodRecord,
   type World,
@@ -44,9 +46,9 @@ export function possibleVictims({ fleet, now }: World, job: JobRecord): Victim[]
       other.namespace === job.namespace ? isLower : (isLower || reclaims) && !isProtected(fleet, other.namespace, 0);
     // To stop a job that is never restarted would be to fail it.
     if (!mayGo || other.spec.recovery.restart === 'never') continue;
-    const pods = fleet.podsByOwner
-      .get(other.id)
-      .filter(({ holding, stray, abandoned }) => holding && !stray && !abandoned);
+    const pods = gangOf(fleet, other)
+      .pods('all')
+      .filter(({ holding, abandoned }) => holding && !abandoned);
     const running = pods.filter(isCurrent);
     const work = sum(running.map((pod) => Math.max(chipsHeldBy(pod), 1) * (now - pod.createdAt + 1)));
     const chips = sum(running.map(chipsHeldBy));
@@ -63,12 +65,7 @@ function isProtected(fleet: FleetView, namespace: string, givenUp: number): bool
 }
 
 /** Whether its namespace's quota keeps `victim` from joining those already `taken` for `job`. */
-export function isShielded(
-  fleet: FleetView,
-  job: JobRecord,
-  victim: Victim,
-  taken: readonly Iterable<Victim>[],
-): boolean {
+export function isShielded(fleet: FleetView, job: JobRecord, victim: Victim, taken: Iterable<Victim>[]): boolean {
   const { namespace } = victim.job;
   if (namespace === job.namespace || victim.chips === 0 || !fleet.quotas.get(namespace)) return false;
   const sizes = taken.flatMap((some) => chipsFrom(namespace, some));
@@ -100,8 +97,9 @@ function chipsFrom(namespace: string, victims: Iterable<Victim>): number[] {
 /** Pods whose room is about to be free, since no job will take it back. */
 export function endingPods(fleet: FleetView): PodRecord[] {
   return [...fleet.pods.values()].filter((pod) => {
-    if (!pod.holding || pod.stray || pod.abandoned || (pod.stop === null && pod.state !== 'ended')) return false;
-    const job = fleet.jobs.get(pod.owner.uid);
+    if (!pod.holding || pod.kind === 'unknown' || pod.abandoned || (pod.stop === null && pod.state !== 'ended'))
+      return false;
+    const job = jobOfRank(fleet, pod);
     return job ? hasEnded(job) : pod.stop !== null;
   });
 }

@@ -1,10 +1,19 @@
-import { type FleetView, jobAsSeenFrom, type JobRecord, podsHoldingName, reasonOf, type World } from '@muster/fleet';
+import {
+  type FleetView,
+  jobAsSeenFrom,
+  jobOfRank,
+  type JobRecord,
+  oldAgentsOf,
+  podsHoldingName,
+  reasonOf,
+  rolesOf,
+  type World,
+} from '@muster/fleet';
 import { count, type JobSpec, sum, WHOLE_CHIP, type Why } from '@muster/model';
 import { roomsWithin, surveyFor } from '../explain.ts';
 import { draftFor, placeGang } from '../gang.ts';
-import { listed } from '../listed.ts';
-import { whyNeverFits } from '../never-fits.ts';
-import { outerScopeOf, scopesFor } from '../scopes.ts';
+import { listed, whyNeverFits } from '../never-fits.ts';
+import { outerScopeOf, type Scope, scopesFor } from '../scopes.ts';
 import { vacanciesOf } from '../vacancies.ts';
 import { queueOrder } from './order.ts';
 import { chipsWanted, excessOf } from './quotas.ts';
@@ -26,23 +35,21 @@ const RELAXATIONS: Record<string, (spec: JobSpec) => JobSpec> = {
 export function explainJob(world: World, job: JobRecord): Why {
   const { fleet } = world;
   const { phase } = job;
-  const reason = reasonOf(job);
+  const reason = reasonOf(fleet, job);
   if (!job.queued) return { phase, reason, queue: null };
   const queue = fleet.queuedJobs().sort(queueOrder(fleet));
   const needed = vacanciesOf(fleet, job).length;
   const { outcomes, roomByHost } = surveyFor(fleet, draftFor(fleet, job, outerScopeOf(fleet, job)), needed);
-  const fitting = Math.max(
-    ...scopesFor(fleet, job).map((scope) =>
-      sum([...roomsWithin(draftFor(fleet, job, scope, fleet.spares()), roomByHost).values()]),
-    ),
-  );
+  const roomIn = (scope: Scope): number =>
+    sum([...roomsWithin(draftFor(fleet, job, scope, fleet.spares()), roomByHost).values()]);
+  const fitting = Math.max(...scopesFor(fleet, job).map(roomIn));
   return {
     phase,
     reason,
     queue: {
       position: queue.indexOf(job) + 1,
       length: queue.length,
-      hosts: [...outcomes],
+      hosts: outcomes,
       reservedHosts: [...(job.reservedHosts ?? [])],
       remedies: [...changesToFleet(world, job), ...changesToJob(world, job, Math.min(fitting, needed - 1))],
     },
@@ -64,7 +71,11 @@ function changesToFleet(world: World, job: JobRecord): string[] {
   const hosts = job.reservedHosts?.length ? job.reservedHosts : hostsToWaitFor(fleet, job, []);
   if (hosts.length === 0) {
     const never = whyNeverFits(fleet, job) ?? 'it would not fit even if every other job ended';
-    return [`add, uncordon or bring back hosts that suit it: ${never}`];
+    const oldAgents = oldAgentsOf(fleet, job.spec);
+    return [
+      ...(oldAgents ? [`run muster host upgrade for the ${oldAgents}`] : []),
+      `add, uncordon or bring back hosts that suit it: ${never}`,
+    ];
   }
   const others = inTheWay(fleet, job, hosts).map((other) => jobAsSeenFrom(job.namespace, other));
   return [`wait for room on ${listed(hosts)}, held by ${listed([...new Set(others)]) || 'pods that are stopping'}`];
@@ -73,14 +84,14 @@ function changesToFleet(world: World, job: JobRecord): string[] {
 function inTheWay(fleet: FleetView, job: JobRecord, hosts: readonly string[]): JobRecord[] {
   const holders = hosts.flatMap((host) => fleet.holdersByHost.get(host));
   return [
-    ...holders.flatMap(({ owner }) => (owner.uid === job.id ? [] : (fleet.jobs.get(owner.uid) ?? []))),
+    ...holders.flatMap((pod) => (pod.owner.uid === job.id ? [] : (jobOfRank(fleet, pod) ?? []))),
     ...reserversAhead(fleet, job).filter(({ reservedHosts }) => reservedHosts?.some((host) => hosts.includes(host))),
   ];
 }
 
 /** Each is tried on the allocator. Only the priority of a job that has run can change. */
 function changesToJob(world: World, job: JobRecord, fewer: number): string[] {
-  const fits = (spec: JobSpec): boolean => 'plan' in placeGang(world, { ...job, spec });
+  const fits = (spec: JobSpec): boolean => 'plan' in placeGang(world, { ...job, spec, roles: rolesOf(spec) });
   const remedies: string[] = [];
   const urgent = (priority: number): JobRecord[] | undefined => {
     const spec = { ...job.spec, priority };

@@ -1,26 +1,27 @@
 // A backup may lack the latest decisions, so what it says is left alone until the hosts or the operator confirm it.
 import {
   currentPods,
+  ENDED_SINCE_BACKUP,
   FLEET,
   type FleetView,
+  gangSizeOf,
   hasEnded,
+  hasReportedPods,
+  HOSTS_HOLD_ID,
   type JobRecord,
   lookAgain,
   type Plan,
-  type PodRecord,
   put,
-  qualifiedName,
   type Records,
   remove,
   type RestoreHoldRecord,
   type TableName,
   tell,
+  unknownPodsOf,
   warn,
   type World,
 } from '@muster/fleet';
 
-/** No host can have this name. */
-export const HOSTS_HOLD_ID = '(hosts)';
 /** As long as a host that has not reconnected is only `Suspect`. */
 const HOSTS_WAIT_MS = 60_000;
 
@@ -40,25 +41,28 @@ export function planRestore(fleet: FleetView): Plan {
   const holds = (Object.keys(HELD_KINDS) as HeldTable[]).flatMap((table) =>
     [...fleet[table].values()]
       .filter((row) => !fleet.restoreHolds.get(row.id) && needsHold(fleet, row))
-      .flatMap((row) => hold(table, row, HELD, true)),
+      .flatMap((row) => putHold(table, row, HELD, true)),
   );
   // It may have run and been forgotten since, so it is not ordered again.
   const unreported = [...fleet.pods.values()].filter(({ state }) => state === 'pending');
+  // Likewise a slice may have been made and deleted since.
+  const unanswered = [...fleet.slices.values()].filter(({ accepted, kind }) => !accepted && kind !== 'hosts');
   const reason = 'nothing is placed until the hosts have reconnected, for a minute at most';
   return [
     put('restoreHolds', { ...FLEET, id: HOSTS_HOLD_ID, table: null, fromBackup: true, reason, earlierReason: null }),
     ...holds,
     ...unreported.map((pod) => put('pods', { ...pod, state: 'starting' })),
+    ...unanswered.map((slice) => put('slices', { ...slice, fromBackup: true })),
   ];
 }
 
 function needsHold(fleet: FleetView, { id }: Records[HeldTable]): boolean {
   const job = fleet.jobs.get(id);
-  // A job's spares are held with it. A foreign job is read afresh from Kubernetes.
-  return job ? !hasEnded(job) && !job.foreign : !fleet.pools.get(id)?.jobId;
+  // A foreign job is read afresh from Kubernetes.
+  return !job || (!hasEnded(job) && !job.foreign);
 }
 
-function hold(table: HeldTable, row: Records[HeldTable], reason: string, fromBackup: boolean): Plan {
+function putHold(table: HeldTable, row: Records[HeldTable], reason: string, fromBackup: boolean): Plan {
   const { id } = row;
   const name = 'name' in row ? row.name : id;
   const subject = { kind: HELD_KINDS[table], namespace: 'namespace' in row ? row.namespace : undefined, name };
@@ -77,50 +81,53 @@ export function lift(fleet: FleetView, { id, table, earlierReason }: RestoreHold
   return [remove('restoreHolds', id), ...(table ? withReason(table, fleet[table].get(id), earlierReason) : [])];
 }
 
-export function isHeld(fleet: FleetView, id: string): boolean {
-  return fleet.restoreHolds.get(fleet.pools.get(id)?.jobId ?? id) !== undefined;
-}
-
-/** By name, since a job that was applied again has a new UID. */
-export function straysOf(fleet: FleetView, job: JobRecord): PodRecord[] {
-  return fleet.straysByJobName.get(qualifiedName(job));
-}
-
 /** Ends a hold that has served its purpose, and holds a new job whose gang is already running. */
 export function reviewHold(world: World, id: string): Plan {
   const { fleet } = world;
-  const [held, job] = [fleet.restoreHolds.get(id), fleet.jobs.get(id)];
-  if (!held) {
-    const isRunning = job?.attempt === 0 && straysOf(fleet, job).some(({ owner }) => owner.uid !== id);
-    return isRunning ? hold('jobs', job, straysReason(job), false) : [];
+  const [hold, job] = [fleet.restoreHolds.get(id), fleet.jobs.get(id)];
+  if (!hold) {
+    const isRunning = job?.attempt === 0 && unknownPodsOf(fleet, job).some(({ owner }) => owner.uid !== id);
+    return isRunning ? putHold('jobs', job, unknownPodsReason(job), false) : [];
   }
-  if (held.table === null) return awaitHosts(world, held);
-  if (!fleet[held.table].get(id)) return lift(fleet, held);
+  if (hold.table === null) return awaitHosts(world, hold);
+  if (!fleet[hold.table].get(id)) return lift(fleet, hold);
   if (!job || fleet.restoreHolds.get(HOSTS_HOLD_ID)) return [];
 
-  const reason = doubtAbout(fleet, job, held);
-  if (reason === null) return [...lift(fleet, held), tell(held, 'Confirmed', 'its hosts agree with the database')];
-  if (reason === held.reason) return [];
-  return [put('restoreHolds', { ...held, reason }), put('jobs', { ...job, reason }), warn(held, 'Held', reason)];
+  const reason = doubtAbout(fleet, job, hold);
+  if (reason === null) {
+    const confirmed = {
+      ...job,
+      reason: hold.earlierReason ?? job.reason,
+      ...(hold.fromBackup && { confirmedAt: world.now }),
+    };
+    return [
+      remove('restoreHolds', id),
+      put('jobs', confirmed),
+      tell(hold, 'Confirmed', 'its hosts agree with the database'),
+    ];
+  }
+  if (reason === hold.reason) return [];
+  return [put('restoreHolds', { ...hold, reason }), put('jobs', { ...job, reason }), warn(hold, 'Held', reason)];
 }
 
-function awaitHosts({ fleet, contact, now }: World, held: RestoreHoldRecord): Plan {
+function awaitHosts({ fleet, contact, now }: World, hold: RestoreHoldRecord): Plan {
   const until = contact.listeningSince + HOSTS_WAIT_MS;
   const isAwaited = [...fleet.hosts.values()].some(
-    ({ connected, state, agentless }) => !connected && state !== 'Lost' && !agentless,
+    (host) => !hasReportedPods(host) && host.state !== 'Lost' && !host.agentless,
   );
-  return isAwaited && now < until ? [lookAgain(held.id, until)] : lift(fleet, held);
+  return isAwaited && now < until ? [lookAgain(hold.id, until)] : lift(fleet, hold);
 }
 
-function straysReason({ name }: JobRecord): string {
+function unknownPodsReason({ name }: JobRecord): string {
   return `held: it has pods that the database did not know; run "muster adopt job ${name}", or delete them`;
 }
 
 function doubtAbout(fleet: FleetView, job: JobRecord, { fromBackup }: RestoreHoldRecord): string | null {
-  if (straysOf(fleet, job).length > 0) return straysReason(job);
-  const found = currentPods(fleet, job).filter(
-    ({ host, exit }) => fleet.hosts.get(host)?.connected && exit?.cause !== 'vanished',
-  );
-  if (!fromBackup || found.length === job.spec.replicas) return null;
+  if (unknownPodsOf(fleet, job).length > 0) return unknownPodsReason(job);
+  const found = currentPods(fleet, job).filter(({ host: name, exit, mustReplace }) => {
+    const host = fleet.hosts.get(name);
+    return host && hasReportedPods(host) && exit?.cause !== 'vanished' && mustReplace !== ENDED_SINCE_BACKUP;
+  });
+  if (!fromBackup || found.length === gangSizeOf(job)) return null;
   return `held after a restore: it may have run, moved or ended since the backup; run "muster adopt job ${job.name}" to let it start, or delete it`;
 }

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { manifest } from '../../../engine/src/test-rig.mjs';
+import { manifest } from '../../../../test/support/rigs/rig.mjs';
 import { faultNodesText, historiesIn, historyText, retriesText } from './published.ts';
 import { deviceInfo, ForeignRig } from './rig.mjs';
 

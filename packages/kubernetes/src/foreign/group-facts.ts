@@ -2,37 +2,35 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Pod } from '@kubernetes/client-node';
 import {
+  factType,
   type FleetView,
   type ForeignJobRecord,
-  forgetForeignJob,
-  hasEnded,
-  hasSucceeded,
-  isCurrent,
   isForeign,
-  newJob,
   type Plan,
-  type PodRecord,
   put,
   remove,
   type RestartHistory,
+  rolesOf,
   tell,
   warn,
   type World,
 } from '@muster/fleet';
 import { jobSchema, type JobSpec, limits, type Recovery, SUPER_POD_LABEL } from '@muster/model';
-import { isTerminating, keyOf, type PodGroup } from '../kinds.ts';
-import { labelOf, OWNER_UID } from '../marks.ts';
-import { BLOCK_CHIPS, isOff, type Marks, marksOf, MODE, policyOf, problemWith } from './labels.ts';
+import { asOwnerHasIt, newJob, removeJob } from '@muster/rescheduler';
+import { isTerminating, keyOf, labelOf, ownerUidOf, type PodGroup } from '../objects.ts';
+import { BLOCK_CHIPS, type Marks, marksOf, MODE, policyOf, problemWith } from './labels.ts';
 import { chipCountOf, podRecordsOf } from './pod-facts.ts';
 
 const RUNNING_PHASES = ['Running', 'Unknown'];
 
-export interface GroupSight {
+export interface SeenGroup {
   /** `NAMESPACE/NAME`. */
   key: string;
   /** Undefined when it is gone, or not in a protected namespace. */
   group: PodGroup | undefined;
   pods: readonly V1Pod[];
+  /** The last state of those that have just gone. A kubelet tells how a pod ended only as it removes it. */
+  gone?: readonly V1Pod[] | undefined;
   graceSeconds: number;
   /** What an earlier rescheduler published about it. */
   inherited?: RestartHistory | undefined;
@@ -56,21 +54,22 @@ function asksForProtection(group: PodGroup, pods: readonly V1Pod[]): boolean {
 }
 
 export function isOthers(group: PodGroup | undefined): group is PodGroup {
-  return group !== undefined && !isTerminating(group) && labelOf(group, OWNER_UID) === undefined;
+  return group !== undefined && !isTerminating(group) && ownerUidOf(group) === undefined;
 }
 
-export function planGroup(world: World, sight: GroupSight): Plan {
+export const groupSeen = factType('kubernetes group', (world, seen: SeenGroup) => {
   const { fleet } = world;
-  const { key, group, pods } = sight;
+  const { key, group, gone = [] } = seen;
+  const pods = seen.pods.filter((pod) => !group || !isOfNamesake(pod, group));
   const stored = foreignJobAt(fleet, key);
   const known = isOthers(group) && stored?.foreign.owner.uid === ownerOf(group).uid ? stored : undefined;
-  const forgotten = stored && !known ? forgetForeignJob(fleet, stored) : [];
+  const forgotten = stored && !known ? removeJob(world, stored, 'its PodGroup is gone') : [];
   // One that is switched off is kept, so that switching it on again does not refill its budget.
   if (!isOthers(group) || (!known && !asksForProtection(group, pods))) return forgotten;
 
-  const described = jobOf(world, { ...sight, group }, known);
-  const records = podRecordsOf(world, described, pods);
-  const job = revived(described, records);
+  const described = jobOf(world, { ...seen, group, pods }, known);
+  const records = podRecordsOf(world, described, pods, gone);
+  const job = asOwnerHasIt(described, records);
   const kept = new Set(records.map(({ id }) => id));
   return [
     ...forgotten,
@@ -79,44 +78,34 @@ export function planGroup(world: World, sight: GroupSight): Plan {
     ...records.flatMap((pod) => (isDeepStrictEqual(pod, fleet.pods.get(pod.id)) ? [] : [put('pods', pod)])),
     ...newsOf(job, known),
   ];
-}
+});
 
 function ownerOf({ metadata }: PodGroup): ForeignJobRecord['foreign']['owner'] {
   const { kind = 'PodGroup', name = '', uid = '' } = { ...metadata, ...metadata?.ownerReferences?.[0] };
   return { kind, name, uid };
 }
 
-function jobOf(world: World, sight: GroupSight & { group: PodGroup }, known?: ForeignJobRecord): ForeignJobRecord {
-  const { group, pods, graceSeconds, inherited } = sight;
+/** Pods name their group without its UID, and the two watches do not keep step. */
+function isOfNamesake({ metadata }: V1Pod, group: PodGroup): boolean {
+  const { kind, name, uid } = ownerOf(group);
+  return metadata?.ownerReferences?.some((own) => own.kind === kind && own.name === name && own.uid !== uid) ?? false;
+}
+
+function jobOf(world: World, seen: SeenGroup & { group: PodGroup }, known?: ForeignJobRecord): ForeignJobRecord {
+  const { group, pods, graceSeconds, inherited } = seen;
   const { namespace = '', name = '' } = group.metadata ?? {};
   const found = marksOf(group, pods);
   // Between attempts there may be no pod to carry the settings.
   const labels = pods.length === 0 ? { ...known?.labels, ...found.marks } : found.marks;
-  const unprotected = found.disputed ?? (isOff(labels) ? `${MODE} is off` : problemWith(labels));
+  const unprotected = found.disputed ?? problemWith(labels);
   const { recovery, annotates, patient } = policyOf(unprotected === null ? labels : {}, graceSeconds);
   const spec = specOf(group, pods, labels, recovery, known?.spec);
   const running = RUNNING_PHASES.includes(group.status?.phase ?? '');
   const history = known?.foreign.history.total ? known.foreign.history : (inherited ?? { total: 0, restarts: [] });
-  const job = {
-    ...(known ?? { ...newJob(world, { namespace, name, labels, spec }), queued: false }),
-    labels,
-    spec,
-    foreign: {
-      owner: ownerOf(group),
-      seen: true,
-      running,
-      unprotected,
-      annotates,
-      patient,
-      history,
-      exhausted: known?.foreign.exhausted ?? false,
-    },
-  };
-  if (job.attempt > 0) return job;
-  // The budget is set once, when the job is first seen running.
-  const starts = running && unprotected === null;
-  const reason = starts ? 'not every pod is ready' : running ? '' : 'its PodGroup is not running';
-  return { ...job, attempt: starts ? 1 : 0, retriesLeft: recovery.retries, reason };
+  const exhausted = known?.foreign.exhausted ?? false;
+  const foreign = { owner: ownerOf(group), seen: true, running, unprotected, annotates, patient, history, exhausted };
+  const job = known ?? newJob(world, { namespace, name, labels, spec, foreign });
+  return { ...job, labels, spec, roles: rolesOf(spec), foreign };
 }
 
 /** Only `replicas`, `topology` and `recovery` decide anything. The template is for show. */
@@ -136,13 +125,6 @@ function specOf(group: PodGroup, pods: readonly V1Pod[], marks: Marks, recovery:
     readyTimeoutSeconds: 0,
     recovery,
   });
-}
-
-/** The owner has the last word on whether its job is over. */
-function revived(job: ForeignJobRecord, records: PodRecord[]): ForeignJobRecord {
-  const unfinished = records.filter((pod) => isCurrent(pod) && !hasSucceeded(pod));
-  const runsAgain = hasEnded(job) && unfinished.length > 0 && unfinished.every(({ state }) => state !== 'ended');
-  return runsAgain ? { ...job, phase: 'Running', reason: 'its owner has started new pods' } : job;
 }
 
 function newsOf(job: ForeignJobRecord, known: ForeignJobRecord | undefined): Plan {

@@ -1,6 +1,7 @@
 // The labels of Ascend's rescheduler, as a job's `recovery` block.
+import type { ForeignJobRecord } from '@muster/fleet';
 import { limits, type Recovery } from '@muster/model';
-import type { KubeObject } from '../kinds.ts';
+import type { KubeObject } from '../objects.ts';
 
 export const MODE = 'fault-scheduling';
 const RETRIES = 'fault-retry-times';
@@ -39,12 +40,9 @@ export function marksOf(group: KubeObject, pods: readonly KubeObject[]): { marks
   return { marks, disputed };
 }
 
-export function isOff(marks: Marks): boolean {
-  return (marks[MODE] ?? 'off') === 'off';
-}
-
-/** Null when every value is one that Muster knows. */
+/** Why the job cannot be protected. Null when it is switched on, and every value is one that Muster knows. */
 export function problemWith(marks: Marks): string | null {
+  if ((marks[MODE] ?? 'off') === 'off') return `${MODE} is off`;
   for (const [name, choices] of Object.entries(CHOICES)) {
     const value = marks[name];
     if (value !== undefined && !choices.includes(value))
@@ -56,11 +54,7 @@ export function problemWith(marks: Marks): string | null {
     : `${RETRIES} is "${retries}", and must be a whole number from 0 to ${limits.retries}`;
 }
 
-export interface Policy {
-  recovery: Recovery;
-  annotates: boolean;
-  patient: boolean;
-}
+type Policy = Pick<ForeignJobRecord['foreign'], 'annotates' | 'patient'> & { recovery: Recovery };
 
 /** For marks that have no problem. */
 export function policyOf(marks: Marks, graceSeconds: number): Policy {

@@ -3,29 +3,30 @@ import { isDeepStrictEqual } from 'node:util';
 import type { V1Pod } from '@kubernetes/client-node';
 import {
   type ForeignJobRecord,
-  type ForeignPodRecord,
+  type ForeignPod,
   foreignPodsOf,
+  gangSizeOf,
   hasSucceeded,
   type HostRecord,
   isCurrent,
+  MAIN_ROLE,
   newId,
   newPod,
   openIncident,
+  type PodBase,
+  type PodRecord,
   stopped,
   type World,
 } from '@muster/fleet';
 import { limits, WHOLE_CHIP } from '@muster/model';
 import { ASCEND_REAL, chipsNamed, isChipResource } from '../chips.ts';
-import { isTerminating } from '../kinds.ts';
-import { labelOf } from '../marks.ts';
-import { hasTerminated, sightingOf } from '../pod-status.ts';
+import { isTerminating, labelOf } from '../objects.ts';
+import { hasTerminated, reportOf } from '../pod-status.ts';
 import { reservedBy } from '../quantities.ts';
-import { hostStandingFor } from './node-facts.ts';
+import { anyHostOfNode } from './node-status.ts';
 
 const RANK_INDEX = 'hccl/rankIndex';
 const DELETED = 'it was deleted in Kubernetes';
-
-type Pod = ForeignPodRecord;
 
 export function chipCountOf({ spec }: V1Pod): number {
   const names = spec?.containers.flatMap(({ resources }) => Object.keys(resources?.limits ?? {})) ?? [];
@@ -34,28 +35,59 @@ export function chipCountOf({ spec }: V1Pod): number {
 }
 
 /** Every record that the job should now have. Pods are told apart by UID, and one without a node does not count. */
-export function podRecordsOf(world: World, job: ForeignJobRecord, objects: readonly V1Pod[]): Pod[] {
+export function podRecordsOf(
+  world: World,
+  job: ForeignJobRecord,
+  objects: readonly V1Pod[],
+  gone: readonly V1Pod[],
+): ForeignPod[] {
   const unknown = new Map(objects.filter(({ spec }) => spec?.nodeName).map((object) => [object.metadata?.uid, object]));
-  const isWhole = [...unknown.values()].filter(isInService).length >= job.spec.replicas;
+  const isWhole = [...unknown.values()].filter(isInService).length >= gangSizeOf(job);
   const isRecovering = openIncident(world.fleet, job.id) !== undefined;
+  const lastStates = new Map(gone.map((object) => [object.metadata?.uid, object]));
+  // How these ended may yet return a retry.
+  const involved = new Set(
+    world.fleet.incidentsByJob.get(job.id).flatMap((each) => each.involved.map(({ podId }) => podId)),
+  );
 
-  const records = foreignPodsOf(world.fleet, job).flatMap((before): Pod[] => {
+  const records = foreignPodsOf(world.fleet, job).flatMap((before): ForeignPod[] => {
     const object = unknown.get(before.kubernetes?.uid);
     unknown.delete(before.kubernetes?.uid);
-    const pod = object ? sightedAgain(world, before, object) : unlisted(world, before);
-    if (!isCurrent(pod)) return object || isRecovering ? [pod] : [];
+    const last = lastStates.get(before.kubernetes?.uid);
+    const pod = object
+      ? seenAgain(world, before, object)
+      : unlisted(world, last ? asSeen(world, before, last) : before);
+    if (!isCurrent(pod)) return object || isRecovering || involved.has(pod.id) ? [pod] : [];
     if (pod.kubernetes?.deletedAt === null || hasSucceeded(pod)) return [pod];
     // A pass has seen it gone and done nothing, as when it only observes, and the job no longer misses it.
-    if (!before.foreign.listed && isWhole) return [];
+    if (!before.listed && isWhole) return [];
     // In a recovery the owner may well delete pods itself, which is no new fault and must not make a crash free.
     if (isRecovering || pod.demand.chipShare === 0) return [leaving(world, pod)];
-    return [before.exit ? pod : { ...pod, doomed: DELETED }];
+    return [before.exit ? pod : { ...pod, mustReplace: DELETED }];
   });
   const arrivals = [...unknown.values()].sort((a, b) => Number(rankIndexOf(a) === '') - Number(rankIndexOf(b) === ''));
-  return withArrivals(world, job, records, arrivals, isWhole);
+  return withLosses(world, withArrivals(world, job, records, arrivals, isWhole), isRecovering);
 }
 
-function withArrivals(world: World, job: ForeignJobRecord, known: Pod[], arrivals: V1Pod[], isWhole: boolean): Pod[] {
+/** A pod that leaves opens no incident, so only this can explain the crashes of those that miss it. */
+function withLosses({ fleet, now }: World, pods: ForeignPod[], isRecovering: boolean): ForeignPod[] {
+  const hadLeft = (pod: PodRecord | undefined): boolean => pod?.kind === 'foreign' && pod.left;
+  const losses = pods.filter((pod) => pod.left && !hadLeft(fleet.pods.get(pod.id)) && !hasSucceeded(pod));
+  // A pod that joins others that already run takes the place of one that went unseen.
+  const isJoined = !isRecovering && pods.some(({ id }) => !fleet.pods.get(id));
+  const misses = (pod: ForeignPod): boolean =>
+    isCurrent(pod) &&
+    (losses.some(({ rank }) => rank !== pod.rank) || (isJoined && fleet.pods.get(pod.id)?.state === 'running'));
+  return pods.map((pod) => (misses(pod) ? { ...pod, lostPeerAt: now } : pod));
+}
+
+function withArrivals(
+  world: World,
+  job: ForeignJobRecord,
+  known: ForeignPod[],
+  arrivals: V1Pod[],
+  isWhole: boolean,
+): ForeignPod[] {
   if (arrivals.length === 0) return known;
   const stage = openIncident(world.fleet, job.id)?.stage;
   const attempt = Math.max(job.attempt, 1) + Number(stage !== undefined && stage !== 'Starting');
@@ -82,10 +114,13 @@ function withArrivals(world: World, job: ForeignJobRecord, known: Pod[], arrival
     }
     while (ranks.has(lowestFree)) lowestFree++;
     const rank = replaced?.rank ?? (wanted === undefined || ranks.has(wanted) ? lowestFree : wanted);
-    const pod = sighted(world, blank(world, job, object, rank, attempt), object);
+    const pod = asSeen(world, blank(world, job, object, rank, attempt), object);
     records.set(pod.id, isPast ? leaving(world, pod) : pod);
     if (!isPast) ranks.add(rank);
   }
+  // Failed pods that were first seen together may outnumber the ranks, so no new pod would come for each.
+  if (isWhole && arrivals.some(isInService))
+    for (const pod of broken.values()) records.set(pod.id, leaving(world, pod));
   return [...records.values()];
 }
 
@@ -93,7 +128,7 @@ function isInService(object: V1Pod): boolean {
   return !isTerminating(object) && object.status?.phase !== 'Failed';
 }
 
-function isBroken(pod: Pod): boolean {
+function isBroken(pod: ForeignPod): boolean {
   return isCurrent(pod) && (pod.kubernetes?.deletedAt !== null || (pod.exit !== null && !hasSucceeded(pod)));
 }
 
@@ -101,42 +136,35 @@ function rankIndexOf({ metadata }: V1Pod): string {
   return metadata?.annotations?.[RANK_INDEX] ?? '';
 }
 
-function leaving({ now }: World, pod: Pod): Pod {
+function leaving({ now }: World, pod: ForeignPod): ForeignPod {
   const { stop } = stopped(pod, { reason: 'it was deleted or replaced in Kubernetes', graceMs: 0, now });
-  return { ...pod, stop, foreign: { ...pod.foreign, left: true } };
+  return { ...pod, stop, left: true };
 }
 
-function unlisted({ now }: World, pod: Pod): Pod {
+function unlisted({ now }: World, pod: ForeignPod): ForeignPod {
   const { trouble: _trouble, kubernetes, ...rest } = pod;
   return {
     ...rest,
     state: 'ended',
     ready: false,
     kubernetes: kubernetes && { ...kubernetes, deletedAt: kubernetes.deletedAt ?? now },
-    foreign: { ...pod.foreign, listed: false },
+    listed: false,
   };
 }
 
-function blank({ now, random }: World, job: ForeignJobRecord, object: V1Pod, rank: number, attempt: number): Pod {
-  const identity = {
-    id: newId(random),
-    name: object.metadata?.name ?? '',
-    namespace: job.namespace,
-    rank,
-    attempt,
-    chips: [],
-    port: 0,
-    owner: { kind: 'Job' as const, name: job.name, uid: job.id },
-    demand: { chipShare: 0, milliCpu: 0, memoryMiB: 0 },
-  };
+function blank(world: World, job: ForeignJobRecord, object: V1Pod, rank: number, attempt: number): ForeignPod {
+  const { name = '' } = object.metadata ?? {};
+  const { namespace } = job;
+  const owner = { kind: 'Job', name: job.name, uid: job.id } as const;
+  const demand = { chipShare: 0, milliCpu: 0, memoryMiB: 0 };
+  const identity = { id: newId(world.random), name, namespace, rank, attempt, chips: [], port: 0, owner, demand };
   const placement = `placed by ${object.spec?.schedulerName ?? 'another scheduler'}`;
-  return {
-    ...newPod(identity, { host: '', address: '', createdAt: now, placement, holding: false }),
-    foreign: { ...marksOn(object), left: false, removal: null },
-  };
+  const where = { runtime: 'kubernetes', host: '', address: '', placement, holding: false } as const;
+  const own = { kind: 'foreign', role: MAIN_ROLE, left: false, removal: null } as const;
+  return newPod<ForeignPod>(identity, { createdAt: world.now, ...where, ...own, ...marksOn(object) });
 }
 
-function marksOn(object: V1Pod): Omit<Pod['foreign'], 'left' | 'removal'> {
+function marksOn(object: V1Pod): Omit<ForeignPod, keyof PodBase | 'kind' | 'role' | 'left' | 'removal'> {
   const rankIndex = rankIndexOf(object);
   const marked = labelOf(object, 'fault-type');
   const crashes = object.status?.containerStatuses?.map(({ lastState }) => lastState?.terminated?.exitCode);
@@ -152,44 +180,49 @@ function marksOn(object: V1Pod): Omit<Pod['foreign'], 'left' | 'removal'> {
 }
 
 /** A large job is looked at whole for each change to one pod, so a pod that agreed with its record is not read again. */
-const agreed = new WeakMap<V1Pod, { pod: Pod; host: HostRecord | undefined }>();
+const agreed = new WeakMap<V1Pod, { pod: ForeignPod; host: HostRecord | undefined }>();
 
-function sightedAgain(world: World, pod: Pod, object: V1Pod): Pod {
-  const host = hostStandingFor(world.fleet, pod.foreign.node);
+function seenAgain(world: World, pod: ForeignPod, object: V1Pod): ForeignPod {
+  const host = anyHostOfNode(world.fleet, pod.node);
   const last = agreed.get(object);
   if (host && last?.pod === pod && last.host === host) return pod;
-  const seen = sighted(world, pod, object);
+  const seen = asSeen(world, pod, object);
   if (!isDeepStrictEqual(seen, pod)) return seen;
   agreed.set(object, { pod, host });
   return pod;
 }
 
-function sighted({ fleet, now }: World, pod: Pod, object: V1Pod): Pod {
-  const foreign = { ...pod.foreign, ...marksOn(object) };
-  const host = hostStandingFor(fleet, foreign.node);
-  const { state, ready, exit } = sightingOf(object, false);
+function asSeen({ fleet, now }: World, pod: ForeignPod, object: V1Pod): ForeignPod {
+  const marks = marksOn(object);
+  const host = anyHostOfNode(fleet, marks.node);
+  const { state, ready, exit, interference } = reportOf(object, false);
   const held = object.metadata?.annotations?.[ASCEND_REAL];
   const chipCount = chipCountOf(object);
   // These plugins do not say which chips a pod got, so its ids only count them.
   const counted = host?.node?.picksChips ? host.chips.slice(0, chipCount).map(({ id }) => id) : undefined;
   const hasFailed = object.status?.phase === 'Failed';
+  // A program that saves its state on SIGTERM and exits 0 has not finished.
+  const wasCutShort = interference !== undefined && !hasSucceeded(pod);
+  // A pod that the kubelet turned away or evicted has not crashed. Deletions are judged with the whole job.
+  const endedByKubelet = hasTerminated(object) && !isTerminating(object) ? interference : undefined;
   return {
     ...pod,
     // A host is about to be made for it. Meanwhile it must not be judged by another that has its node's name.
-    host: host?.id ?? (fleet.hosts.get(foreign.node) ? '' : foreign.node),
+    host: host?.id ?? (fleet.hosts.get(marks.node) ? '' : marks.node),
     address: object.status?.podIP ?? '',
     chips: counted ?? (host ? chipsNamed(host, held) : []),
     demand: { ...pod.demand, chipShare: held || chipCount > 0 ? WHOLE_CHIP : 0 },
     state,
     ready,
+    mustReplace: pod.mustReplace ?? endedByKubelet ?? null,
     // The kubelet may restart a container, so only the pod's phase is final. A pod can fail in its other containers.
-    exit: exit && hasTerminated(object) ? { ...exit, code: hasFailed ? exit.code || null : 0 } : null,
+    exit: exit && hasTerminated(object) ? { ...exit, code: hasFailed || wasCutShort ? exit.code || null : 0 } : null,
     kubernetes: {
       uid: object.metadata?.uid ?? '',
       placeholder: false,
       deletedAt: pod.kubernetes?.deletedAt ?? (isTerminating(object) ? now : null),
       chipsReadBack: held !== undefined,
     },
-    foreign,
+    ...marks,
   };
 }

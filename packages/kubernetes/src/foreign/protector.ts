@@ -1,14 +1,14 @@
 import type { V1ConfigMap, V1Pod } from '@kubernetes/client-node';
-import { type Change, type HostRecord, qualifiedName, type RestartHistory } from '@muster/fleet';
-import type { CancelTimer } from '@muster/model';
-import { Cache } from '../cache.ts';
+import { type Change, type Fact, type HostRecord, qualifiedName, type RestartHistory } from '@muster/fleet';
+import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
-import { CONFIG_MAPS, keyOf, type PodGroup } from '../kinds.ts';
+import { CONFIG_MAPS, keyOf, type PodGroup } from '../objects.ts';
+import { boundNodeOf } from '../pod-status.ts';
 import { DEVICE_INFO_NAMESPACE, DEVICE_INFO_PREFIX } from './device-info.ts';
-import { foreignJobAt, groupKeyOf, isOthers, planGroup } from './group-facts.ts';
-import { planNodeWord } from './node-facts.ts';
-import { Publisher } from './publisher.ts';
-import { Remover } from './remover.ts';
+import { foreignJobAt, groupKeyOf, groupSeen, isOthers } from './group-facts.ts';
+import { nodeStatusSeen } from './node-status.ts';
+import { configMapPublisher, readHistories } from './publisher.ts';
+import { podRemover } from './remover.ts';
 
 const NODE_MAY_BE_MISSING_MS = 10_000;
 
@@ -23,74 +23,60 @@ export interface Protection {
 export class Protector {
   readonly #context: Context;
   readonly #protection: Protection;
-  readonly #podsOf: (groupKey: string) => V1Pod[];
-  readonly #podsOn: (node: string) => V1Pod[];
   readonly #deviceInfos: Cache<V1ConfigMap>;
-  readonly #remover: Remover;
-  readonly #publisher: Publisher;
+  /** By group: the last state of the pods that have gone, until it is stored. */
+  readonly #gone = new Map<string, V1Pod[]>();
+  readonly #removeStopped: (jobId: string) => void;
+  readonly #publish: () => void;
   /** Nothing is reported until this has been read, or found not to be needed. */
   #inherited: Map<string, RestartHistory> | undefined;
   #isInheriting = false;
   #excusesAbsence = true;
-  #cancelExcuse: CancelTimer | undefined;
   /** A cluster in which Muster has protected nothing gets no ConfigMaps. */
   #publishes: boolean;
 
-  constructor(context: Context, protection: Protection, podsOn: (node: string) => V1Pod[]) {
+  constructor(context: Context, protection: Protection) {
     this.#context = context;
     this.#protection = protection;
-    this.#podsOf = context.pods.index(groupKeyOf);
-    this.#podsOn = podsOn;
     const kind = { ...CONFIG_MAPS, root: `${CONFIG_MAPS.root}/namespaces/${DEVICE_INFO_NAMESPACE}` };
-    this.#deviceInfos = new Cache(context.api, kind, {
-      clock: context.clock,
-      log: context.log,
+    this.#deviceInfos = context.watch(kind, {
       onChange: ({ metadata: { name = '' } = {} }) => {
         if (name.startsWith(DEVICE_INFO_PREFIX)) this.lookAtNode(name.slice(DEVICE_INFO_PREFIX.length));
       },
       onState: () => this.lookAtEverything(),
     });
-    this.#remover = new Remover(context);
-    this.#publisher = new Publisher(context, protection.namespaces);
+    this.#removeStopped = podRemover(context);
+    this.#publish = configMapPublisher(context, protection.namespaces);
     this.#publishes = context.engine.fleet.foreignJobs().length > 0;
   }
 
   start(): void {
     const { engine, clock } = this.#context;
-    this.#deviceInfos.start();
-    engine.onCommit(({ changes }) => this.#follow(changes));
-    this.#cancelExcuse = clock.after(NODE_MAY_BE_MISSING_MS, () => {
+    clock.after(NODE_MAY_BE_MISSING_MS, () => {
       this.#excusesAbsence = false;
-      for (const { nodeWord } of engine.fleet.hosts.values()) this.lookAtNode(nodeWord?.name);
+      for (const { nodeStatus } of engine.fleet.hosts.values()) this.lookAtNode(nodeStatus?.name);
     });
   }
 
-  stop(): void {
-    this.#cancelExcuse?.();
-    for (const part of [this.#deviceInfos, this.#remover, this.#publisher]) part.stop();
-  }
-
-  podChanged(pod: V1Pod): void {
-    this.#lookAtGroup(groupKeyOf(pod));
-  }
-
-  groupChanged({ metadata }: PodGroup): void {
-    this.#lookAtGroup(keyOf(metadata));
+  podChanged(pod: V1Pod, gone = false): void {
+    const key = groupKeyOf(pod);
+    if (gone && key !== undefined && foreignJobAt(this.#context.engine.fleet, key))
+      this.#gone.set(key, [...(this.#gone.get(key) ?? []), pod]);
+    this.lookAtGroup(key);
   }
 
   lookAtNode(name: string | undefined): void {
     if (name === undefined || !this.#inherited) return;
     const { engine, nodes } = this.#context;
-    engine.report(`kubernetes word on ${name}`, {
-      plan: (world) =>
-        planNodeWord(world, {
-          name,
-          node: nodes.get({ name }),
-          deviceInfo: this.#deviceInfos.get({ namespace: DEVICE_INFO_NAMESPACE, name: DEVICE_INFO_PREFIX + name }),
-          hasProtectedPods: world.fleet.foreignPodsByNode.has(name),
-          excusesAbsence: this.#excusesAbsence,
-        }),
-    });
+    engine.report(`kubernetes status of ${name}`, () =>
+      nodeStatusSeen({
+        name,
+        node: nodes.get({ name }),
+        deviceInfo: this.#deviceInfos.get({ namespace: DEVICE_INFO_NAMESPACE, name: DEVICE_INFO_PREFIX + name }),
+        hasProtectedPods: engine.fleet.foreignPodsByNode.has(name),
+        excusesAbsence: this.#excusesAbsence,
+      }),
+    );
   }
 
   lookAtEverything(): void {
@@ -99,23 +85,22 @@ export class Protector {
     if (!isSynced() || !(this.#deviceInfos.synced || this.#deviceInfos.problem?.status === 403)) return;
     if (!this.#inherited) return void this.#inherit();
     // Nodes first, so that no job is judged on what was known of them before a restart.
-    for (const { nodeWord } of engine.fleet.hosts.values()) this.lookAtNode(nodeWord?.name);
+    for (const { nodeStatus } of engine.fleet.hosts.values()) this.lookAtNode(nodeStatus?.name);
     for (const { metadata } of nodes.values()) this.lookAtNode(metadata?.name);
-    for (const group of podGroups.values()) this.groupChanged(group);
+    for (const group of podGroups.values()) this.lookAtGroup(keyOf(group.metadata));
     for (const job of engine.fleet.foreignJobs()) {
-      this.#lookAtGroup(qualifiedName(job));
-      this.#remover.look(job.id);
+      this.lookAtGroup(qualifiedName(job));
+      this.#removeStopped(job.id);
     }
-    if (this.#publishes) this.#publisher.look();
+    if (this.#publishes) this.#publish();
   }
 
   async #inherit(): Promise<void> {
     if (this.#isInheriting) return;
     this.#isInheriting = true;
     const hasOwn = this.#context.engine.fleet.foreignJobs().some(({ foreign }) => foreign?.history.total);
-    const inherited = (this.#inherited = hasOwn
-      ? new Map<string, RestartHistory>()
-      : await this.#publisher.readHistories());
+    const inherited = hasOwn ? new Map<string, RestartHistory>() : await readHistories(this.#context);
+    this.#inherited = inherited;
     // A job that comes later is not the one that had this history.
     for (const key of inherited.keys()) if (!this.#groupAt(key)) inherited.delete(key);
     this.lookAtEverything();
@@ -127,51 +112,58 @@ export class Protector {
     return isChosen ? this.#context.podGroups.get({ namespace, name }) : undefined;
   }
 
-  #lookAtGroup(key: string | undefined): void {
+  lookAtGroup(key: string | undefined): void {
     const { engine } = this.#context;
     if (key === undefined || !this.#inherited) return;
     if (!isOthers(this.#groupAt(key)) && !foreignJobAt(engine.fleet, key)) return;
     const { graceSeconds } = this.#protection;
-    engine.report(`kubernetes group ${key}`, {
-      plan: (world) => {
-        const inherited = this.#inherited?.get(key);
-        return planGroup(world, { key, group: this.#groupAt(key), pods: this.#podsOf(key), graceSeconds, inherited });
-      },
-      committed: () => this.#inherited?.delete(key),
+    const latest = (): Fact =>
+      groupSeen({
+        key,
+        group: this.#groupAt(key),
+        pods: this.#context.pods.where(groupKeyOf, key),
+        gone: this.#gone.get(key),
+        graceSeconds,
+        inherited: this.#inherited?.get(key),
+      });
+    engine.report(`kubernetes group ${key}`, latest, () => {
+      this.#inherited?.delete(key);
+      this.#gone.delete(key);
     });
   }
 
-  #follow(changes: readonly Change[]): void {
+  committed(changes: readonly Change[]): void {
     const jobIds = new Set<string>();
     for (const { table, before, after } of changes) {
       if (table === 'hosts') this.#hostChanged(before, after);
       if (table === 'jobs' && (after ?? before)?.foreign) jobIds.add((after ?? before)?.id ?? '');
       if (table === 'incidents' && after) jobIds.add(after.jobId);
-      if (table !== 'pods' || !(after ?? before)?.foreign) continue;
-      if (after) jobIds.add(after.owner.uid);
-      if (!before || !after) this.lookAtNode((after ?? before)?.foreign?.node);
+      const pod = table === 'pods' ? (after ?? before) : undefined;
+      if (pod?.kind !== 'foreign') continue;
+      if (after) jobIds.add(pod.owner.uid);
+      if (!before || !after) this.lookAtNode(pod.node);
     }
     for (const id of jobIds) {
       const job = this.#context.engine.fleet.jobs.get(id);
       if (job && !job.foreign) continue;
       this.#publishes ||= job !== undefined;
-      this.#remover.look(id);
+      this.#removeStopped(id);
       // Records that a recovery needed can go once it is over.
-      if (job) this.#lookAtGroup(qualifiedName(job));
+      if (job) this.lookAtGroup(qualifiedName(job));
     }
     const isNews = jobIds.size > 0 || changes.some(({ table }) => table === 'hosts');
-    if (isNews && this.#publishes && this.#inherited) this.#publisher.look();
+    if (isNews && this.#publishes && this.#inherited) this.#publish();
   }
 
   /** A pod's host and chips are found through its node's host, which an agent may bring or take away. */
   #hostChanged(before: HostRecord | undefined, after: HostRecord | undefined): void {
     const nodeOf = (host: HostRecord | undefined): string | undefined =>
-      host?.facts.kubernetesNode ?? host?.nodeWord?.name;
+      host?.facts.kubernetesNode ?? host?.nodeStatus?.name;
     const isSame = nodeOf(before) === nodeOf(after) && before?.chips === after?.chips;
     if (isSame && before?.node?.picksChips === after?.node?.picksChips) return;
     for (const name of new Set([nodeOf(before), nodeOf(after)])) {
       this.lookAtNode(name);
-      for (const pod of name === undefined ? [] : this.#podsOn(name)) this.podChanged(pod);
+      for (const pod of this.#context.pods.where(boundNodeOf, name ?? '')) this.podChanged(pod);
     }
   }
 }

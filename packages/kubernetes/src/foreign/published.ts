@@ -1,6 +1,6 @@
 // The texts that Ascend's rescheduler publishes, which other components and people's scripts read.
 import { isDeepStrictEqual } from 'node:util';
-import { physicalIdOf } from '@muster/engine';
+import { physicalIdOf } from '@muster/agents';
 import {
   type ChipRecord,
   type FleetView,
@@ -19,27 +19,23 @@ import { jsonText } from './json-text.ts';
 const HISTORY_BYTES = 950 * 1024;
 const RESTARTS_KEPT = 10;
 
-const historySchema = z.looseObject({
-  TotalRescheduleTimes: z.int().min(0),
-  RescheduleRecords: z
-    .array(
-      z.looseObject({
-        RescheduleTimeStamp: z.number().min(0).max(1e11),
-        ReasonOfTask: z
-          .array(
-            z.object({
-              RescheduleReason: z.string(),
-              PodName: z.string(),
-              NodeName: z.string(),
-              NodeRankIndex: z.string(),
-            }),
-          )
-          .nullable(),
-      }),
-    )
-    .nullable(),
-});
-type History = z.infer<typeof historySchema>;
+const faultSchema = z
+  .object({ RescheduleReason: z.string(), PodName: z.string(), NodeName: z.string(), NodeRankIndex: z.string() })
+  .transform((it) => ({
+    reason: it.RescheduleReason,
+    pod: it.PodName,
+    node: it.NodeName,
+    rankIndex: it.NodeRankIndex,
+  }));
+const restartSchema = z
+  .object({ RescheduleTimeStamp: z.number().min(0).max(1e11), ReasonOfTask: z.array(faultSchema).nullable() })
+  .transform((it) => ({ at: it.RescheduleTimeStamp * 1000, faults: it.ReasonOfTask ?? [] }));
+const historySchema = z
+  .object({ TotalRescheduleTimes: z.int().min(0), RescheduleRecords: z.array(restartSchema).nullable() })
+  .transform((it) => ({
+    total: it.TotalRescheduleTimes,
+    restarts: it.RescheduleRecords?.slice(0, RESTARTS_KEPT) ?? [],
+  }));
 const historiesSchema = jsonText(z.record(z.string(), historySchema));
 const entriesSchema = jsonText(z.record(z.string(), z.unknown())).catch({});
 const nodesSchema = jsonText(z.array(z.looseObject({ NodeName: z.string(), UpdateTime: z.number() }))).catch([]);
@@ -85,7 +81,7 @@ export function historyText(fleet: FleetView, before: string, isOthers: IsOthers
   }
 }
 
-function historyOf(job: ForeignJobRecord): History & { JobID: string } {
+function historyOf(job: ForeignJobRecord): z.input<typeof historySchema> & { JobID: string } {
   const { total, restarts } = job.foreign.history;
   return {
     JobID: qualifiedName(job),
@@ -105,19 +101,7 @@ function historyOf(job: ForeignJobRecord): History & { JobID: string } {
 
 /** By job. Throws if the text cannot be read. */
 export function historiesIn(text: string): Map<string, RestartHistory> {
-  const entries = Object.entries(historiesSchema.parse(text || '{}')).map(([key, entry]): [string, RestartHistory] => {
-    const restarts = (entry.RescheduleRecords ?? []).slice(0, RESTARTS_KEPT).map((record) => ({
-      at: record.RescheduleTimeStamp * 1000,
-      faults: (record.ReasonOfTask ?? []).map((task) => ({
-        reason: task.RescheduleReason,
-        pod: task.PodName,
-        node: task.NodeName,
-        rankIndex: task.NodeRankIndex,
-      })),
-    }));
-    return [key, { total: entry.TotalRescheduleTimes, restarts }];
-  });
-  return new Map(entries);
+  return new Map(Object.entries(historiesSchema.parse(text || '{}')));
 }
 
 /** A node's `UpdateTime` moves only when the rest of its entry does. */
@@ -134,8 +118,8 @@ export function faultNodesText(fleet: FleetView, before: string, now: number): s
 }
 
 function faultNodeOf(host: HostRecord): ({ NodeName: string } & Record<string, unknown>)[] {
-  if (!host.nodeWord) return [];
-  const state = host.nodeWord.state === 'Ready' ? healthOf(host) : 'NodeUnhealthy';
+  if (!host.nodeStatus) return [];
+  const state = host.nodeStatus.state === 'Ready' ? healthOf(host) : 'NodeUnhealthy';
   if (state === 'Healthy') return [];
   const family = host.agentless ? host.chips[0]?.model : chipResourceOf(host, undefined)?.split('/')[1];
   const nameOf = (chip: ChipRecord): string => `${family}-${physicalIdOf(chip)}`;
@@ -153,7 +137,7 @@ function faultNodeOf(host: HostRecord): ({ NodeName: string } & Record<string, u
   return [
     {
       FaultDeviceList: orNull(faults),
-      NodeName: host.nodeWord.name,
+      NodeName: host.nodeStatus.name,
       UnhealthyNPU: orNull(host.chips.filter(({ health }) => health === 'Unhealthy').map(nameOf)),
       NetworkUnhealthyNPU: orNull(host.chips.filter(({ networkHealthy }) => !networkHealthy).map(nameOf)),
       NodeHealthState: state,

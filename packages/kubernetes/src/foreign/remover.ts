@@ -1,9 +1,8 @@
-import { createHash } from 'node:crypto';
-import type { V1ConfigMap, V1Pod } from '@kubernetes/client-node';
+import type { V1ConfigMap } from '@kubernetes/client-node';
 import {
   awaitsRemoval,
   type ForeignJobRecord,
-  type ForeignPodRecord,
+  type ForeignPod,
   foreignPodsOf,
   historyOf,
   isForeign,
@@ -13,8 +12,8 @@ import { messageOf } from '@muster/model';
 import * as z from 'zod';
 import type { Context } from '../context.ts';
 import { hasStatus, ignoring } from '../errors.ts';
-import { planEdit } from '../facts.ts';
-import { CONFIG_MAPS, isTerminating, pathOf, PODS } from '../kinds.ts';
+import { reportTrouble } from '../facts.ts';
+import { CONFIG_MAPS, isTerminating, pathOf, sha256 } from '../objects.ts';
 import { WorkQueue } from '../work-queue.ts';
 import { jsonText, whyUnreadable } from './json-text.ts';
 
@@ -34,89 +33,60 @@ const BLANK_RESET = {
   RestartFaultProcess: false,
 };
 
-/** Deletes or annotates the foreign pods that the rescheduler has stopped. */
-export class Remover {
-  readonly #context: Context;
-  readonly #queue: WorkQueue;
+/** Deletes or annotates the foreign pods that the rescheduler has stopped. Call the result when a job has changed. */
+export function podRemover(context: Context): (jobId: string) => void {
+  const { api, engine, log, pods } = context;
+  const queue = new WorkQueue(context, JOBS_AT_ONCE, converge);
   /** By job: what its `GracefulExit` was last set to. */
-  readonly #exitFlags = new Map<string, number>();
+  const exitFlags = new Map<string, number>();
+  return (jobId) => (engine.fleet.jobs.get(jobId) ? queue.add(jobId) : void exitFlags.delete(jobId));
 
-  constructor(context: Context) {
-    this.#context = context;
-    this.#queue = new WorkQueue({ ...context, concurrency: JOBS_AT_ONCE, work: (id) => this.#converge(id) });
-  }
-
-  look(jobId: string): void {
-    if (this.#context.engine.fleet.jobs.get(jobId)) this.#queue.add(jobId);
-    else this.#exitFlags.delete(jobId);
-  }
-
-  stop(): void {
-    this.#queue.clear();
-  }
-
-  async #converge(id: string): Promise<void> {
-    const { fleet } = this.#context.engine;
+  async function converge(id: string): Promise<void> {
+    const { fleet } = engine;
     const job = fleet.jobs.get(id);
     if (!isForeign(job) || !job.foreign.seen) return;
     const failures: unknown[] = [];
-    // The program is asked for its checkpoint before it is sent SIGTERM, but only a lost race holds the deletions up.
-    await this.#flagGracefulExit(job).catch((error: unknown) => {
+    // The program is asked for its checkpoint before it is sent SIGTERM, but only a lost race delays the deletions.
+    await flagGracefulExit(job).catch((error: unknown) => {
       if (hasStatus(error, 409)) throw error;
       failures.push(error);
     });
-    const pods = foreignPodsOf(fleet, job).filter(awaitsRemoval);
-    for (let at = 0; at < pods.length; at += PODS_AT_ONCE) {
-      const batch = pods.slice(at, at + PODS_AT_ONCE);
-      await Promise.all(
-        batch.map((pod) => this.#remove(pod).catch((error: unknown) => failures.push(this.#noteTrouble(pod, error)))),
-      );
-    }
+    const stopped = foreignPodsOf(fleet, job).filter(awaitsRemoval);
+    const tryRemoving = (pod: ForeignPod): Promise<void> =>
+      remove(pod).catch((error: unknown) => {
+        reportTrouble(context, pod.id, `cannot be removed: ${messageOf(error)}`);
+        failures.push(error);
+      });
+    for (let at = 0; at < stopped.length; at += PODS_AT_ONCE)
+      await Promise.all(stopped.slice(at, at + PODS_AT_ONCE).map(tryRemoving));
     if (failures.length > 0) throw failures[0];
   }
 
-  async #remove({ id, owner }: ForeignPodRecord): Promise<void> {
-    const { api, engine, pods } = this.#context;
+  async function remove({ id, owner }: ForeignPod): Promise<void> {
     // The order may have lapsed while earlier batches were sent.
     const [pod, job] = [engine.fleet.pods.get(id), engine.fleet.jobs.get(owner.uid)];
-    const object = pod && pods.get(pod);
-    const uid = pod?.kubernetes?.uid;
-    if (!pod?.stop || !object || object.metadata?.uid !== uid || job?.foreign?.unprotected !== null) return;
-    const path = pathOf(PODS, pod);
-    let answer: V1Pod | undefined;
+    if (pod?.kind !== 'foreign' || !pod.stop || job?.foreign?.unprotected !== null) return;
+    const object = pods.get(pod);
+    const uid = pod.kubernetes?.uid;
+    if (!object || object.metadata?.uid !== uid) return;
     if (job.foreign.annotates) {
-      const status = `Unhealthy-${pod.foreign?.removal}`;
+      const status = `Unhealthy-${pod.removal}`;
       if (isTerminating(object) || object.metadata?.annotations?.[POD_STATUS] === status) return;
-      const body = { metadata: { uid, annotations: { [POD_STATUS]: status } } };
-      answer = await api.call<V1Pod>('PATCH', path, { body }).catch(ignoring(404, 409));
+      await pods.send('PATCH', pod, { metadata: { uid, annotations: { [POD_STATUS]: status } } }, 404, 409);
     } else {
       const force = pod.stop.killedAt !== null;
       if (isTerminating(object) && (!force || object.metadata?.deletionGracePeriodSeconds === 0)) return;
-      const body = { preconditions: { uid }, ...(force && { gracePeriodSeconds: 0 }) };
-      answer = await api.call<V1Pod>('DELETE', path, { body }).catch(ignoring(404, 409));
+      await pods.send('DELETE', pod, { preconditions: { uid }, ...(force && { gracePeriodSeconds: 0 }) }, 404, 409);
     }
-    if (answer) pods.remember(answer);
-    if (pod.trouble) this.#setTrouble(id, undefined);
-  }
-
-  #noteTrouble({ id }: ForeignPodRecord, error: unknown): unknown {
-    this.#setTrouble(id, `cannot be removed: ${messageOf(error)}`);
-    return error;
-  }
-
-  #setTrouble(id: string, trouble: string | undefined): void {
-    this.#context.engine.report(`kubernetes trouble ${id}`, {
-      plan: (world) => planEdit(world, id, (pod) => ({ ...pod, trouble })),
-    });
+    if (pod.trouble) reportTrouble(context, id, undefined);
   }
 
   /** It is 1 from a `graceExit` until the new pods have nodes. The ConfigMap is never created. */
-  async #flagGracefulExit({ id, namespace, foreign }: ForeignJobRecord): Promise<void> {
-    const { api, engine, log } = this.#context;
+  async function flagGracefulExit({ id, namespace, foreign }: ForeignJobRecord): Promise<void> {
     const incidents = historyOf(engine.fleet, id).filter(({ faults }) => faults[0]?.reason === 'SubHealthFault');
     if (incidents.length === 0 || foreign.annotates) return;
     const flag = Number(incidents.some((each) => each.mode === 'grace' && isOpen(each) && each.stage !== 'Starting'));
-    if (this.#exitFlags.get(id) === flag) return;
+    if (exitFlags.get(id) === flag) return;
     const name = `reset-config-${foreign.owner.name}`;
     const path = pathOf(CONFIG_MAPS, { namespace, name });
     const map = await api.call<V1ConfigMap>('GET', path).catch(ignoring(404));
@@ -124,9 +94,9 @@ export class Remover {
     if (map && reset.error) log.warn({ namespace }, `${RESET_KEY} of ConfigMap ${name}: ${whyUnreadable(reset.error)}`);
     if (map && reset.data && (reset.data.GracefulExit ?? 0) !== flag) {
       const text = JSON.stringify({ ...BLANK_RESET, ...reset.data, GracefulExit: flag });
-      const data = { ...map.data, [RESET_KEY]: text, checkCode: createHash('sha256').update(text).digest('hex') };
+      const data = { ...map.data, [RESET_KEY]: text, checkCode: sha256(text) };
       await api.call('PUT', path, { body: { ...map, data } });
     }
-    this.#exitFlags.set(id, flag);
+    exitFlags.set(id, flag);
   }
 }

@@ -1,6 +1,6 @@
-import { applyManifests, cordon, deleteResource } from '@muster/engine';
+import { applyManifests, cordon, deleteResource } from '@muster/api';
 import { describe, expect, test } from 'vitest';
-import { job } from '../../../engine/src/test-rig.mjs';
+import { job } from '../../../../test/support/rigs/rig.mjs';
 import { ForeignRig, GRACE_SECONDS } from './rig.mjs';
 
 const FORCE = { 'fault-scheduling': 'force' };
@@ -176,7 +176,7 @@ describe('removing pods', () => {
     expect(rig.plane.engine.fleet.pools.size).toBe(0);
   });
 
-  test('a hot switch forces once a stand-in is arranged', async () => {
+  test('a hot switch forces once a replacement pod is arranged', async () => {
     const rig = await ForeignRig.running({ ...GRACE, 'pod-rescheduling': 'on', subHealthyStrategy: 'hotSwitch' });
     const { metadata } = rig.pods.get('p1');
     metadata.labels['fault-type'] = 'SubHealth';

@@ -1,8 +1,8 @@
 // The real control plane on fake timers, shown a cluster of plain objects that a test edits.
 import { awaitsRemoval, foreignPodsOf } from '@muster/fleet';
-import { Rig } from '../../../engine/src/test-rig.mjs';
-import { foreignJobAt, planGroup } from './group-facts.ts';
-import { planNodeWord } from './node-facts.ts';
+import { Rig } from '../../../../test/support/rigs/rig.mjs';
+import { foreignJobAt, groupSeen } from './group-facts.ts';
+import { nodeStatusSeen } from './node-status.ts';
 
 const KEY = 'default/pg';
 export const GRACE_SECONDS = 60;
@@ -60,14 +60,14 @@ export class ForeignRig extends Rig {
     const capacity = { 'huawei.com/Ascend910': '8' };
     for (const [name, { ready, gone, info }] of this.nodes) {
       const node = { status: { capacity, conditions: [{ type: 'Ready', status: ready ? 'True' : 'Unknown' }] } };
-      const sight = { name, node: gone ? undefined : node, deviceInfo: info, hasProtectedPods: true };
-      engine.report(name, { plan: (world) => planNodeWord(world, { ...sight, excusesAbsence: this.excusesAbsence }) });
+      const seen = { name, node: gone ? undefined : node, deviceInfo: info, hasProtectedPods: true };
+      engine.report(name, nodeStatusSeen({ ...seen, excusesAbsence: this.excusesAbsence }));
     }
     const pods = structuredClone([...this.pods.values()]);
     // The runtime looks again after each commit that touches the job.
     for (let round = 0; round < 2; round++) {
-      const sight = { key: KEY, group: this.group, pods, inherited: this.inherited };
-      engine.report(KEY, { plan: (world) => planGroup(world, { ...sight, graceSeconds: GRACE_SECONDS }) });
+      const seen = { key: KEY, group: this.group, pods, inherited: this.inherited };
+      engine.report(KEY, groupSeen({ ...seen, graceSeconds: GRACE_SECONDS }));
       await this.pass(5);
     }
   }

@@ -1,10 +1,9 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import type { ClaimRecord } from '@muster/fleet';
+import { type ClaimRecord, grantOf } from '@muster/fleet';
 import type { Context } from '../context.ts';
-import { isTerminating, keyOf } from '../kinds.ts';
-import { podIdOf } from '../marks.ts';
+import { isTerminating, keyOf, podIdOf } from '../objects.ts';
 import { hasTerminated } from '../pod-status.ts';
-import { heldIn, type Lists, listsOf, releaseOf, without } from './claim-record.ts';
+import { claimedIn, type Lists, listsOf, releaseOf, without } from './claim-record.ts';
 import type { ClaimFormat, CustomObject } from './dialect.ts';
 
 export interface Mirroring {
@@ -16,12 +15,12 @@ export interface Mirroring {
 
 /**
  * Says what a claim's object should show of its record. Grants are committed first and then shown. Two waits keep the
- * cluster safe to recover from at any moment: a pod is shown as granted only once no other object shows it as held,
- * and one that must be deleted is shown as held until its deletion has been accepted.
+ * cluster safe to recover from at any moment: a pod is shown as granted only once no other object shows it as claimed,
+ * and one that must be deleted is shown as claimed until its deletion has been accepted.
  */
 export class ClaimMirror {
   readonly #context: Context;
-  /** By UID, the pods that each object shows as held; and by pod, how many show it. */
+  /** By UID, the pods that each object shows as claimed; and by pod, how many show it. */
   readonly #shown = new Map<string, string[]>();
   readonly #timesShown = new Map<string, number>();
 
@@ -31,18 +30,22 @@ export class ClaimMirror {
 
   objectChanged(object: CustomObject, format: ClaimFormat, gone: boolean): void {
     const { uid, namespace } = object.metadata;
-    const held = gone ? [] : heldIn(listsOf(object, format)).map((name) => keyOf({ namespace, name }));
-    for (const pod of this.#shown.get(uid) ?? []) this.#count(pod, -1);
-    for (const pod of held) this.#count(pod, 1);
+    const claimed = gone ? [] : claimedIn(listsOf(object, format)).map((name) => keyOf({ namespace, name }));
+    const times = this.#timesShown;
+    for (const pod of claimed) times.set(pod, (times.get(pod) ?? 0) + 1);
+    for (const pod of this.#shown.get(uid) ?? []) {
+      if (times.get(pod) === 1) times.delete(pod);
+      else times.set(pod, (times.get(pod) ?? 0) - 1);
+    }
     if (gone) this.#shown.delete(uid);
-    else this.#shown.set(uid, held);
+    else this.#shown.set(uid, claimed);
   }
 
   /** Undefined when its lists cannot be read. */
   podsOf(object: CustomObject, format: ClaimFormat, lists = listsOf(object, format)): V1Pod[] | undefined {
     if (typeof lists === 'string') return undefined;
     const { namespace } = object.metadata;
-    return without(heldIn(lists), releaseOf(object, format)).flatMap(
+    return without(claimedIn(lists), releaseOf(object, format)).flatMap(
       (name) => this.#context.pods.get({ namespace, name }) ?? [],
     );
   }
@@ -58,9 +61,9 @@ export class ClaimMirror {
       ? { allocated: record.allocated.filter((name) => name !== null), released: [...record.released] }
       : { allocated: everGranted, released: everGranted };
 
-    const leaving = without(heldIn(before), heldIn(wanted));
+    const leaving = without(claimedIn(before), claimedIn(wanted));
     if (leaving.some((name) => this.#awaitsDeletion({ namespace, name }))) return { patch: undefined, isWhole: false };
-    const contested = without(heldIn(wanted), heldIn(before)).filter((name) =>
+    const contested = without(claimedIn(wanted), claimedIn(before)).filter((name) =>
       this.#timesShown.has(keyOf({ namespace, name })),
     );
     const lists = { ...wanted, allocated: without(wanted.allocated, contested) };
@@ -92,12 +95,6 @@ export class ClaimMirror {
     const object = pods.get(address);
     if (!object || isTerminating(object) || hasTerminated(object)) return false;
     const pod = engine.fleet.pods.get(podIdOf(object) ?? '');
-    return Boolean(pod?.stop ?? pod?.holder?.orphaned);
-  }
-
-  #count(pod: string, change: number): void {
-    const times = (this.#timesShown.get(pod) ?? 0) + change;
-    if (times > 0) this.#timesShown.set(pod, times);
-    else this.#timesShown.delete(pod);
+    return Boolean(pod?.stop ?? grantOf(pod)?.orphaned);
   }
 }

@@ -30,7 +30,7 @@ export function listsOf(object: CustomObject, format: ClaimFormat): Lists | stri
   }
 }
 
-/** None when it cannot be read: the pods then stay held, and the refusal of the spec says why. */
+/** None when it cannot be read: the pods then stay claimed, and the refusal of the spec says why. */
 export function releaseOf(object: CustomObject, format: ClaimFormat): string[] {
   try {
     return format.releaseOf(object);
@@ -44,7 +44,7 @@ export function without(names: readonly string[], others: readonly string[]): st
   return names.filter((name) => !left.has(name));
 }
 
-export function heldIn(lists: Lists | string): string[] {
+export function claimedIn(lists: Lists | string): string[] {
   return typeof lists === 'string' ? [] : without(lists.allocated, lists.released);
 }
 

@@ -1,12 +1,12 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { type Commit, getResource, touchedResources } from '@muster/engine';
-import { type ClaimRecord, isPooled, SOURCED_TABLES, sourcedRecordNamed, sourceOfJob } from '@muster/fleet';
+import { getResource, touchedResources } from '@muster/api';
+import type { Commit } from '@muster/engine';
+import { type ClaimRecord, grantOf, SOURCED_TABLES, sourcedRecordNamed, sourceOfJob } from '@muster/fleet';
 import { type CancelTimer, HOUR_MS } from '@muster/model';
-import { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
-import { planEdit } from '../facts.ts';
-import { isTerminating } from '../kinds.ts';
-import { labelOf, podIdOf } from '../marks.ts';
+import { EventPoster } from '../events.ts';
+import { podEvicted } from '../facts.ts';
+import { isTerminating, labelOf, podIdOf } from '../objects.ts';
 import { WorkQueue } from '../work-queue.ts';
 import { ClaimMirror } from './claim-mirror.ts';
 import {
@@ -15,10 +15,9 @@ import {
   kindOf,
   type Named,
   type Objection,
-  type Sight,
+  type Observed,
   type Watched,
 } from './dialect.ts';
-import { EventPoster } from './event-poster.ts';
 import { Importer } from './importer.ts';
 import { MUSTER_DIALECTS } from './muster-dialects.ts';
 import { ObjectWriter } from './object-writer.ts';
@@ -49,14 +48,12 @@ export class CustomResources {
   /** By UID, the objection that was last announced. */
   readonly #announced = new Map<string, string>();
 
-  constructor(context: Context, { opensandbox }: { opensandbox: boolean }) {
+  constructor(context: Context, opensandbox: boolean) {
     this.#context = context;
-    // They are not among the runtime's caches, so a role without these kinds still runs the API's jobs.
+    // The runtime does not wait for these caches, so a role without these kinds still runs the API's jobs.
     this.#watched = [...MUSTER_DIALECTS, ...(opensandbox ? OPENSANDBOX_DIALECTS : [])].map((dialect, index) => ({
       dialect,
-      cache: new Cache(context.api, kindOf(dialect), {
-        clock: context.clock,
-        log: context.log,
+      cache: context.watch(kindOf(dialect), {
         optional: true,
         onChange: (object, gone) => this.#objectChanged(index, dialect, object, gone),
         onState: () => this.lookAtEverything(),
@@ -66,24 +63,8 @@ export class CustomResources {
     this.#mirror = new ClaimMirror(context);
     this.#writer = new ObjectWriter(context);
     this.#events = new EventPoster(context);
-    this.#queue = new WorkQueue({
-      ...context,
-      mayAct: () => context.mayAct() && this.#watched.every(({ cache }) => cache.synced),
-      concurrency: OBJECTS_AT_ONCE,
-      work: (key) => this.#converge(key),
-    });
-  }
-
-  start(): void {
-    for (const { cache } of this.#watched) cache.start();
-    this.#context.engine.onCommit((commit) => this.#committed(commit));
-  }
-
-  stop(): void {
-    for (const { cache } of this.#watched) cache.stop();
-    for (const { cancel } of this.#timers.values()) cancel();
-    this.#queue.clear();
-    this.#events.stop();
+    const mayAct = (): boolean => context.mayAct() && this.#watched.every(({ cache }) => cache.synced);
+    this.#queue = new WorkQueue({ ...context, mayAct }, OBJECTS_AT_ONCE, (key) => this.#converge(key));
   }
 
   lookAtEverything(): void {
@@ -100,14 +81,11 @@ export class CustomResources {
   podChanged(object: V1Pod): void {
     const { fleet } = this.#context.engine;
     const pod = fleet.pods.get(podIdOf(object) ?? '');
-    const claim = fleet.claims.get(pod?.holder?.claimId ?? '');
+    const claim = fleet.claims.get(grantOf(pod)?.claimId ?? '');
     if (claim?.source) this.#look('Claim', claim);
     if (!pod || labelOf(object, EVICT) === undefined) return;
     const evicted = `to be replaced once idle: it has the label ${EVICT}`;
-    this.#context.engine.report(`kubernetes eviction ${pod.id}`, {
-      plan: (world) =>
-        planEdit(world, pod.id, (each) => (isPooled(each) ? { ...each, evicted: each.evicted ?? evicted } : each)),
-    });
+    this.#context.engine.report(`kubernetes eviction ${pod.id}`, podEvicted(pod.id, evicted));
   }
 
   #objectChanged(index: number, dialect: Dialect, object: CustomObject, gone: boolean): void {
@@ -120,7 +98,7 @@ export class CustomResources {
     this.#queue.add(keyFor(index, object.metadata));
   }
 
-  #committed({ changes, events }: Commit): void {
+  committed({ changes, events }: Commit): void {
     const { engine } = this.#context;
     const { fleet } = engine;
     if (!engine.acting || this.#watched.every(({ cache }) => cache.isEmpty)) return;
@@ -188,7 +166,7 @@ export class CustomResources {
     if (record && dialect.claim && engine.fleet.restoreHolds.get(record.id))
       return this.#lookAgain(key, RETRY_CONFLICT_MS);
     // Read along with the record, so that the status names no pod that the annotations do not.
-    const view = record && (getResource(engine.fleet, { kind: dialect.kind, namespace, name }) as Sight['view']);
+    const view = record && (getResource(engine.fleet, { kind: dialect.kind, namespace, name }) as Observed['view']);
 
     let shown: CustomObject | undefined = object;
     if (dialect.claim && objection?.reason !== 'Recovering' && objection?.reason !== 'Unreadable') {

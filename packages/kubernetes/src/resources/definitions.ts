@@ -2,54 +2,25 @@
 import type { SourcedKind } from '@muster/fleet';
 import { API_VERSION, kinds } from '@muster/model';
 import * as z from 'zod';
+import { conditionSchema } from './dialect.ts';
 
 type JsonSchema = z.core.JSONSchema.JSONSchema;
-type Column = [name: string, type: 'string' | 'integer' | 'date', jsonPath: string];
 
 const ANYTHING = { 'x-kubernetes-preserve-unknown-fields': true };
 
-const PRESENTATION: Record<SourcedKind, { shortName: string; columns: Column[] }> = {
-  Job: {
-    shortName: 'mjob',
-    columns: [
-      ['Phase', 'string', '.status.phase'],
-      ['Attempt', 'integer', '.status.attempt'],
-      ['Retries', 'integer', '.status.retriesLeft'],
-    ],
-  },
-  InstanceSet: {
-    shortName: 'mset',
-    columns: [
-      ['Ready', 'integer', '.status.ready'],
-      ['Updated', 'integer', '.status.updated'],
-    ],
-  },
-  Pool: {
-    shortName: 'mpool',
-    columns: [
-      ['Total', 'integer', '.status.total'],
-      ['Allocated', 'integer', '.status.allocated'],
-      ['Available', 'integer', '.status.available'],
-    ],
-  },
-  Claim: {
-    shortName: 'mclaim',
-    columns: [
-      ['Pool', 'string', '.spec.pool'],
-      ['Phase', 'string', '.status.phase'],
-      ['Ready', 'integer', '.status.ready'],
-    ],
-  },
-};
+/** One of `kubectl get`. It shows the status field of its name, unless another path is given. */
+function column(name: string, type = 'integer', jsonPath = `.status.${name.toLowerCase()}`): object {
+  return { name, type, jsonPath };
+}
 
-const conditionSchema = z.object({
-  type: z.string(),
-  status: z.enum(['True', 'False']),
-  reason: z.string(),
-  message: z.string(),
-  observedGeneration: z.int(),
-  lastTransitionTime: z.string(),
-});
+const PHASE = column('Phase', 'string');
+const LAST_COLUMNS = [column('Age', 'date', '.metadata.creationTimestamp'), column('Reason', 'string')];
+const PRESENTATION: Record<SourcedKind, { shortName: string; columns: object[] }> = {
+  Job: { shortName: 'mjob', columns: [PHASE, column('Attempt'), column('Retries', 'integer', '.status.retriesLeft')] },
+  InstanceSet: { shortName: 'mset', columns: [column('Ready'), column('Updated')] },
+  Pool: { shortName: 'mpool', columns: [column('Total'), column('Allocated'), column('Available')] },
+  Claim: { shortName: 'mclaim', columns: [column('Pool', 'string', '.spec.pool'), PHASE, column('Ready')] },
+};
 
 /**
  * Keeps what a structural schema can say. Muster checks the rest, and fills in the defaults, some of which depend on
@@ -63,18 +34,11 @@ function structural(schema: JsonSchema | boolean | undefined, checks: boolean): 
   const [type, ...otherTypes] = [schema.type ?? []].flat().filter((each) => each !== 'null');
   if (type === undefined || otherTypes.length > 0) return { description, ...ANYTHING };
 
-  const bound = (value: number | undefined): number | undefined =>
-    Math.abs(value ?? 0) < Number.MAX_SAFE_INTEGER ? value : undefined;
+  const [minimum, maximum] = [schema.minimum, schema.maximum].map((bound) =>
+    Math.abs(bound ?? 0) < Number.MAX_SAFE_INTEGER ? bound : undefined,
+  );
   const { required, maxItems, maxLength, format } = schema;
-  const rules = {
-    required,
-    enum: schema.enum,
-    minimum: bound(schema.minimum),
-    maximum: bound(schema.maximum),
-    maxItems,
-    maxLength,
-    format,
-  };
+  const rules = { required, enum: schema.enum, minimum, maximum, maxItems, maxLength, format };
   const fields = Object.entries(properties ?? {}).map(([name, field]): [string, object] => [
     name,
     structural(field, checks),
@@ -101,11 +65,6 @@ export function definitionOf(kind: SourcedKind): object {
     spec: structural(z.toJSONSchema(manifest.shape.spec, { io: 'input' }), true),
     status: structural(z.toJSONSchema(status), false),
   };
-  const shown: Column[] = [
-    ...columns,
-    ['Age', 'date', '.metadata.creationTimestamp'],
-    ['Reason', 'string', '.status.reason'],
-  ];
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
@@ -120,7 +79,7 @@ export function definitionOf(kind: SourcedKind): object {
           served: true,
           storage: true,
           subresources: { status: {} },
-          additionalPrinterColumns: shown.map(([name, type, jsonPath]) => ({ name, type, jsonPath })),
+          additionalPrinterColumns: [...columns, ...LAST_COLUMNS],
           schema: { openAPIV3Schema: { type: 'object', required: ['spec'], properties } },
         },
       ],

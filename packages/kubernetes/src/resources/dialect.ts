@@ -2,16 +2,23 @@
 import type { V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
 import type { SourcedKind } from '@muster/fleet';
 import type { ResourceOf } from '@muster/model';
+import * as z from 'zod';
 import type { Cache } from '../cache.ts';
-import type { Kind, KubeObject } from '../kinds.ts';
+import type { Kind, KubeObject } from '../objects.ts';
 
-export interface Condition {
-  type: string;
-  status: 'True' | 'False';
-  reason: string;
-  message: string;
-  observedGeneration?: number | undefined;
-  lastTransitionTime?: string;
+export const conditionSchema = z.object({
+  type: z.string(),
+  status: z.enum(['True', 'False']),
+  reason: z.string(),
+  message: z.string(),
+  observedGeneration: z.int().optional(),
+  lastTransitionTime: z.string().optional(),
+});
+
+export type Condition = z.infer<typeof conditionSchema>;
+
+export function condition(type: string, holds: boolean, reason: string, message = ''): Condition {
+  return { type, status: holds ? 'True' : 'False', reason, message };
 }
 
 export type Status = Record<string, unknown> & { conditions?: Condition[] };
@@ -33,7 +40,7 @@ export interface Objection {
   message: string;
 }
 
-export interface Sight {
+export interface Observed {
   object: CustomObject;
   /** Undefined while Muster has no record of it. */
   view: ResourceOf<SourcedKind> | undefined;
@@ -61,7 +68,7 @@ export interface Dialect {
   claim?: ClaimFormat;
   /** The spec of a manifest, yet to be checked. Throws a `MusterError` for what it cannot say. */
   specOf(object: CustomObject): unknown;
-  statusOf(sight: Sight): Status;
+  statusOf(observed: Observed): Status;
 }
 
 export interface Watched {

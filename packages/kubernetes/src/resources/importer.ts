@@ -1,19 +1,18 @@
-import { planFromSource, planSourceDeleted, type SourcedManifest } from '@muster/engine';
-import { type Plan, type SourcedKind, sourcedRecordNamed, type SourcedRecord, type World } from '@muster/fleet';
+import { planFromSource, planSourceDeleted, type SourcedManifest } from '@muster/api';
+import { type Plan, type SourcedKind, type SourcedRecord, sourcedRecordNamed, type World } from '@muster/fleet';
 import { API_VERSION, kinds, MusterError, parse } from '@muster/model';
 import type * as z from 'zod';
 import type { Context } from '../context.ts';
-import { isTerminating } from '../kinds.ts';
+import { isTerminating } from '../objects.ts';
 import { hasHistory, listsOf } from './claim-record.ts';
 import type { ClaimFormat, CustomObject, Dialect, Named, Objection, Watched } from './dialect.ts';
-import { OwnedPods } from './owned-pods.ts';
-import { sourceOf } from './ownership.ts';
+import { podsOwnedBy, sourceOf, whyPodsAreMissing } from './ownership.ts';
 import { createdAtOf, type FoundClaim, planClaimRecovery, planPoolRecovery } from './recovery.ts';
 
 /** Kubernetes allows an object 256 KiB of annotations. */
 const ANNOTATION_BYTES = 250_000;
 
-export function isUnreadable(record: SourcedRecord | undefined): boolean {
+function isUnreadable(record: SourcedRecord | undefined): boolean {
   return record !== undefined && 'unreadable' in record && record.unreadable;
 }
 
@@ -40,14 +39,12 @@ function manifestOf(dialect: Dialect, object: CustomObject): SourcedManifest {
 export class Importer {
   readonly #context: Context;
   readonly #watched: readonly Watched[];
-  readonly #pods: OwnedPods;
   /** By UID, what was last applied. A claim in here that has no record has given its pods back. */
   readonly #applied = new Map<string, string>();
 
   constructor(context: Context, watched: readonly Watched[]) {
     this.#context = context;
     this.#watched = watched;
-    this.#pods = new OwnedPods(context);
   }
 
   recordOf({ kind }: Dialect, { metadata }: CustomObject): SourcedRecord | undefined {
@@ -88,12 +85,12 @@ export class Importer {
     const manifest = manifestOf(dialect, object);
     if (!isKnown) {
       this.#requireFirstOfItsName(dialect, object);
-      const missing = await this.#pods.whyMissing(object);
+      const missing = await whyPodsAreMissing(this.#context, object);
       if (missing) return { reason: 'Recovering', message: missing };
     }
     await this.#commit((world) =>
       dialect.kind === 'Pool' && !isKnown
-        ? planPoolRecovery(world, { manifest, source }, this.#pods.of(object), this.#claimsOf(object))
+        ? planPoolRecovery(world, { manifest, source }, podsOwnedBy(this.#context, object), this.#claimsOf(object))
         : planFromSource(world, manifest, source),
     );
     this.#applied.set(uid, wanted);
@@ -109,10 +106,10 @@ export class Importer {
       const isPoolAwaited = poolObject && !isTerminating(poolObject) && !this.#named('Pool', pool);
       const message = isPoolAwaited
         ? `waiting for pool ${pool.name} to be recovered`
-        : await this.#pods.whyMissing(poolObject);
+        : await whyPodsAreMissing(this.#context, poolObject);
       if (message) return { reason: 'Recovering', message };
       const found = { object, format, source: sourceOf(dialect, object) };
-      await this.#commit((world) => planClaimRecovery(world, found, this.#pods.of(poolObject)));
+      await this.#commit((world) => planClaimRecovery(world, found, podsOwnedBy(this.#context, poolObject)));
       this.#applied.set(uid, '');
     }
     const lists = isUnreadable(this.recordOf(dialect, object)) && listsOf(object, format);

@@ -1,7 +1,7 @@
 // Muster's own kinds, whose spec and status are those of the API.
 import type { SourcedKind } from '@muster/fleet';
 import { API_VERSION, kinds, podNamesSchema, type ResourceOf } from '@muster/model';
-import type { ClaimFormat, Condition, Dialect, Sight, Status } from './dialect.ts';
+import { type ClaimFormat, type Condition, condition, type Dialect, type Observed, type Status } from './dialect.ts';
 
 /** Keeps the object of a very large job within what etcd stores. */
 const ITEMS_LISTED = 1000;
@@ -13,10 +13,6 @@ const CLAIM_FORMAT: ClaimFormat = {
   poolOf: ({ spec }) => String((spec?.pool as string | number | undefined) ?? ''),
   releaseOf: ({ spec }) => podNamesSchema.parse(spec?.release ?? []),
 };
-
-function condition(type: string, holds: boolean, reason: string, message = ''): Condition {
-  return { type, status: holds ? 'True' : 'False', reason, message };
-}
 
 function conditionsOf(view: ResourceOf<SourcedKind>): Condition[] {
   if (view.kind === 'Job') {
@@ -43,7 +39,7 @@ function isFilled(view: ResourceOf<'InstanceSet' | 'Pool'>): boolean {
   return available + allocated >= Math.min(Math.max(poolMin, allocated + bufferMin), poolMax);
 }
 
-function statusOf({ object, view, objection }: Sight): Status {
+function statusOf({ object, view, objection }: Observed): Status {
   const observedGeneration = object.metadata.generation;
   const accepted = condition('Accepted', !objection, objection?.reason ?? 'Accepted', objection?.message);
   const others = view
@@ -61,20 +57,12 @@ function statusOf({ object, view, objection }: Sight): Status {
   };
 }
 
-function dialectOf(kind: SourcedKind): Dialect {
-  return {
-    apiVersion: API_VERSION,
-    objectKind: kind,
-    plural: kinds[kind].plural,
-    kind,
-    specOf: ({ spec }) => spec,
-    statusOf,
-  };
-}
-
-export const MUSTER_DIALECTS: Dialect[] = [
-  dialectOf('Job'),
-  dialectOf('InstanceSet'),
-  dialectOf('Pool'),
-  { ...dialectOf('Claim'), claim: CLAIM_FORMAT },
-];
+export const MUSTER_DIALECTS = (['Job', 'InstanceSet', 'Pool', 'Claim'] as const).map((kind): Dialect => ({
+  apiVersion: API_VERSION,
+  objectKind: kind,
+  plural: kinds[kind].plural,
+  kind,
+  claim: kind === 'Claim' ? CLAIM_FORMAT : undefined,
+  specOf: ({ spec }) => spec,
+  statusOf,
+}));

@@ -3,7 +3,7 @@ import { timeOf } from '@muster/fleet';
 import type { Method } from '../api.ts';
 import type { Context } from '../context.ts';
 import { hasStatus } from '../errors.ts';
-import { pathOf } from '../kinds.ts';
+import { pathOf } from '../objects.ts';
 import { type CustomObject, kindOf, type Status, type Watched } from './dialect.ts';
 
 /** Writes to custom resources, each on condition that the object is as it was read. */

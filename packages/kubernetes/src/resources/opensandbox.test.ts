@@ -50,7 +50,7 @@ test('a status is written once, though the installed schema drops a field of it'
   expect(call).toHaveBeenCalledTimes(2);
 });
 
-test('a pod is shown as granted only once no other sandbox shows it as held', () => {
+test('a pod is shown as granted only once no other sandbox shows it as claimed', () => {
   const format = sandbox.claim;
   const mirror = new ClaimMirror({ pods: { get: () => undefined } });
   const granted = { [format.allocated]: '{"pods":["p1"]}' };

@@ -1,11 +1,19 @@
 // OpenSandbox's Pool and BatchSandbox, as its controller 0.2.0 writes them and its server reads them.
 import type { V1Container, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
-import { MIB, MusterError } from '@muster/model';
+import { countEach, MIB, MusterError } from '@muster/model';
 import { isChipResource } from '../chips.ts';
-import { hasReadyCondition, isTerminating } from '../kinds.ts';
+import { hasReadyCondition, isTerminating } from '../objects.ts';
 import { amountOf, requestsOf } from '../quantities.ts';
 import { podsListedIn } from './claim-record.ts';
-import type { ClaimFormat, Condition, CustomObject, Dialect, Sight, Status } from './dialect.ts';
+import {
+  type ClaimFormat,
+  type Condition,
+  condition,
+  type CustomObject,
+  type Dialect,
+  type Observed,
+  type Status,
+} from './dialect.ts';
 
 export const OPENSANDBOX = 'sandbox.opensandbox.io/v1alpha1';
 export const POOL_NAME = 'sandbox.opensandbox.io/pool-name';
@@ -16,11 +24,7 @@ const FATAL_WAITS = ['CrashLoopBackOff', 'ImagePullBackOff', 'ErrImagePull', 'Cr
 const NO_TASKS = { taskRunning: 0, taskSucceed: 0, taskFailed: 0, taskPending: 0, taskUnknown: 0 };
 
 /** As fields of a template. Memory is rounded down, as it is requested again and may not pass its limit. */
-export function needsOf(container: Partial<V1Container> | undefined): {
-  chips: number;
-  cpu: number;
-  memoryMiB: number;
-} {
+export function needsOf(container: Partial<V1Container> | undefined): Record<'chips' | 'cpu' | 'memoryMiB', number> {
   const asked = requestsOf(container ?? {});
   const [, chips] = Object.entries(asked).find(([name]) => isChipResource(name)) ?? [];
   return { chips: amountOf(chips), cpu: amountOf(asked.cpu), memoryMiB: Math.floor(amountOf(asked.memory) / MIB) };
@@ -47,7 +51,7 @@ function poolSpecOf({ spec = {} }: CustomObject): unknown {
 }
 
 /** Its schema has no place for a reason, so an objection shows only as an event. */
-function poolStatusOf({ object, view }: Sight): Status {
+function poolStatusOf({ object, view }: Observed): Status {
   if (view?.kind !== 'Pool') return { total: 0, allocated: 0, available: 0, revision: '', ...object.status };
   const { total, allocated, available, updated, revision } = view.status;
   return { total, allocated, available, updated, revision, observedGeneration: object.metadata.generation };
@@ -82,12 +86,8 @@ function isReady(pod: V1Pod): boolean {
   return pod.status?.phase === 'Running' && !isTerminating(pod) && hasReadyCondition(pod);
 }
 
-function holds(type: string, reason: string, message: string): Condition {
-  return { type, status: 'True', reason, message };
-}
-
 /** Once a pod has failed, the sandbox stays failed. */
-function podFailure({ object, pods = [] }: Sight): Condition | undefined {
+function podFailure({ object, pods = [] }: Observed): Condition | undefined {
   const earlier = object.status?.conditions?.find(
     ({ type, reason }) => type === 'PodFailed' && FATAL_WAITS.includes(reason),
   );
@@ -97,15 +97,14 @@ function podFailure({ object, pods = [] }: Sight): Condition | undefined {
       .filter((reason) => FATAL_WAITS.includes(reason))
       .slice(0, 1),
   );
-  const timesSeen = (reason: string): number => waits.filter((each) => each === reason).length;
-  const [commonest] = [...new Set(waits)].sort((a, b) => timesSeen(b) - timesSeen(a));
+  const [commonest] = [...countEach(waits)].sort(([, a], [, b]) => b - a).map(([reason]) => reason);
   return commonest
-    ? holds('PodFailed', commonest, `${waits.length} of ${pods.length} pods failed, most with ${commonest}`)
+    ? condition('PodFailed', true, commonest, `${waits.length} of ${pods.length} pods failed, most with ${commonest}`)
     : earlier;
 }
 
-function sandboxStatusOf(sight: Sight): Status {
-  const { object, view, objection, pods } = sight;
+function sandboxStatusOf(observed: Observed): Status {
+  const { object, view, objection, pods } = observed;
   const counts = pods
     ? {
         replicas: pods.length,
@@ -115,17 +114,17 @@ function sandboxStatusOf(sight: Sight): Status {
     : { replicas: 0, allocated: 0, ready: 0, ...object.status };
   const refusal =
     objection && objection.reason !== 'Recovering'
-      ? holds('PodFailed', objection.reason, objection.message)
+      ? condition('PodFailed', true, objection.reason, objection.message)
       : undefined;
-  const failure = podFailure(sight);
+  const failure = podFailure(observed);
   // A refused edit takes nothing from a sandbox that has its pods.
   const phase = failure || (refusal && counts.ready === 0) ? 'Failed' : counts.ready > 0 ? 'Succeed' : 'Pending';
   const waitsFor = view?.kind === 'Claim' ? view.status.reason : (objection?.message ?? '');
   const conditions = [
-    phase === 'Succeed' && holds('Ready', 'PodsReady', 'Sandbox is running'),
-    phase === 'Pending' && holds('Progressing', 'Creating', waitsFor),
+    phase === 'Succeed' && condition('Ready', true, 'PodsReady', 'Sandbox is running'),
+    phase === 'Pending' && condition('Progressing', true, 'Creating', waitsFor),
     failure ?? refusal,
-    object.spec?.pause === true && holds('PauseFailed', 'Unsupported', 'pausing is unsupported'),
+    object.spec?.pause === true && condition('PauseFailed', true, 'Unsupported', 'pausing is unsupported'),
   ].filter((each) => typeof each === 'object');
   const { generation } = object.metadata;
   return {

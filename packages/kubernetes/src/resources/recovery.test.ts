@@ -7,7 +7,7 @@ function podsTakenFrom(template: object) {
   const table = (rows: object[]) => ({ get: () => rows });
   const fleet = {
     poolsByName: table([{ id: 'pool', spec: { template } }]),
-    podsByOwner: table([{ id: 'p1', name: 'warm-1' }]),
+    podsByOwner: table([{ kind: 'pool', id: 'p1', name: 'warm-1' }]),
     claimsByName: table([]),
     podsByClaim: table([]),
   };

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { API_ROOT, applyQuerySchema } from '../api.ts';
+import { applyQuerySchema } from '../api.ts';
 import { breakerSchema, drillSchema, hostSchema } from '../host.ts';
 import {
   automationSchema,
@@ -10,151 +10,96 @@ import {
 } from '../maintenance.ts';
 import { adoptionSchema, adoptRequestSchema, restoreStatusSchema } from '../restore.ts';
 import { teardownSchema } from '../scale-group.ts';
-import { hostParams, nothing, type Route } from './route.ts';
+import { route } from './route.ts';
 
 const chipQuery = z.strictObject({ chip: z.coerce.number().int().min(0).optional() });
 
 /** The operator's controls over hosts and automation. */
 export const operatorRoutes = {
-  injectFault: {
-    method: 'POST',
-    path: `${API_ROOT}/hosts/:name/faults`,
+  injectFault: route('POST', '/hosts/:name/faults', {
     summary: 'Start a drill: treat a chip as failed',
     access: 'admin',
-    params: hostParams,
-    query: nothing,
     body: drillSchema,
     response: hostSchema,
-  },
-  clearFaults: {
-    method: 'DELETE',
-    path: `${API_ROOT}/hosts/:name/faults`,
+  }),
+  clearFaults: route('DELETE', '/hosts/:name/faults', {
     summary: "End a host's drills, or one chip's",
     access: 'admin',
-    params: hostParams,
     query: chipQuery,
     response: hostSchema,
-  },
-  releaseHost: {
-    method: 'POST',
-    path: `${API_ROOT}/hosts/:name/release`,
+  }),
+  releaseHost: route('POST', '/hosts/:name/release', {
     summary: "Lift a host's quarantine and its chips' latches, or one chip's",
     access: 'admin',
-    params: hostParams,
     query: chipQuery,
     response: hostSchema,
-  },
-  setHostSsh: {
-    method: 'POST',
-    path: `${API_ROOT}/hosts/:name/ssh`,
+  }),
+  setHostSsh: route('POST', '/hosts/:name/ssh', {
     summary: 'Note how a host is reached over SSH',
     access: 'admin',
-    params: hostParams,
-    query: nothing,
     body: z.strictObject({ destination: z.string().regex(/^[-\w.@:%[\]]{1,320}$/, 'must be [USER@]HOST[:PORT]') }),
     response: hostSchema,
-  },
-  getCoordinator: {
-    method: 'GET',
-    path: `${API_ROOT}/coordinator`,
+  }),
+  getCoordinator: route('GET', '/coordinator', {
     summary: 'Where other machines reach the coordinator',
     access: 'admin',
-    params: nothing,
-    query: nothing,
     response: z.object({ advertisedUrl: z.string() }),
-  },
-  cordon: {
-    method: 'POST',
-    path: `${API_ROOT}/cordon`,
+  }),
+  cordon: route('POST', '/cordon', {
     summary: 'Keep new work off hosts or chips, or drain them',
     access: 'admin',
-    params: nothing,
     query: applyQuerySchema,
     body: cordonRequestSchema,
     response: cordonResultSchema,
-  },
-  uncordon: {
-    method: 'POST',
-    path: `${API_ROOT}/uncordon`,
+  }),
+  uncordon: route('POST', '/uncordon', {
     summary: 'End cordons and drains',
     access: 'admin',
-    params: nothing,
     query: applyQuerySchema,
     body: targetSchema,
     response: z.object({ hosts: z.array(z.string()).describe('Those that had one') }),
-  },
-  getAutomation: {
-    method: 'GET',
-    path: `${API_ROOT}/automation`,
+  }),
+  getAutomation: route('GET', '/automation', {
     summary: 'Whether Muster acts on what it sees',
     access: 'viewer',
-    params: nothing,
-    query: nothing,
     response: automationSchema,
-  },
-  pauseAutomation: {
-    method: 'POST',
-    path: `${API_ROOT}/automation/pause`,
+  }),
+  pauseAutomation: route('POST', '/automation/pause', {
     summary: 'Withhold all that nobody asked for: recoveries, drains, repairs',
     access: 'admin',
-    params: nothing,
-    query: nothing,
     body: z.preprocess((body) => body ?? {}, pauseRequestSchema),
     response: automationSchema,
-  },
-  resumeAutomation: {
-    method: 'POST',
-    path: `${API_ROOT}/automation/resume`,
+  }),
+  resumeAutomation: route('POST', '/automation/resume', {
     summary: 'End a pause',
     access: 'admin',
-    params: nothing,
-    query: nothing,
     response: automationSchema,
-  },
-  tearDown: {
-    method: 'POST',
-    path: `${API_ROOT}/teardown`,
+  }),
+  tearDown: route('POST', '/teardown', {
     summary: 'Delete every scale group and every slice',
     access: 'admin',
-    params: nothing,
     query: applyQuerySchema,
     response: teardownSchema,
-  },
-  getBreaker: {
-    method: 'GET',
-    path: `${API_ROOT}/breaker`,
+  }),
+  getBreaker: route('GET', '/breaker', {
     summary: 'Whether Lost verdicts are being withheld',
     access: 'viewer',
-    params: nothing,
-    query: nothing,
     response: breakerSchema,
-  },
-  resetBreaker: {
-    method: 'POST',
-    path: `${API_ROOT}/breaker/reset`,
+  }),
+  resetBreaker: route('POST', '/breaker/reset', {
     summary: 'Confirm that the silent hosts are really down',
     access: 'admin',
-    params: nothing,
-    query: nothing,
     response: breakerSchema,
-  },
-  restoreStatus: {
-    method: 'GET',
-    path: `${API_ROOT}/restore`,
+  }),
+  restoreStatus: route('GET', '/restore', {
     summary: 'What is held after a restore, and the pods that the database did not know',
     access: 'admin',
-    params: nothing,
-    query: nothing,
     response: restoreStatusSchema,
-  },
-  adopt: {
-    method: 'POST',
-    path: `${API_ROOT}/restore/adopt`,
+  }),
+  adopt: route('POST', '/restore/adopt', {
     summary: 'Let what is held go on, with the pods that were found',
     access: 'admin',
-    params: nothing,
-    query: nothing,
     body: adoptRequestSchema,
     response: adoptionSchema,
-  },
-} as const satisfies Record<string, Route>;
+  }),
+};

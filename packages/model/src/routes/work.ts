@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { API_ROOT, applyQuerySchema, appliedSchema } from '../api.ts';
+import { appliedSchema, applyQuerySchema } from '../api.ts';
 import { claimSchema, podNamesSchema } from '../claim.ts';
 import { execRequestSchema, execResponseSchema } from '../exec.ts';
 import { limits } from '../limits.ts';
@@ -7,16 +7,13 @@ import { podSchema } from '../pod.ts';
 import { stoppingItsList } from '../problems.ts';
 import { whySchema } from '../queue.ts';
 import { manifestSchema } from '../resource.ts';
-import { namespacedParams, nothing, type Route } from './route.ts';
+import { route } from './route.ts';
 
 /** Jobs, pods and claims. */
 export const workRoutes = {
-  apply: {
-    method: 'POST',
-    path: `${API_ROOT}/apply`,
+  apply: route('POST', '/apply', {
     summary: 'Create or update many resources, all or none',
     access: 'operator',
-    params: nothing,
     query: applyQuerySchema,
     body: z.preprocess(
       (body: unknown) => (Array.isArray(body) ? { items: body } : body),
@@ -29,13 +26,10 @@ export const workRoutes = {
       }),
     ),
     response: z.object({ items: z.array(appliedSchema) }),
-  },
-  readLog: {
-    method: 'GET',
-    path: `${API_ROOT}/namespaces/:namespace/pods/:name/log`,
+  }),
+  readLog: route('GET', '/namespaces/:namespace/pods/:name/log', {
     summary: "Read part of a pod's log from its host",
     access: 'viewer',
-    params: namespacedParams,
     query: z.strictObject({ offset: z.coerce.number().int().min(0).default(0) }),
     response: z.object({
       base64: z.string().describe('Empty at the end of the log'),
@@ -43,53 +37,33 @@ export const workRoutes = {
       nextOffset: z.int(),
       ended: z.boolean().describe('The pod has ended and these are the last bytes'),
     }),
-  },
-  exec: {
-    method: 'POST',
-    path: `${API_ROOT}/namespaces/:namespace/pods/:name/exec`,
+  }),
+  exec: route('POST', '/namespaces/:namespace/pods/:name/exec', {
     summary: 'Run a command in a pod, and wait for it',
     access: 'operator',
-    params: namespacedParams,
-    query: nothing,
     body: execRequestSchema,
     response: execResponseSchema,
-  },
-  explainJob: {
-    method: 'GET',
-    path: `${API_ROOT}/namespaces/:namespace/jobs/:name/why`,
+  }),
+  explainJob: route('GET', '/namespaces/:namespace/jobs/:name/why', {
     summary: "A job's place in the queue, what rules hosts out, and what would let it start",
     access: 'viewer',
-    params: namespacedParams,
-    query: nothing,
     response: whySchema,
-  },
-  evictPod: {
-    method: 'POST',
-    path: `${API_ROOT}/namespaces/:namespace/pods/:name/evict`,
+  }),
+  evictPod: route('POST', '/namespaces/:namespace/pods/:name/evict', {
     summary: "Replace a pool's pod as soon as no claim holds it",
     access: 'operator',
-    params: namespacedParams,
-    query: nothing,
     response: podSchema,
-  },
-  releasePods: {
-    method: 'POST',
-    path: `${API_ROOT}/namespaces/:namespace/claims/:name/release`,
+  }),
+  releasePods: route('POST', '/namespaces/:namespace/claims/:name/release', {
     summary: "Give back some of a claim's pods; refused if it never held one of them",
     access: 'operator',
-    params: namespacedParams,
-    query: nothing,
     body: z.strictObject({ pods: podNamesSchema.min(1) }),
     response: claimSchema,
-  },
-  renewClaim: {
-    method: 'POST',
-    path: `${API_ROOT}/namespaces/:namespace/claims/:name/renew`,
+  }),
+  renewClaim: route('POST', '/namespaces/:namespace/claims/:name/renew', {
     summary: "Make a claim expire this long from now, by the coordinator's clock",
     access: 'operator',
-    params: namespacedParams,
-    query: nothing,
     body: z.strictObject({ ttlSeconds: z.number().positive().max(1e9) }),
     response: claimSchema,
-  },
-} as const satisfies Record<string, Route>;
+  }),
+};

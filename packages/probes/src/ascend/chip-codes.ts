@@ -1,12 +1,12 @@
 import { type ChipCode, type ChipReading, limits } from '@muster/model';
-import type { Surroundings } from '../probe.ts';
+import type { ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
 import { parseHealth } from './details.ts';
 import { isLost } from './info.ts';
 import { npuSmi } from './npu-smi.ts';
 
 /** Polls lag behind events and never show some faults, such as a link's. It is longer than a link may be down unpunished. */
-const UNCONFIRMED_HOLD_MS = 30_000;
+const UNCONFIRMED_KEPT_MS = 30_000;
 
 interface Raised {
   fault: ChipCode;
@@ -18,7 +18,7 @@ interface Raised {
 /** One chip's fault codes, from polls while it is not OK and from the driver's events. */
 export class ChipCodes {
   readonly query: SideQuery;
-  readonly #surroundings: Surroundings;
+  readonly #context: ProbeContext;
   readonly #raised = new Map<string, Raised>();
   #polled: ChipCode[] = [];
   #word = 'OK';
@@ -26,11 +26,11 @@ export class ChipCodes {
   #readFor: string | null = 'OK';
   #askedFor = 'OK';
 
-  constructor(surroundings: Surroundings, { card, chip }: Pick<ChipReading, 'card' | 'chip'>, onEnd: () => void) {
-    this.#surroundings = surroundings;
+  constructor(context: ProbeContext, { card, chip }: Pick<ChipReading, 'card' | 'chip'>, onEnd: () => void) {
+    this.#context = context;
     const args = ['info', '-t', 'health', '-i', String(card), '-c', String(chip ?? 0)];
     const what = `the fault codes of card ${card}, chip ${chip ?? 0}`;
-    this.query = new SideQuery(surroundings, { what, everyMs: 0, run: (signal) => this.#poll(args, signal), onEnd });
+    this.query = new SideQuery(context, { what, everyMs: 0, run: (signal) => this.#poll(args, signal), onEnd });
   }
 
   get facts(): Pick<ChipReading, 'codes' | 'codesIncomplete' | 'awaitingCodes'> {
@@ -54,7 +54,7 @@ export class ChipCodes {
   }
 
   raise(fault: ChipCode): void {
-    this.#raised.set(fault.code, { fault, atMs: this.#surroundings.clock.now(), confirmed: false });
+    this.#raised.set(fault.code, { fault, atMs: this.#context.clock.now(), confirmed: false });
   }
 
   /** A code that polls show stays until they stop, since the word that it explains does too. */
@@ -64,7 +64,7 @@ export class ChipCodes {
 
   async #poll(args: string[], signal: AbortSignal): Promise<void> {
     const word = this.#word;
-    const beganAtMs = this.#surroundings.clock.now();
+    const beganAtMs = this.#context.clock.now();
     try {
       const { stdout, stderr } = await npuSmi(args, signal);
       const detail = parseHealth(`${stdout}\n${stderr}`);
@@ -80,7 +80,7 @@ export class ChipCodes {
   #accept(codes: ChipCode[], beganAtMs: number): void {
     this.#polled = codes;
     for (const [code, raised] of this.#raised) {
-      const erasableFromMs = raised.atMs + (raised.confirmed ? 0 : UNCONFIRMED_HOLD_MS);
+      const erasableFromMs = raised.atMs + (raised.confirmed ? 0 : UNCONFIRMED_KEPT_MS);
       if (codes.some((each) => each.code === code)) raised.confirmed = true;
       else if (beganAtMs > erasableFromMs) this.#raised.delete(code);
     }

@@ -1,11 +1,8 @@
-import { chipIdSchema } from '@muster/model';
+import { join } from 'node:path';
+import { chipIdSchema, type ChipReading } from '@muster/model';
+import { namesIn } from '../files.ts';
+import { findHccnTool } from './hccn.ts';
 import { isLost, type ListedChip } from './info.ts';
-
-interface MappedChip {
-  card: number;
-  chip: number | null;
-  logicId: number;
-}
 
 /** The logic id of each of `chips` in the output of `npu-smi info -m`; null unless it maps them one to one. */
 export function logicIdsOf(
@@ -26,7 +23,7 @@ export function logicIdsOf(
   return new Set(ids).size === ids.length && ids.every((id) => chipIdSchema.safeParse(id).success) ? ids : null;
 }
 
-function parseMapping(output: string): MappedChip[] {
+function parseMapping(output: string): Pick<ChipReading, 'card' | 'chip' | 'logicId'>[] {
   // Headings and names have single blanks in them, so one blank parts cells only after an id or its heading.
   const rows = output.split('\n').map((line) => line.trim().split(/\s{2,}|\t|(?<=\bID|\b\d{1,10}|-) /));
   const isLogicHeading = (heading: string): boolean => /^(chip )?logic(al)?[ -]id$/i.test(heading);
@@ -44,4 +41,21 @@ function parseMapping(output: string): MappedChip[] {
 
 function idOf(cell = ''): number | null {
   return /^\d+$/.test(cell) ? Number(cell) : null;
+}
+
+/** The numbers of /dev/davinciN, ascending. */
+function deviceNodeIds(root: string): number[] {
+  return namesIn(join(root, 'dev'))
+    .flatMap((name) => chipIdSchema.safeParse(Number(/^davinci(\d+)$/.exec(name)?.[1])).data ?? [])
+    .sort((a, b) => a - b);
+}
+
+/** Physical ids by logic id, for tables that show none. Empty when they cannot be worked out. */
+export function inferPhysicalIds(chips: Pick<ChipReading, 'card' | 'logicId'>[], root: string): number[] {
+  const nodes = deviceNodeIds(root);
+  // The driver counts its chips in the order of their nodes.
+  if (nodes.length > 0) return nodes.length === chips.length ? nodes : [];
+  // Only hccn_tool needs the id so badly that a plain host's agreeing numbers will do.
+  const plain = chips.every(({ card, logicId }, position) => card === position && logicId === position);
+  return plain && findHccnTool() !== null ? chips.map(({ card }) => card) : [];
 }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { ChipFacts } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
 import { textOf } from '../files.ts';
-import type { Surroundings } from '../probe.ts';
+import type { ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
 import { runEach } from '../tool.ts';
 import { findHccnTool, parseDeviceIp, parseHccnConf, parseLinkUp, parseNetHealthy } from './hccn.ts';
@@ -26,15 +26,15 @@ export class Network {
   #ports = new Map<number, Port>();
   #bootAddresses = new Map<number, string>();
 
-  constructor(surroundings: Surroundings, onEnd: () => void) {
-    this.#root = surroundings.root;
-    this.links = new SideQuery(surroundings, {
+  constructor(context: ProbeContext, onEnd: () => void) {
+    this.#root = context.root;
+    this.links = new SideQuery(context, {
       what: "the chips' links",
       everyMs: LINKS_EVERY_MS,
       run: (signal) => this.#readLinks(signal),
       onEnd,
     });
-    this.addresses = new SideQuery(surroundings, {
+    this.addresses = new SideQuery(context, {
       what: "the chips' addresses",
       everyMs: ADDRESSES_EVERY_MS,
       run: (signal) => this.#readAddresses(signal),

@@ -3,17 +3,16 @@ import { type ChipEvent, type ChipFacts, type ChipReading, limits, messageOf } f
 import type { DcmiChip, DcmiFault } from '../dcmi/messages.ts';
 import { superviseDcmi } from '../dcmi/supervise.ts';
 import { excerpt } from '../excerpt.ts';
-import type { News, Probe, Surroundings } from '../probe.ts';
+import type { News, Probe, ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
-import { complaintOf, type ToolResult } from '../tool.ts';
+import { errorOutputOf, type ToolResult } from '../tool.ts';
 import { ChipCodes } from './chip-codes.ts';
 import { parseEcc, parseSuperPod } from './details.ts';
 import { driverErrorIn } from './driver-error.ts';
 import { isLost, type ListedChip, parseInfo } from './info.ts';
-import { logicIdsOf } from './mapping.ts';
+import { inferPhysicalIds, logicIdsOf } from './mapping.ts';
 import { Network } from './network.ts';
 import { keyOf, npuSmi, npuSmiEach, npuSmiInfo } from './npu-smi.ts';
-import { inferPhysicalIds } from './physical-ids.ts';
 
 const DETAILS_EVERY_MS = 300_000;
 /** The names that the A3 generation goes by. */
@@ -23,7 +22,7 @@ type NumberedChip = ListedChip & Pick<ChipFacts, 'logicId'>;
 
 /** Reads Ascend chips with one `npu-smi info` per round. All else is asked on the side, and arrives as news. */
 export class AscendProbe implements Probe {
-  readonly #surroundings: Surroundings;
+  readonly #context: ProbeContext;
   readonly #dcmiCommand: string[] | undefined;
   readonly #network: Network;
   readonly #detailsQuery: SideQuery;
@@ -40,11 +39,11 @@ export class AscendProbe implements Probe {
   #onNews: ((news: News) => void) | undefined;
 
   /** `dcmiCommand` starts a process that calls `watchDcmi`. Without one, the probe only polls. */
-  constructor(surroundings: Surroundings, dcmiCommand?: string[]) {
-    this.#surroundings = surroundings;
+  constructor(context: ProbeContext, dcmiCommand?: string[]) {
+    this.#context = context;
     this.#dcmiCommand = dcmiCommand;
-    this.#network = new Network(surroundings, this.#amend);
-    this.#detailsQuery = new SideQuery(surroundings, {
+    this.#network = new Network(context, this.#amend);
+    this.#detailsQuery = new SideQuery(context, {
       what: "the chips' ECC counts and super-pod ids",
       everyMs: DETAILS_EVERY_MS,
       run: (signal) => this.#readDetails(signal),
@@ -53,7 +52,7 @@ export class AscendProbe implements Probe {
   }
 
   async read(signal: AbortSignal): Promise<ChipReading[]> {
-    const beganAtMs = this.#surroundings.clock.now();
+    const beganAtMs = this.#context.clock.now();
     const chips = await this.#number(chipsOf(await this.#info(signal)), signal);
     this.#chips = chips;
     for (const chip of chips) this.#codesOf(chip).observe(chip.reportedHealth, beganAtMs);
@@ -66,7 +65,7 @@ export class AscendProbe implements Probe {
     this.#onNews = onNews;
     const stopDcmi =
       this.#dcmiCommand &&
-      superviseDcmi(this.#surroundings, this.#dcmiCommand, {
+      superviseDcmi(this.#context, this.#dcmiCommand, {
         onChips: (chips) => {
           this.#dcmiChips = new Map(chips.map((chip) => [keyOf(chip), chip]));
           onChange();
@@ -74,7 +73,7 @@ export class AscendProbe implements Probe {
         onFault: (fault) => {
           this.#noteFault(fault);
           // After the news has left: starting a tool takes milliseconds.
-          this.#surroundings.clock.after(0, onChange);
+          this.#context.clock.after(0, onChange);
         },
       });
     return () => {
@@ -105,7 +104,7 @@ export class AscendProbe implements Probe {
     if (changed) {
       // A chip's physical id never changes, and a dropped card is what spoils the inference.
       const known = new Map(this.#chips?.map((chip) => [keyOf(chip), this.#physicalIdOf(chip)]));
-      const inferred = inferPhysicalIds(chips, this.#surroundings.root);
+      const inferred = inferPhysicalIds(chips, this.#context.root);
       this.#inferredPhysicalIds = new Map(
         chips.map((chip) => [keyOf(chip), known.get(keyOf(chip)) ?? inferred[chip.logicId]]),
       );
@@ -134,8 +133,7 @@ export class AscendProbe implements Probe {
 
   #noteFault({ logicId, kind, ...fault }: DcmiFault): void {
     const place = [...this.#dcmiChips.values(), ...(this.#chips ?? [])].find((chip) => chip.logicId === logicId);
-    if (place === undefined)
-      return this.#surroundings.logger.warn({ logicId, ...fault }, 'a fault names no known chip');
+    if (place === undefined) return this.#context.logger.warn({ logicId, ...fault }, 'a fault names no known chip');
     if (kind === 'once') {
       const { card, chip } = this.#chips?.find((each) => keyOf(each) === keyOf(place)) ?? place;
       const event: ChipEvent = { ...fault, id: randomUUID(), vendor: 'ascend', card, chip };
@@ -148,7 +146,7 @@ export class AscendProbe implements Probe {
   }
 
   #codesOf(place: Pick<ChipFacts, 'card' | 'chip'>): ChipCodes {
-    const codes = this.#codes.get(keyOf(place)) ?? new ChipCodes(this.#surroundings, place, this.#amend);
+    const codes = this.#codes.get(keyOf(place)) ?? new ChipCodes(this.#context, place, this.#amend);
     this.#codes.set(keyOf(place), codes);
     return codes;
   }
@@ -166,10 +164,8 @@ export class AscendProbe implements Probe {
     this.#amend();
 
     const cards = [...new Set(chips.map(({ card }) => card))];
-    const counts = await npuSmiEach(
-      cards.map((card) => `info -t ecc -i ${card}`),
-      signal,
-    );
+    const eccCalls = cards.map((card) => `info -t ecc -i ${card}`);
+    const counts = await npuSmiEach(eccCalls, signal);
     for (const [index, card] of cards.entries()) {
       for (const [chip, ecc] of parseEcc(counts[index] ?? '')) this.#ecc.set(keyOf({ card, chip }), ecc);
     }
@@ -187,7 +183,7 @@ export class AscendProbe implements Probe {
 function chipsOf(result: ToolResult): ListedChip[] {
   const { stdout, stderr, failure } = result;
   const driverError = (): string | null => driverErrorIn(`${stdout}\n${stderr}`);
-  if (failure) throw new Error(`npu-smi info ${failure}: ${driverError() ?? complaintOf(result)}`);
+  if (failure) throw new Error(`npu-smi info ${failure}: ${driverError() ?? errorOutputOf(result)}`);
   try {
     return parseInfo(stdout);
   } catch (error) {

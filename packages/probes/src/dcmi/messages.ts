@@ -1,4 +1,4 @@
-// What the process that holds the driver's library tells the agent: one JSON object per line.
+// What the process that loads the driver's library tells the agent: one JSON object per line.
 import { chipIdSchema, faultCodeSchema } from '@muster/model';
 import * as z from 'zod';
 

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
-import { type CancelTimer, formatDuration, messageOf, parseJson } from '@muster/model';
-import type { Surroundings } from '../probe.ts';
+import { backOffMs, type CancelTimer, formatDuration, messageOf, parseJson } from '@muster/model';
+import type { ProbeContext } from '../probe.ts';
 import { DCMI_POLL_MS, type DcmiChip, type DcmiFault, type DcmiMessage, dcmiMessageSchema } from './messages.ts';
 
 const DRIVER = '/usr/local/Ascend/driver/lib64';
@@ -24,23 +24,26 @@ export interface DcmiEnding {
 }
 
 /** Keeps one watcher running, and never two, since each takes one of the host's subscriber slots. Returns how to stop. */
-export function superviseDcmi(surroundings: Surroundings, command: string[], listener: DcmiListener): () => void {
-  const { clock, logger } = surroundings;
+export function superviseDcmi(context: ProbeContext, command: string[], listener: DcmiListener): () => void {
+  const { clock, logger } = context;
   const controller = new AbortController();
   let cancelPause: CancelTimer | undefined;
 
-  async function run(pauseMs: number, lastReason?: string): Promise<void> {
+  async function run(earlierFailures: number, lastReason?: string): Promise<void> {
     const startedAtMs = clock.now();
-    const { reason, lasting } = await runDcmiWatcher(surroundings, command, listener, controller.signal);
+    const { reason, lasting } = await runDcmiWatcher(context, command, listener, controller.signal);
     if (controller.signal.aborted) return;
     if (lasting) return logger.info({ reason }, 'DCMI is not available, so faults are found by polling alone');
-    const wasSteady = clock.now() - startedAtMs >= STEADY_MS + surroundings.timeoutMs;
+    const wasSteady = clock.now() - startedAtMs >= STEADY_MS + context.timeoutMs;
     if (wasSteady || reason !== lastReason) logger.warn({ reason }, 'DCMI events have stopped; polling goes on');
-    const nextMs = wasSteady ? FIRST_PAUSE_MS : pauseMs;
-    cancelPause = clock.after(nextMs, () => void run(Math.min(nextMs * 2, LONGEST_PAUSE_MS), reason));
+    const failures = wasSteady ? 0 : earlierFailures;
+    cancelPause = clock.after(
+      backOffMs(failures, FIRST_PAUSE_MS, LONGEST_PAUSE_MS),
+      () => void run(failures + 1, reason),
+    );
   }
 
-  void run(FIRST_PAUSE_MS);
+  void run(0);
   return () => {
     controller.abort();
     cancelPause?.();
@@ -49,7 +52,7 @@ export function superviseDcmi(surroundings: Surroundings, command: string[], lis
 
 /** Runs one watcher, and resolves once it has exited. */
 export async function runDcmiWatcher(
-  { clock, timeoutMs }: Surroundings,
+  { clock, timeoutMs }: ProbeContext,
   [program = '', ...args]: string[],
   listener: DcmiListener,
   signal: AbortSignal,

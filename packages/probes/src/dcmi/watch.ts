@@ -7,7 +7,7 @@ import { DCMI_POLL_MS, type DcmiMessage } from './messages.ts';
 /** Messages have a descriptor of their own, because the library prints to the standard ones. */
 const MESSAGES_FD = 3;
 
-/** The whole life of the process that holds the driver's library. It ends when its standard input does. */
+/** The whole life of the process that loads the driver's library. It ends when its standard input does. */
 export async function watchDcmi(): Promise<void> {
   process.stdin.on('close', die).resume();
   let library: DcmiLibrary | undefined;

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { HostCondition } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
 import type { HostCheck } from '../probe.ts';
-import { complaintOf, runTool } from '../tool.ts';
+import { errorOutputOf, runTool } from '../tool.ts';
 
 const LOW_SHARE = 0.1;
 /** A tenth of a large disk is plenty, so a low share only warns until one of these is reached too. */
@@ -26,7 +26,7 @@ export function diskCheck(folder: string): HostCheck {
       // The folder may be shared with other hosts and users.
       const args = ['-c', SCRIPT, 'sh', folder, randomUUID()];
       const result = await runTool('/bin/sh', args, { PATH: process.env.PATH, LC_ALL: 'C' }, signal, 'the disk check');
-      if (result.failure) throw new Error(complaintOf(result));
+      if (result.failure) throw new Error(errorOutputOf(result));
       const trouble = troubleIn(result.stdout);
       return trouble === null ? [] : [{ name, ...trouble }];
     },

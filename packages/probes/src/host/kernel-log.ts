@@ -1,12 +1,12 @@
 import { constants, openSync, readSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { type CancelTimer, codeOf, DAY_MS, type HostCondition, HOUR_MS, messageOf, parseJson } from '@muster/model';
+import { codeOf, DAY_MS, every, type HostCondition, HOUR_MS, messageOf, parseJson } from '@muster/model';
 import * as z from 'zod';
 import { textOf } from '../files.ts';
-import type { HostCheck, Surroundings } from '../probe.ts';
-import { signIn, topicOf } from './kernel-signs.ts';
+import type { HostCheck, ProbeContext } from '../probe.ts';
+import { patternIn, topicOf } from './kernel-patterns.ts';
 
-/** Node cannot wait for this device without tying up a thread that would then hold up its exit. */
+/** Node cannot wait for this device without tying up a thread that would then delay its exit. */
 const POLL_MS = 500;
 /** One fault often prints its line hundreds of times. */
 const REPEAT_MS = 10_000;
@@ -20,54 +20,50 @@ const lineSchema = z.object({ id: z.string(), topic: z.string(), atMs: z.number(
 export type KernelLine = z.infer<typeof lineSchema>;
 
 /** The lines are kept with the cursor, so that one which was read but not yet reported survives a restart. */
-const memorySchema = z.object({ bootId: z.string(), sequence: z.number(), lines: z.array(lineSchema) });
-type Memory = z.infer<typeof memorySchema>;
+const stateSchema = z.object({ bootId: z.string(), sequence: z.number(), lines: z.array(lineSchema) });
+type State = z.infer<typeof stateSchema>;
 
-/** Follows /dev/kmsg and keeps the lines of interest. Those from before the first start with `memoryFile` never count. */
+/** Follows /dev/kmsg and keeps the lines of interest. Those from before the first start with `stateFile` never count. */
 export class KernelLog implements HostCheck {
   readonly name = 'kernel';
   /** Why the log cannot be read. */
   readonly #problem: string | null = null;
-  readonly #surroundings: Surroundings;
-  readonly #memoryFile: string;
-  readonly #memory: Memory;
+  readonly #context: ProbeContext;
+  readonly #stateFile: string;
+  readonly #state: State;
   readonly #buffer = Buffer.alloc(8192);
   readonly #descriptor: number | null = null;
   #partial = '';
   #onLines: (() => void) | undefined;
 
-  constructor(surroundings: Surroundings, memoryFile: string) {
-    this.#surroundings = surroundings;
-    this.#memoryFile = memoryFile;
-    const bootId = textOf(join(surroundings.root, 'proc/sys/kernel/random/boot_id')) ?? '';
-    const stored = memorySchema.safeParse(parseJson(textOf(memoryFile))).data;
-    this.#memory = stored?.bootId === bootId ? stored : { bootId, sequence: -1, lines: [] };
+  constructor(context: ProbeContext, stateFile: string) {
+    this.#context = context;
+    this.#stateFile = stateFile;
+    const bootId = textOf(join(context.root, 'proc/sys/kernel/random/boot_id')) ?? '';
+    const stored = stateSchema.safeParse(parseJson(textOf(stateFile))).data;
+    this.#state = stored?.bootId === bootId ? stored : { bootId, sequence: -1, lines: [] };
     try {
-      this.#descriptor = openKernelLog(surroundings.root);
+      this.#descriptor = openKernelLog(context.root);
     } catch (error) {
       this.#problem = `the kernel log cannot be read: ${messageOf(error)}`;
       return;
     }
     if (stored !== undefined) return;
-    for (const { sequence } of this.#records()) this.#memory.sequence = sequence;
-    this.#remember();
+    for (const { sequence } of this.#records()) this.#state.sequence = sequence;
+    this.#save();
   }
 
   /** Oldest first. */
   get lines(): KernelLine[] {
-    const nowMs = this.#surroundings.clock.now();
-    return this.#memory.lines.filter(({ atMs }) => nowMs - atMs < KEPT_MS);
+    const nowMs = this.#context.clock.now();
+    return this.#state.lines.filter(({ atMs }) => nowMs - atMs < KEPT_MS);
   }
 
   /** Calls back soon after each line of interest. Returns how to stop. */
   follow(onLines: () => void): () => void {
-    let cancel: CancelTimer | undefined;
-    const poll = (): void => {
-      cancel = this.#surroundings.clock.after(POLL_MS, poll);
-      this.catchUp();
-    };
     this.#onLines = onLines;
-    if (this.#descriptor !== null) poll();
+    const cancel = this.#descriptor === null ? undefined : every(this.#context.clock, POLL_MS, () => this.catchUp());
+    this.catchUp();
     return () => {
       this.#onLines = undefined;
       cancel?.();
@@ -75,29 +71,29 @@ export class KernelLog implements HostCheck {
   }
 
   catchUp(): void {
-    const memory = this.#memory;
-    const before = memory.lines;
-    const atMs = this.#surroundings.clock.now();
+    const state = this.#state;
+    const before = state.lines;
+    const atMs = this.#context.clock.now();
     for (const { sequence, text } of this.#records()) {
-      if (sequence <= memory.sequence) continue;
-      memory.sequence = sequence;
+      if (sequence <= state.sequence) continue;
+      state.sequence = sequence;
       const topic = topicOf(text);
-      if (topic !== null) this.#keep({ id: `${memory.bootId}/${sequence}`, topic, text, atMs });
+      if (topic !== null) this.#keep({ id: `${state.bootId}/${sequence}`, topic, text, atMs });
     }
-    if (memory.lines === before) return;
-    this.#remember();
+    if (state.lines === before) return;
+    this.#save();
     this.#onLines?.();
   }
 
   async run(): Promise<HostCondition[]> {
     if (this.#problem !== null) return [{ name: this.name, severity: 'Note', message: this.#problem }];
     this.catchUp();
-    const nowMs = this.#surroundings.clock.now();
+    const nowMs = this.#context.clock.now();
     const conditions = new Map<string, HostCondition>();
     for (const { text, atMs } of this.lines) {
-      const sign = signIn(text);
-      if (sign === undefined || nowMs - atMs >= CONDITION_MS[sign.severity]) continue;
-      conditions.set(sign.name, { name: sign.name, severity: sign.severity, message: text });
+      const match = patternIn(text);
+      if (match === undefined || nowMs - atMs >= CONDITION_MS[match.severity]) continue;
+      conditions.set(match.name, { name: match.name, severity: match.severity, message: text });
     }
     return [...conditions.values()];
   }
@@ -107,7 +103,7 @@ export class KernelLog implements HostCheck {
     const alike = lines.filter(({ topic }) => topic === line.topic);
     // The cursor moves on past a repeat too, or a restarted agent would count it.
     const isRepeat = line.atMs - (alike.at(-1)?.atMs ?? -Infinity) < REPEAT_MS;
-    this.#memory.lines = isRepeat ? lines : [...lines.filter((each) => each !== alike.at(-KEPT_PER_TOPIC)), line];
+    this.#state.lines = isRepeat ? lines : [...lines.filter((each) => each !== alike.at(-KEPT_PER_TOPIC)), line];
   }
 
   /** A record is `priority,sequence,time,flags;text`, and the lines that follow it begin with a blank. */
@@ -131,12 +127,12 @@ export class KernelLog implements HostCheck {
     }
   }
 
-  #remember(): void {
+  #save(): void {
     try {
-      writeFileSync(`${this.#memoryFile}.partial`, JSON.stringify(this.#memory));
-      renameSync(`${this.#memoryFile}.partial`, this.#memoryFile);
+      writeFileSync(`${this.#stateFile}.partial`, JSON.stringify(this.#state));
+      renameSync(`${this.#stateFile}.partial`, this.#stateFile);
     } catch (error) {
-      this.#surroundings.logger.warn({ reason: messageOf(error) }, 'cannot remember how far the kernel log is read');
+      this.#context.logger.warn({ reason: messageOf(error) }, 'cannot remember how far the kernel log is read');
     }
   }
 }

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { type HostCondition, messageOf } from '@muster/model';
 import type { HostCheck } from '../probe.ts';
-import { complaintOf, isExecutable, runTool } from '../tool.ts';
+import { errorOutputOf, isExecutable, runTool } from '../tool.ts';
 
 const SEVERITIES = new Map<number | null, HostCondition['severity']>([
   [1, 'Degraded'],
@@ -28,7 +28,7 @@ function scriptCheck(name: string, path: string): HostCheck {
       const result = await runTool(path, [], process.env, signal);
       if (result.failure === null) return [];
       const severity = SEVERITIES.get(result.status);
-      if (severity === undefined) throw new Error(`it ${result.failure}: ${complaintOf(result)}`);
+      if (severity === undefined) throw new Error(`it ${result.failure}: ${errorOutputOf(result)}`);
       const [firstLine] = (result.stdout.trim() || result.stderr.trim()).split(/\r?\n/);
       return [{ name, severity, message: firstLine || `it ${result.failure}` }];
     },

@@ -1,9 +1,9 @@
 import { type ChipEvent, type ChipReading, limits, messageOf } from '@muster/model';
 import type { KernelLog } from '../host/kernel-log.ts';
-import type { News, Probe, Surroundings } from '../probe.ts';
+import type { News, Probe, ProbeContext } from '../probe.ts';
 import { RepeatedTool } from '../repeated-tool.ts';
 import { SideQuery } from '../side-query.ts';
-import { complaintOf, findTool, runTool } from '../tool.ts';
+import { errorOutputOf, findTool, runTool } from '../tool.ts';
 import { FIELDS, parseGpus, parseRemapping, REMAP_FIELDS } from './query.ts';
 import { slotOf, xidIn } from './xid.ts';
 
@@ -24,9 +24,9 @@ export class NvidiaProbe implements Probe {
   #remapping = new Map<string, string>();
   #onNews: ((news: News) => void) | undefined;
 
-  constructor(surroundings: Surroundings, kernelLog?: KernelLog) {
+  constructor(context: ProbeContext, kernelLog?: KernelLog) {
     this.#kernelLog = kernelLog;
-    this.#remappingQuery = new SideQuery(surroundings, {
+    this.#remappingQuery = new SideQuery(context, {
       what: "the GPUs' remapped rows",
       everyMs: REMAPPING_EVERY_MS,
       run: async (signal) => {
@@ -39,7 +39,7 @@ export class NvidiaProbe implements Probe {
 
   async read(signal: AbortSignal): Promise<ChipReading[]> {
     const result = await this.#query.run(nvidiaSmiPath(), signal);
-    if (result.failure) throw new Error(`nvidia-smi ${result.failure}: ${complaintOf(result)}`);
+    if (result.failure) throw new Error(`nvidia-smi ${result.failure}: ${errorOutputOf(result)}`);
     try {
       this.#gpus = parseGpus(result.stdout);
     } catch (error) {

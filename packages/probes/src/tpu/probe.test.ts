@@ -7,8 +7,8 @@ import { TpuProbe } from './probe.ts';
 
 const POD_PID = 300;
 const LOCKFILE = 'tmp/libtpu_lockfile';
-const follow = (machine: TestMachine, tidies = true) =>
-  new Followed(new TpuProbe(machine, { belongsToPod: (pid) => pid === POD_PID, tidies }));
+const follow = (machine: TestMachine, removesLockfile = true) =>
+  new Followed(new TpuProbe(machine, { belongsToPod: (pid) => pid === POD_PID, removesLockfile }));
 
 function twoChips() {
   const machine = new TestMachine();

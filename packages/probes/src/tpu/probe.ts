@@ -1,7 +1,7 @@
 import { lstatSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ChipReading } from '@muster/model';
-import { type News, type Probe, type Surroundings, UNMEASURED } from '../probe.ts';
+import { type News, type Probe, type ProbeContext, UNMEASURED } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
 import { type TpuChip, TpuDevices } from './devices.ts';
 import { findHolders, type Holder, stillHolds } from './holders.ts';
@@ -15,12 +15,12 @@ const LOCKFILE_GRACE_MS = 5000;
 export interface TpuOptions {
   belongsToPod(pid: number): boolean;
   /** Whether to remove a lockfile that a killed job left. */
-  tidies: boolean;
+  removesLockfile: boolean;
 }
 
 /** Reads TPUs without opening one: a chip admits a single process, so that would lock a job out. */
 export class TpuProbe implements Probe {
-  readonly #surroundings: Surroundings;
+  readonly #context: ProbeContext;
   readonly #options: TpuOptions;
   readonly #devices: TpuDevices;
   readonly #holdersQuery: SideQuery;
@@ -28,11 +28,11 @@ export class TpuProbe implements Probe {
   #foreign: Holder[] = [];
   #onNews: ((news: News) => void) | undefined;
 
-  constructor(surroundings: Surroundings, options: TpuOptions) {
-    this.#surroundings = surroundings;
+  constructor(context: ProbeContext, options: TpuOptions) {
+    this.#context = context;
     this.#options = options;
-    this.#devices = new TpuDevices(surroundings.root);
-    this.#holdersQuery = new SideQuery(surroundings, {
+    this.#devices = new TpuDevices(context.root);
+    this.#holdersQuery = new SideQuery(context, {
       what: 'who holds the TPUs',
       everyMs: HOLDERS_EVERY_MS,
       run: () => this.#readHolders(),
@@ -84,14 +84,14 @@ export class TpuProbe implements Probe {
   }
 
   async #readHolders(): Promise<void> {
-    const { root, logger } = this.#surroundings;
+    const { root, logger } = this.#context;
     const nodes = this.#chips.flatMap((chip) => [...chip.nodes.values()].filter((node) => node !== null));
     const beganAtMs = Date.now();
     const { holders, complete } = await findHolders(root, new Set([...nodes, TPU_LOCKFILE]));
     // In this order, so that a pod's process which has just ended is not taken for a stranger.
     this.#foreign = holders.filter(({ pid }) => !this.#options.belongsToPod(pid)).filter(stillHolds);
 
-    if (!this.#options.tidies || !complete || holders.length > 0) return;
+    if (!this.#options.removesLockfile || !complete || holders.length > 0) return;
     const lockfile = join(root, TPU_LOCKFILE);
     const changedAtMs = lstatSync(lockfile, { throwIfNoEntry: false })?.mtimeMs ?? Infinity;
     if (changedAtMs > beganAtMs - LOCKFILE_GRACE_MS) return;

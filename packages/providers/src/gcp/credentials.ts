@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import type { GcpSettings } from '@muster/model';
 import type { GoogleAuth } from 'google-auth-library';
-import { Rest, type RestEnvironment, type TokenSource } from './rest.ts';
+import { type AccessToken, Rest, type RestEnvironment, type TokenSource } from './rest.ts';
 import { generatedTokenSchema } from './wire.ts';
 
 export const CLOUD_PLATFORM_SCOPE = 'https://www.googleapis.com/auth/cloud-platform';
@@ -32,34 +32,26 @@ async function googleAuthOf({ project, credentialsFile }: GcpSettings): Promise<
   return new GoogleAuth({ projectId: project, scopes: CLOUD_PLATFORM_SCOPE, keyFile: credentialsFile });
 }
 
-/** Clients for the caller, and for each service account that the caller may impersonate. */
-export class Accounts {
-  readonly #environment: RestEnvironment;
-  readonly #iamUrl: string;
-  readonly #caller: Rest;
-  readonly #impersonated = new Map<string, Rest>();
+/** The client for a service account that the caller may impersonate, or without one the caller's own. */
+export type ClientAs = (account: string | undefined) => Rest;
 
-  constructor(environment: RestEnvironment, iamUrl: string, source: TokenSource) {
-    this.#environment = environment;
-    this.#iamUrl = iamUrl;
-    this.#caller = new Rest(environment, source);
+export function clientsOf(environment: RestEnvironment, iamUrl: string, source: TokenSource): ClientAs {
+  const caller = new Rest(environment, source);
+  const impersonated = new Map<string, Rest>();
+
+  async function tokenOf(account: string): Promise<AccessToken> {
+    const { accessToken, expireTime } = await caller.call('POST', {
+      url: `${iamUrl}/v1/projects/-/serviceAccounts/${encodeURIComponent(account)}:generateAccessToken`,
+      body: { scope: [CLOUD_PLATFORM_SCOPE], lifetime: '3600s' },
+      reply: generatedTokenSchema,
+    });
+    return { token: accessToken, expiresAt: expireTime };
   }
 
-  as(account: string | undefined): Rest {
-    if (account === undefined) return this.#caller;
-    const rest = this.#impersonated.get(account) ?? new Rest(this.#environment, this.#impersonate(account));
-    this.#impersonated.set(account, rest);
+  return (account) => {
+    if (account === undefined) return caller;
+    const rest = impersonated.get(account) ?? new Rest(environment, () => tokenOf(account));
+    impersonated.set(account, rest);
     return rest;
-  }
-
-  #impersonate(account: string): TokenSource {
-    return async () => {
-      const { accessToken, expireTime } = await this.#caller.call('POST', {
-        url: `${this.#iamUrl}/v1/projects/-/serviceAccounts/${encodeURIComponent(account)}:generateAccessToken`,
-        body: { scope: [CLOUD_PLATFORM_SCOPE], lifetime: '3600s' },
-        reply: generatedTokenSchema,
-      });
-      return { token: accessToken, expiresAt: expireTime };
-    };
-  }
+  };
 }

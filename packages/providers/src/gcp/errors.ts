@@ -40,7 +40,7 @@ export function httpError(method: string, status: number, body: string): InfraEr
   if (status === 409) return new AlreadyExists(message);
   if (reasons.includes('quotaExceeded')) return new QuotaExhausted(message, reachOf(text, 'region'));
   if (reasons.includes('SERVICE_DISABLED')) return new ApiDisabled(message);
-  // A zone that is closed to the project is avoided like one without stock.
+  // A zone that is closed to the project is avoided like one without capacity.
   if (status === 403 && /Location .* is not found or access is unauthorized/.test(text))
     return new QuotaExhausted(message, 'zone');
   return new InfraError(message);

@@ -1,49 +1,50 @@
-import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { setMaxListeners } from 'node:events';
-import type {
-  CloudLabels,
-  Inventory,
-  ListedSlice,
-  Provider,
-  SliceConfig,
-  SliceHandle,
-  SliceRef,
-  Tunnel,
-  VmConfig,
-  VmHandle,
-  WorkerConfig,
-} from '@muster/engine';
+import { existsSync } from 'node:fs';
+import type { Inventory } from '@muster/autoscaler';
 import {
   type Clock,
   cloudLabelsOf,
-  cloudName,
-  gcpMachineSchema,
   type GcpSettings,
   gcpTemplateProblems,
+  InfraError,
   MusterError,
-  nameSuffix,
   NotFound,
-  parse,
   type Problem,
   problemError,
   type Random,
   sliceKindOf,
   Unavailable,
+  zoneSchema,
 } from '@muster/model';
-import { hasLabels, sliceLabels } from '../labels.ts';
-import { forwardPort, freePort } from '../port-forward.ts';
+import { forwardPort, freePort, type Tunnel } from '../port-forward.ts';
+import {
+  type Provider,
+  type SliceConfig,
+  type SliceHandle,
+  sliceLabels,
+  type SliceRef,
+  type WorkerConfig,
+} from '../slices/provider.ts';
 import { startupScript } from '../startup-script.ts';
-import { Accounts, tokenSourceOf } from './credentials.ts';
-import { ApiDisabled } from './errors.ts';
+import { clientsOf, tokenSourceOf } from './credentials.ts';
+import { AlreadyExists, ApiDisabled } from './errors.ts';
 import { mirroredImage } from './image-mirror.ts';
 import { Instances } from './instances.ts';
 import { OsLogin } from './os-login.ts';
-import { isManaged, merged, orGap, type Project } from './project.ts';
+import {
+  type CreateOutcome,
+  merged,
+  orGap,
+  type Place,
+  type Project,
+  type SliceApi,
+  type SliceOrder,
+  withOutcome,
+} from './project.ts';
 import { gcloudSsh, type Remote, remoteOf, type RemoteWorker, sshMetadata } from './remote.ts';
-import type { TokenSource } from './rest.ts';
+import type { Rest, TokenSource } from './rest.ts';
 import { Tpus } from './tpus.ts';
-import { resourceProblems, scriptProblems } from './validate.ts';
+import { leafOf } from './wire.ts';
 
 export interface GcpOptions {
   readonly settings: GcpSettings;
@@ -55,7 +56,7 @@ export interface GcpOptions {
   readonly fetch?: typeof fetch;
 }
 
-const LIVE = ['CREATING', 'READY', 'REPAIRING'];
+const LONGEST_METADATA_BYTES = 262_144;
 
 /** TPU nodes, queued resources and VMs in one Google Cloud project. */
 export class GcpProvider implements Provider {
@@ -64,7 +65,8 @@ export class GcpProvider implements Provider {
   readonly #project: Project;
   readonly #tpus: Tpus;
   readonly #instances: Instances;
-  readonly #accounts: Accounts;
+  /** As the account that logs in. */
+  readonly #sshRest: Rest;
   readonly #osLogin: OsLogin;
 
   constructor(options: GcpOptions) {
@@ -72,64 +74,48 @@ export class GcpProvider implements Provider {
     const { signal } = this.#shutdown;
     setMaxListeners(0, signal);
     const environment = { clock, random, signal, fetch: options.fetch ?? fetch };
-    const accounts = new Accounts(environment, settings.endpoints.iamCredentials, tokenSource);
-    const rest = accounts.as(settings.impersonateServiceAccount);
+    const clientAs = clientsOf(environment, settings.endpoints.iamCredentials, tokenSource);
+    const rest = clientAs(settings.impersonateServiceAccount);
     this.#options = options;
     this.#project = { settings, rest, labelNames: cloudLabelsOf(labelPrefix) };
     this.#tpus = new Tpus(this.#project);
     this.#instances = new Instances(this.#project);
-    this.#accounts = accounts;
-    this.#osLogin = new OsLogin({ settings, accounts, clock });
+    this.#sshRest = clientAs(settings.ssh.impersonateServiceAccount);
+    this.#osLogin = new OsLogin(settings, this.#sshRest, clock);
   }
 
   async createSlice(config: SliceConfig, worker?: WorkerConfig): Promise<SliceHandle> {
-    const { settings, clock, random } = this.#options;
-    const createdAt = clock.now();
-    const { id = cloudName(config.namePrefix, nameSuffix(createdAt, random)), zone = '' } = config;
-    const scaleGroup = config.scaleGroup ?? config.labels?.[this.#project.labelNames.scaleGroup] ?? '';
-    const labels = { ...config.labels, ...sliceLabels(this.#project.labelNames, { id, scaleGroup }) };
-    refuse([...resourceProblems({ id, zone, labels }), ...gcpTemplateProblems(config)]);
+    const { settings, clock } = this.#options;
+    const { id, zone, scaleGroup } = config;
+    const problems = [...zoneProblems(zone), ...gcpTemplateProblems(config)];
+    if (problems.length > 0) throw problemError('invalid', problems);
 
-    const kind = sliceKindOf(config);
-    const image = worker?.image === undefined ? {} : { image: mirroredImage(worker.image, zone, settings) };
-    const place = { sliceId: id, metadataUrl: settings.endpoints.metadata };
-    const script = worker && startupScript({ ...worker, ...image }, place);
-    refuse(scriptProblems(script));
-    const order = { requestId: randomUUID(), ...config, id, zone, labels, metadata: metadataOf(settings, script) };
-    const operation = await this.#apiOf(kind).create(order);
-    return this.#apiOf(kind).handle({ id, zone, kind, scaleGroup, createdAt, operation }, labels);
+    const metadata = {
+      ...sshMetadata(settings),
+      ...(worker && { 'startup-script': scriptOf(config, worker, settings) }),
+    };
+    const ref = { id, zone, kind: sliceKindOf(config), scaleGroup, createdAt: clock.now() };
+    const order = { ...config, labels: sliceLabels(this.#project.labelNames, config), metadata };
+    return this.slice({ ...ref, operation: await this.#create(ref, order) });
   }
 
   slice(ref: SliceRef): SliceHandle {
-    return this.#apiOf(ref.kind).handle(ref, sliceLabels(this.#project.labelNames, ref));
-  }
-
-  async listSlices(zones: readonly string[], labels: CloudLabels = {}): Promise<ListedSlice[]> {
-    const listings = zones.flatMap((zone) => [this.#tpus, this.#instances].map((api) => orGap(zone, api.list(zone))));
-    return this.#live(merged(await Promise.all(listings))).filter((slice) => hasLabels(slice.labels, labels));
-  }
-
-  async listAllSlices(): Promise<ListedSlice[]> {
-    return this.#live(await this.inventory());
+    const api = this.#apiOf(ref);
+    let outcome: CreateOutcome | undefined;
+    return {
+      ...ref,
+      async describe() {
+        if (ref.operation !== null && outcome?.running !== false) outcome = await api.outcome(ref.operation, ref.zone);
+        return withOutcome(await api.read(ref), outcome);
+      },
+      terminate: () => api.delete(ref),
+      ...(ref.kind === 'vm' && { startupResult: this.#instances.followStartup(ref) }),
+    };
   }
 
   async inventory(knownZones: readonly string[] = []): Promise<Inventory> {
-    const listings = [this.#tpusEverywhere(knownZones), this.#instances.listEverywhere()];
-    const { slices, gaps } = merged(await Promise.all(listings.map((listing) => orGap(null, listing))));
-    return { slices: slices.filter(({ labels }) => isManaged(this.#project, labels)), gaps };
-  }
-
-  async createVm({ name: id, zone = '', startupScript: script, ...config }: VmConfig): Promise<VmHandle> {
-    const labels = { ...config.labels, [this.#project.labelNames.managed]: 'true' };
-    refuse([...resourceProblems({ id: id ?? '', zone, labels }), ...scriptProblems(script)]);
-    const gcp = parse(gcpMachineSchema, config.gcp ?? {});
-    const metadata = metadataOf(this.#options.settings, script);
-    return this.#instances.createVm({ id, zone, labels, gcp, requestId: randomUUID(), metadata });
-  }
-
-  async listVms(zones: readonly string[], labels: CloudLabels = {}): Promise<VmHandle[]> {
-    const vms = await Promise.all(zones.map((zone) => this.#instances.listVms(zone)));
-    return vms.flat().filter((vm) => hasLabels(vm.labels, labels));
+    const listings = [this.#tpusEverywhere(knownZones), this.#instances.list()];
+    return merged(await Promise.all(listings.map((listing) => orGap(null, listing))));
   }
 
   /** How to run a command on a worker, or to open its shell. */
@@ -138,27 +124,24 @@ export class GcpProvider implements Provider {
   }
 
   /** The coordinator's own address is of no use from outside, so its VM is found by its label. */
-  async tunnel(_address: string, local: { port?: number | undefined } = {}): Promise<Tunnel> {
+  async tunnel(localPort?: number): Promise<Tunnel> {
     const { settings, clock } = this.#options;
     const { ssh, coordinator, project } = settings;
     if (ssh.keyFile !== undefined && !existsSync(ssh.keyFile))
       throw new MusterError('invalid', `gcp.ssh.keyFile names ${ssh.keyFile}, which does not exist`);
     const label = this.#project.labelNames.coordinator;
-    const instances = new Instances({ ...this.#project, rest: this.#accounts.as(ssh.impersonateServiceAccount) });
-    const [vm, another] = (await instances.listLabelled(label)).filter(({ running }) => running);
+    const instances = new Instances({ ...this.#project, rest: this.#sshRest });
+    const [vm, another] = (await instances.labelled(label)).instances.filter(({ status }) => status === 'RUNNING');
     if (!vm) throw new NotFound(`no running VM in ${project} has the label ${label}=true`);
-    if (another) throw new MusterError('invalid', `both ${vm.id} and ${another.id} have the label ${label}=true`);
+    if (another) throw new MusterError('invalid', `both ${vm.name} and ${another.name} have the label ${label}=true`);
 
-    const port = await freePort(local.port);
+    const port = await freePort(localPort);
     const forward = ['-N', '-L', `127.0.0.1:${port}:localhost:${coordinator.port}`];
     const options = ['-oExitOnForwardFailure=yes', '-oServerAliveInterval=30'];
-    const words = [...gcloudSsh(settings, { ...vm, kind: 'vm' }), '--', ...forward, ...options];
-    return forwardPort(words, {
-      port,
-      scheme: coordinator.tls ? 'https' : 'http',
-      clock,
-      signal: this.#shutdown.signal,
-    });
+    const login = gcloudSsh(settings, { id: vm.name, zone: leafOf(vm.zone), kind: 'vm' });
+    const words = [...login, '--', ...forward, ...options];
+    const scheme = coordinator.tls ? 'https' : 'http';
+    return forwardPort(words, { port, scheme, clock, signal: this.#shutdown.signal });
   }
 
   shutdown(): Promise<void> {
@@ -176,20 +159,35 @@ export class GcpProvider implements Provider {
     }
   }
 
-  #live({ slices, gaps }: Inventory): ListedSlice[] {
-    if (gaps.length > 0) throw new Unavailable(`the list is incomplete: ${gaps.map((gap) => gap.message).join('; ')}`);
-    return slices.filter(({ labels, status }) => isManaged(this.#project, labels) && LIVE.includes(status.state));
+  /** Returns the operation's name, or null when an earlier try had already made the resource. */
+  async #create(place: Place, order: SliceOrder): Promise<string | null> {
+    const api = this.#apiOf(place);
+    try {
+      return (await this.#project.rest.call('POST', api.createCall(order))).name;
+    } catch (cause) {
+      if (!(cause instanceof AlreadyExists)) throw cause;
+      if (await api.read(place)) return null;
+      throw new InfraError(`the name is taken by something that this cluster did not make: ${cause.message}`, {
+        cause,
+      });
+    }
   }
 
-  #apiOf(kind: SliceRef['kind']): Tpus | Instances {
+  #apiOf({ kind }: Place): SliceApi {
     return kind === 'vm' ? this.#instances : this.#tpus;
   }
 }
 
-function refuse(problems: Problem[]): void {
-  if (problems.length > 0) throw problemError('invalid', problems);
+/** The zone goes into URLs. */
+function zoneProblems(zone: string): Problem[] {
+  if (zoneSchema.safeParse(zone).success) return [];
+  return [{ path: ['gcp', 'zone'], message: zone ? 'must be a zone, such as us-central2-b' : 'is required' }];
 }
 
-function metadataOf(settings: GcpSettings, script: string | undefined): Record<string, string> {
-  return { ...sshMetadata(settings), ...(script !== undefined && { 'startup-script': script }) };
+function scriptOf({ id, zone }: SliceConfig, worker: WorkerConfig, settings: GcpSettings): string {
+  const image = worker.image && mirroredImage(worker.image, zone, settings);
+  const script = startupScript({ ...worker, image }, { sliceId: id, metadataUrl: settings.endpoints.metadata });
+  if (Buffer.byteLength(script) <= LONGEST_METADATA_BYTES) return script;
+  const message = `is larger than the limit of ${LONGEST_METADATA_BYTES} bytes`;
+  throw problemError('invalid', [{ path: ['startupScript'], message }]);
 }

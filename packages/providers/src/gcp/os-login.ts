@@ -1,7 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { type Clock, DAY_MS, type GcpSettings, InfraError, messageOf, MusterError } from '@muster/model';
 import * as z from 'zod';
-import { type Accounts, callerEmailOf } from './credentials.ts';
+import { callerEmailOf } from './credentials.ts';
+import type { Rest } from './rest.ts';
 
 const KEY_LIFETIME_MS = DAY_MS;
 const RENEW_KEY_EARLY_MS = 300_000;
@@ -13,15 +14,15 @@ const profileSchema = z.object({
 /** The OS Login profile of the account that SSH impersonates, or else of the caller. Never a machine's own account. */
 export class OsLogin {
   readonly #settings: GcpSettings;
-  readonly #accounts: Accounts;
+  readonly #rest: Rest;
   readonly #clock: Clock;
   /** By key file. */
   readonly #keysExpireAt = new Map<string, number>();
   #username: string | undefined;
 
-  constructor({ settings, accounts, clock }: { settings: GcpSettings; accounts: Accounts; clock: Clock }) {
+  constructor(settings: GcpSettings, rest: Rest, clock: Clock) {
     this.#settings = settings;
-    this.#accounts = accounts;
+    this.#rest = rest;
     this.#clock = clock;
   }
 
@@ -53,8 +54,6 @@ export class OsLogin {
     if (email === undefined)
       throw new MusterError('invalid', "OS Login needs your account's email address; set gcp.ssh.account");
     const url = `${endpoints.osLogin}/v1/users/${encodeURIComponent(email)}${path}`;
-    return this.#accounts
-      .as(ssh.impersonateServiceAccount)
-      .call(method, { ...call, url, query: { projectId: project } });
+    return this.#rest.call(method, { ...call, url, query: { projectId: project } });
   }
 }

@@ -1,15 +1,16 @@
-import type { CloudLabels, Inventory, SliceConfig } from '@muster/engine';
+import type { Inventory } from '@muster/autoscaler';
 import {
   type cloudLabelsOf,
   type GcpSettings,
-  InfraError,
+  type Labels,
   messageOf,
   type Refusal,
   type SliceStatus,
   sliceStatus,
 } from '@muster/model';
-import { AlreadyExists, ApiDisabled } from './errors.ts';
-import type { Rest } from './rest.ts';
+import type { SliceConfig, SliceRef } from '../slices/provider.ts';
+import { ApiDisabled } from './errors.ts';
+import type { Call, Rest } from './rest.ts';
 
 /** What every call about one Google Cloud project needs. */
 export interface Project {
@@ -20,12 +21,21 @@ export interface Project {
 
 /** A config that has been checked and completed. */
 export interface SliceOrder extends SliceConfig {
-  readonly id: string;
-  readonly requestId: string;
-  readonly zone: string;
-  readonly labels: CloudLabels;
+  readonly labels: Labels;
   readonly metadata: Readonly<Record<string, string>>;
 }
+
+/** One of Google's APIs that make slices. */
+export interface SliceApi {
+  /** What to post. The reply names the operation. */
+  createCall(order: SliceOrder): Call<{ name: string }>;
+  outcome(operation: string, zone: string): Promise<CreateOutcome>;
+  /** Undefined when this cluster has no such slice. */
+  read(place: Place): Promise<SliceStatus | undefined>;
+  delete(place: Place): Promise<void>;
+}
+
+export type Place = Pick<SliceRef, 'id' | 'zone' | 'kind'>;
 
 export type StateTable = Partial<Record<SliceStatus['state'], readonly string[]>>;
 
@@ -34,13 +44,9 @@ export function stateIn(table: StateTable, word: string): SliceStatus['state'] {
   return states.find((state) => table[state]?.includes(word)) ?? 'UNKNOWN';
 }
 
-export function isManaged({ labelNames }: Project, labels: CloudLabels): boolean {
-  return labels[labelNames.managed] === 'true';
-}
-
 /** Something else that has a slice's name is not that slice: it is never shown, and never deleted. */
-export function ifManaged<T extends { labels: CloudLabels }>(project: Project, found: T | undefined): T | undefined {
-  return found && isManaged(project, found.labels) ? found : undefined;
+export function ifManaged<T extends { labels: Labels }>(project: Project, found: T | undefined): T | undefined {
+  return found?.labels[project.labelNames.managed] === 'true' ? found : undefined;
 }
 
 /** What became of a create, as far as its operation says. */
@@ -59,20 +65,6 @@ export function withOutcome(status: SliceStatus | undefined, outcome: CreateOutc
   return outcome?.running
     ? sliceStatus({ state: 'CREATING', detail: 'the request is being processed' })
     : sliceStatus({ state: 'DELETING', detail: 'it no longer exists', gone: true });
-}
-
-/** Returns the operation's name, or null when an earlier try had already made the resource. */
-export async function createOrAdopt(
-  create: Promise<{ name: string }>,
-  isOurs: () => Promise<boolean>,
-): Promise<string | null> {
-  try {
-    return (await create).name;
-  } catch (cause) {
-    if (!(cause instanceof AlreadyExists)) throw cause;
-    if (await isOurs()) return null;
-    throw new InfraError(`the name is taken by something that this cluster did not make: ${cause.message}`, { cause });
-  }
 }
 
 export function merged(inventories: readonly Inventory[]): Inventory {

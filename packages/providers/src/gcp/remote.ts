@@ -1,17 +1,12 @@
 // How to log in to Google's machines.
-import { type GcpSettings, MusterError, type SliceKind, type SliceTemplate, type WorkerStatus } from '@muster/model';
+import { type GcpSettings, MusterError, type SliceTemplate, type WorkerStatus } from '@muster/model';
 import type { OsLogin } from './os-login.ts';
+import type { Place } from './project.ts';
 
 const DEFAULT_USER = 'muster';
 
-export interface Machine {
-  /** Of the VM, or of the TPU. */
-  readonly id: string;
-  readonly zone: string;
-  readonly kind: SliceKind;
-  /** These win over the provider's. */
-  readonly ssh?: SliceTemplate['ssh'];
-}
+/** A VM or a TPU. Its `ssh` settings win over the provider's. */
+export type Machine = Place & Pick<SliceTemplate, 'ssh'>;
 
 export interface RemoteWorker extends Machine {
   readonly index: number;

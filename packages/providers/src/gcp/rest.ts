@@ -1,4 +1,4 @@
-import { type Clock, InfraError, messageOf, NotFound, type Random, Unavailable } from '@muster/model';
+import { backOffMs, type Clock, type InfraError, messageOf, NotFound, type Random, Unavailable } from '@muster/model';
 import type * as z from 'zod';
 import { sleep } from '../sleep.ts';
 import { httpError, StaleToken } from './errors.ts';
@@ -45,6 +45,7 @@ export class Rest {
   }
 
   async call<T>(method: 'GET' | 'POST' | 'DELETE', call: Call<T>): Promise<T> {
+    const { clock, random, signal } = this.#environment;
     let renewed = false;
     for (let attempt = 1; ; attempt++) {
       const answer = await this.#send(method, call);
@@ -56,8 +57,8 @@ export class Rest {
         continue;
       }
       if (!(error instanceof Unavailable) || attempt >= ATTEMPTS) throw error;
-      const backOffMs = FIRST_WAIT_MS * 2 ** (attempt - 1) * (1 + this.#environment.random() / 2);
-      await this.wait(Math.max(Math.min(backOffMs, LONGEST_WAIT_MS), Math.min(retryAfterMs, LONGEST_RETRY_AFTER_MS)));
+      const waitMs = backOffMs(attempt - 1, FIRST_WAIT_MS * (1 + random() / 2), LONGEST_WAIT_MS);
+      await sleep(clock, Math.max(waitMs, Math.min(retryAfterMs, LONGEST_RETRY_AFTER_MS)), signal);
     }
   }
 
@@ -81,10 +82,6 @@ export class Rest {
       pageToken = page.nextPageToken;
     } while (pageToken);
     return pages;
-  }
-
-  wait(delayMs: number): Promise<void> {
-    return sleep(this.#environment.clock, delayMs, this.#environment.signal);
   }
 
   async #send<T>(method: string, call: Call<T>): Promise<{ value: T } | { error: InfraError; retryAfterMs?: number }> {

@@ -1,8 +1,9 @@
-import type { CloudLabels, Inventory, ListedSlice, SliceHandle, SliceRef } from '@muster/engine';
+import type { Inventory, ListedSlice } from '@muster/autoscaler';
 import { sliceKindOf, type SliceStatus } from '@muster/model';
 import { CLOUD_PLATFORM_SCOPE } from './credentials.ts';
 import { tpuRefusal } from './errors.ts';
-import { type CreateOutcome, createOrAdopt, ifManaged, type Project, type SliceOrder, withOutcome } from './project.ts';
+import { type CreateOutcome, ifManaged, type Place, type Project, type SliceApi, type SliceOrder } from './project.ts';
+import type { Call } from './rest.ts';
 import { nodeStatus, queuedStatus, templateOf, wantedNodeOf } from './tpu-status.ts';
 import {
   leafOf,
@@ -15,40 +16,22 @@ import {
   tpuPageSchema,
 } from './wire.ts';
 
-type Place = Pick<SliceRef, 'id' | 'zone' | 'kind'>;
-
 /** TPU nodes and queued resources. A queued resource and its one node have the same id. */
-export class Tpus {
+export class Tpus implements SliceApi {
   readonly #project: Project;
 
   constructor(project: Project) {
     this.#project = project;
   }
 
-  /** Returns the name of the operation. */
-  create(order: SliceOrder): Promise<string | null> {
-    const place = { ...order, kind: sliceKindOf(order) };
-    const call = place.kind === 'queuedTpu' ? this.#queuedRequest(order) : this.#nodeRequest(order);
-    return createOrAdopt(
-      this.#project.rest.call('POST', { ...call, reply: tpuOperationSchema }),
-      async () => (await this.#read(place)) !== undefined,
-    );
+  createCall(order: SliceOrder): Call<{ name: string }> {
+    if (sliceKindOf(order) === 'queuedTpu') return { ...this.#queuedRequest(order), reply: tpuOperationSchema };
+    const scheduling = order.capacityType === 'on-demand' ? {} : { schedulingConfig: { [order.capacityType]: true } };
+    const body = { ...nodeBody(order), ...scheduling };
+    return { url: `${this.#url(order.zone)}/nodes`, query: { nodeId: order.id }, body, reply: tpuOperationSchema };
   }
 
-  handle(ref: SliceRef, labels: CloudLabels): SliceHandle {
-    let outcome: CreateOutcome | undefined;
-    return {
-      ...ref,
-      labels,
-      describe: async () => {
-        if (ref.operation !== null && outcome?.running !== false) outcome = await this.#outcome(ref.operation);
-        return withOutcome(await this.#read(ref), outcome);
-      },
-      terminate: () => this.#delete(ref),
-    };
-  }
-
-  /** The zone `-` stands for all. The API has no filter, so this has other people's TPUs too. */
+  /** The zone `-` stands for all. The API has no filter, so other people's TPUs are left out here. */
   async list(zone: string): Promise<Inventory> {
     const pagesOf = (collection: string): Promise<TpuPage[]> =>
       this.#project.rest.pages({ url: `${this.#url(zone)}/${collection}`, reply: tpuPageSchema });
@@ -62,13 +45,11 @@ export class Tpus {
       .flatMap((request) => {
         const [wanted, node] = [wantedNodeOf(request), nodes.get(keyOf(request))];
         nodes.delete(keyOf(request));
-        return wanted ? [this.#listed(wanted, queuedStatus(leafOf(request.name), request, node), request)] : [];
+        return wanted ? this.#listed(wanted, queuedStatus(leafOf(request.name), request, node), request) : [];
       });
+    const plain = [...nodes.values()].flatMap((node) => this.#listed(node, nodeStatus(leafOf(node.name), node)));
     return {
-      slices: [
-        ...queued,
-        ...[...nodes.values()].map((node) => this.#listed(node, nodeStatus(leafOf(node.name), node))),
-      ],
+      slices: [...queued, ...plain],
       gaps: [...new Set(pages.flatMap((page) => page.unreachable).map(leafOf))].map((location) => ({
         zone: location,
         message: `the TPU API could not reach ${location}`,
@@ -76,26 +57,12 @@ export class Tpus {
     };
   }
 
-  #listed(node: TpuNode, status: SliceStatus, request?: QueuedResource): ListedSlice {
-    const { name, createTime } = request ?? node;
-    const ref: SliceRef = {
-      id: leafOf(name),
-      zone: zoneOf(name),
-      kind: request ? 'queuedTpu' : 'tpuNode',
-      scaleGroup: node.labels[this.#project.labelNames.scaleGroup] ?? '',
-      createdAt: createTime,
-      operation: null,
-    };
-    return { ...this.handle(ref, node.labels), status, template: templateOf(node, request) };
-  }
-
-  #nodeRequest(order: SliceOrder): { url: string; query: Record<string, string>; body: object } {
-    const scheduling = order.capacityType === 'on-demand' ? {} : { schedulingConfig: { [order.capacityType]: true } };
-    return {
-      url: `${this.#url(order.zone)}/nodes`,
-      query: { nodeId: order.id },
-      body: { ...nodeBody(order), ...scheduling },
-    };
+  #listed(node: TpuNode, status: SliceStatus, request?: QueuedResource): ListedSlice[] {
+    if (!ifManaged(this.#project, node)) return [];
+    const { name, createTime: createdAt } = request ?? node;
+    const place: Place = { id: leafOf(name), zone: zoneOf(name), kind: request ? 'queuedTpu' : 'tpuNode' };
+    const scaleGroup = node.labels[this.#project.labelNames.scaleGroup] ?? '';
+    return [{ ...place, scaleGroup, createdAt, status, template: templateOf(node, request) }];
   }
 
   #queuedRequest(order: SliceOrder): { url: string; query: Record<string, string>; body: object } {
@@ -118,19 +85,19 @@ export class Tpus {
     };
   }
 
-  async #outcome(operation: string): Promise<CreateOutcome> {
+  async outcome(operation: string): Promise<CreateOutcome> {
     const url = `${this.#project.settings.endpoints.tpu}/v2/${operation}`;
     const found = await this.#project.rest.ifPresent('GET', { url, reply: tpuOperationSchema });
     return { running: found?.done === false, refusal: found?.error ? tpuRefusal(found.error) : null };
   }
 
-  async #read(place: Place): Promise<SliceStatus | undefined> {
+  async read(place: Place): Promise<SliceStatus | undefined> {
     const request = await this.#request(place);
     const node = !request || request.state.state === 'ACTIVE' ? await this.#node(place) : undefined;
     return request ? queuedStatus(place.id, request, node) : node && nodeStatus(place.id, node);
   }
 
-  async #delete(place: Place): Promise<void> {
+  async delete(place: Place): Promise<void> {
     const request = await this.#request(place);
     const node = request ? undefined : await this.#node(place);
     const remove = async (path: string, query = {}): Promise<boolean> => {

@@ -98,8 +98,6 @@ export const instanceSchema = z.object({
 });
 export type Instance = z.infer<typeof instanceSchema>;
 
-export const instancePageSchema = z.object({ items: list(instanceSchema), nextPageToken: z.string().optional() });
-
 export const aggregatedPageSchema = z.object({
   items: z.record(z.string(), z.object({ instances: list(instanceSchema) })).default({}),
   unreachables: list(z.string()),
@@ -111,6 +109,7 @@ export const serialOutputSchema = z.object({
   start: z.string().default('0'),
   next: z.string().default('0'),
 });
+export type SerialOutput = z.infer<typeof serialOutputSchema>;
 
 export const generatedTokenSchema = z.object({ accessToken: z.string(), expireTime: time });
 

@@ -1,8 +1,6 @@
 import type { SliceMembership } from '@muster/fleet';
 import { changesTo, type Checker } from './checker.ts';
-import { type Hearing, type Moment, Silence } from './silence.ts';
-
-const RECONNECT_WITHIN_MS = 60_000;
+import { type Hearing, type Moment, RECONNECT_WITHIN_MS, Silence } from './silence.ts';
 
 function isMass(silent: number, hosts: number): boolean {
   return silent >= 3 && silent > hosts * 0.3;
@@ -15,7 +13,7 @@ export const checkBreaker: Checker = (world, fail) => {
   // Both are kept by hearing, so that they lapse when the host is heard again.
   /** A verdict was allowed at some time. A failing store can put off its commit until the breaker has opened. */
   const mayBeLost = new WeakSet<Hearing>();
-  const shieldedAt = new WeakMap<Hearing, Moment>();
+  const withheldAt = new WeakMap<Hearing, Moment>();
   const confirmedDown = new WeakSet<Hearing>();
   let massSince: Moment | null = null;
   let wasOpen = false;
@@ -35,27 +33,22 @@ export const checkBreaker: Checker = (world, fail) => {
   const countOf = (hearings: Hearing[]): number => new Set(hearings.map((each) => sliceOf(each)?.id ?? each)).size;
   const isExplained = (hearing: Hearing): boolean => confirmedDown.has(hearing) || sliceOf(hearing)?.down === true;
 
-  function isAnySilent(): boolean {
-    for (const hearing of silence.hosts.values()) if (maybeSilent(hearing)) return true;
-    return false;
-  }
-
   function allowVerdicts(): void {
     for (const hearing of silence.hosts.values()) {
       if (silence.atMostMsSince(hearing.at) + 1 < (hearing.connected ? lostAfterMs : RECONNECT_WITHIN_MS)) continue;
-      const shield = shieldedAt.get(hearing);
-      const shielded = shield && silence.atMostMsSince(shield) < lostAfterMs - silence.slackMs;
-      if (!shielded || isExplained(hearing)) mayBeLost.add(hearing);
+      const withheldSince = withheldAt.get(hearing);
+      const isWithheld = withheldSince && silence.atMostMsSince(withheldSince) < lostAfterMs - silence.slackMs;
+      if (!isWithheld || isExplained(hearing)) mayBeLost.add(hearing);
     }
   }
 
-  function shieldSilentHosts(): void {
+  function withholdVerdicts(): void {
     const hosts = mayCount();
     const silent = hosts.filter((hearing) => surelySilent(hearing) && !mayBeLost.has(hearing) && !isExplained(hearing));
     massSince = isMass(countOf(silent), countOf(hosts)) ? (massSince ?? silence.now()) : null;
     if (!massSince || silence.atLeastMsSince(massSince) <= silence.slackMs) return;
     for (const hearing of silent) {
-      if (silence.atLeastMsSince(hearing.at) > suspectAfterMs + silence.slackMs) shieldedAt.set(hearing, silence.now());
+      if (silence.atLeastMsSince(hearing.at) > suspectAfterMs + silence.slackMs) withheldAt.set(hearing, silence.now());
     }
   }
 
@@ -82,7 +75,7 @@ export const checkBreaker: Checker = (world, fail) => {
         heardWhileLost.delete(id);
         allowVerdicts();
         const hearing = silence.hosts.get(id);
-        if (after?.state === 'Lost' && hearing && shieldedAt.has(hearing) && !mayBeLost.has(hearing)) {
+        if (after?.state === 'Lost' && hearing && withheldAt.has(hearing) && !mayBeLost.has(hearing)) {
           fail(`${id} is Lost though the breaker should withhold that`);
         }
       }
@@ -93,10 +86,10 @@ export const checkBreaker: Checker = (world, fail) => {
       // Kubernetes nodes have a breaker of their own.
       const open = breaker?.open === true && !breaker.reason.includes('Kubernetes nodes');
       // Nearly always nobody is silent, and there is nothing to work out.
-      if (!isAnySilent()) massSince = null;
+      if (![...silence.hosts.values()].some(maybeSilent)) massSince = null;
       else if (serving) {
         allowVerdicts();
-        shieldSilentHosts();
+        withholdVerdicts();
       }
       if (open && !wasOpen) checkOpening();
       wasOpen = open;

@@ -4,11 +4,11 @@ import { type Records, stopped, type TableName } from '@muster/fleet';
 import type { AgentMessage, CoordinatorMessage, CoordinatorMessageOf } from '@muster/model';
 import type { PodRunner } from '@muster/supervisor';
 import { expect, test } from 'vitest';
-import { FAULTS } from '../faults.ts';
+import { FAULTS } from '../realm.ts';
 import type { SimulationOptions } from '../simulate.ts';
 import { failureLike, storing } from '../test-stage.mjs';
 import { WORKLOAD } from '../workload.ts';
-import type { Tampering } from '../world/tampering.ts';
+import type { Tampering } from '../world/world.ts';
 import { checkBreaker } from './breaker.ts';
 import type { Checker } from './checker.ts';
 import { checkChips } from './chips.ts';
@@ -298,9 +298,9 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp, Focus?][] = [
     /handed over on sick chip/,
   ],
   [
-    'a held pod taken for no cause',
+    'a claimed pod taken for no cause',
     checkClaims,
-    storing('pods', (pod) => ({ ...pod, doomed: null })),
+    storing('pods', (pod) => ({ ...pod, mustReplace: null })),
     /taken from .* without a cause/,
     only(...CLAIMS, 'start drill'),
   ],
@@ -365,8 +365,8 @@ const PLANTED_STALLS: [string, Tampering, RegExp, Focus?][] = [
   ],
   [
     'pods that are never taken back',
-    storing('pods', (pod) => ({ ...pod, holder: pod.holder && { ...pod.holder, claimId: 'gone' } })),
-    /is held by no claim/,
+    storing('pods', (pod) => ({ ...pod, grant: pod.grant && { ...pod.grant, claimId: 'gone' } })),
+    /is in no claim/,
     only(...CLAIMS),
   ],
   [
@@ -391,6 +391,6 @@ const PLANTED_STALLS: [string, Tampering, RegExp, Focus?][] = [
 
 test.each(PLANTED_STALLS)('a world with %s does not converge', async (_, tampering, problem, focus) => {
   const expected = new RegExp(`does not converge: .*(${problem.source})`);
-  const options = { ...focus, checkers: [], tampering, turmoilMs: 45_000, convergeWithinMs: 180_000 };
+  const options = { ...focus, checkers: [], tampering, faultPhaseMs: 45_000, convergeWithinMs: 180_000 };
   expect(await failureLike(expected, options)).toMatch(expected);
 });

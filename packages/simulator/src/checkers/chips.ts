@@ -1,5 +1,6 @@
 import type { PodRecord } from '@muster/fleet';
-import { type Demand, HOUR_MS, WHOLE_CHIP } from '@muster/model';
+import { type Demand, HOUR_MS, type PodOrder, WHOLE_CHIP } from '@muster/model';
+import { isStart } from '../world/events.ts';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
 
@@ -7,13 +8,17 @@ const ABANDON_AFTER_MS = 5000;
 
 /** Live processes never take more than a machine has, and what they take stays held until they are gone. */
 export const checkChips: Checker = (world, fail) => {
-  /** Removing a host gives up its pods. Until it is back, nothing is held for them. */
+  /** Removing a host gives up its pods. Until it is back, or back after a restore, nothing is held for them. */
   const removedHosts = new Set<string>();
-  /** An agent lists no Kubernetes pod, so one that was written off long enough to be forgotten stays so. */
+  /** An agent lists no Kubernetes pod, so one that has been without its host long enough to be forgotten stays so. */
   const forgotten = new Set<string>();
 
-  function checkRoom({ host, name, chips, order }: PodProcess): void {
-    const neighbours = [...world.liveProcesses].filter((process) => process.host === host);
+  function checkRoom({ id, host, name, chips, order }: PodProcess): void {
+    // Kubernetes does not know of a repair or a burn-in. What Muster must do about that is checked with the repairs.
+    const isTask = ({ identity }: PodOrder): boolean => identity.owner.kind === 'Host';
+    const counts = (other: PodProcess): boolean =>
+      !(world.isForeign(id) && isTask(other.order)) && !(isTask(order) && world.isForeign(other.id));
+    const neighbours = world.processesOn(host).filter(counts);
     const used = (resource: keyof Demand, users = neighbours): number =>
       users.reduce((sum, user) => sum + user.order.identity.demand[resource], 0);
     for (const chip of chips) {
@@ -26,7 +31,8 @@ export const checkChips: Checker = (world, fail) => {
       if (used(resource) > (world.machine(host)?.facts[resource] ?? 0))
         fail(`${name} over-commits ${resource} on ${host}`);
     }
-    if (neighbours.filter((process) => process.order.identity.port === order.identity.port).length > 1) {
+    const { port } = order.identity;
+    if (port > 0 && neighbours.filter((process) => process.order.identity.port === port).length > 1) {
       fail(`${name} shares its port on ${host}`);
     }
   }
@@ -39,25 +45,26 @@ export const checkChips: Checker = (world, fail) => {
 
   return {
     observe(event) {
+      if (event.type === 'restored') for (const { name } of world.machines) removedHosts.add(name);
       // Only a start or an assignment adds to what is used.
-      if (event.type === 'processStarted' || event.type === 'processAssigned') checkRoom(event.process);
+      if (isStart(event)) checkRoom(event.process);
       for (const { before, after: pod } of changesTo('pods', event)) {
-        // A pod that was written off and turns up again is abandoned at once.
-        if (pod?.abandoned && pod.state !== 'ended' && before?.abandoned === false && !before.writtenOff)
+        // A pod of a removed host that turns up again is abandoned at once.
+        if (pod?.abandoned && pod.state !== 'ended' && before?.abandoned === false && !before.hostRemovedAt)
           checkAbandoned(pod);
-        if (!pod && before?.kubernetes && world.coordinator.now() - (before.writtenOffAt ?? Infinity) >= HOUR_MS)
+        if (!pod && before?.kubernetes && world.coordinator.now() - (before.hostRemovedAt ?? Infinity) >= HOUR_MS)
           forgotten.add(before.id);
       }
       for (const { id, after } of changesTo('hosts', event)) {
         if (!after) removedHosts.add(id);
-        else if (after.connected) removedHosts.delete(id);
+        else if (world.isListed(id)) removedHosts.delete(id);
       }
     },
     afterStep() {
       for (const { id, name, host } of world.liveProcesses) {
         const pod = world.stored.pods.get(id);
         const held = pod !== undefined && pod.holding && pod.state !== 'ended';
-        if (!held && !removedHosts.has(host) && !forgotten.has(id))
+        if (!held && !removedHosts.has(host) && !forgotten.has(id) && !world.isForeign(id))
           fail(`${name} is alive on ${host}, but its chips are not held`);
       }
     },

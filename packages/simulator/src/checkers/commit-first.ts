@@ -40,7 +40,7 @@ export const checkCommitFirst: Checker = (world, fail) => {
         if (engine.fleet[table].size !== stored[table].size) fail(`the ${table} shown are not those stored`);
         for (const row of engine.fleet[table].values()) {
           const storedRow = stored[table].get(row.id);
-          if (storedRow && (world.store.sourceOf(storedRow) === row || matched.get(row) === storedRow)) continue;
+          if (storedRow && (world.store.sources.get(storedRow) === row || matched.get(row) === storedRow)) continue;
           if (!isDeepStrictEqual(JSON.parse(JSON.stringify(row)), storedRow))
             fail(`${row.id} of ${table} is not shown as stored`);
           matched.set(row, storedRow);

@@ -9,6 +9,7 @@ export const checkDurability: Checker = (world, fail) => {
 
   return {
     observe(event) {
+      if (event.type === 'restored') binding.clear();
       if (event.type === 'requested') {
         // Answered or not, it may take effect.
         latest.set(event.request.subject, event.request);
@@ -23,8 +24,8 @@ export const checkDurability: Checker = (world, fail) => {
       if (!changed) return;
       changed = false;
       const served = world.coordinator.serving?.plane.engine.fleet ?? world.stored;
-      for (const request of binding.values()) {
-        if (!request.holds(world.stored) || !request.holds(served)) fail(`acknowledged but lost: ${request.summary}`);
+      for (const { holds, summary } of binding.values()) {
+        if (holds && !(holds(world.stored) && holds(served))) fail(`acknowledged but lost: ${summary}`);
       }
     },
   };

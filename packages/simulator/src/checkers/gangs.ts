@@ -1,4 +1,4 @@
-import { type ChipRecord, currentPods, type FleetView, type PodRecord } from '@muster/fleet';
+import { chipsOf, currentPods, type PodRecord } from '@muster/fleet';
 import { changesTo, type Checker, wasGivenRank } from './checker.ts';
 
 /**
@@ -22,13 +22,14 @@ export const checkGangs: Checker = ({ stored, processes }, fail) => {
   function checkName({ name, namespace, owner }: PodRecord): void {
     for (const other of stored.pods.values()) {
       const isNamesake = other.owner.kind === 'Job' && other.owner.name === owner.name && other.namespace === namespace;
-      const isAwaited = !other.abandoned || (other.holdsName && !other.exit);
+      const isAwaited = !other.abandoned || ('holdsName' in other && other.holdsName && !other.exit);
       if (isNamesake && !stored.jobs.get(other.owner.uid) && other.stop && other.state !== 'ended' && isAwaited)
         fail(`${name} was placed while ${other.name} was still ending`);
     }
   }
 
   return {
+    ofStore: [vendors],
     observe(event) {
       const changes = changesTo('pods', event);
       for (const { after: pod } of changes.filter(wasGivenRank)) {
@@ -51,7 +52,7 @@ export const checkGangs: Checker = ({ stored, processes }, fail) => {
       for (const { before, after: job } of changesTo('jobs', event)) {
         if (!job || job.phase === before?.phase || (job.phase !== 'Running' && job.phase !== 'Succeeded')) continue;
         if (job.phase === 'Succeeded' && job.spec.completion === 'leader') {
-          const leaders = stored.podsByOwner.get(job.id).filter(({ rank }) => rank === 0);
+          const leaders = stored.gangs.all.get(job.id).filter(({ rank }) => rank === 0);
           if (!leaders.some(({ id }) => processes.get(id)?.ending?.cause === 'finished'))
             fail(`${job.name} is Succeeded, which is true of only ranks other than its leader`);
           continue;
@@ -65,7 +66,3 @@ export const checkGangs: Checker = ({ stored, processes }, fail) => {
     },
   };
 };
-
-function chipsOf({ hosts }: FleetView, pod: PodRecord): ChipRecord[] {
-  return hosts.get(pod.host)?.chips.filter(({ id }) => pod.chips.includes(id)) ?? [];
-}

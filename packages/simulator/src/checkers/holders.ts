@@ -1,4 +1,4 @@
-import { heldBy, type PodRecord } from '@muster/fleet';
+import { claimedNames, grantOf, isDeferred, type PodRecord } from '@muster/fleet';
 import type { Assignment } from '@muster/model';
 import { changesTo, type Checker, wasGranted, wasGivenRank } from './checker.ts';
 
@@ -7,6 +7,9 @@ export const checkHolders: Checker = ({ stored }, fail) => {
   /** By pod id: who has had the process, unless `Noop` has since declared it fit for another. */
   const users = new Map<string, string>();
 
+  /** By pod id: whom a store that has since been restored had given it to. That order may still be on its way. */
+  const earlierUsers = new Map<string, string>();
+
   function userOf({ identity: { owner, rank, attempt }, env }: Pick<Assignment, 'identity' | 'env'>): string {
     return owner.kind === 'Job'
       ? `rank ${rank} of ${owner.name}, attempt ${attempt}`
@@ -14,7 +17,7 @@ export const checkHolders: Checker = ({ stored }, fail) => {
   }
 
   function handOver(pod: PodRecord): void {
-    const claim = stored.claims.get(pod.holder?.claimId ?? '');
+    const claim = stored.claims.get(grantOf(pod)?.claimId ?? '');
     const user = userOf({ identity: pod, env: { ...claim?.spec.env, MUSTER_CLAIM: claim?.name ?? '' } });
     if (users.has(pod.id)) fail(`${pod.name} went to ${user} as ${users.get(pod.id)} had left it`);
     users.set(pod.id, user);
@@ -29,7 +32,7 @@ export const checkHolders: Checker = ({ stored }, fail) => {
   function checkLists(): void {
     const listers = new Map<string, string>();
     for (const claim of stored.claims.values()) {
-      for (const name of heldBy(claim)) {
+      for (const name of claimedNames(claim)) {
         if (listers.has(name)) fail(`${name} has two holders: ${listers.get(name)} and ${claim.name}`);
         listers.set(name, claim.name);
         const pod = stored.podsByClaim.get(claim.id).find((each) => each.name === name);
@@ -39,18 +42,21 @@ export const checkHolders: Checker = ({ stored }, fail) => {
   }
 
   return {
+    ofStore: [users],
     observe(event) {
+      if (event.type === 'restored') for (const [id, user] of users) earlierUsers.set(id, user);
       const pods = changesTo('pods', event);
       if (pods.length + changesTo('claims', event).length > 0) checkLists();
       for (const change of pods) {
         const { id, before, after: pod } = change;
         if (!pod) continue;
-        const returned = before?.holder && before.holder.claimId !== pod.holder?.claimId;
-        if (returned && !pod.deferred && stored.pools.get(pod.owner.uid)?.spec.recycle === 'Noop') users.delete(id);
+        const returned = grantOf(before) && grantOf(before)?.claimId !== grantOf(pod)?.claimId;
+        if (returned && !isDeferred(pod) && stored.pools.get(pod.owner.uid)?.spec.recycle === 'Noop') users.delete(id);
         if (wasGranted(change) || wasGivenRank(change)) handOver(pod);
       }
       if (event.type === 'sent' && event.message.type === 'orders') event.message.assign.forEach(checkAssigned);
-      if (event.type === 'processAssigned') checkAssigned(event.process.order);
+      if (event.type === 'processAssigned' && earlierUsers.get(event.process.id) !== userOf(event.process.order))
+        checkAssigned(event.process.order);
     },
   };
 };

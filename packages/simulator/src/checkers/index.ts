@@ -1,12 +1,15 @@
+import type { World } from '../world/world.ts';
 import { checkBreaker } from './breaker.ts';
 import type { Checker } from './checker.ts';
 import { checkChips } from './chips.ts';
 import { checkClaims } from './claims.ts';
 import { checkCommitFirst } from './commit-first.ts';
+import { checkDrains } from './drains.ts';
 import { checkDurability } from './durability.ts';
 import { checkErrors } from './errors.ts';
 import { checkGangs } from './gangs.ts';
 import { checkHolders } from './holders.ts';
+import { checkInstanceSets } from './instance-sets.ts';
 import { checkLeases } from './leases.ts';
 import { checkLiveness } from './liveness.ts';
 import { checkOrders } from './orders.ts';
@@ -14,6 +17,8 @@ import { checkPlacement } from './placement.ts';
 import { checkPools } from './pools.ts';
 import { checkPreemption } from './preemption.ts';
 import { checkReasons } from './reasons.ts';
+import { checkRepairs } from './repairs.ts';
+import { checkRestores } from './restores.ts';
 import { checkRetries } from './retries.ts';
 
 /** Each with the promise that it guards, by its number in docs/simulation.md. */
@@ -33,13 +38,35 @@ const PROMISES = new Map<Checker, string>([
   [checkHolders, 'promise 2'],
   [checkClaims, 'claims'],
   [checkPools, 'pools'],
+  [checkDrains, 'drains'],
+  [checkRepairs, 'repairs'],
+  [checkInstanceSets, 'instance sets'],
+  [checkRestores, 'restores'],
   [checkErrors, 'errors'],
 ]);
 
 export const CHECKERS: readonly Checker[] = [...PROMISES.keys()];
 
-/** What a checker's failures begin with. */
-export function promiseOf(checker: Checker): string {
-  const promise = PROMISES.get(checker);
-  return promise ? `[${promise}] ` : '';
+/** Returns what to call after each step, which throws the first violation. */
+export function startCheckers(world: World, checkers: readonly Checker[]): () => void {
+  // Not thrown where it is found, since the real code in between would catch it.
+  let first: string | undefined;
+  const running = checkers.map((checker) => {
+    const prefix = PROMISES.has(checker) ? `[${PROMISES.get(checker)}] ` : '';
+    return checker(world, (violation) => (first ??= prefix + violation));
+  });
+  const ofStore = running.flatMap((checks) => checks.ofStore ?? []);
+  let backup: typeof ofStore = [];
+  world.listen((event) => {
+    if (event.type === 'backedUp') backup = structuredClone(ofStore);
+    for (const checks of running) checks.observe?.(event);
+    for (const [index, known] of event.type === 'restored' ? ofStore.entries() : []) {
+      known.clear();
+      backup[index]?.forEach((value, key) => (known instanceof Map ? known.set(key, value) : known.add(value)));
+    }
+  });
+  return () => {
+    for (const checks of running) checks.afterStep?.();
+    if (first !== undefined) throw new Error(first);
+  };
 }

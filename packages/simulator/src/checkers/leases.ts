@@ -1,3 +1,4 @@
+import { isStart } from '../world/events.ts';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
 
@@ -12,14 +13,15 @@ export const checkLeases: Checker = (world, fail) => {
   /** When each host sent the latest heartbeat that it knows was heard. */
   const answeredAt = new Map<string, number>();
   /** Removing a host is the operator's word that its pods are gone, and Muster does not wait to see. */
-  const writtenOff = new Set<string>();
+  const ofRemovedHosts = new Set<string>();
 
   function checkOverlap({ id, name, order: { identity, stopOnDisconnect } }: PodProcess): void {
-    if (!stopOnDisconnect || identity.owner.kind !== 'Job' || writtenOff.has(id)) return;
+    if (!stopOnDisconnect || identity.owner.kind !== 'Job' || ofRemovedHosts.has(id)) return;
     for (const other of world.liveProcesses) {
       const { owner, rank } = other.order.identity;
-      const sameRank = other.id !== id && owner.uid === identity.owner.uid && rank === identity.rank;
-      if (sameRank && !other.ending && !writtenOff.has(other.id))
+      const sameRank =
+        other.id !== id && owner.kind === 'Job' && owner.uid === identity.owner.uid && rank === identity.rank;
+      if (sameRank && !other.ending && !ofRemovedHosts.has(other.id))
         fail(`${name} overlaps ${other.name} on ${other.host}`);
     }
   }
@@ -36,10 +38,10 @@ export const checkLeases: Checker = (world, fail) => {
         if (event.message.type === 'ack')
           answeredAt.set(event.host, event.message.sentAt - (world.machine(event.host)?.agent?.clockErrorMs ?? 0));
       }
-      if (event.type === 'processStarted' || event.type === 'processAssigned') checkOverlap(event.process);
+      if (isStart(event)) checkOverlap(event.process);
       if (event.type === 'processStopped' && event.process.ending?.cause === 'lease') checkKill(event.process);
       for (const { after: pod } of changesTo('pods', event)) {
-        if (pod?.writtenOff && !stored.hosts.get(pod.host)) writtenOff.add(pod.id);
+        if (pod?.hostRemovedAt && !stored.hosts.get(pod.host)) ofRemovedHosts.add(pod.id);
       }
     },
     afterStep() {

@@ -1,8 +1,7 @@
 import type { HostRecord } from '@muster/fleet';
-import { changesTo, type Checker } from './checker.ts';
-import { Silence } from './silence.ts';
+import { changesTo, type Checker, wasPlaced } from './checker.ts';
+import { RECONNECT_WITHIN_MS, Silence } from './silence.ts';
 
-const RECONNECT_WITHIN_MS = 60_000;
 /** How soon the engine tries again after a failed commit. */
 const RETRY_COMMIT_MS = 1000;
 
@@ -30,9 +29,8 @@ export const checkLiveness: Checker = (world, fail) => {
       if (event.type === 'commitFailed') commitFailedAt = silence.now();
       for (const { before, after } of changesTo('hosts', event))
         if (after && after.state !== before?.state) checkNotEarly(after);
-      for (const { before, after: pod } of changesTo('pods', event)) {
-        // A pod that is restarted for its next claim stays where it is.
-        if (before || !pod || pod.stray || pod.restartBy !== null) continue;
+      for (const { after: pod } of changesTo('pods', event).filter(wasPlaced)) {
+        if (!pod || pod.kind === 'foreign') continue;
         const hearing = silence.hosts.get(pod.host);
         if (!hearing?.connected || silence.atLeastMsSince(hearing.at) > suspectAfterMs + slackMs) {
           fail(`${pod.name} was placed on ${pod.host}, which is silent`);

@@ -1,7 +1,7 @@
 import { changesTo, type Checker } from './checker.ts';
 
 /** A pod starts once and is signalled only when ordered, and no stop is ordered without a cause. */
-export const checkOrders: Checker = ({ stored }, fail) => {
+export const checkOrders: Checker = ({ stored, processes }, fail) => {
   const delivered = new Set<string>();
   const started = new Set<string>();
 
@@ -22,15 +22,22 @@ export const checkOrders: Checker = ({ stored }, fail) => {
         if (!delivered.has(`${host} ${event.signal} ${id}`)) fail(`${name} got ${event.signal} without an order`);
       }
       for (const { before, after: pod } of changesTo('pods', event)) {
-        if (!pod?.stop || before?.stop || pod.stray || !stored.jobs.get(pod.owner.uid)) continue;
+        const job = pod?.kind === 'rank' && stored.jobs.get(pod.owner.uid);
+        if (!job || !pod.stop || before?.stop) continue;
         // That the incident's faults are real is checked with the reasons.
-        const caused = changesTo('incidents', event).some(({ after }) => after?.jobId === pod.owner.uid);
-        const failedUnready = stored.jobs.get(pod.owner.uid)?.reason.startsWith('NotReady');
+        const caused = changesTo('incidents', event).some(({ after }) => after?.jobId === job.id);
+        const failedUnready = job.reason.startsWith('NotReady');
         // That its leader had finished is checked with the gangs.
-        const isDone = stored.jobs.get(pod.owner.uid)?.phase === 'Succeeded';
+        const isDone = job.phase === 'Succeeded';
         // A final exit is checked with the retries.
-        const failedLate = stored.jobs.get(pod.owner.uid)?.reason.endsWith('makes final');
-        if (!caused && !failedUnready && !isDone && !failedLate)
+        const failedLate = job.reason.endsWith('makes final');
+        const isOutlived = changesTo('pods', event).some(
+          ({ before: was, after }) => was?.kind === 'unknown' && after?.kind === 'rank' && after.owner.uid === job.id,
+        );
+        const instanceQuit =
+          job.instance &&
+          stored.podsByOwner.get(job.id).some(({ id }) => processes.get(id)?.ending?.cause === 'finished');
+        if (!caused && !failedUnready && !isDone && !failedLate && !isOutlived && !instanceQuit)
           fail(`${pod.name} was told to stop, though its job was neither deleted nor hit by a fault`);
       }
     },

@@ -1,6 +1,6 @@
 import { currentPods, hasSucceeded, isCurrent, type PodRecord } from '@muster/fleet';
 import { WHOLE_CHIP } from '@muster/model';
-import { changesTo, type Checker, wasGivenRank } from './checker.ts';
+import { changesTo, type Checker, wasGivenRank, wasPlaced } from './checker.ts';
 
 /** No pod is placed past its namespace's quota, or outside the domain that its gang requires. */
 export const checkPlacement: Checker = (world, fail) => {
@@ -30,10 +30,9 @@ export const checkPlacement: Checker = (world, fail) => {
   return {
     observe(event) {
       for (const change of changesTo('pods', event)) {
-        const { before, after: pod } = change;
-        if (!pod || pod.stray) continue;
-        // A pod that is being restarted only continues another.
-        if (wasGivenRank(change) || (!before && pod.owner.kind === 'Pool' && pod.restartBy === null)) checkQuota(pod);
+        const { after: pod } = change;
+        if (!pod) continue;
+        if (wasGivenRank(change) || (wasPlaced(change) && pod.kind === 'pool')) checkQuota(pod);
         if (wasGivenRank(change)) checkDomain(pod);
       }
     },

@@ -19,21 +19,17 @@ export const checkPreemption: Checker = ({ stored }, fail) => ({
       const outranks = ({ spec, namespace }: JobRecord): boolean =>
         spec.priority > priority || (namespace !== victim.namespace && stored.quotas.get(namespace) !== undefined);
       const isReplaced = pods.some(({ before: was, after: pod }) => {
-        const job = pod && was?.owner.uid !== pod.owner.uid && stored.jobs.get(pod.owner.uid);
+        const job = pod && pod.kind === 'rank' && was?.kind !== 'rank' && stored.jobs.get(pod.owner.uid);
         if (!job || !outranks(job)) return false;
         const takesItsQuota =
           job.namespace === victim.namespace && stored.quotas.get(job.namespace)?.spec.borrow !== undefined;
-        return takesItsQuota || stored.podsByOwner.get(victim.id).some(({ host }) => host === pod.host);
+        return takesItsQuota || stored.gangs.all.get(victim.id).some(({ host }) => host === pod.host);
       });
 
       if (!isReplaced) fail(`${victim.name} was preempted, but no job of higher priority took its place`);
       if (recovery.restart === 'never') fail(`${victim.name} was preempted, though it is never to restart`);
       if (incident.charge !== 'Free') fail(`${victim.name} was charged for being preempted`);
-      if (
-        stored.podsByOwner
-          .get(victim.id)
-          .some(({ stop, stray, attempt }) => !stop && !stray && attempt <= incident.attempt)
-      ) {
+      if (stored.gangs.current.get(victim.id).some(({ attempt }) => attempt <= incident.attempt)) {
         fail(`${victim.name} was preempted only in part`);
       }
       const hasGrace = recovery.mode === 'grace' && recovery.graceSeconds > 0;

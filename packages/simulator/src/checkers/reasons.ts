@@ -7,15 +7,20 @@ const UNREADABLE = /^\s*$|undefined|null|NaN|Infinity|\[object/;
 export const checkReasons: Checker = (world, fail) => {
   const { stored, processes } = world;
   const failedChips = new Set<string>();
-  const subjectsOfRequests = new Set<string>();
+  /** The pods of a backup that were not running when it was restored. */
+  const endedByRestore = new Set<string>();
 
   function checkText(subject: string, reason: string): void {
     if (UNREADABLE.test(reason)) fail(`${subject} has no readable reason: "${reason}"`);
   }
 
+  /** A stop that this commit orders has yet to arrive, so the signal came from before a restore. */
+  const isStopUnrecorded = (podId: string): boolean => processes.get(podId)?.wasSignalled === true;
+
   function isReal({ reason, podId, host: name }: FaultRecord): boolean {
     const pod = stored.pods.get(podId);
     const host = stored.hosts.get(name);
+    const chips = host?.chips.filter(({ id }) => pod?.chips.includes(id)) ?? [];
     const cause = processes.get(podId)?.ending?.cause;
     switch (reason) {
       case 'pod-failed':
@@ -23,26 +28,29 @@ export const checkReasons: Checker = (world, fail) => {
       case 'LeftEarly':
         return cause === 'finished';
       case 'CardUnhealthy':
-        return (host?.chips ?? []).some(
-          ({ id, drill }) => pod?.chips.includes(id) && (drill !== null || failedChips.has(`${name} ${id}`)),
+        // Another scheduler may put a pod on a chip that failed its burn-in.
+        return chips.some(
+          ({ id, drill, latch }) =>
+            drill !== null || latch?.reason.includes('burn-in') || failedChips.has(`${name} ${id}`),
         );
       case 'NodeUnhealthy':
-        return !host || host.state === 'Lost' || cause === 'power';
+        return !host || host.state === 'Lost' || cause === 'power' || pod?.hostRemovedAt !== undefined;
       case 'Disconnected':
         return cause === 'lease';
+      case 'Drained':
+        return [host, ...chips].some((each) => each?.cordon?.drain && !each.cordon.queued);
       // It has a checker of its own.
       case 'Preempted':
         return true;
       // Nothing in the simulation causes these.
       case 'Hung':
-      case 'Drained':
       case 'RelationFaultSeparate':
       case 'SubHealthFault':
         return false;
       case 'NotReady':
         return pod?.ready === false;
       case 'PodDeleted':
-        return subjectsOfRequests.has(`pod ${podId}`);
+        return world.requested.has(`pod ${podId}`) || endedByRestore.has(podId) || isStopUnrecorded(podId);
       case 'PredecessorStuck':
         return pod?.after.some((id) => stored.pods.get(id)?.abandoned) ?? false;
     }
@@ -51,7 +59,8 @@ export const checkReasons: Checker = (world, fail) => {
   return {
     observe(event) {
       if (event.type === 'chipFailed') failedChips.add(`${event.host} ${event.chip}`);
-      if (event.type === 'requested') subjectsOfRequests.add(event.request.subject);
+      for (const { id } of event.type === 'restored' ? stored.pods.values() : [])
+        if (processes.get(id)?.ending !== null) endedByRestore.add(id);
       if (event.type !== 'committed') return;
 
       for (const { after: job } of changesTo('jobs', event)) if (job) checkText(job.name, job.reason);
@@ -65,7 +74,8 @@ export const checkReasons: Checker = (world, fail) => {
         if (pod?.stop) checkText(`the stop of ${pod.name}`, pod.stop.reason);
       }
       for (const { before, after: incident } of changesTo('incidents', event)) {
-        if (!incident) continue;
+        // An instance may be removed, with its pods, in the commit that finds it faulty.
+        if (!incident || !stored.jobs.get(incident.jobId)) continue;
         const subject = `incident ${incident.number} of ${incident.jobName}`;
         checkText(subject, incident.timeline.map(({ message }) => message).join(' '));
         for (const fault of incident.faults.filter(

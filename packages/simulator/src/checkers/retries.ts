@@ -1,4 +1,4 @@
-import { hasEnded, type IncidentRecord, isExternal, type JobRecord, type Witness } from '@muster/fleet';
+import { hasEnded, type IncidentRecord, type InvolvedPod, isExternal, type JobRecord } from '@muster/fleet';
 import type { WorldEvent } from '../world/events.ts';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
@@ -22,6 +22,7 @@ export const checkRetries: Checker = (world, fail) => {
   const clearedAt = new Map<string, number>();
   /** Their budget no longer counts, and an edit need not keep it in step. */
   const endedJobs = new Set<string>();
+  const everStored = new Set<string | undefined>();
   const poweredOffAt = new Map<string, number>();
   const lastCleared = (host: string, chips: readonly number[]): number =>
     Math.max(...chips.map((chip) => clearedAt.get(`${host} ${chip}`) ?? 0));
@@ -67,12 +68,15 @@ export const checkRetries: Checker = (world, fail) => {
 
   /** An agent lists no Kubernetes pod, so only the watch can tell of one that a reboot or a forced deletion took. */
   function isLossUntold({ id, host, ending }: PodProcess): boolean {
-    const exit = stored.pods.get(id)?.exit;
+    const pod = [...stored.pods.values()].find((each) => processes.get(each.id)?.id === id);
+    // Someone else's pod can come and go while the watch is down.
+    if (world.isForeign(id) && ending?.cause === 'signal' && !everStored.has(id)) return true;
+    const exit = pod?.exit;
     // Of a pod whose object went unseen, the agent can only say that nothing is left.
     const isUntold = exit === null || (exit?.cause === 'exited' && exit.code === null);
     const wasTaken =
       ending?.cause === 'power' ||
-      (ending?.cause === 'signal' && world.explains({ reason: 'PodDeleted', podId: id, host }));
+      (ending?.cause === 'signal' && world.explains({ reason: 'PodDeleted', podId: pod?.id ?? id, host }));
     return wasTaken && !!stored.hosts.get(host)?.node && isUntold;
   }
 
@@ -84,29 +88,35 @@ export const checkRetries: Checker = (world, fail) => {
     fail(`${incident.jobName} spent a retry on incident ${incident.number} without a bug (${causes})`);
   }
 
-  function wasTroubled({ podId, host: name, chips }: Witness, incident: IncidentRecord): boolean {
+  function wasTroubled({ podId, host: name, chips }: InvolvedPod, incident: IncidentRecord): boolean {
     if (lastCleared(name, chips) >= openingOf(incident) - FAULT_SHOWS_WITHIN_MS) return true;
     const host = stored.hosts.get(name);
     const cause = processes.get(podId)?.ending?.cause;
-    if (!host || host.state === 'Lost' || cause === 'lease' || cause === 'power' || stored.pods.get(podId)?.writtenOff)
-      return true;
+    if (!host || host.state === 'Lost' || stored.pods.get(podId)?.hostRemovedAt) return true;
+    if (cause === 'lease' || cause === 'power') return true;
     if (world.explains({ reason: 'NodeUnhealthy', podId, host: name })) return true;
-    return host.chips.some(
-      ({ id, health, networkHealthy }) => chips.includes(id) && (health !== 'Healthy' || !networkHealthy),
-    );
+    // A clock that is set back makes old faults recent, and a foreign pod's record does not tell its age.
+    const faults = host.chips.flatMap((chip) => (chips.includes(chip.id) ? chip.faults : []));
+    const seemsRecent = faults.some((fault) => (fault.clearedAt ?? 0) >= incident.openedAt - FAULT_SHOWS_WITHIN_MS);
+    if (seemsRecent && stored.jobs.get(incident.jobId)?.foreign) return true;
+    return host.chips.some((chip) => chips.includes(chip.id) && (chip.health !== 'Healthy' || !chip.networkHealthy));
   }
 
   /** A bug goes free only when it cannot be told from other trouble that the job had at the time. */
-  function checkForgiven(incident: IncidentRecord, witnesses: readonly Witness[]): void {
+  function checkForgiven(incident: IncidentRecord, involved: readonly InvolvedPod[]): void {
     if (incident.faults.some(isExternal) || !originsOf(incident).every(isBug)) return;
+    // A restore has lost the readings that would tell.
+    const { confirmedAt = -Infinity } = stored.jobs.get(incident.jobId) ?? {};
+    if (stored.restoreHolds.get(incident.jobId) || incident.openedAt <= confirmedAt + FAULT_SHOWS_WITHIN_MS) return;
+    if (world.lostPodUnjudged(incident.jobId)) return;
     const followsFault = historyOf(incident.jobId).some(
       ({ number, external, stageSince }) =>
         number < incident.number && external && incident.openedAt - stageSince <= VERDICT_WITHIN_MS,
     );
     const stillSilent =
       clock.now() - openingOf(incident) >= VERDICT_WITHIN_MS &&
-      witnesses.some(({ host }) => stored.hosts.get(host)?.state === 'Suspect');
-    if (!followsFault && !stillSilent && !witnesses.some((witness) => wasTroubled(witness, incident)))
+      involved.some(({ host }) => stored.hosts.get(host)?.state === 'Suspect');
+    if (!followsFault && !stillSilent && !involved.some((pod) => wasTroubled(pod, incident)))
       fail(`${incident.jobName} spent no retry on the bug of incident ${incident.number}`);
   }
 
@@ -123,15 +133,18 @@ export const checkRetries: Checker = (world, fail) => {
     );
   }
 
-  function checkRefill(before: JobRecord, { name, spec }: JobRecord): void {
-    const charged = sinceRefill(before).findLast(({ charge }) => charge === 'Spent' || charge === 'Provisional');
+  function checkRefill(before: JobRecord, { name, spec, refilledAfter = 0 }: JobRecord): void {
+    // The same commit may charge a crash that came after the refill.
+    const refilled = sinceRefill(before).filter(({ number }) => number <= refilledAfter);
+    const charged = refilled.findLast(({ charge }) => charge === 'Spent' || charge === 'Provisional');
     const neededMs = spec.recovery.resetAfterSeconds * 1000 || Infinity;
     if (charged && coordinator.now() - charged.openedAt < neededMs) fail(`${name} had its retries refilled early`);
   }
 
   function checkBackOff(before: IncidentRecord | undefined, incident: IncidentRecord): void {
     const job = stored.jobs.get(incident.jobId);
-    if (!job || incident.stage === before?.stage) return;
+    // When a foreign job's pods come back is up to their owner.
+    if (!job || job.foreign || incident.stage === before?.stage) return;
     const isOwn = !incident.external && (incident.charge === 'Spent' || incident.charge === 'Provisional');
     const used = isOwn ? job.spec.recovery.retries - job.retriesLeft : 0;
     // A charge that this commit returned ends the back-off in the next.
@@ -152,10 +165,14 @@ export const checkRetries: Checker = (world, fail) => {
     const spent = charges.filter((charge) => charge === 'Spent').length;
     const provisional = charges.filter((charge) => charge === 'Provisional').length;
     const { retries, restart } = job.spec.recovery;
+    // A foreign job that has run out is left to its owner, who may go on with it.
+    if (job.foreign?.exhausted && spent > retries) return;
     if (job.retriesLeft !== retries - spent - provisional) {
       fail(`${job.name} has ${job.retriesLeft} of ${retries} retries left after ${spent + provisional} charges`);
     }
-    if (job.phase === 'Failed' && restart !== 'never' && spent <= retries && !madeFinalExit(job))
+    // That an instance's rank had exited is checked with the orders.
+    const hasQuit = job.reason.endsWith('an instance must run on');
+    if (job.phase === 'Failed' && restart !== 'never' && spent <= retries && !madeFinalExit(job) && !hasQuit)
       fail(`${job.name} failed with retries left`);
     if (job.phase === 'Running' && spent > retries) fail(`${job.name} runs on after its last retry`);
   }
@@ -180,7 +197,9 @@ export const checkRetries: Checker = (world, fail) => {
   }
 
   return {
+    ofStore: [history, endedJobs],
     observe(event) {
+      for (const { id } of changesTo('pods', event)) everStored.add(processes.get(id)?.id);
       if (event.type === 'poweredOff') poweredOffAt.set(event.host, clock.now());
       for (const { id: host, before, after } of changesTo('hosts', event)) {
         for (const { id, health } of before?.chips ?? []) {
@@ -197,18 +216,16 @@ export const checkRetries: Checker = (world, fail) => {
         after: change.after ?? settledUnseen(change.before, event),
       }));
       for (const { after } of incidents) {
-        if (after) openingTimes.set(after.id, openingOf(after));
-        if (after)
-          history.set(
-            after.jobId,
-            (history.get(after.jobId) ?? new Map<string, IncidentRecord>()).set(after.id, after),
-          );
+        if (!after) continue;
+        openingTimes.set(after.id, openingOf(after));
+        const ofJob = history.get(after.jobId) ?? new Map<string, IncidentRecord>();
+        history.set(after.jobId, ofJob.set(after.id, after));
       }
       for (const { before, after } of incidents) {
         if (after) checkBackOff(before, after);
         if (!after || after.charge === before?.charge) continue;
         if (after.charge === 'Spent') checkSpent(after);
-        if (after.charge === 'Free' || after.charge === 'Returned') checkForgiven(after, before?.witnesses ?? []);
+        if (after.charge === 'Free' || after.charge === 'Returned') checkForgiven(after, before?.involved ?? []);
         checkBudget(after.jobId);
       }
       for (const { id, before, after } of changesTo('jobs', event)) {

@@ -2,6 +2,9 @@ import type { WorldEvent } from '../world/events.ts';
 import type { World } from '../world/world.ts';
 import { changesTo } from './checker.ts';
 
+/** How long a host has to connect to a coordinator that has just started. */
+export const RECONNECT_WITHIN_MS = 60_000;
+
 /** A point in the time that the coordinator has been awake, which it can know only within these bounds. */
 export interface Moment {
   readonly leastMs: number;
@@ -49,15 +52,17 @@ export class Silence {
       this.#stalledMs += event.forMs;
       this.#stallEndsAt = this.#world.clock.now() + event.forMs;
     }
+    if (event.type === 'restored') this.hosts.clear();
     if (event.type === 'coordinatorStarted') {
       this.#stallEndsAt = 0;
-      for (const host of this.hosts.keys()) this.hosts.set(host, { host, at: this.now(), connected: false });
+      for (const { id: host } of this.#world.stored.hosts.values())
+        this.hosts.set(host, { host, at: this.now(), connected: false });
     }
     if (event.type === 'heard' && this.hosts.has(event.host))
       this.hosts.set(event.host, { host: event.host, at: this.now(), connected: true });
     for (const { id, before, after } of changesTo('hosts', event)) {
-      if (!after) this.hosts.delete(id);
-      else if (!before) this.hosts.set(id, { host: id, at: this.now(), connected: false });
+      if (!after || after.agentless) this.hosts.delete(id);
+      else if (!before || before.agentless) this.hosts.set(id, { host: id, at: this.now(), connected: false });
     }
   }
 }

@@ -1,59 +1,63 @@
-import { QuotaExhausted, type Refusal, type SliceStatus, sliceStatus } from '@muster/model';
-import { Ailments } from '../world/ailments.ts';
-import { CloudSlice, type SliceOrder, type Yard } from './cloud-slice.ts';
+import {
+  QuotaExhausted,
+  type Refusal,
+  type SliceStatus,
+  sliceStatus,
+  type SliceTemplate,
+  tpuShapeOf,
+  workerCountOf,
+  workerId,
+} from '@muster/model';
+import type { SliceRef } from '@muster/providers/slices';
+import { ServiceFaults } from '../faults/fault.ts';
+import type { Machine } from '../world/machine.ts';
+import type { Cloud } from './cloud.ts';
 
-/** What may be wrong with the cloud. */
-export type Ailment =
-  | 'no quota'
-  | 'no stock'
-  | 'down'
-  | 'slow'
-  | 'hangs'
-  | 'loses answers'
-  | 'creates late'
-  | 'refuses creates'
-  | 'refuses deletes'
-  | 'lists stale'
-  | 'lists in part'
-  | 'workers never join';
-
-export interface ProjectEvent {
-  readonly type: 'created' | 'deleted' | 'gone';
-  readonly slice: CloudSlice;
-}
+/** What may be wrong with the cloud's API, each with its weight as a fault. */
+export const API_FAULTS = {
+  'no quota': 3,
+  stockout: 3,
+  'cloud outage': 2,
+  'slow cloud': 2,
+  'hanging cloud calls': 1,
+  'cloud calls without an answer': 4,
+  'late creates': 3,
+  'refused creates': 1,
+  'failed deletes': 3,
+  'stale lists': 3,
+  'partial lists': 2,
+  'workers that never join': 2,
+};
+export type ApiFault = keyof typeof API_FAULTS;
 
 /** The slices that a cloud really has, and what it does with a request that has reached it. */
 export class Project {
   readonly slices = new Map<string, CloudSlice>();
-  readonly ailments = new Ailments<Ailment>();
-  readonly listeners: ((event: ProjectEvent) => void)[] = [];
-  /** Told of each create as the coordinator sends it. */
-  readonly onAsked: ((id: string) => void)[] = [];
+  readonly faults = new ServiceFaults<ApiFault>();
   /** The creates that failed after they were accepted, by their operation's name. */
   readonly #refusals = new Map<string, Refusal>();
-  /** When each slice that there has been was gone. */
-  readonly #goneAt = new Map<CloudSlice, number>();
-  readonly #yard: Yard;
+  readonly #gone: CloudSlice[] = [];
+  readonly #cloud: Cloud;
   #operations = 0;
 
-  constructor(yard: Yard) {
-    this.#yard = yard;
+  constructor(cloud: Cloud) {
+    this.#cloud = cloud;
   }
 
   /** Returns the name of the operation, or null if the slice is there already. */
   create(order: SliceOrder, { isForeign = false } = {}): string | null {
-    const { clock, dice } = this.#yard;
+    const { clock, dice } = this.#cloud;
     if (this.slices.has(order.id)) return null;
-    if (this.ailments.meet('no quota')) throw new QuotaExhausted('Quota exceeded', dice.pick(['zone', 'region']));
+    if (this.faults.meet('no quota')) throw new QuotaExhausted('Quota exceeded', dice.pick(['zone', 'region']));
     const operation = `operation-${++this.#operations}`;
-    const slice = Object.assign(new CloudSlice(this.#yard, order), { isForeign });
+    const slice = Object.assign(new CloudSlice(this.#cloud, order), { isForeign });
     this.slices.set(order.id, slice);
-    this.#announce('created', slice);
+    this.#cloud.emit({ type: 'sliceCreated', id: slice.order.id });
     const provision = (): void => {
       if (slice.state !== 'CREATING') return;
-      if (!this.ailments.meet('no stock')) {
+      if (!this.faults.meet('stockout')) {
         slice.isQueued = false;
-        return slice.boot(isForeign || this.ailments.meet('workers never join') ? dice.between(0, 1) : Infinity);
+        return slice.boot(isForeign || this.faults.meet('workers that never join') ? dice.between(0, 1) : Infinity);
       }
       if (slice.isQueued) return void clock.after(1000, provision);
       this.#refusals.set(operation, { cause: 'capacity', reach: 'zone', message: 'There is no more capacity' });
@@ -71,16 +75,14 @@ export class Project {
   }
 
   slicesAt(time: number): CloudSlice[] {
-    return [...this.slices.values(), ...this.#goneAt.keys()].filter(
-      (slice) => slice.createdAt <= time && time < (this.#goneAt.get(slice) ?? Infinity),
-    );
+    return [...this.slices.values(), ...this.#gone].filter((each) => each.createdAt <= time && time < each.goneAt);
   }
 
   delete(id: string): void {
-    const { clock, dice } = this.#yard;
+    const { clock, dice } = this.#cloud;
     const slice = this.slices.get(id);
     if (!slice || slice.state === 'DELETING') return;
-    this.#announce('deleted', slice);
+    this.#cloud.emit({ type: 'sliceDeleted', id: slice.order.id });
     slice.end('DELETING');
     clock.after(dice.spread(100, 8000), () => this.remove(slice));
   }
@@ -89,12 +91,67 @@ export class Project {
     if (this.slices.get(slice.order.id) !== slice) return;
     slice.end('DELETING');
     this.slices.delete(slice.order.id);
-    this.#goneAt.set(slice, this.#yard.clock.now());
-    this.#announce('gone', slice);
+    slice.goneAt = this.#cloud.clock.now();
+    this.#gone.push(slice);
+    this.#cloud.emit({ type: 'sliceGone', id: slice.order.id });
+  }
+}
+
+type SliceOrder = Pick<SliceRef, 'id' | 'zone' | 'kind' | 'scaleGroup'> & { readonly template: SliceTemplate };
+
+const addressOf = (index: number): string => `198.51.100.${index + 1}`;
+
+/** A slice as it really is, from the cloud's taking the order until it is gone. It is paid for all that time. */
+export class CloudSlice {
+  readonly order: SliceOrder;
+  readonly createdAt: number;
+  goneAt = Infinity;
+  readonly machines: Machine[] = [];
+  state: SliceStatus['state'] = 'CREATING';
+  isQueued: boolean;
+  /** It was made without Muster's asking, as are those that a restored database does not know. */
+  isForeign = false;
+  readonly #cloud: Cloud;
+
+  constructor(cloud: Cloud, order: SliceOrder) {
+    this.#cloud = cloud;
+    this.order = order;
+    this.createdAt = cloud.clock.now();
+    this.isQueued = order.kind === 'queuedTpu';
   }
 
-  #announce(type: ProjectEvent['type'], slice: CloudSlice): void {
-    this.#yard.emit({ type: 'noted', text: `the cloud: ${slice.order.id} ${type}` });
-    for (const listener of this.listeners) listener({ type, slice });
+  get status(): SliceStatus {
+    const { state, order } = this;
+    const workers = Array.from({ length: workerCountOf(order.template) }, (_, index) => ({
+      id: workerId(order.id, index),
+      internalAddress: state === 'CREATING' ? null : addressOf(index),
+      externalAddress: null,
+    }));
+    const queue = state === 'CREATING' && this.isQueued ? 'waiting' : null;
+    return sliceStatus({ state, detail: `the TPU is ${state}`, queue, workers });
+  }
+
+  /** The workers from `joining` on never start their agent. */
+  boot(joining: number): void {
+    const { clock, dice } = this.#cloud;
+    const { id, template } = this.order;
+    const count = tpuShapeOf(template.acceleratorVariant ?? '')?.chipsPerWorker ?? 0;
+    this.state = 'READY';
+    for (let index = 0; index < Math.min(joining, workerCountOf(template)); index++) {
+      clock.after(dice.spread(100, 3000), () => {
+        if (this.state !== 'READY') return;
+        const size = { milliCpu: 16_000, memoryMiB: 32_768 };
+        const facts = { agentVersion: 'simulated', address: addressOf(index), labels: { rack: 'b' }, ...size };
+        const machine = this.#cloud.addMachine({ name: workerId(id, index), facts, chips: { count, model: 'v5e' } });
+        this.machines.push(machine);
+        machine.startAgent();
+      });
+    }
+  }
+
+  /** Its machines are gone at once, and the slice stays listed in that state. */
+  end(state: 'FAILED' | 'DELETING'): void {
+    this.state = state;
+    for (const machine of this.machines.splice(0)) this.#cloud.removeMachine(machine);
   }
 }

@@ -1,10 +1,10 @@
 import { sliceStatus } from '@muster/model';
 import { expect, test } from 'vitest';
 import { checkBreaker } from '../checkers/breaker.ts';
-import { FAULTS } from '../faults.ts';
+import { CALM, ROUGH } from '../fault-phase.ts';
+import { FAULTS } from '../realm.ts';
 import { simulate } from '../simulate.ts';
 import { failureLike, neverSeen, storing } from '../test-stage.mjs';
-import { CALM, ROUGH } from '../turmoil.ts';
 import { WORKLOAD } from '../workload.ts';
 import { checkSlices } from './checker.ts';
 import type { CloudTampering } from './cloud.ts';
@@ -25,7 +25,7 @@ test('every promise holds in a cloud, through each of its faults', { timeout: 30
         ...GROUP_WORKLOAD.map((each) => ({ ...each, weight: Math.max(each.weight, 3) })),
       ],
       intensity: { ...ROUGH, briefShare: 0.3 },
-      turmoilMs: 60_000,
+      faultPhaseMs: 60_000,
     }),
   ).toEqual([]);
 });
@@ -33,8 +33,8 @@ test('every promise holds in a cloud, through each of its faults', { timeout: 30
 test('a seed replays event for event', { timeout: 60_000 }, async () => {
   const traces: string[][] = [[], []];
   for (const lines of traces)
-    await simulate({ seed: 1, realm, intensity: ROUGH, turmoilMs: 20_000, trace: (line) => lines.push(line) });
-  expect(traces[0]!.join()).toContain('the cloud:');
+    await simulate({ seed: 1, realm, intensity: ROUGH, faultPhaseMs: 20_000, trace: (line) => lines.push(line) });
+  expect(traces[0]!.join()).toContain('sliceCreated');
   expect(traces[1]).toEqual(traces[0]);
 });
 
@@ -106,7 +106,7 @@ const PLANTED_BUGS: [string, CloudTampering, RegExp][] = [
 ];
 
 test.each(PLANTED_BUGS)('it notices %s', { timeout: 120_000 }, async (_title, tampering, expected) => {
-  const options = { realm, tampering, faults: [], checkers: [checkSlices], intensity: CALM, turmoilMs: 40_000 };
+  const options = { realm, tampering, faults: [], checkers: [checkSlices], intensity: CALM, faultPhaseMs: 40_000 };
   expect(await failureLike(expected, { ...options, convergeWithinMs: 60_000 })).toMatch(expected);
 });
 

@@ -1,6 +1,6 @@
 import { isLive, type JobRecord, podsOnSlice, type ScaleGroupRecord, workersOf } from '@muster/fleet';
+import { CALM, ROUGH } from '../fault-phase.ts';
 import { HOSTS, type Realm } from '../realm.ts';
-import { CALM, ROUGH } from '../turmoil.ts';
 import type { World } from '../world/world.ts';
 import { checkSlices } from './checker.ts';
 import { Cloud } from './cloud.ts';
@@ -20,9 +20,9 @@ export const CLOUD: Realm = {
   checkers: [...HOSTS.checkers, checkSlices],
   // A slice's life is longer than a pod's.
   intensities: [
-    { ...CALM, turmoilMs: 180_000, faultPausesMs: [2000, 6000] },
-    { ...ROUGH, turmoilMs: 180_000, briefShare: 0.7 },
-    { ...ROUGH, turmoilMs: 180_000, faultPausesMs: [100, 300] },
+    { ...CALM, faultPhaseMs: 180_000, faultPausesMs: [2000, 6000] },
+    { ...ROUGH, faultPhaseMs: 180_000, briefShare: 0.7 },
+    { ...ROUGH, faultPhaseMs: 180_000, faultPausesMs: [100, 300] },
   ],
   tidyUp(world) {
     HOSTS.tidyUp(world);
@@ -35,10 +35,7 @@ export const CLOUD: Realm = {
     deleteOrphans(world);
   },
   whyNotEmpty(world) {
-    const [id] = [
-      ...(world as Cloud).project.slices.keys(),
-      ...[...world.stored.slices.values()].map((slice) => slice.id),
-    ];
+    const id = [...(world as Cloud).project.slices.keys()][0] ?? [...world.stored.slices.values()][0]?.id;
     return id === undefined ? HOSTS.whyNotEmpty(world) : `${id} is still there`;
   },
 };

@@ -1,4 +1,4 @@
-import { deleteResource, joinSlice } from '@muster/engine';
+import { deleteResource, joinSlice } from '@muster/api';
 import { workersOf } from '@muster/fleet';
 import { InfraError, Unavailable, workerId } from '@muster/model';
 import { expect, test } from 'vitest';
@@ -141,5 +141,5 @@ test("no slice is bought for a spare outside its ranks' domain", async () => {
   submit({}, { spares: 9, topology: { domain: 'rack' } });
   apply('ScaleGroup', 'g', { zones: ['east1-a'], maxSlices: 1, template });
   await pass(30_000);
-  expect([job().phase, cloud.stored.starvedPools().length, cloud.stored.slices.size]).toEqual(['Running', 1, 0]);
+  expect([job().phase, cloud.stored.jobsShortOfSpares().length, cloud.stored.slices.size]).toEqual(['Running', 1, 0]);
 });

@@ -1,9 +1,8 @@
 // What operators do with scale groups.
-import { applyManifests, deleteResource } from '@muster/engine';
 import type { ScaleGroupRecord, SliceRecord } from '@muster/fleet';
-import { API_VERSION, parse, scaleGroupManifestSchema } from '@muster/model';
-import { type Activity, onAny } from '../activity.ts';
+import { type Activity, onAny, rowsOf } from '../activity.ts';
 import type { Dice } from '../random.ts';
+import { applySpec, deleteNamed } from '../requests.ts';
 import type { World } from '../world/world.ts';
 import { SLICE_TYPES } from './cloud.ts';
 
@@ -22,14 +21,10 @@ const TIMING = {
 
 export const GROUP_WORKLOAD: readonly Activity[] = [
   { name: 'create scale group', weight: 40, perform: createGroup },
-  { name: 'edit scale group', weight: 2, perform: onAny(groups, editGroup) },
-  { name: 'delete scale group', weight: 0.5, perform: onAny(groups, deleteGroup) },
-  { name: 'delete slice', weight: 1.5, perform: onAny(({ stored }) => stored.slices.values(), deleteSlice) },
+  { name: 'edit scale group', weight: 2, perform: onAny(rowsOf('scaleGroups'), editGroup) },
+  { name: 'delete scale group', weight: 0.5, perform: onAny(rowsOf('scaleGroups'), deleteGroup) },
+  { name: 'delete slice', weight: 1.5, perform: onAny(rowsOf('slices'), deleteSlice) },
 ];
-
-function groups({ stored }: World): Iterable<ScaleGroupRecord> {
-  return stored.scaleGroups.values();
-}
 
 function randomSpec(dice: Dice): object {
   const maxSlices = dice.between(1, 3);
@@ -56,44 +51,22 @@ function createGroup(world: World): boolean {
 }
 
 function editGroup(world: World, { id, spec }: ScaleGroupRecord): boolean {
-  return applyGroup(world, id, {
-    ...randomSpec(world.dice),
-    ...(world.dice.chance(0.7) && { template: spec.template }),
+  const fresh = randomSpec(world.dice);
+  return applyGroup(world, id, world.dice.chance(0.7) ? { ...fresh, template: spec.template } : fresh);
+}
+
+function applyGroup(world: World, name: string, spec: object): boolean {
+  return applySpec(world, { kind: 'ScaleGroup', name }, spec, (fleet) => fleet.scaleGroups.get(name));
+}
+
+export function deleteGroup(world: World, { id }: ScaleGroupRecord): boolean {
+  return deleteNamed(world, { kind: 'ScaleGroup', name: id }, (fleet) => !fleet.scaleGroups.get(id));
+}
+
+export function deleteSlice(world: World, { id, requestId }: SliceRecord): boolean {
+  return deleteNamed(world, { kind: 'Slice', name: id }, (fleet) => {
+    // A record with another request id is one that a stale listing brought back.
+    const slice = fleet.slices.get(id);
+    return slice?.requestId !== requestId || slice.state === 'DELETING';
   });
-}
-
-function applyGroup({ coordinator }: World, name: string, spec: object): boolean {
-  const document = { apiVersion: API_VERSION, kind: 'ScaleGroup', metadata: { name }, spec };
-  const manifest = parse(scaleGroupManifestSchema, document);
-  const text = JSON.stringify(manifest.spec);
-  return coordinator.request(
-    {
-      summary: `apply scale group ${name} ${text}`,
-      subject: `scale group ${name}`,
-      holds: (fleet) => JSON.stringify(fleet.scaleGroups.get(name)?.spec) === text,
-    },
-    applyManifests([manifest]),
-  );
-}
-
-export function deleteGroup({ coordinator }: World, { id }: ScaleGroupRecord): boolean {
-  return coordinator.request(
-    { summary: `delete scale group ${id}`, subject: `scale group ${id}`, holds: (fleet) => !fleet.scaleGroups.get(id) },
-    deleteResource({ kind: 'ScaleGroup', name: id }),
-  );
-}
-
-export function deleteSlice({ coordinator }: World, { id, requestId }: SliceRecord): boolean {
-  return coordinator.request(
-    {
-      summary: `delete slice ${id}`,
-      subject: `slice ${id}`,
-      holds(fleet) {
-        // A record with another request id is one that a stale listing brought back.
-        const slice = fleet.slices.get(id);
-        return slice?.requestId !== requestId || slice.state === 'DELETING';
-      },
-    },
-    deleteResource({ kind: 'Slice', name: id }),
-  );
 }

@@ -11,9 +11,14 @@ export const CHIP_FAULTS: readonly Fault[] = [
   { name: 'chip failure', weight: 4, reach: 'chip', lastsMs: [3000, 40_000], inject: failChip },
   flapping('flapping chip', ['Critical', 'Alarm']),
   flapping('flapping chip link', ['linkDown']),
-  { name: 'failing probe', weight: 1, lastsMs: [1000, 45_000], inject: (_, { chips }) => chips.breakTool('fails') },
-  { name: 'hanging probe', weight: 1, lastsMs: [1000, 45_000], inject: (_, { chips }) => chips.breakTool('hangs') },
+  { name: 'failing probe', weight: 1, lastsMs: [1000, 45_000], inject: breakTool('fails') },
+  { name: 'hanging probe', weight: 1, lastsMs: [1000, 45_000], inject: breakTool('hangs') },
 ];
+
+function breakTool(how: 'fails' | 'hangs'): Fault['inject'] {
+  return (_, { chips: { toolFaults } }) =>
+    toolFaults.has('fails') || toolFaults.has('hangs') ? null : toolFaults.begin(how);
+}
 
 /** It crashes no program: a crash from a fault that no reading catches cannot be told from a bug. */
 function flapping(name: string, symptoms: [ChipFault['symptom'], ...ChipFault['symptom'][]]): Fault {
@@ -31,7 +36,7 @@ function flapping(name: string, symptoms: [ChipFault['symptom'], ...ChipFault['s
         world.failChip(machine, chip, fault);
         return () => {
           world.repairChip(machine, chip);
-          return machine.chips.wasRead(fault);
+          return machine.chips.faultsRead.has(fault);
         };
       });
     },
@@ -53,10 +58,11 @@ function failChip(world: World, machine: Machine, _forMs: number, chip: number):
 
   // Nobody repairs a chip before Muster shows it as sick.
   return function repair(): void {
+    if (chips.faults.get(chip) !== fault) return;
     const record = world.stored.hosts.get(host);
     const shown = record?.chips.find(({ id }) => id === chip);
     const unseen = shown ? shown.present && shown.reportedHealth === 'OK' : !record?.chips.length;
-    if (unseen || !chips.wasRead(fault)) clock.after(1000, repair);
+    if (unseen || !chips.faultsRead.has(fault)) clock.after(1000, repair);
     else world.repairChip(machine, chip);
   };
 }

@@ -1,5 +1,5 @@
 import { type ApiClient, ApiError } from '@muster/kubernetes';
-import { Ailments } from '../world/ailments.ts';
+import { ServiceFaults } from '../faults/fault.ts';
 import type { Context } from '../world/events.ts';
 import type { Lifetime } from '../world/lifetime.ts';
 import { Route } from '../world/network.ts';
@@ -12,12 +12,12 @@ const USUAL_DELAY_MS = 5;
 const ANSWER_WITHIN_MS = 15_000;
 
 /** What may be wrong with the server. The last two hit only some writes. */
-export type Ailment = 'down' | 'slow' | 'refuses writes' | 'loses answers';
+type ApiFault = 'down' | 'slow' | 'refuses writes' | 'loses answers';
 
 /** The API server as the coordinator meets it. */
 export class ApiServer {
   readonly objects = new Objects();
-  readonly ailments = new Ailments<Ailment>();
+  readonly faults = new ServiceFaults<ApiFault>();
   /** By kind, the way that its watches' events take. */
   readonly routes = new Map<Plural, Route>();
   /** Told of each write as the coordinator sends it. */
@@ -32,9 +32,8 @@ export class ApiServer {
 
   /** Of one kind, or of all. Returns whether there were any. */
   resetWatches(plural?: Plural): boolean {
-    const watches = this.#watches.filter(
-      ({ isLive, request }) => isLive && (plural ?? request.plural) === request.plural,
-    );
+    const live = this.#watches.filter(({ isLive }) => isLive);
+    const watches = plural ? live.filter(({ request }) => request.plural === plural) : live;
     for (const watch of watches) watch.reset();
     return watches.length > 0;
   }
@@ -65,15 +64,15 @@ export class ApiServer {
   #exchange<T>(caller: Lifetime, request: Request, handle: (route: Route) => T): Promise<T> {
     const { clock, dice } = this.#context;
     const isWrite = request.method !== 'GET';
-    const delayMs = (): number => dice.spread(1, this.ailments.meet('slow') ? ANSWER_WITHIN_MS / 2 : USUAL_DELAY_MS);
+    const delayMs = (): number => dice.spread(1, this.faults.meet('slow') ? ANSWER_WITHIN_MS / 2 : USUAL_DELAY_MS);
     if (isWrite && caller.alive) for (const listener of this.onWrite) listener(request);
     return new Promise((resolve, reject) =>
       clock.after(delayMs(), () => {
         if (!caller.alive) return;
-        const hits = (ailment: Ailment): boolean => isWrite && dice.chance(0.6) && this.ailments.meet(ailment);
+        const hits = (fault: ApiFault): boolean => isWrite && dice.chance(0.6) && this.faults.meet(fault);
         const route = this.routes.get(request.plural);
         try {
-          if (this.ailments.meet('down')) throw new ApiError(0, 'no answer from the API server: connection refused');
+          if (this.faults.meet('down')) throw new ApiError(0, 'no answer from the API server: connection refused');
           if (!route) throw new ApiError(404, 'the server could not find the requested resource', 'NotFound');
           if (hits('refuses writes')) throw new ApiError(dice.pick([403, 429, 500]), 'the write was refused');
           const answer = handle(route);

@@ -2,14 +2,14 @@ import type { V1DeleteOptions } from '@kubernetes/client-node';
 import type { Checker } from '../checkers/checker.ts';
 import { checkOrders } from '../checkers/orders.ts';
 import type { Cluster } from './cluster.ts';
-import { isPlaceholder, podIdOf } from './containers.ts';
+import { isForeignPod, isPlaceholder, podIdOf } from './containers.ts';
 import { hasFinalPhase, type Pod } from './objects.ts';
 import type { Request } from './verbs.ts';
 
 /** Stands in for `checkOrders`: a pod is created and deleted only as stored, starts once, and is never forced out. */
 export const checkPodWrites: Checker = (world, report) => {
   const fail = (violation: string): void => report(`[promise 4] ${violation}`);
-  const { server, stored, meddledPods } = world as Cluster;
+  const { server, stored, podsEndedByOthers } = world as Cluster;
   const ordersOfAgents = checkOrders(world, fail);
   const started = new Set<string>();
   /** The pods that someone else deleted before Muster had stored that they exist, which it may create again. */
@@ -23,8 +23,8 @@ export const checkPodWrites: Checker = (world, report) => {
   function checkDelete({ namespace, name, body }: Request): void {
     const { gracePeriodSeconds, preconditions } = body as V1DeleteOptions;
     const object = server.objects.get('pods', { namespace, name });
-    if (!object || hasFinalPhase(object) || (preconditions?.uid ?? object.metadata?.uid) !== object.metadata?.uid)
-      return;
+    if (!object || isForeignPod(object) || hasFinalPhase(object)) return;
+    if ((preconditions?.uid ?? object.metadata?.uid) !== object.metadata?.uid) return;
     if (gracePeriodSeconds === 0) fail(`the deletion of ${name} was forced`);
     const pod = stored.pods.get(podIdOf(object));
     const makesWay = isPlaceholder(object) && pod?.owner.kind === 'Job';
@@ -37,7 +37,7 @@ export const checkPodWrites: Checker = (world, report) => {
   });
   server.objects.listen(({ plural, type, object }) => {
     const id = plural === 'pods' && type === 'DELETED' ? podIdOf(object) : '';
-    if (meddledPods.has(id) && stored.pods.get(id)?.kubernetes?.uid !== object.metadata?.uid) neverSeen.add(id);
+    if (podsEndedByOthers.has(id) && stored.pods.get(id)?.kubernetes?.uid !== object.metadata?.uid) neverSeen.add(id);
   });
 
   return {

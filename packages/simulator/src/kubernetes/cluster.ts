@@ -1,20 +1,23 @@
-import type { ControlPlane, EngineOptions } from '@muster/engine';
+import type { ControlPlane } from '@muster/api';
+import type { EngineOptions } from '@muster/engine';
 import { type ApiClient, KubernetesRuntime } from '@muster/kubernetes';
-import { randomWorld } from '../random-world.ts';
+import type { Logger } from '@muster/model';
+import { changesTo } from '../checkers/checker.ts';
 import type { Dice } from '../random.ts';
+import { soon, type WorldEvent } from '../world/events.ts';
 import type { Lifetime } from '../world/lifetime.ts';
-import type { MachineSpec } from '../world/machine.ts';
-import { ProcessTable } from '../world/process-table.ts';
-import { simulatedRunner } from '../world/runner.ts';
-import type { Tampering } from '../world/tampering.ts';
-import { type Blame, World } from '../world/world.ts';
+import { type Blame, randomWorld, type Tampering, World } from '../world/world.ts';
 import { ApiServer } from './api-server.ts';
+import { chipIdsOf, isForeignPod, podIdOf } from './containers.ts';
+import { ForeignOwner } from './foreign-owner.ts';
 import { Kubelet } from './kubelet.ts';
-import { keyOf, type ObjectEvent, type Pod } from './objects.ts';
-import { startVolcano } from './volcano.ts';
+import { conditionOf, isServing, keyOf, type ObjectEvent, type Pod } from './objects.ts';
+import { scheduleForeignJobs, startVolcano } from './volcano.ts';
 
 /** These are logged as errors, though they are the API server's. */
 const FAILED_CALL = /^cannot (read|create) the PodGroup/;
+/** Shorter than some programs take to stop, so that some are forced. */
+export const GRACE_OVER_SECONDS = 5;
 
 export interface ClusterTampering extends Tampering {
   api?(client: ApiClient): ApiClient;
@@ -27,60 +30,50 @@ export class Cluster extends World {
   readonly server: ApiServer;
   readonly kubelets = new Map<string, Kubelet>();
   /** The pods that were deleted or turned away by someone other than Muster. */
-  readonly meddledPods = new Set<string>();
+  readonly podsEndedByOthers = new Set<string>();
+  readonly owner = new ForeignOwner(this);
+  /** By UID: the last state of each of other people's pods that there has been. */
+  readonly #foreignPods = new Map<string, Pod>();
+  /** Their UIDs, by the ids of their records, which is how checkers know them. */
+  readonly #foreignUids = new Map<string, string>();
+  /** By job and UID: those of them that Muster has stopped in an incident. */
+  readonly #judged = new Set<string>();
+  readonly #wakeOwner = soon(this, 15_000, () => this.owner.reconcile());
+  readonly #wakeScheduler = soon(this, 1000, () => scheduleForeignJobs(this));
   /** The nodes that have at some time been closed to new pods. */
   readonly #closedNodes = new Set<string>();
   /** Those of them that have been shown as not ready. */
   readonly #unreadyNodes = new Set<string>();
-  readonly #tampering: ClusterTampering;
+  readonly #wereReady = new Set<string>();
+  declare readonly tampering: ClusterTampering;
 
   constructor(dice: Dice, tampering: ClusterTampering) {
     const { settings, machines } = randomWorld(dice);
-    const asNode = (spec: MachineSpec): MachineSpec => ({
-      ...spec,
-      facts: { ...spec.facts, kubernetesNode: spec.name },
-      agentOptions: (agent) => ({
-        // The machine's processes are the kubelet's.
-        runner: simulatedRunner(new ProcessTable(this, spec.name), agent),
-        isKubernetesPodGone: (uid) => {
-          const truth = this.kubelets.get(spec.name)?.isPodGone(uid) ?? false;
-          return tampering.isPodGone?.(truth) ?? truth;
-        },
-      }),
-    });
-    super(dice, { settings, machines: machines.map(asNode) }, tampering);
-    this.#tampering = tampering;
+    const nodes = machines.map((spec) => ({ ...spec, facts: { ...spec.facts, kubernetesNode: spec.name } }));
+    super(dice, { settings, machines: nodes }, tampering);
     const volcano = dice.chance(0.5) ? (['podgroups'] as const) : [];
     this.server = new ApiServer(this, ['pods', 'nodes', 'configmaps', 'services', 'events', ...volcano]);
     const { objects } = this.server;
-    for (const machine of this.machines) {
-      const kubelet = new Kubelet(this, objects, machine);
-      kubelet.onRejection = (podId) => this.meddledPods.add(podId);
-      this.kubelets.set(machine.name, kubelet);
-    }
+    for (const machine of this.machines) this.kubelets.set(machine.name, new Kubelet(this, machine));
     if (volcano.length > 0) startVolcano(this, objects);
     objects.listen((event) => this.#objectChanged(event));
-    this.listen((event) => {
-      if (event.type === 'poweredOff' || event.type === 'agentStarted') this.kubelets.get(event.host)?.look();
-    });
+    this.listen((event) => this.#observe(event));
   }
 
   override startPlane(options: EngineOptions & { clock: Lifetime }): ControlPlane {
     const plane = super.startPlane(options);
     const { engine, agents } = plane;
+    const error: Logger['error'] = (fields, message) => FAILED_CALL.test(message) || this.log.error(fields, message);
     const runtime = new KubernetesRuntime(
-      { credentials: 'in-cluster', protection: { namespaces: undefined, graceSeconds: 900 } },
+      { credentials: 'in-cluster', protection: { namespaces: undefined, graceSeconds: GRACE_OVER_SECONDS } },
       {
         ...options,
         engine,
-        log: {
-          ...options.log,
-          error: (fields, message) => FAILED_CALL.test(message) || options.log.error(fields, message),
-        },
+        log: { ...this.log, error },
         askAgent: (pod, uid) => agents.findKubernetesPod(pod, uid),
         connect: (mayWrite) => {
           const client = this.server.clientOf(options.clock, mayWrite);
-          return this.#tampering.api?.(client) ?? client;
+          return this.tampering.api?.(client) ?? client;
         },
       },
     );
@@ -99,18 +92,60 @@ export class Cluster extends World {
     };
   }
 
+  override isKubernetesPodGone(host: string, uid: string): boolean {
+    const truth = this.kubelets.get(host)?.isPodGone(uid) ?? false;
+    return this.tampering.isPodGone?.(truth) ?? truth;
+  }
+
+  override isForeign(processId: string): boolean {
+    return this.#foreignPods.has(processId);
+  }
+
+  override lostPodUnjudged(jobId: string): boolean {
+    const owner = this.stored.jobs.get(jobId)?.foreign?.owner.uid;
+    return [...this.#foreignPods.values()]
+      .filter((pod) => pod.metadata?.ownerReferences?.[0]?.uid === owner && !isServing(pod))
+      .some((pod) => !this.#judged.has(`${jobId} ${podIdOf(pod)}`));
+  }
+
   override explains({ reason, podId, host }: Blame): boolean {
+    const uid = this.#foreignUids.get(podId) ?? '';
+    const mark = this.#foreignPods.get(uid)?.metadata?.labels?.['fault-type'];
+    if (mark && reason === (mark === 'Separate' ? 'RelationFaultSeparate' : 'SubHealthFault')) return true;
     if (reason === 'NodeUnhealthy')
-      return this.#unreadyNodes.has(host) && (this.stored.hosts.get(host)?.nodeWord?.state ?? 'Ready') !== 'Ready';
+      return this.#unreadyNodes.has(host) && (this.stored.hosts.get(host)?.nodeStatus?.state ?? 'Ready') !== 'Ready';
     if (reason !== 'PodDeleted') return false;
     const pod = this.stored.pods.get(podId);
     // A spare was warm as a placeholder, before the pod that takes its place started.
-    const isUnstarted = !pod?.warmAt || pod.state === 'starting';
-    return this.meddledPods.has(podId) || (this.#closedNodes.has(host) && isUnstarted);
+    const isUnstarted = !this.#wereReady.has(podId) || pod?.state === 'starting' || pod?.state === 'waiting';
+    const lostChip = [...this.#foreignPods.values()].some(
+      (other) => other.spec?.nodeName === host && chipIdsOf(other).some((chip) => pod?.chips.includes(chip)),
+    );
+    const wasEnded = this.podsEndedByOthers.has(podId) || this.podsEndedByOthers.has(uid);
+    return wasEnded || ((this.#closedNodes.has(host) || lostChip) && isUnstarted);
+  }
+
+  #observe(event: WorldEvent): void {
+    if (event.type === 'poweredOff' || event.type === 'agentStarted') this.kubelets.get(event.host)?.look();
+    for (const { id, after } of changesTo('pods', event)) {
+      if (after?.ready) this.#wereReady.add(id);
+      if (after?.kind !== 'foreign' || !after.kubernetes) continue;
+      this.#foreignUids.set(id, after.kubernetes.uid);
+      if (after.removal) this.#judged.add(`${after.owner.uid} ${after.kubernetes.uid}`);
+    }
+    for (const [id, uid] of event.type === 'committed' || event.type === 'processStarted' ? this.#foreignUids : []) {
+      const process = this.processes.get(uid);
+      if (process) this.processes.set(id, process);
+    }
   }
 
   #objectChanged({ plural, type, object }: ObjectEvent): void {
+    if (this.owner.jobs.size > 0) {
+      this.#wakeOwner();
+      this.#wakeScheduler();
+    }
     const { spec, status, metadata } = object as Pod;
+    if (plural === 'pods' && isForeignPod(object)) this.#foreignPods.set(podIdOf(object), object);
     const state = [status?.phase, spec?.nodeName, metadata?.deletionGracePeriodSeconds].filter(
       (each) => each !== undefined,
     );
@@ -118,7 +153,7 @@ export class Cluster extends World {
     if (plural === 'pods') this.kubelets.get(spec?.nodeName ?? '')?.look();
     if (plural === 'configmaps') for (const kubelet of this.kubelets.values()) kubelet.look();
     const node = plural === 'nodes' ? this.server.objects.get('nodes', metadata) : undefined;
-    const isUnready = node?.status?.conditions?.some((each) => each.type === 'Ready' && each.status !== 'True');
+    const isUnready = node !== undefined && conditionOf(node, 'Ready') !== 'True';
     if (isUnready) this.#unreadyNodes.add(metadata?.name ?? '');
     if (isUnready || node?.spec?.unschedulable) this.#closedNodes.add(metadata?.name ?? '');
   }

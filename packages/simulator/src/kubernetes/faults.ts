@@ -1,34 +1,24 @@
 // What goes wrong in a cluster, besides all that goes wrong with hosts.
-import type { Fault, Mend } from '../faults.ts';
+import { type Fault, instant, type Mend } from '../faults/fault.ts';
 import type { Cluster } from './cluster.ts';
-import { isPlaceholder, podIdOf } from './containers.ts';
+import { isForeignPod, isPlaceholder, podIdOf } from './containers.ts';
 import type { Kubelet } from './kubelet.ts';
 import type { Plural, Pod } from './objects.ts';
 
-const endsByItself: Mend = () => undefined;
+type Inject = (cluster: Cluster, kubelet: Kubelet) => Mend | null;
 
-function fault(
-  name: string,
-  weight: number,
-  lastsMs: Fault['lastsMs'],
-  inject: (cluster: Cluster, kubelet: Kubelet) => Mend | null,
-): Fault {
-  return {
-    name,
-    weight,
-    reach: inject.length > 1 ? 'host' : 'fleet',
-    lastsMs,
-    inject(world, machine) {
-      const cluster = world as Cluster;
-      const kubelet = cluster.kubelets.get(machine.name);
-      return kubelet ? inject(cluster, kubelet) : null;
-    },
+/** One that takes a kubelet strikes its host. */
+function fault(name: string, weight: number, lastsMs: Fault['lastsMs'], strike: Inject): Fault {
+  const inject: Fault['inject'] = (world, machine) => {
+    const kubelet = (world as Cluster).kubelets.get(machine.name);
+    return kubelet ? strike(world as Cluster, kubelet) : null;
   };
+  return { name, weight, lastsMs, reach: strike.length > 1 ? 'host' : 'fleet', inject };
 }
 
 export const CLUSTER_FAULTS: readonly Fault[] = [
   fault('lagging watch', 6, [500, 40_000], (cluster) => cluster.server.routes.get(anyKind(cluster))?.cut() ?? null),
-  fault('closed watch', 2, [1, 1], (cluster) => (cluster.server.resetWatches(anyKind(cluster)) ? endsByItself : null)),
+  fault('closed watch', 2, [1, 1], (cluster) => instant(cluster.server.resetWatches(anyKind(cluster)))),
   fault('expired watch', 4, [500, 40_000], (cluster) => {
     const kind = anyKind(cluster);
     const mend = cluster.server.routes.get(kind)?.cut();
@@ -41,28 +31,30 @@ export const CLUSTER_FAULTS: readonly Fault[] = [
   }),
   fault('API server outage', 2, [500, 40_000], (cluster) => {
     cluster.server.resetWatches();
-    return cluster.server.ailments.begin('down');
+    return cluster.server.faults.begin('down');
   }),
-  fault('slow API server', 3, [2000, 40_000], (cluster) => cluster.server.ailments.begin('slow')),
-  fault('refused writes', 3, [1000, 30_000], (cluster) => cluster.server.ailments.begin('refuses writes')),
-  fault('writes without an answer', 4, [1000, 40_000], (cluster) => cluster.server.ailments.begin('loses answers')),
+  fault('slow API server', 3, [2000, 40_000], (cluster) => cluster.server.faults.begin('slow')),
+  fault('refused writes', 3, [1000, 30_000], (cluster) => cluster.server.faults.begin('refuses writes')),
+  fault('writes without an answer', 4, [1000, 40_000], (cluster) => cluster.server.faults.begin('loses answers')),
   fault('conflicting write', 2, [1, 1], ({ dice, server: { objects } }) => {
     const map = dice.pick(objects.list('configmaps'));
     if (map) objects.update('configmaps', map);
-    return map ? endsByItself : null;
+    return instant(map !== undefined);
   }),
   fault("job's object deleted", 2, [1, 1], ({ dice, server: { objects } }) => {
     const plural = dice.pick(['configmaps', 'podgroups'] as const);
     const object = dice.pick(objects.list(plural));
     if (object) objects.remove(plural, object);
-    return object ? endsByItself : null;
+    return instant(object !== undefined);
   }),
   fault('pod evicted', 3, [1, 1], (cluster) => deleteOne(cluster, cluster.server.objects.list('pods'))),
   fault('forced deletion', 4, [1, 1], (cluster) => {
     // Until its UID is stored, a pod that is forced out leaves nothing by which to ask for it.
     const isKnown = (pod: Pod): boolean => cluster.stored.pods.get(podIdOf(pod))?.kubernetes?.uid === pod.metadata?.uid;
     // A placeholder opens no chip, so Muster does not wait for the end of one that has made way.
-    const pods = cluster.server.objects.list('pods').filter((pod) => isKnown(pod) && !isPlaceholder(pod));
+    const pods = cluster.server.objects
+      .list('pods')
+      .filter((pod) => isForeignPod(pod) || (isKnown(pod) && !isPlaceholder(pod)));
     return deleteOne(cluster, pods, 0);
   }),
   fault('node not ready', 3, [1000, 60_000], (_, kubelet) => kubelet.cutOff()),
@@ -84,10 +76,10 @@ function anyKind({ dice }: Cluster): Plural {
   return dice.pick(['pods', 'pods', 'pods', 'nodes', 'configmaps', 'podgroups'] as const);
 }
 
-function deleteOne({ dice, server, meddledPods }: Cluster, pods: Pod[], graceSeconds?: number): Mend | null {
+function deleteOne({ dice, server, podsEndedByOthers }: Cluster, pods: Pod[], graceSeconds?: number): Mend | null {
   const pod = dice.pick(pods);
   if (!pod) return null;
-  meddledPods.add(podIdOf(pod));
+  podsEndedByOthers.add(podIdOf(pod));
   server.objects.deletePod(pod, graceSeconds);
-  return endsByItself;
+  return instant(true);
 }

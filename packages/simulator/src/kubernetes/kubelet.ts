@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Peer } from '@muster/model';
-import type { Context } from '../world/events.ts';
+import { soon } from '../world/events.ts';
 import type { Machine } from '../world/machine.ts';
 import type { PodProcess } from '../world/pod-process.ts';
-import { CHIP_RESOURCE, orderOf, podIdOf, statusOf } from './containers.ts';
-import { hasFinalPhase, type KubeNode, type Objects, type Pod } from './objects.ts';
+import type { Cluster } from './cluster.ts';
+import { CHIP_RESOURCE, chipNamesOf, isForeignPod, orderOf, podIdOf, statusOf } from './containers.ts';
+import { conditionOf, hasFinalPhase, type KubeNode, type Objects, type Pod } from './objects.ts';
 import { withConditions } from './verbs.ts';
 
 const LEAST_GRACE_SECONDS = 2;
@@ -23,20 +24,20 @@ export class Kubelet {
   readonly machine: Machine;
   /** While set, it turns new pods away, as when the device plugin fails. */
   rejects = false;
-  /** Told of each pod that it turns away. */
-  onRejection: ((podId: string) => void) | undefined;
-  readonly #context: Context;
+  /** Says that something that bears on it may have changed. */
+  readonly look: () => void;
+  readonly #cluster: Cluster;
   readonly #objects: Objects;
   /** By the pod's UID. */
   readonly #containers = new Map<string, Container>();
   #cuts = 0;
-  #isSyncDue = false;
   #cancelNotReady: (() => void) | undefined;
 
-  constructor(context: Context, objects: Objects, machine: Machine) {
+  constructor(cluster: Cluster, machine: Machine) {
     this.machine = machine;
-    this.#context = context;
-    this.#objects = objects;
+    this.#cluster = cluster;
+    this.#objects = cluster.server.objects;
+    this.look = soon(cluster, 300, () => this.#sync());
     const { name, facts, chips } = machine;
     const allocatable = {
       cpu: `${facts.milliCpu}m`,
@@ -45,7 +46,7 @@ export class Kubelet {
       [CHIP_RESOURCE]: String(chips.count),
     };
     const conditions = [{ type: 'Ready', status: 'True' }];
-    objects.create('nodes', { metadata: { name }, status: { allocatable, capacity: allocatable, conditions } });
+    this.#objects.create('nodes', { metadata: { name }, status: { allocatable, capacity: allocatable, conditions } });
   }
 
   get node(): KubeNode {
@@ -67,24 +68,16 @@ export class Kubelet {
     };
   }
 
-  /** Something that bears on it may have changed. */
-  look(): void {
-    if (this.#isSyncDue) return;
-    this.#isSyncDue = true;
-    const { clock, dice } = this.#context;
-    clock.after(dice.spread(1, 300), () => {
-      this.#isSyncDue = false;
-      if (this.#cuts === 0 && this.machine.powered) return this.#sync();
-      this.#cancelNotReady ??= clock.after(NODE_GRACE_MS, () => this.#showReady('Unknown'));
-    });
-  }
-
   #showReady(status: string): void {
-    if (this.node.status?.conditions?.find(({ type }) => type === 'Ready')?.status === status) return;
+    if (conditionOf(this.node, 'Ready') === status) return;
     this.#objects.update('nodes', withConditions(this.node, { status: { conditions: [{ type: 'Ready', status }] } }));
   }
 
   #sync(): void {
+    if (this.#cuts > 0 || !this.machine.powered) {
+      this.#cancelNotReady ??= this.#cluster.clock.after(NODE_GRACE_MS, () => this.#showReady('Unknown'));
+      return;
+    }
     this.#cancelNotReady?.();
     this.#cancelNotReady = undefined;
     this.#showReady('True');
@@ -101,7 +94,7 @@ export class Kubelet {
   #syncPod(pod: Pod): void {
     const { uid = '', deletionGracePeriodSeconds: graceSeconds } = pod.metadata ?? {};
     if (!this.#containers.has(uid) && graceSeconds === undefined) {
-      if (this.rejects) return this.#reject(pod);
+      if (this.rejects || this.#clashes(pod)) return this.#reject(pod);
       if (!this.#hasVolumes(pod)) return;
       this.#start(uid, pod);
     }
@@ -115,9 +108,16 @@ export class Kubelet {
     if (hasFinalPhase(shown) && graceSeconds !== undefined) this.#objects.deletePod(shown, 0);
   }
 
+  /** Only where one of the two is someone else's pod: Muster alone must keep its own apart. */
+  #clashes(pod: Pod): boolean {
+    return [...this.#containers.values()]
+      .filter((other) => !other.process.gone && (isForeignPod(pod) || isForeignPod(other.pod)))
+      .some((other) => chipNamesOf(other.pod).some((chip) => chipNamesOf(pod).includes(chip)));
+  }
+
   #reject(pod: Pod): void {
     const message = 'Pod was rejected: Allocate failed due to rpc error';
-    this.onRejection?.(podIdOf(pod));
+    this.#cluster.podsEndedByOthers.add(podIdOf(pod));
     this.#objects.update('pods', { ...pod, status: { phase: 'Failed', reason: 'UnexpectedAdmissionError', message } });
   }
 
@@ -133,7 +133,7 @@ export class Kubelet {
   }
 
   #stop(container: Container, graceSeconds: number): void {
-    const { clock } = this.#context;
+    const { clock } = this.#cluster;
     const { process } = container;
     const graceMs = Math.max(graceSeconds, LEAST_GRACE_SECONDS) * 1000;
     if (process.ending || clock.now() + graceMs >= container.killAt) return;

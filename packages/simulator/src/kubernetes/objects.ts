@@ -17,6 +17,7 @@ export interface Kinds {
   services: Plain<V1Service>;
   podgroups: KubeObject & {
     spec?: { minMember: number; minResources?: Record<string, string>; minTaskMember?: Record<string, number> };
+    status?: { phase: string };
   };
   events: KubeObject;
 }
@@ -35,6 +36,14 @@ export function keyOf({ namespace = '', name = '' }: V1ObjectMeta = {}): string 
 
 export function hasFinalPhase({ status }: Pod): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}
+
+export function isServing({ metadata, status }: Pod): boolean {
+  return !metadata?.deletionTimestamp && status?.phase !== 'Failed';
+}
+
+export function conditionOf(node: KubeNode | undefined, type: string): string | undefined {
+  return node?.status?.conditions?.find((condition) => condition.type === type)?.status;
 }
 
 /** What the API server stores, with the history that watches are served from. No object changes in place. */

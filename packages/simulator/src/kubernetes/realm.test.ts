@@ -1,9 +1,9 @@
 import type { ApiClient } from '@muster/kubernetes';
 import { expect, test } from 'vitest';
 import { checkChips } from '../checkers/chips.ts';
+import { ROUGH } from '../fault-phase.ts';
 import { simulate } from '../simulate.ts';
 import { failureLike, neverSeen } from '../test-stage.mjs';
-import { ROUGH } from '../turmoil.ts';
 import { checkPodWrites } from './checker.ts';
 import type { ClusterTampering } from './cluster.ts';
 import { CLUSTER_FAULTS } from './faults.ts';
@@ -16,7 +16,7 @@ test('every promise holds on Kubernetes, through each of its faults', { timeout:
       realm,
       faults: CLUSTER_FAULTS,
       intensity: { ...ROUGH, briefShare: 0.7 },
-      turmoilMs: 20_000,
+      faultPhaseMs: 20_000,
     }),
   ).toEqual([]);
 });
@@ -24,7 +24,7 @@ test('every promise holds on Kubernetes, through each of its faults', { timeout:
 test('a seed replays event for event', { timeout: 60_000 }, async () => {
   const traces: string[][] = [[], []];
   for (const lines of traces)
-    await simulate({ seed: 3, realm, intensity: ROUGH, turmoilMs: 10_000, trace: (line) => lines.push(line) });
+    await simulate({ seed: 3, realm, intensity: ROUGH, faultPhaseMs: 10_000, trace: (line) => lines.push(line) });
   expect(traces[0]!.join()).toContain('ADDED pods');
   expect(traces[1]).toEqual(traces[0]);
 });
@@ -72,6 +72,14 @@ const PLANTED_BUGS: [string, ClusterTampering, RegExp][] = [
 test.each(PLANTED_BUGS)('it notices %s', { timeout: 120_000 }, async (_title, tampering, expected) => {
   const faults = CLUSTER_FAULTS.filter(({ name }) => name === 'forced deletion' && tampering.isPodGone);
   const checkers = [tampering.isPodGone ? checkChips : checkPodWrites];
-  const options = { realm, tampering, faults, checkers, intensity: ROUGH, turmoilMs: 20_000, convergeWithinMs: 60_000 };
+  const options = {
+    realm,
+    tampering,
+    faults,
+    checkers,
+    intensity: ROUGH,
+    faultPhaseMs: 20_000,
+    convergeWithinMs: 60_000,
+  };
   expect(await failureLike(expected, options)).toMatch(expected);
 });

@@ -1,4 +1,4 @@
-import { deleteResource } from '@muster/engine';
+import { deleteResource } from '@muster/api';
 import { ApiError } from '@muster/kubernetes';
 import { expect, test } from 'vitest';
 import { Dice, seededRandom } from '../random.ts';

@@ -41,8 +41,13 @@ export function serve(objects: Objects, request: Request): object {
       if ((body as KubeObject).metadata?.resourceVersion !== found.metadata?.resourceVersion)
         throw new ApiError(409, 'the object has been modified', 'Conflict');
       return objects.update(plural, body as KubeObject);
-    case 'PATCH':
-      return objects.update('nodes', withConditions(found as KubeNode, body as KubeNode));
+    case 'PATCH': {
+      if (plural === 'nodes') return objects.update('nodes', withConditions(found as KubeNode, body as KubeNode));
+      const { uid = found.metadata?.uid, annotations } = (body as KubeObject).metadata ?? {};
+      if (uid !== found.metadata?.uid) throw new ApiError(409, 'the UID does not match', 'Conflict');
+      const metadata = { ...found.metadata, annotations: { ...found.metadata?.annotations, ...annotations } };
+      return objects.update(plural, { ...found, metadata });
+    }
     case 'DELETE': {
       const { preconditions, gracePeriodSeconds } = body as V1DeleteOptions;
       if (preconditions?.uid !== undefined && preconditions.uid !== found.metadata?.uid)
@@ -52,7 +57,7 @@ export function serve(objects: Objects, request: Request): object {
   }
 }
 
-/** A strategic merge of a Node's conditions, which is the one patch that jobs and pools need. */
+/** A strategic merge of a Node's conditions. */
 export function withConditions(node: KubeNode, patch: KubeNode): KubeNode {
   const given = patch.status?.conditions ?? [];
   const kept = (node.status?.conditions ?? []).filter(({ type }) => !given.some((each) => each.type === type));

@@ -37,29 +37,25 @@ export interface Timeline {
 
 /** Adds up where the chips' time goes. */
 export class Ledger {
+  untilMs = 0;
   readonly #chipMs = noUse();
   #periods: Levels[] = [];
   #periodMs = 60_000;
-  #untilMs = 0;
-
-  get untilMs(): number {
-    return this.#untilMs;
-  }
 
   /** Counts the chips as having been so used since the last call. */
   advance(toMs: number, chips: ByUse, waiting: number): void {
-    for (const use of Object.keys(chips) as Use[]) this.#chipMs[use] += chips[use] * (toMs - this.#untilMs);
+    for (const use of Object.keys(chips) as Use[]) this.#chipMs[use] += chips[use] * (toMs - this.untilMs);
     while (toMs > this.#periodMs * MOST_PERIODS) this.#coarsen();
-    while (this.#untilMs < toMs) {
-      const index = Math.floor(this.#untilMs / this.#periodMs);
+    while (this.untilMs < toMs) {
+      const index = Math.floor(this.untilMs / this.#periodMs);
       const end = Math.min((index + 1) * this.#periodMs, toMs);
-      this.#addTo(index, { working: chips.useful, down: chips.down, waiting }, end - this.#untilMs);
-      this.#untilMs = end;
+      this.#addTo(index, { working: chips.useful, down: chips.down, waiting }, end - this.untilMs);
+      this.untilMs = end;
     }
   }
 
   /** Work that was counted as useful has been lost. */
-  writeOff(chipMs: number, as: Use): void {
+  countAsLost(chipMs: number, as: Use): void {
     this.#chipMs.useful -= chipMs;
     this.#chipMs[as] += chipMs;
   }
@@ -70,7 +66,7 @@ export class Ledger {
 
   timeline(): Timeline {
     const chips = this.#periods.map(({ working, down, waiting }, index) => {
-      const ms = Math.min(this.#periodMs, this.#untilMs - index * this.#periodMs);
+      const ms = Math.min(this.#periodMs, this.untilMs - index * this.#periodMs);
       return { working: working / ms, down: down / ms, waiting: waiting / ms };
     });
     return { periodHours: this.#periodMs / HOUR_MS, chips };
@@ -86,8 +82,6 @@ export class Ledger {
 
   #addTo(index: number, levels: Levels, times: number): void {
     const period = (this.#periods[index] ??= { working: 0, down: 0, waiting: 0 });
-    period.working += levels.working * times;
-    period.down += levels.down * times;
-    period.waiting += levels.waiting * times;
+    for (const level of ['working', 'down', 'waiting'] as const) period[level] += levels[level] * times;
   }
 }

@@ -21,23 +21,18 @@ th:first-child { text-align: left } th[scope=row] { font-weight: normal } th[sco
 i { display: inline-block; height: 0.8rem; min-width: 1px } .key { margin-right: 1rem } .key i { width: 0.8rem }
 svg { width: 100%; font-size: 12px } text { fill: currentColor } line { stroke: #8884 } polyline { fill: none; stroke-width: 1.5 }`;
 
-class Markup {
-  readonly text: string;
-
-  constructor(text: string) {
-    this.text = text;
-  }
+interface Markup {
+  readonly html: string;
 }
 type Part = string | number | Markup | readonly Markup[];
 
 /** Escapes whatever is not already markup. */
 function markup(literals: TemplateStringsArray, ...parts: Part[]): Markup {
   const textOf = (part: Part): string => {
-    if (part instanceof Markup) return part.text;
-    if (typeof part === 'object') return part.map(textOf).join('');
+    if (typeof part === 'object') return 'html' in part ? part.html : part.map(textOf).join('');
     return String(part).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
   };
-  return new Markup(String.raw({ raw: literals }, ...parts.map(textOf)));
+  return { html: String.raw({ raw: literals }, ...parts.map(textOf)) };
 }
 
 export function pageOf(report: ReplayReport): string {
@@ -52,7 +47,7 @@ export function pageOf(report: ReplayReport): string {
   return markup`<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="content-security-policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Muster replay: ${headline(report)}</title><style>${new Markup(STYLE)}</style>
+<title>Muster replay: ${headline(report)}</title><style>${{ html: STYLE }}</style>
 <h1>Replay of ${headline(report)}</h1>${paragraphs(notes)}${tableOf(report)}
 <h2>Spares</h2>${paragraphs(adviceOf(report))}
 <h2>Chip-hours lost, by cause</h2>${names}${barsOf(losses, whole)}
@@ -60,7 +55,7 @@ export function pageOf(report: ReplayReport): string {
 <h2>Worst wait, by size of job</h2>${names}${barsOf(waits('worstSeconds'), waitText)}
 <h2>Chips over time</h2>${keyOf(Object.values(LINES))}${runs.map((run) => timelineOf(run, report))}
 </html>
-`.text;
+`.html;
 }
 
 function tableOf(report: ReplayReport): Markup {

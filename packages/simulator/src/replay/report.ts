@@ -1,6 +1,6 @@
-import { count, DAY_MS, MusterError } from '@muster/model';
+import { count, DAY_MS, groupBy, MusterError, sum } from '@muster/model';
 import type { ByUse, Timeline } from './ledger.ts';
-import { type JobOutcome, ReplayRun } from './run.ts';
+import { type JobOutcome, runScenario } from './run.ts';
 import type { ReplayJob, Scenario } from './scenario.ts';
 import type { ReplaySettings } from './settings.ts';
 import { adviseSpares, type SpareAdvice } from './spare-advice.ts';
@@ -42,7 +42,7 @@ export interface ReplayReport {
   readonly spares: SpareAdvice | null;
 }
 
-export interface Variant {
+interface Variant {
   readonly name: string;
   readonly settings: ReplaySettings;
 }
@@ -59,7 +59,7 @@ export function replay(given: Scenario, variants: readonly [Variant, ...Variant[
   const late = given.faults.outages.filter(({ startMs }) => startMs > endMs + 1).length;
   return {
     hosts: given.hosts.length,
-    chips: given.hosts.reduce((sum, { chips }) => sum + chips, 0),
+    chips: sum(given.hosts.map(({ chips }) => chips)),
     jobs: jobs.length,
     notes: [
       ...given.notes,
@@ -76,37 +76,31 @@ function fitsIn({ hosts }: Scenario): (job: ReplayJob) => boolean {
   return ({ replicas, chips, chipModels = [] }) => {
     const models = chipModels.map((model) => model.toLowerCase());
     const key = [chips, ...models].join();
-    const room =
-      rooms.get(key) ??
-      hosts
-        .filter(({ model }) => models.length === 0 || models.includes(model.toLowerCase()))
-        .reduce((pods, host) => pods + Math.floor(host.chips / chips), 0);
+    const suits = ({ model }: { model: string }): boolean =>
+      models.length === 0 || models.includes(model.toLowerCase());
+    const room = rooms.get(key) ?? sum(hosts.filter(suits).map((host) => Math.floor(host.chips / chips)));
     rooms.set(key, room);
     return replicas <= room;
   };
 }
 
 function runReport(scenario: Scenario, { name, settings }: Variant): RunReport {
-  const { ledger, outcomes } = new ReplayRun(scenario, settings).run();
+  const { ledger, outcomes } = runScenario(scenario, settings);
   const chipHours = ledger.chipHours();
-  const total = Object.values(chipHours).reduce((sum, hours) => sum + hours);
+  const total = sum(Object.values(chipHours));
   const sizeOf = ({ job }: JobOutcome): string | undefined =>
     Object.entries(SIZES).find(([, most]) => job.replicas * job.chips <= most)?.[0];
-  const bySize = Object.keys(SIZES).map((size) =>
-    waitsOf(
-      size,
-      outcomes.filter((outcome) => sizeOf(outcome) === size),
-    ),
-  );
+  const bySize = groupBy(outcomes, sizeOf);
+  const waits = Object.keys(SIZES).map((size) => waitsOf(size, bySize.get(size) ?? []));
   return {
     name,
     settings: settings.written,
     days: ledger.untilMs / DAY_MS,
     utilisationPercent: total > 0 ? (100 * chipHours.useful) / total : 0,
-    interruptions: outcomes.reduce((sum, { interruptions }) => sum + interruptions, 0),
+    interruptions: sum(outcomes.map(({ interruptions }) => interruptions)),
     jobsFailed: outcomes.filter(({ failed }) => failed).length,
     jobsNeverStarted: outcomes.filter(({ waitMs }) => waitMs === undefined).length,
-    waits: [waitsOf('all jobs', outcomes), ...bySize].filter(({ jobs }) => jobs > 0),
+    waits: [waitsOf('all jobs', outcomes), ...waits].filter(({ jobs }) => jobs > 0),
     chipHours,
     timeline: ledger.timeline(),
   };
@@ -118,7 +112,7 @@ function waitsOf(size: string, outcomes: readonly JobOutcome[]): Waits {
   return {
     size,
     jobs: seconds.length,
-    meanSeconds: seconds.reduce((sum, wait) => sum + wait, 0) / seconds.length,
+    meanSeconds: sum(seconds) / seconds.length,
     p50Seconds: at(50),
     p95Seconds: at(95),
     p99Seconds: at(99),

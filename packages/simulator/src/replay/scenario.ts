@@ -1,12 +1,6 @@
 // What a replay is given. Times are milliseconds from its start.
-import { count, MusterError, type Recovery } from '@muster/model';
+import { count, type History, MusterError, type Recovery } from '@muster/model';
 import { seededRandom } from '../random.ts';
-
-export interface ReplayHost {
-  readonly name: string;
-  readonly chips: number;
-  readonly model: string;
-}
 
 export interface ReplayJob {
   readonly submitMs: number;
@@ -22,11 +16,7 @@ export interface ReplayJob {
   readonly restart?: Recovery['restart'];
 }
 
-export interface Outage {
-  readonly host: string;
-  readonly startMs: number;
-  readonly endMs: number;
-}
+export type Outage = Readonly<History['outages'][number]>;
 
 export interface FaultTrace {
   readonly outages: readonly Outage[];
@@ -35,7 +25,7 @@ export interface FaultTrace {
 }
 
 export interface Scenario {
-  readonly hosts: readonly ReplayHost[];
+  readonly hosts: Readonly<History['hosts']>;
   readonly jobs: readonly ReplayJob[];
   readonly faults: FaultTrace;
   /** Without it, the replay ends with its last job. */
@@ -44,7 +34,7 @@ export interface Scenario {
   readonly notes: readonly string[];
 }
 
-export interface Traces {
+interface Traces {
   readonly hosts: number;
   readonly chipsPerHost: number;
   readonly jobs?: readonly ReplayJob[] | undefined;
@@ -57,11 +47,8 @@ export interface Traces {
 }
 
 export function scenarioOf(traces: Traces): Scenario {
-  const hosts = Array.from({ length: traces.hosts }, (_, index) => ({
-    name: hostName(index),
-    chips: traces.chipsPerHost,
-    model: 'chip',
-  }));
+  const size = { chips: traces.chipsPerHost, model: 'chip' };
+  const hosts = Array.from({ length: traces.hosts }, (_, index) => ({ name: hostName(index), ...size }));
   const { faults, notes } = laidOver(traces);
   if (traces.jobs) {
     const unrelated =
@@ -99,11 +86,7 @@ function laidOver({ faults, hosts, faultHosts }: Traces): { faults: FaultTrace; 
     return place < hosts ? [{ ...outage, host: hostName(place) }] : [];
   });
   const from = `The faults are taken to be from a fleet of ${count(size, 'host')}, of which ${nodes.length} failed`;
-  const fitted =
-    size > hosts
-      ? `; those of a random ${hosts} are used`
-      : size < hosts
-        ? `; the other ${hosts - size} here never fail`
-        : '';
-  return { faults: { ...faults, outages }, notes: [`${from}${fitted}.`] };
+  const surplus = size > hosts ? `; those of a random ${hosts} are used` : '';
+  const shortfall = size < hosts ? `; the other ${hosts - size} here never fail` : '';
+  return { faults: { ...faults, outages }, notes: [`${from}${surplus}${shortfall}.`] };
 }

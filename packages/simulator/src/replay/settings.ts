@@ -26,26 +26,22 @@ const SPARES: Form<number> = {
 };
 
 const AS_SUBMITTED = 'as submitted';
+/** Defaults that are guesses about the jobs and the hardware, rather than choices. */
+export const ASSUMED = {
+  'detect-time': '10s',
+  'restart-time': '5m',
+  'takeover-time': '30s',
+  'checkpoint-every': '30m',
+};
 const DEFAULTS = {
   spares: AS_SUBMITTED,
   preload: AS_SUBMITTED,
   restart: AS_SUBMITTED,
   preemption: resolveSettings().preemption ? 'on' : 'off',
   'reserve-after': `${resolveSettings().reserveAfterMs / 1000}s`,
-  'detect-time': '10s',
-  'restart-time': '5m',
-  'takeover-time': '30s',
-  'checkpoint-every': '30m',
+  ...ASSUMED,
 };
 type Name = keyof typeof DEFAULTS;
-
-/** Those that are guesses about the jobs and the hardware, rather than choices. */
-export const ASSUMED: readonly string[] = [
-  'detect-time',
-  'restart-time',
-  'takeover-time',
-  'checkpoint-every',
-] satisfies Name[];
 
 export interface ReplaySettings {
   /** Every setting, as it would be typed. */

@@ -21,34 +21,28 @@ export function adviseSpares({ hosts, jobs, faults }: Scenario, refillMs: number
   const msByHostsDown = timeByHostsDown(outages, faults.spanMs);
   let coveredMs = 0;
   const replicas = jobs.reduce((most, job) => Math.max(most, job.replicas), 0);
+  const share = Math.min((replicas - 1) / (hosts.length - 1), 1);
   return {
     faults: faults.outages.length,
     days: faults.spanMs / DAY_MS,
     meanHostsDown: msByHostsDown.reduce((sum, ms, down) => sum + ms * down, 0) / faults.spanMs,
     mostHostsDown: msByHostsDown.findLastIndex((ms) => ms > 0),
     spareHosts: msByHostsDown.findIndex((ms) => (coveredMs += ms) >= COVERAGE * faults.spanMs),
-    gang:
-      replicas > 1
-        ? { replicas, spares: sparesFor(outages, refillMs, Math.min((replicas - 1) / (hosts.length - 1), 1)) }
-        : null,
+    gang: replicas > 1 ? { replicas, spares: sparesFor(outages, refillMs, share) } : null,
   };
 }
 
 /** In order of their start. */
 function withoutOverlaps(outages: readonly Outage[]): Outage[] {
-  const merged: { host: string; startMs: number; endMs: number }[] = [];
-  const latest = new Map<string, (typeof merged)[number]>();
-  for (const outage of outages.toSorted((a, b) => a.startMs - b.startMs)) {
+  const latest = new Map<string, { endMs: number }>();
+  const copies = outages.map((outage) => ({ ...outage })).sort((a, b) => a.startMs - b.startMs);
+  return copies.filter((outage) => {
     const last = latest.get(outage.host);
-    if (last && outage.startMs < last.endMs) {
-      last.endMs = Math.max(last.endMs, outage.endMs);
-    } else {
-      const copy = { ...outage };
-      merged.push(copy);
-      latest.set(outage.host, copy);
-    }
-  }
-  return merged;
+    const overlaps = last !== undefined && outage.startMs < last.endMs;
+    if (overlaps) last.endMs = Math.max(last.endMs, outage.endMs);
+    else latest.set(outage.host, outage);
+    return !overlaps;
+  });
 }
 
 function timeByHostsDown(outages: readonly Outage[], spanMs: number): number[] {

@@ -5,12 +5,6 @@ import type { ReplayReport, RunReport, Waits } from './report.ts';
 import { ASSUMED } from './settings.ts';
 import { COVERAGE } from './spare-advice.ts';
 
-export interface Section {
-  readonly title: string;
-  /** A label, then a cell for each run. */
-  readonly rows: readonly string[][];
-}
-
 export const whole = (amount: number): string => (Math.round(amount) || 0).toLocaleString('en-US');
 
 export function waitText(seconds: number): string {
@@ -28,13 +22,14 @@ export function waitsBySize(runs: readonly RunReport[]): [string, (Waits | undef
   return [...sizes].map((size) => [size, runs.map(({ waits }) => waits.find((each) => each.size === size))]);
 }
 
-export function sectionsOf({ runs }: ReplayReport): Section[] {
+/** Each row is a label, then a cell for each run. */
+export function sectionsOf({ runs }: ReplayReport): { title: string; rows: string[][] }[] {
   const row = (label: string, cell: (run: RunReport) => string): string[] => [label, ...runs.map(cell)];
   const ifAny = (label: string, amount: (run: RunReport) => number): string[][] =>
     runs.some((run) => amount(run) > 0) ? [row(label, (run) => whole(amount(run)))] : [];
   const settingRows = (assumed: boolean): string[][] =>
     Object.keys(runs[0]?.settings ?? {})
-      .filter((name) => ASSUMED.includes(name) === assumed)
+      .filter((name) => Object.hasOwn(ASSUMED, name) === assumed)
       .map((name) => row(name, ({ settings }) => settings[name] ?? ''));
   const spread = (waits: Waits | undefined): string =>
     waits ? [waits.meanSeconds, waits.p95Seconds, waits.worstSeconds].map(waitText).join(' / ') : 'none started';

@@ -3,7 +3,7 @@ import { type Info, type Options, parse } from 'csv-parse/sync';
 
 const DELIMITERS = [',', ';', '\t'];
 /** A title may stand above the header. */
-const HEAD_LINES = 20;
+const LENIENT_HEAD = { to: 20, relax_quotes: true, skip_records_with_error: true };
 
 interface Line {
   record: string[];
@@ -11,7 +11,7 @@ interface Line {
 }
 
 /** One line of a table. Each method throws an error that names the file, the line and the column. */
-export class Row {
+class Row {
   readonly #where: string;
   readonly #cells: readonly string[];
   readonly #positions: ReadonlyMap<string, number>;
@@ -59,7 +59,8 @@ export function readTable(file: string, bytes: Buffer, columns: readonly string[
   const namesOf = (cells: string[]): string[] => cells.map((cell) => cell.toLowerCase());
   const missingFrom = (cells: string[]): string[] => columns.filter((column) => !namesOf(cells).includes(column));
   const isHeader = ({ record }: Line): boolean => missingFrom(record).length === 0;
-  const delimiter = DELIMITERS.find((each) => headOf(bytes, each).some(isHeader)) ?? ',';
+  const delimiter =
+    DELIMITERS.find((each) => parseCsv(bytes, { ...LENIENT_HEAD, delimiter: each }).some(isHeader)) ?? ',';
   const lines = parseLines(file, bytes, delimiter);
   const at = lines.findIndex(isHeader);
   const header = lines[at]?.record;
@@ -77,10 +78,6 @@ export function readTable(file: string, bytes: Buffer, columns: readonly string[
     if (record.slice(names.length).some(Boolean)) row.refuse(`it has more cells than the header's ${names.length}`);
     return row;
   });
-}
-
-function headOf(bytes: Buffer, delimiter: string): Line[] {
-  return parseCsv(bytes, { delimiter, to: HEAD_LINES, relax_quotes: true, skip_records_with_error: true });
 }
 
 function parseLines(file: string, bytes: Buffer, delimiter: string): Line[] {

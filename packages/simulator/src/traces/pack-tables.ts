@@ -48,14 +48,8 @@ export function readPods(file: string, bytes: Buffer): TracePod[] {
     const chipShare = chips > 0 ? row.wholeNumber('gpu_milli', WHOLE_CHIP) : 0;
     if (chips > 0 && chipShare === 0) row.refuse('gpu_milli must be above 0 unless num_gpu is 0');
     if (chips > 1 && chipShare < WHOLE_CHIP) row.refuse(`gpu_milli must be ${WHOLE_CHIP} when num_gpu is above 1`);
-    const models = [
-      ...new Set(
-        row
-          .optional('gpu_spec')
-          .split('|')
-          .map((model) => model.trim()),
-      ),
-    ].filter(Boolean);
+    const named = row.optional('gpu_spec').split('|');
+    const models = [...new Set(named.map((model) => model.trim()))].filter(Boolean);
     if (models.length > 64 || models.some(({ length }) => length > MODEL_CHARACTERS)) {
       row.refuse(`gpu_spec takes up to 64 models of up to ${MODEL_CHARACTERS} characters`);
     }

@@ -1,6 +1,9 @@
 import type { ChipReading, Clock } from '@muster/model';
 import type { Probe } from '@muster/probes';
+import { ServiceFaults } from '../faults/fault.ts';
 import type { Context } from './events.ts';
+
+const VENDORS: Record<string, ChipReading['vendor']> = { H100: 'nvidia', v5e: 'tpu' };
 
 export interface ChipFault {
   /** What the vendor's tool shows. */
@@ -14,31 +17,18 @@ export interface ChipFault {
 export class Chips {
   readonly count: number;
   readonly model: string;
-  readonly vendor: 'ascend' | 'nvidia';
+  readonly vendor: ChipReading['vendor'];
   readonly faults = new Map<number, ChipFault>();
+  /** Those that a reading has caught. */
+  readonly faultsRead = new WeakSet<ChipFault>();
+  readonly toolFaults = new ServiceFaults<'fails' | 'hangs'>();
   readonly #context: Context;
-  readonly #faultsRead = new WeakSet<ChipFault>();
-  #trouble: { how: 'fails' | 'hangs'; met: boolean } | null = null;
 
   constructor(context: Context, { count, model }: { count: number; model: string }) {
     this.#context = context;
     this.count = count;
     this.model = model;
-    this.vendor = model === 'H100' ? 'nvidia' : 'ascend';
-  }
-
-  wasRead(fault: ChipFault): boolean {
-    return this.#faultsRead.has(fault);
-  }
-
-  /** Returns how to mend the tool, which tells whether a reading met the trouble. */
-  breakTool(how: 'fails' | 'hangs'): (() => boolean) | null {
-    if (this.#trouble) return null;
-    const trouble = (this.#trouble = { how, met: false });
-    return () => {
-      this.#trouble = null;
-      return trouble.met;
-    };
+    this.vendor = VENDORS[model] ?? 'ascend';
   }
 
   /** `agent` is the clock of the agent that runs the tool. */
@@ -49,10 +39,9 @@ export class Chips {
           // Sampled at the start, which is the least that a slow tool can know.
           const reading = this.#sample();
           const finish = (): void => {
-            if (!this.#trouble) return resolve(reading);
-            this.#trouble.met = true;
-            if (this.#trouble.how === 'hangs') agent.after(1000, finish);
-            else reject(new Error('the driver does not answer'));
+            if (this.toolFaults.meet('hangs')) agent.after(1000, finish);
+            else if (this.toolFaults.meet('fails')) reject(new Error('the driver does not answer'));
+            else resolve(reading);
           };
           agent.after(this.#context.dice.spread(5, 700), finish);
         }),
@@ -60,18 +49,16 @@ export class Chips {
   }
 
   #sample(): ChipReading[] {
-    const readings: ChipReading[] = [];
-    for (let id = 0; id < this.count; id++) {
+    return Array.from({ length: this.count }, (_, id) => id).flatMap((id) => {
       const fault = this.faults.get(id);
       const shown = fault && fault.showsAt <= this.#context.clock.now() ? fault : undefined;
-      if (shown) this.#faultsRead.add(shown);
-      if (shown?.symptom !== 'missing') readings.push(readingOf(id, this, shown?.symptom ?? 'OK'));
-    }
-    return readings;
+      if (shown) this.faultsRead.add(shown);
+      return shown?.symptom === 'missing' ? [] : [readingOf(id, this, shown?.symptom)];
+    });
   }
 }
 
-function readingOf(id: number, { vendor, model }: Chips, symptom: string): ChipReading {
+function readingOf(id: number, { vendor, model }: Chips, symptom = 'OK'): ChipReading {
   return {
     vendor,
     card: id,

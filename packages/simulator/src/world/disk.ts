@@ -1,5 +1,5 @@
 import type { Store } from '@muster/engine';
-import type { Change, EventRecord, Snapshot } from '@muster/fleet';
+import type { Change } from '@muster/fleet';
 import { SqliteStore } from '@muster/store';
 import type { MemoryStore } from '../memory-store.ts';
 
@@ -11,31 +11,19 @@ const UNWRITABLE = {
 } as unknown as Change;
 
 /** The real SQLite store, in memory. A restart reads only SQLite; the checkers read the copy and compare. */
-export class Disk implements Store {
-  readonly #sqlite = new SqliteStore(':memory:');
-  readonly #copy: MemoryStore;
-
-  constructor(copy: MemoryStore) {
-    this.#copy = copy;
-  }
-
-  load(): Snapshot {
-    return this.#sqlite.load();
-  }
-
-  commit(revision: number, changes: readonly Change[], events: readonly EventRecord[]): void {
-    if (!this.#copy.failing) this.#sqlite.commit(revision, changes, events);
-    else {
+export function openDisk(copy: MemoryStore): Store & { close(): void } {
+  const sqlite = new SqliteStore(':memory:');
+  return {
+    load: () => sqlite.load(),
+    close: () => sqlite.close(),
+    commit(revision, changes, events, at) {
       try {
-        this.#sqlite.commit(revision, [...changes, UNWRITABLE], events);
-      } catch {
-        // The copy refuses it too, and counts that.
+        sqlite.commit(revision, copy.failing ? [...changes, UNWRITABLE] : changes, events, at);
+      } catch (error) {
+        // A failing copy refuses it too, and counts that.
+        if (!copy.failing) throw error;
       }
-    }
-    this.#copy.commit(revision, changes);
-  }
-
-  close(): void {
-    this.#sqlite.close();
-  }
+      copy.commit(revision, changes, events, at);
+    },
+  };
 }

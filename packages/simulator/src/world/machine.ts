@@ -1,15 +1,11 @@
 import { type HostFacts, PROTOCOL_VERSION } from '@muster/model';
-import { startSupervisor, type SupervisorOptions, type Transport } from '@muster/supervisor';
+import { startSupervisor, type Transport } from '@muster/supervisor';
 import { Chips } from './chips.ts';
-import type { Coordinator } from './coordinator.ts';
-import type { Context } from './events.ts';
 import { Lifetime } from './lifetime.ts';
-import { errorLogger } from './logger.ts';
 import { Route } from './network.ts';
-import { ProcessTable } from './process-table.ts';
-import { simulatedRunner } from './runner.ts';
-import { Socket } from './socket.ts';
-import type { Tampering } from './tampering.ts';
+import { ProcessTable, simulatedRunner } from './process-table.ts';
+import { dial, type Socket } from './socket.ts';
+import type { World } from './world.ts';
 
 const PROBE_INTERVAL_MS = 2000;
 const PROBE_TIMEOUT_MS = 10_000;
@@ -18,8 +14,6 @@ export interface MachineSpec {
   readonly name: string;
   readonly facts: HostFacts;
   readonly chips: { count: number; model: string };
-  /** Where its agent differs from that of a plain host. */
-  readonly agentOptions?: (agent: Lifetime) => Partial<SupervisorOptions>;
 }
 
 /** A host: its hardware, its processes, its network and the real agent logic on top. */
@@ -32,66 +26,58 @@ export class Machine {
   readonly downlink: Route;
   /** How far its wall clock is off. */
   clockErrorMs = 0;
-  readonly #context: Context;
-  readonly #coordinator: Coordinator;
-  readonly #tampering: Tampering;
-  readonly #agentOptions: MachineSpec['agentOptions'];
-  #agent: Lifetime | null = null;
+  /** Null while it is down. */
+  agent: Lifetime | null = null;
+  powered = true;
+  /** Those that its agent runs. On a Kubernetes node these are only repairs and burn-ins. */
+  readonly #ownProcesses: ProcessTable;
+  readonly #world: World;
   #socket: Socket | null = null;
-  #powered = true;
-  #scrapped = false;
+  #destroyed = false;
 
-  constructor(context: Context, spec: MachineSpec, coordinator: Coordinator, tampering: Tampering) {
+  constructor(world: World, spec: MachineSpec) {
+    this.#world = world;
     this.name = spec.name;
     this.facts = spec.facts;
-    this.chips = new Chips(context, spec.chips);
-    this.processes = new ProcessTable(context, spec.name);
-    this.uplink = new Route(context);
-    this.downlink = new Route(context);
-    this.#context = context;
-    this.#coordinator = coordinator;
-    this.#tampering = tampering;
-    this.#agentOptions = spec.agentOptions;
-  }
-
-  get agent(): Lifetime | null {
-    return this.#agent;
-  }
-
-  get powered(): boolean {
-    return this.#powered;
+    this.chips = new Chips(world, spec.chips);
+    this.processes = new ProcessTable(world, spec.name);
+    this.#ownProcesses = spec.facts.kubernetesNode ? new ProcessTable(world, spec.name) : this.processes;
+    this.uplink = new Route(world);
+    this.downlink = new Route(world);
   }
 
   startAgent(): void {
-    if (this.#agent || !this.#powered) return;
-    const agent = (this.#agent = new Lifetime(this.#context.clock, this.clockErrorMs));
-    const transport = this.#transport(agent);
-    const runner = simulatedRunner(this.processes, agent);
-    this.#context.emit({ type: 'agentStarted', host: this.name });
+    if (this.agent || !this.powered) return;
+    const agent = (this.agent = new Lifetime(this.#world.clock, this.clockErrorMs));
+    const { tampering, dice, log } = this.#world;
+    const transport: Transport = { dial: (events) => (this.#socket = dial(this.#world, this, agent, events)) };
+    const runner = simulatedRunner(this.#ownProcesses, agent);
+    this.#world.emit({ type: 'agentStarted', host: this.name });
     startSupervisor({
       clock: agent,
-      random: this.#context.dice.random,
-      logger: errorLogger(this.#context),
-      transport: this.#tampering.transport?.(transport) ?? transport,
-      runner: this.#tampering.runner?.(runner) ?? runner,
+      random: dice.random,
+      logger: log,
+      transport: tampering.transport?.(transport) ?? transport,
       probe: this.chips.probe(agent),
       probeIntervalMs: PROBE_INTERVAL_MS,
       probeTimeoutMs: PROBE_TIMEOUT_MS,
       host: this.facts,
-      ...this.#agentOptions?.(agent),
+      isKubernetesPodGone: this.#world.isKubernetesPodGone?.bind(this.#world, this.name),
+      runner: tampering.runner?.(runner) ?? runner,
     });
   }
 
   crashAgent(): void {
-    this.#killAgent();
+    this.agent?.kill();
+    this.agent = null;
     this.resetConnection();
-    this.#context.emit({ type: 'agentCrashed', host: this.name });
+    this.#world.emit({ type: 'agentCrashed', host: this.name });
   }
 
   /** Returns whether one was open. */
   resetConnection(): boolean {
     const socket = this.#socket;
-    const wasOpen = socket?.open ?? false;
+    const wasOpen = socket?.isOpen() ?? false;
     this.#socket = null;
     socket?.reset();
     return wasOpen;
@@ -99,7 +85,7 @@ export class Machine {
 
   /** Has its agent say that a pod has ended, whosever it is. Returns whether there was a connection to say it on. */
   reportEndOf(id: string): boolean {
-    if (!this.#socket?.open) return false;
+    if (!this.#socket?.isOpen()) return false;
     const exit = { cause: 'exited', code: 1, logTail: '' } as const;
     this.#socket.send({ v: PROTOCOL_VERSION, type: 'pod', id, state: 'ended', ready: false, exit });
     return true;
@@ -107,36 +93,23 @@ export class Machine {
 
   /** Unlike a crash of the agent, this leaves the coordinator with a connection that only falls silent. */
   powerOff(): void {
-    this.#powered = false;
-    this.#killAgent();
+    this.powered = false;
+    this.agent?.kill();
+    this.agent = null;
     this.#socket = null;
-    this.#context.emit({ type: 'poweredOff', host: this.name });
-    for (const process of this.processes.records.values()) process.losePower();
+    this.#world.emit({ type: 'poweredOff', host: this.name });
+    for (const { records } of new Set([this.processes, this.#ownProcesses]))
+      for (const process of records.values()) process.losePower();
   }
 
   powerOn(): void {
-    this.#powered = !this.#scrapped;
+    this.powered = !this.#destroyed;
     this.startAgent();
   }
 
   /** Powers it off for good. */
-  scrap(): void {
-    this.#scrapped = true;
+  destroy(): void {
+    this.#destroyed = true;
     this.powerOff();
-  }
-
-  #killAgent(): void {
-    this.#agent?.kill();
-    this.#agent = null;
-  }
-
-  #transport(agent: Lifetime): Transport {
-    const { name: host, facts, uplink, downlink } = this;
-    return {
-      dial: (events) => {
-        const dialer = { host, address: facts.address, uplink, downlink, agent, events };
-        return (this.#socket = new Socket(this.#context, dialer, this.#coordinator));
-      },
-    };
   }
 }

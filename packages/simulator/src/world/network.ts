@@ -3,12 +3,10 @@ import type { Context } from './events.ts';
 const USUAL_DELAY_MS = 3;
 
 /** What befalls one message. */
-export interface Mishap {
+interface MessageFault {
   readonly delayMs: number;
   readonly copies: number;
 }
-
-const NO_MISHAP: Mishap = { delayMs: 0, copies: 1 };
 
 /** One direction between a host and the coordinator. As with TCP, a cut holds packets back and loses none. */
 export class Route {
@@ -16,21 +14,21 @@ export class Route {
   readonly #context: Context;
   #cuts = 0;
   #packetsCarried = 0;
-  #packetsHeld = 0;
-  readonly #traps = new Set<Mishap>();
+  #packetsBlocked = 0;
+  readonly #messageFaults = new Set<MessageFault>();
   #onMended: (() => void)[] = [];
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  /** Returns how to mend it, which tells whether it held a packet. Cuts may overlap. */
+  /** Returns how to mend it, which tells whether it blocked a packet. Cuts may overlap. */
   cut(): () => boolean {
-    const heldBefore = this.#packetsHeld;
+    const blockedBefore = this.#packetsBlocked;
     this.#cuts++;
     return () => {
       if (--this.#cuts === 0) for (const resume of this.#onMended.splice(0)) resume();
-      return this.#packetsHeld > heldBefore;
+      return this.#packetsBlocked > blockedBefore;
     };
   }
 
@@ -44,16 +42,16 @@ export class Route {
     };
   }
 
-  /** Lies in wait for one message that is no heartbeat. Returns how to stop waiting, which tells whether one came. */
-  trap(mishap: Mishap): () => boolean {
-    this.#traps.add(mishap);
-    return () => !this.#traps.delete(mishap);
+  /** Waits for one message that is no heartbeat. Returns how to stop waiting, which tells whether one came. */
+  disturbNextMessage(fault: MessageFault): () => boolean {
+    this.#messageFaults.add(fault);
+    return () => !this.#messageFaults.delete(fault);
   }
 
-  springTrap(): Mishap {
-    const [mishap = NO_MISHAP] = this.#traps;
-    this.#traps.delete(mishap);
-    return mishap;
+  takeMessageFault(): MessageFault {
+    const [fault = { delayMs: 0, copies: 1 }] = this.#messageFaults;
+    this.#messageFaults.delete(fault);
+    return fault;
   }
 
   /** Each packet has its own delay, so they overtake each other. */
@@ -62,7 +60,7 @@ export class Route {
     this.#packetsCarried++;
     clock.after(dice.between(1, this.#longestDelayMs) + extraDelayMs, () => {
       if (this.#cuts === 0) return arrive();
-      this.#packetsHeld++;
+      this.#packetsBlocked++;
       this.#onMended.push(() => this.carry(arrive));
     });
   }
@@ -88,7 +86,7 @@ export class Stream {
 
   /** Sends a message that matters, which a fault may delay or repeat. */
   sendNews(deliver: () => void): void {
-    const { delayMs, copies } = this.#route.springTrap();
+    const { delayMs, copies } = this.#route.takeMessageFault();
     for (let copy = 0; copy < copies; copy++) this.send(deliver, delayMs);
   }
 

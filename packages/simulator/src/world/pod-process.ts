@@ -15,25 +15,25 @@ const SIGKILL_CODE = 137;
 /** How long the real runner lets leftover processes hold back the news of an exit. */
 const EARLY_EXIT_MS = 1000;
 
-export type Cause = 'finished' | 'bug' | 'chip' | 'peer' | 'signal' | 'lease' | 'power';
+type Cause = 'finished' | 'bug' | 'chip' | 'peer' | 'signal' | 'lease' | 'power';
 
 /** Why a program really stopped, which no agent can know. */
-export interface Ending {
+interface Ending {
   readonly at: number;
   readonly cause: Cause;
   /** The process that stopped first: another one when the cause is `peer`. */
   readonly origin: PodProcess;
 }
 
+/** A repair, and a pod that has all of a TPU host, are not confined and use the chips that they are told of. */
 function visibleChips({ env }: PodOrder): number[] {
-  return (env[VISIBILITY_VARIABLES.ascend] ?? env[VISIBILITY_VARIABLES.nvidia] ?? '')
-    .split(',')
-    .filter(Boolean)
-    .map(Number);
+  const { ascend, nvidia, tpu } = VISIBILITY_VARIABLES;
+  return (env[ascend] ?? env[nvidia] ?? env[tpu] ?? env.MUSTER_CHIPS ?? '').split(',').filter(Boolean).map(Number);
 }
 
 /** One pod's processes. They depend on their machine's power, and not on its agent. */
 export class PodProcess {
+  readonly id: string;
   readonly host: string;
   /** As its assignment, if any, has amended it. */
   order: PodOrder;
@@ -45,15 +45,17 @@ export class PodProcess {
   status: RunStatus = { state: 'starting', exit: null };
   /** Null while the program executes. It holds its chips longer, until `gone`. */
   ending: Ending | null = null;
+  wasSignalled = false;
   onStatus: (() => void) | undefined;
   readonly #context: Context;
   #exit: PodExit | null = null;
   #terminating = false;
-  #wedged = false;
+  #unkillable = false;
   #wasStuck = false;
 
-  constructor(context: Context, { host, order, peers }: { host: string; order: PodOrder; peers: Peer[] }) {
+  constructor(context: Context, host: string, order: PodOrder, peers: Peer[]) {
     this.#context = context;
+    this.id = order.identity.id;
     this.host = host;
     this.order = order;
     this.peers = peers;
@@ -61,10 +63,6 @@ export class PodProcess {
     this.program = programOf(order);
     const isSlow = order.setup !== undefined || (order.deferred && order.preload);
     context.clock.after(context.dice.spread(1, isSlow ? 3000 : 20), () => this.#run());
-  }
-
-  get id(): string {
-    return this.order.identity.id;
   }
 
   get name(): string {
@@ -85,6 +83,7 @@ export class PodProcess {
   }
 
   signal(signal: StopSignal): void {
+    this.wasSignalled = true;
     this.#context.emit({ type: 'signalled', process: this, signal });
     if (signal === 'SIGKILL') return this.#stop('signal', SIGKILL_CODE);
     const { clock, dice } = this.#context;
@@ -113,11 +112,11 @@ export class PodProcess {
   }
 
   /** Sticks it in a driver: once stopped it executes nothing, but will not go. Returns how to free it, which tells whether it was stuck. */
-  wedge(): (() => boolean) | null {
-    if (this.#wedged) return null;
-    this.#wedged = true;
+  makeUnkillable(): (() => boolean) | null {
+    if (this.#unkillable) return null;
+    this.#unkillable = true;
     return () => {
-      this.#wedged = false;
+      this.#unkillable = false;
       if (this.ending) this.#vanish();
       return this.#wasStuck;
     };
@@ -148,7 +147,7 @@ export class PodProcess {
     this.ending = { at: clock.now(), cause, origin };
     this.#context.emit({ type: 'processStopped', process: this });
     clock.after(dice.spread(1, 200), () => {
-      if (!this.#wedged) return this.#vanish();
+      if (!this.#unkillable) return this.#vanish();
       this.#wasStuck = !this.gone;
       // A killed command that is stuck records no exit; one that exited has only left a stuck child.
       if (code !== SIGKILL_CODE || cause === 'lease')

@@ -14,6 +14,8 @@ export interface Program {
   readonly shutdownMs: number | null;
 }
 
+export const SERVER = { runMs: null, bugChance: 0, crashesAtStart: false, needsPeers: false, shutdownMs: 100 };
+
 /** Its crashes exit with either, whatever their cause. */
 export const CRASH_CODES = [1, 42] as const;
 

@@ -1,0 +1,268 @@
+import type { Engine, EngineOptions, Exec, Runtime } from '@muster/engine';
+import type { Change, Fact, PodRecord } from '@muster/fleet';
+import { chipsReported, hostUpdated } from '@muster/health';
+import {
+  type AgentMessage,
+  type AgentMessageOf,
+  type ChipSeries,
+  type ChipsReport,
+  type Clock,
+  type CoordinatorMessage,
+  type CoordinatorMessageOf,
+  type ExecResult,
+  type LogChunk,
+  MusterError,
+  PROTOCOL_VERSION as v,
+} from '@muster/model';
+import type { OpenSecret } from './environment/secret-env.ts';
+import { ExecSessions } from './exec-sessions.ts';
+import { hostGreeted } from './facts/address.ts';
+import { podDelayed, podReported, podsListed } from './facts/pod.ts';
+import type { HostMonitor } from './host-monitor.ts';
+import { Orders } from './orders.ts';
+import { Questions, unreachable } from './questions.ts';
+
+const LONGEST_HEARTBEAT_MS = 1000;
+const LONGEST_LEASE_MS = 8000;
+const SPREAD_MS_PER_HOST = 1;
+/** Well within the time that hosts are given to find a restarted coordinator. */
+const LONGEST_SPREAD_MS = 30_000;
+
+/** The coordinator's end of one connection to an agent. */
+export interface AgentLink {
+  send(message: CoordinatorMessage): void;
+  close(reason: string): void;
+}
+
+export interface AgentSession {
+  receive(message: AgentMessage): void;
+  closed(): void;
+}
+
+interface Connection {
+  readonly host: string;
+  readonly link: AgentLink;
+  readonly questions: Questions;
+  readonly execs: ExecSessions;
+  /** Orders wait until its hello is committed; then it is told everything. */
+  synced: boolean;
+  askedAt: number;
+  /** When its latest heartbeat was sent, if that has had no answer. */
+  unansweredAt: number | null;
+}
+
+/** Runs pods through the hosts' agents, over whatever transport is given to `connect`. */
+export class ProcessRuntime implements Runtime {
+  readonly #engine: Engine;
+  readonly #monitor: HostMonitor;
+  readonly #clock: Clock;
+  readonly #welcome: CoordinatorMessageOf<'welcome'>;
+  readonly #connections = new Map<string, Connection>();
+  /** By host, the number of the latest connection to have said hello, though it may have closed since. */
+  readonly #latestGreeted = new Map<string, number>();
+  readonly #openSecret: OpenSecret | undefined;
+  #orders: Orders;
+  #connectionsOpened = 0;
+
+  constructor(
+    engine: Engine,
+    monitor: HostMonitor,
+    { clock, settings, openSecret }: EngineOptions & { openSecret?: OpenSecret },
+  ) {
+    this.#engine = engine;
+    this.#monitor = monitor;
+    this.#clock = clock;
+    this.#openSecret = openSecret;
+    this.#orders = new Orders(engine.fleet, openSecret);
+    engine.onCommit(({ changes }) => this.#dropRemoved(changes));
+    this.#welcome = {
+      v,
+      type: 'welcome',
+      heartbeatMs: Math.min(LONGEST_HEARTBEAT_MS, settings.suspectAfterMs / 3),
+      // A lease ends well before its host can be called lost, so its pods are dead before they are replaced.
+      leaseMs: Math.min(LONGEST_LEASE_MS, settings.lostAfterMs * 0.8),
+    };
+  }
+
+  /** `host` is who the transport has proved to be at the other end. Nothing it says is taken for another host. */
+  connect(host: string, link: AgentLink): AgentSession {
+    const connection: Connection = {
+      host,
+      link,
+      questions: new Questions(host, this.#clock),
+      execs: new ExecSessions(host, this.#clock, (message) => link.send(message)),
+      synced: false,
+      askedAt: -Infinity,
+      unansweredAt: null,
+    };
+    const uid = this.#engine.fleet.hosts.get(host)?.uid;
+    const number = ++this.#connectionsOpened;
+    let greeted = false;
+    return {
+      receive: (message) => {
+        if (greeted === (message.type === 'hello')) return link.close('hello must come first, and only once');
+        if (!greeted && this.#engine.fleet.hosts.get(host)?.uid !== uid) return link.close('this host was removed');
+        if (message.type === 'hello' && this.#changesRuntime(host, message.host.kubernetesNode)) {
+          return link.close('this host still has pods, so --kubernetes-node cannot be added, changed or dropped');
+        }
+        // TCP goes on sending a hello that its agent has given up on, and its list of pods is stale by then.
+        if (!greeted && number < (this.#latestGreeted.get(host) ?? 0))
+          return link.close('a later connection came first');
+        if (!greeted) this.#replace(connection, number);
+        greeted = true;
+        if (this.#connections.get(host) === connection) this.#receive(connection, message);
+      },
+      closed: () => {
+        if (this.#connections.get(host) !== connection) return;
+        this.#drop(connection);
+        this.#engine.report(`closed ${host}`, hostUpdated(host, { connected: false }));
+      },
+    };
+  }
+
+  converge(changes: readonly Change[]): void {
+    const orders = this.#orders;
+    this.#orders = new Orders(this.#engine.fleet, this.#openSecret);
+    orders.addChanges(changes);
+    for (const host of orders.hosts()) {
+      const connection = this.#connections.get(host);
+      if (!connection?.synced) continue;
+      for (const message of orders.messagesFor(host)) {
+        // So that the pod starts with a whole lease.
+        if (message.type === 'orders' && message.start.some((pod) => pod.stopOnDisconnect)) acknowledge(connection);
+        connection.link.send(message);
+      }
+    }
+  }
+
+  readChips(host: string, notBefore: number): void {
+    const connection = this.#connections.get(host);
+    if (!connection || connection.askedAt >= notBefore) return;
+    connection.askedAt = this.#clock.now();
+    connection.link.send({ v, type: 'probe', askedAt: connection.askedAt });
+  }
+
+  async readLog({ id: podId, host }: PodRecord, offset: number): Promise<LogChunk> {
+    const connection = this.#connections.get(host);
+    if (!connection) throw unreachable(host, 'log');
+    const { chunk } = await connection.questions.ask('log', (requestId) =>
+      connection.link.send({ v, type: 'readLog', requestId, podId, offset }),
+    );
+    if (chunk) return chunk;
+    throw new MusterError('notFound', `host ${host} has no log of this pod`);
+  }
+
+  async readMeasurements(host: string, history: boolean): Promise<ChipSeries[]> {
+    const connection = this.#connections.get(host);
+    if (!connection) throw unreachable(host, 'readings');
+    const { chips } = await connection.questions.ask('readings', (requestId) =>
+      connection.link.send({ v, type: 'sendReadings', requestId, history }),
+    );
+    return chips;
+  }
+
+  exec({ id, host }: PodRecord, exec: Exec): Promise<ExecResult> {
+    const running = this.#connections.get(host)?.execs.start(id, exec);
+    return running ?? Promise.reject(new MusterError('unavailable', `the agent of host ${host} cannot be reached`));
+  }
+
+  /** Has the agent report the pod as ended, if no process of that Kubernetes pod is left on its host. */
+  findKubernetesPod({ id: podId, host }: Pick<PodRecord, 'id' | 'host'>, kubernetesUid: string): void {
+    this.#connections.get(host)?.link.send({ v, type: 'findPod', podId, kubernetesUid });
+  }
+
+  /** What the old runtime started, the new one could neither see nor stop. */
+  #changesRuntime(host: string, kubernetesNode: string | undefined): boolean {
+    const { hosts, holdersByHost } = this.#engine.fleet;
+    return (
+      hosts.get(host)?.facts.kubernetesNode !== kubernetesNode &&
+      holdersByHost.get(host).some(({ state, kind }) => state !== 'ended' && kind !== 'task')
+    );
+  }
+
+  #receive(connection: Connection, message: AgentMessage): void {
+    const { host } = connection;
+    this.#monitor.heard(host);
+    switch (message.type) {
+      case 'hello':
+        return this.#greet(connection, message);
+      case 'heartbeat':
+        connection.unansweredAt = message.sentAt;
+        return message.quiet ? undefined : acknowledge(connection);
+      case 'chips':
+        return this.#noteChips(connection, message);
+      case 'conditions':
+        return this.#engine.report(`conditions ${host}`, hostUpdated(host, { conditions: message.conditions }));
+      case 'pod':
+        return this.#engine.report(`pod ${host} ${message.id}`, podReported(host, message), () => {
+          // A later hello in the same commit may have stored it as unknown, and only this report's repeat will end that.
+          const pod = this.#engine.fleet.pods.get(message.id);
+          const isSettled = pod?.host !== host || pod.state === 'ended';
+          if (message.state === 'ended' && isSettled) this.#orders.addForget(host, message.id);
+        });
+      case 'preparing':
+        return this.#engine.report(`preparing ${host} ${message.id}`, podDelayed(host, message.id, message.trouble));
+      case 'execData':
+      case 'execCredit':
+      case 'execEnd':
+        return connection.execs.receive(message);
+      case 'log':
+      case 'readings':
+        return connection.questions.answer(message);
+    }
+  }
+
+  #greet(connection: Connection, hello: AgentMessageOf<'hello'>): void {
+    const { host: facts, chips, conditions, pods } = hello;
+    const { host, link } = connection;
+    // Not kept for after the commit: a database that takes no writes must not run the leases out.
+    const spreadMs = Math.min(this.#engine.fleet.hosts.size * SPREAD_MS_PER_HOST, LONGEST_SPREAD_MS);
+    link.send({ spreadMs, ...this.#welcome });
+    this.#engine.report(`hello ${host}`, hostGreeted(host, facts, chips));
+    if (conditions) this.#engine.report(`conditions ${host}`, hostUpdated(host, { conditions }));
+    const inventory = (): Fact => {
+      // Noted on every try at the commit: until one succeeds, the agent has a lease but no order to stop anything.
+      this.#engine.contact.noteConnection(host, this.#clock.now());
+      return podsListed(host, pods);
+    };
+    this.#engine.report(`inventory ${host}`, inventory, () => {
+      connection.synced = true;
+      this.#orders.addEverything(host);
+    });
+  }
+
+  #noteChips({ host, askedAt }: Connection, report: ChipsReport): void {
+    this.#engine.report(`chips ${host}`, chipsReported(host, report));
+    if (report.askedAt === null || report.askedAt > askedAt) return;
+    this.#engine.contact.noteReading(host, report.askedAt);
+    this.#engine.reconsider(host);
+  }
+
+  #dropRemoved(changes: readonly Change[]): void {
+    for (const change of changes) {
+      if (change.table !== 'hosts' || change.before?.uid === change.after?.uid) continue;
+      this.#latestGreeted.delete(change.id);
+      const connection = this.#connections.get(change.id);
+      if (connection) this.#drop(connection, 'this host was removed');
+    }
+  }
+
+  #replace(connection: Connection, number: number): void {
+    this.#latestGreeted.set(connection.host, number);
+    const older = this.#connections.get(connection.host);
+    if (older) this.#drop(older, 'another connection now speaks for this host');
+    this.#connections.set(connection.host, connection);
+  }
+
+  #drop({ host, link, questions, execs }: Connection, reason?: string): void {
+    this.#connections.delete(host);
+    questions.failAll();
+    execs.failAll();
+    if (reason !== undefined) link.close(reason);
+  }
+}
+
+function acknowledge(connection: Connection): void {
+  if (connection.unansweredAt !== null) connection.link.send({ v, type: 'ack', sentAt: connection.unansweredAt });
+  connection.unansweredAt = null;
+}

@@ -1,0 +1,86 @@
+import type { Command } from '@muster/engine';
+import {
+  type ChipRecord,
+  type HostRecord,
+  hostSubject,
+  type Plan,
+  put,
+  tell,
+  withoutOneOffs,
+  type World,
+} from '@muster/fleet';
+import { editHost, withChips } from '@muster/health';
+import { type Drill, type Host, type HostManifest, MusterError } from '@muster/model';
+import { findHost } from '../resources.ts';
+import { hostView } from '../views/hosts.ts';
+import { type Outcome, refused, stored } from './outcome.ts';
+
+export function applyHost({ fleet }: World, { metadata: { name, labels } }: HostManifest): Outcome {
+  const existing = fleet.hosts.get(name);
+  if (!existing) return refused(['metadata', 'name'], `host ${name} has not joined; start its agent first`);
+  return stored('hosts', existing, { ...existing, labels }, hostView);
+}
+
+/** Only an admin says this, so that no agent can steer an admin's SSH login to another machine. */
+export function setHostSsh(name: string, ssh: string): Command<Host> {
+  return hostCommand(name, undefined, (host) => [put('hosts', { ...host, ssh })]);
+}
+
+export function injectFault(name: string, { chip, code }: Drill): Command<Host> {
+  return setDrill(name, chip, code);
+}
+
+/** Ends the drill on one chip, or on all of them. */
+export function clearFaults(name: string, chip: number | undefined): Command<Host> {
+  return setDrill(name, chip, null);
+}
+
+function setDrill(name: string, chipId: number | undefined, drill: string | null): Command<Host> {
+  return hostCommand(name, chipId, (host, world) => {
+    const chips = host.chips.map((chip) => ((chipId ?? chip.id) === chip.id ? { ...chip, drill } : chip));
+    return editHost(world, name, () => withChips(host, chips));
+  });
+}
+
+/**
+ * Takes an operator's word that a chip, or a whole host, has been seen to: what is remembered against it is dropped.
+ * A fault that the probe still reports stays.
+ */
+export function releaseHost(name: string, chipId: number | undefined): Command<Host> {
+  return hostCommand(name, chipId, (host, { fleet, now }) => {
+    const isMeant = ({ id }: ChipRecord): boolean => (chipId ?? id) === id;
+    // A card that was taken out for good would otherwise be missing for ever.
+    const isGone = ({ id, present }: ChipRecord): boolean => !present && fleet.capacity.usage(name).chipShare(id) === 0;
+    const chips = host.chips.flatMap((chip) => {
+      if (!isMeant(chip)) return [chip];
+      return isGone(chip) ? [] : [{ ...withoutOneOffs(chip, now), latch: null, releasedAt: now }];
+    });
+    // Being out of quarantine counts as a repair, so probation and burn-in follow.
+    const failedParts = host.quarantine ? [...host.failedParts, 'the host'] : host.failedParts;
+    const whole = chipId === undefined && { quarantine: null, strikes: [], failedParts };
+    return [
+      put('hosts', { ...host, ...whole, chips, judged: false }),
+      tell(hostSubject(host), 'Released', `${chipId === undefined ? 'the host' : `chip ${chipId}`} was released`),
+    ];
+  });
+}
+
+/** Answers with the host as it is after the pass. */
+function hostCommand(
+  name: string,
+  chipId: number | undefined,
+  plan: (host: HostRecord, world: World) => Plan,
+): Command<Host> {
+  return (world) => {
+    const host = findHost(world.fleet, name);
+    requireChip(host, chipId);
+    return { plan: plan(host, world), reply: (after) => hostView(after, after.hosts.get(name) ?? host) };
+  };
+}
+
+export function requireChip(host: HostRecord, chipId: number | undefined): void {
+  const ids = host.chips.map(({ id }) => id);
+  if (chipId === undefined || ids.includes(chipId)) return;
+  const has = ids.length > 0 ? `its chips are ${ids.join(', ')}` : 'it has none';
+  throw new MusterError('invalid', `host ${host.id} has no chip ${chipId}; ${has}`);
+}

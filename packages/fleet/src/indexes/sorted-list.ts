@@ -1,0 +1,53 @@
+/** The index of the first item of a sorted list for which `isBefore` is false. */
+export function insertionPoint<T>(items: readonly T[], isBefore: (item: T) => boolean): number {
+  let low = 0;
+  for (let high = items.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (isBefore(items[middle] as T)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+const LONGEST_BLOCK = 128;
+
+/** Items in order, none equal to another. They are kept in short blocks, so a change moves few however many there are. */
+export class SortedList<T> {
+  readonly #blocks: T[][] = [];
+  readonly #compare: (a: T, b: T) => number;
+
+  constructor(compare: (a: T, b: T) => number) {
+    this.#compare = compare;
+  }
+
+  get isEmpty(): boolean {
+    return this.#blocks.length === 0;
+  }
+
+  *[Symbol.iterator](): Iterator<T> {
+    for (const block of this.#blocks) yield* block;
+  }
+
+  add(item: T): void {
+    const { blockAt, block, at } = this.#find(item);
+    if (this.isEmpty) this.#blocks.push(block);
+    block.splice(at, 0, item);
+    if (block.length > LONGEST_BLOCK) this.#blocks.splice(blockAt + 1, 0, block.splice(LONGEST_BLOCK / 2));
+  }
+
+  /** The item must be there. */
+  delete(item: T): void {
+    const { blockAt, block, at } = this.#find(item);
+    block.splice(at, 1);
+    if (block.length === 0) this.#blocks.splice(blockAt, 1);
+  }
+
+  /** Where the item is or belongs. */
+  #find(item: T): { blockAt: number; block: T[]; at: number } {
+    const isBefore = (other: T): boolean => this.#compare(other, item) < 0;
+    const firstNotBefore = insertionPoint(this.#blocks, (block) => isBefore(block.at(-1) as T));
+    const blockAt = Math.min(firstNotBefore, Math.max(this.#blocks.length - 1, 0));
+    const block = this.#blocks[blockAt] ?? [];
+    return { blockAt, block, at: insertionPoint(block, isBefore) };
+  }
+}

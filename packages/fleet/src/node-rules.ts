@@ -1,0 +1,46 @@
+// Which pods a Kubernetes node would take.
+import type { NodeRequirement, PodTemplate, Template, Toleration } from '@muster/model';
+import type { HostRecord } from './records/hosts.ts';
+import type { NodeRecord, Taint } from './records/kubernetes.ts';
+
+export function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podTemplate }: Template): string | null {
+  const spec = podTemplate?.spec ?? {};
+  // As Kubernetes does for a pod that requests an extended resource.
+  const isForChips = ({ key }: Taint): boolean => chips > 0 && key === node.chipResource;
+  const taint = node.taints.find((each) => !isForChips(each) && !spec.tolerations?.some((by) => tolerates(by, each)));
+  if (taint) return `tainted ${taint.key}`;
+  if (!isSelected(spec, node.labels, host.facts.kubernetesNode)) return 'not matching the node selector or affinity';
+  const mayGetBadChip =
+    chips > 0 && node.picksChips && host.chips.some(({ health }) => health === 'Degraded' || health === 'Unhealthy');
+  return mayGetBadChip ? 'with a bad chip that their device plugin might hand out' : null;
+}
+
+function tolerates({ key = '', operator, value = '', effect }: Toleration, taint: Taint): boolean {
+  if (effect && effect !== taint.effect) return false;
+  return operator === 'Exists' ? key === '' || key === taint.key : key === taint.key && value === taint.value;
+}
+
+function isSelected(spec: NonNullable<PodTemplate['spec']>, labels: NodeRecord['labels'], name?: string): boolean {
+  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  return (
+    Object.entries(spec.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
+    (terms?.some(
+      ({ matchExpressions = [], matchFields = [] }) =>
+        matchExpressions.every((each) => meets(labels[each.key], each)) &&
+        matchFields.every((each) => meets(name, each)),
+    ) ??
+      true)
+  );
+}
+
+function meets(value: string | undefined, { operator, values = [] }: NodeRequirement): boolean {
+  if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
+  return {
+    In: values.includes(value),
+    NotIn: !values.includes(value),
+    Exists: true,
+    DoesNotExist: false,
+    Gt: Number(value) > Number(values[0]),
+    Lt: Number(value) < Number(values[0]),
+  }[operator];
+}

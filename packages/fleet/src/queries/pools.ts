@@ -1,0 +1,44 @@
+import type { FleetView } from '../fleet.ts';
+import { qualifiedName } from '../names.ts';
+import type { PodRecord, PoolPod } from '../records/pods.ts';
+import { type ClaimRecord, poolKey, poolNameOf, type PoolRecord, type Standing, standingOf } from '../records/pools.ts';
+import { isSchedulable } from '../runtimes.ts';
+
+export function podsStanding(fleet: FleetView, pool: PoolRecord, ...standings: Standing[]): PoolPod[] {
+  return standings.flatMap((standing) => fleet.podsByStanding.get(poolKey(pool.id, standing)));
+}
+
+export function countStanding(fleet: FleetView, pool: PoolRecord, ...standings: Standing[]): number {
+  return standings.reduce((sum, standing) => sum + fleet.podsByStanding.count(poolKey(pool.id, standing)), 0);
+}
+
+/** The warm idle pods that their hosts could hand over now, oldest first. */
+export function* availablePods(fleet: FleetView, pool: PoolRecord): Iterable<PoolPod> {
+  for (const pod of fleet.warmPodsByPool.inOrder(pool.id)) if (isOnOpenHost(fleet, pod)) yield pod;
+}
+
+/** Whether its host takes new work, as handing the pod over would be. */
+export function isOnOpenHost(fleet: FleetView, pod: PodRecord): boolean {
+  const host = fleet.hosts.get(pod.host);
+  return host !== undefined && isSchedulable(host);
+}
+
+/** The warm idle pods that their hosts could not hand over now. Does not walk the pool, as every claim may ask. */
+export function countOutOfReach(fleet: FleetView, pool: PoolRecord): number {
+  return fleet
+    .unschedulableHosts()
+    .flatMap(({ id }) => fleet.holdersByHost.get(id))
+    .filter((pod) => pod.kind === 'pool' && pod.owner.uid === pool.id && standingOf(pod) === 'warm').length;
+}
+
+export function poolOf(fleet: FleetView, claim: ClaimRecord): PoolRecord | undefined {
+  return fleet.poolsByName.get(poolNameOf(claim))[0];
+}
+
+/** Why the pool must be left as it is; null when it need not. */
+export function whyFrozen(fleet: FleetView, pool: PoolRecord): string | null {
+  const [claim] = fleet.unreadableClaimsByPool.get(qualifiedName(pool));
+  return claim
+    ? `frozen: the stored record of claim ${claim.name} is unreadable; delete that claim to take its pods back`
+    : null;
+}

@@ -1,0 +1,140 @@
+import {
+  type ChipEvent,
+  type Host,
+  HOST_NAME_LABEL,
+  type HostCondition,
+  type HostFacts,
+  type HostState,
+  type Labels,
+  LENT_BY_LABEL,
+  SUPER_POD_LABEL,
+} from '@muster/model';
+import type { Subject } from '../events.ts';
+import type { ChipRecord } from './chips.ts';
+import type { Cordon, HostTask, Strike } from './health.ts';
+import type { NodeRecord, NodeStatus, OtherPod } from './kubernetes.ts';
+import type { SliceMembership } from './slices.ts';
+
+export interface HostRecord {
+  /** The host's name. */
+  readonly id: string;
+  readonly uid: string;
+  readonly createdAt: number;
+  readonly credentialHash: string;
+  /** Set by the operator; they win over the agent's. */
+  readonly labels: Labels;
+  readonly facts: HostFacts;
+  /** As `[user@]host[:port]`, if it was added over SSH. */
+  readonly ssh?: string;
+  readonly slice?: SliceMembership | undefined;
+  readonly state: HostState;
+  readonly reason: string;
+  readonly connected: boolean;
+  readonly probeError: string | null;
+  /** On Kubernetes, once this coordinator has looked at the cluster. */
+  readonly node?: NodeRecord | undefined;
+  /** Their chips are among those taken on its node, but a restart does not forget them. */
+  readonly otherPods?: readonly OtherPod[] | undefined;
+  /** It only stands for a Kubernetes node, and takes no work. */
+  readonly agentless?: boolean;
+  readonly nodeStatus?: NodeStatus;
+  /** Why the device plugin's latest report cannot be read. */
+  readonly pluginProblem?: string;
+  readonly conditions: readonly HostCondition[];
+  readonly chips: readonly ChipRecord[];
+  /** False from a change in the chips' facts until their health has been judged again. */
+  readonly judged: boolean;
+  /** One-off faults that are yet to be judged, and the ids of all that the agent last reported. */
+  readonly newEvents: readonly ChipEvent[];
+  readonly seenEventIds: readonly string[];
+  readonly cordon: Cordon | null;
+  /** As last judged, such as `chip 3`. */
+  readonly failedParts: readonly string[];
+  readonly strikes: readonly Strike[];
+  readonly probation: { readonly since: number; readonly reason: string } | null;
+  readonly quarantine: { readonly since: number; readonly reason: string } | null;
+  /** One of its chips needs a reset, and the policy has an attempt left for it. */
+  readonly repairDue: boolean;
+  readonly task: HostTask | null;
+  /** The attempts of the last day. */
+  readonly repairs: readonly { readonly at: number; readonly chip: number }[];
+}
+
+/** A host that has no past. */
+export const UNTRIED_HOST = {
+  newEvents: [],
+  seenEventIds: [],
+  cordon: null,
+  failedParts: [],
+  strikes: [],
+  probation: null,
+  quarantine: null,
+  repairDue: false,
+  task: null,
+  repairs: [],
+} satisfies Partial<HostRecord>;
+
+/** The part of that which will not pass within moments. */
+export function whyBarred({ cordon, quarantine, conditions }: HostRecord): string | null {
+  if (cordon?.queued === false) return 'cordoned';
+  if (quarantine) return 'quarantined';
+  return conditions.some(({ severity }) => severity !== 'Note') ? 'failing a check' : null;
+}
+
+/** It is in the manual provider's pool, and in no slice. */
+export function isAwaitingLoan({ slice, labels, facts }: HostRecord): boolean {
+  return !slice && (labels[LENT_BY_LABEL] ?? facts.labels[LENT_BY_LABEL]) === 'manual';
+}
+
+/** It takes work only when no other host has room. */
+export function isLastChoice(host: HostRecord): boolean {
+  return host.probation !== null || host.cordon !== null || isSubHealthy(host);
+}
+
+export function isSubHealthy({ chips }: HostRecord): boolean {
+  return chips.some(({ health }) => health === 'SubHealthy');
+}
+
+/** The chips that pods given these ids may be using. Some device plugins hand out chips of their own choice. */
+export function chipsInUse(host: HostRecord, ids: readonly number[]): readonly ChipRecord[] {
+  return host.node?.picksChips && ids.length > 0 ? host.chips : host.chips.filter(({ id }) => ids.includes(id));
+}
+
+export function hostSubject({ id }: HostRecord): Subject {
+  return { kind: 'Host', name: id };
+}
+
+export function labelsOf(host: HostRecord): Labels {
+  const superPod = host.chips.find((chip) => chip.superPod)?.superPod;
+  return {
+    ...(superPod && { [SUPER_POD_LABEL]: String(superPod.id) }),
+    ...host.node?.labels,
+    ...host.facts.labels,
+    ...host.labels,
+    ...host.slice?.labels,
+    [HOST_NAME_LABEL]: host.id,
+  };
+}
+
+/** For looking hosts up by a label's value. No label's name has an equals sign. */
+export function labelKey(name: string, value: string): string {
+  return `${name}=${value}`;
+}
+
+export function healthOf(host: HostRecord): Host['status']['health'] {
+  if (host.state === 'Lost' || host.conditions.some(({ severity }) => severity === 'Failed')) return 'NodeUnhealthy';
+  if (host.nodeStatus?.switchFailed) return 'NodeUnhealthy';
+  if (host.chips.some(({ health }) => health === 'Unhealthy')) return 'CardUnhealthy';
+  return host.chips.some(({ networkHealthy }) => !networkHealthy) ? 'CardNetworkUnhealthy' : 'Healthy';
+}
+
+export function chipModelKeys({ chips }: HostRecord): string[] {
+  return chips
+    .filter(({ vendor, model }, at) => at === 0 || model !== chips[0]?.model || vendor !== chips[0].vendor)
+    .map(({ vendor, model }) => `${vendor} ${model}`);
+}
+
+/** Whether all its pods are known. Its agent lists none of those that Kubernetes runs. */
+export function hasReportedPods({ connected, node, facts }: HostRecord): boolean {
+  return connected && (node ? !node.unseen : facts.kubernetesNode === undefined);
+}

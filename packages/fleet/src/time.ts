@@ -1,3 +1,0 @@
-export function timeOf(ms: number): string {
-  return new Date(ms).toISOString();
-}

@@ -1,0 +1,111 @@
+import {
+  graceMsOf,
+  historyOf,
+  type IncidentRecord,
+  isOpen,
+  isStopping,
+  jobOfRank,
+  type JobRecord,
+  noted,
+  openIncident,
+  type Plan,
+  type PodRecord,
+  RUNTIMES,
+  type StopOrder,
+  warn,
+  wasStoppedFor,
+  type World,
+} from '@muster/fleet';
+import { count, formatDuration } from '@muster/model';
+import { subjectOf } from './wording.ts';
+
+/** A process that outlives SIGKILL by this long is stuck in a driver. */
+const ABANDON_AFTER_MS = 5000;
+
+/** The pods whose grace has run out, those that cannot be seen to end, and when the next of the others will be due. */
+export function overdueAmong(
+  world: World,
+  pods: readonly PodRecord[],
+): { killed: PodRecord[]; abandoned: PodRecord[]; dueAt: number } {
+  const overdue = { killed: [] as PodRecord[], abandoned: [] as PodRecord[], dueAt: Infinity };
+  for (const pod of pods) {
+    const next = pod.stop && isStopping(pod) ? nextStepOf(world, pod, pod.stop) : undefined;
+    if (next && world.now < next.at) overdue.dueAt = Math.min(overdue.dueAt, next.at);
+    else if (next) overdue[next.pod.abandoned ? 'abandoned' : 'killed'].push(next.pod);
+  }
+  return overdue;
+}
+
+/** What becomes of a pod that does not end, and when. */
+function nextStepOf(
+  { fleet, now, contact, settings }: World,
+  pod: PodRecord,
+  stop: StopOrder,
+): { at: number; pod: PodRecord } | undefined {
+  const job = jobOfRank(fleet, pod);
+  const incident = job && openIncident(fleet, job.id);
+  const host = fleet.hosts.get(pod.host);
+  const kill = { ...stop, killedAt: stop.killedAt ?? now };
+  if (pod.kind === 'foreign') {
+    // It holds nothing of Muster's, so it is never abandoned: it is forced until it is gone.
+    if (!incident || stop.killedAt !== null || job?.foreign?.annotates) return undefined;
+    return {
+      at: host?.nodeStatus?.state === 'Gone' ? now : incident.openedAt + stop.graceMs + 1,
+      pod: { ...pod, stop: kill },
+    };
+  }
+  if (host?.state === 'Lost') return { at: now, pod: { ...pod, stop: kill, abandoned: true } };
+  const heardAt = RUNTIMES[pod.runtime].stopHeardAt(pod);
+  if (heardAt === undefined) return undefined;
+  if (stop.killedAt === null) {
+    const graceMs = job ? graceMsOf(job, incident) : stop.graceMs;
+    return { at: heardAt + graceMs + 1, pod: { ...pod, stop: { ...kill, outOfGrace: true } } };
+  }
+  // The order is sent again on each connection. If it never arrived, the pod's lease has to run out first.
+  const patienceMs = Math.max(ABANDON_AFTER_MS, job?.spec.recovery.onDisconnect === 'stop' ? settings.lostAfterMs : 0);
+  return {
+    at: Math.max(stop.killedAt, heardAt, contact.connectedAt(pod.host)) + patienceMs,
+    pod: { ...pod, abandoned: true },
+  };
+}
+
+/** It goes in the incident that the ranks were stopped for. Without one, a kill is a warning, as it may have cost work. */
+export function accountOfStops(
+  world: World,
+  ownerId: string,
+  ...pods: [killed: PodRecord[], abandoned: PodRecord[]]
+): { incident?: IncidentRecord; warnings: Plan } {
+  const [killed = [], abandoned = []] = pods.map((some) => some.filter(({ owner }) => owner.kind === 'Job'));
+  if (killed.length + abandoned.length === 0) return { warnings: [] };
+  const job = world.fleet.jobs.get(ownerId);
+  const [latest] = historyOf(world.fleet, ownerId);
+  const [first] = killed;
+  if (job && latest && (isOpen(latest) || killed.some((pod) => wasStoppedFor(latest, pod)))) {
+    const incident = first ? withKills(world, job, latest, killed) : latest;
+    const news = `${count(abandoned.length, 'pod')} abandoned, chips held until seen to end`;
+    return { incident: abandoned.length > 0 ? noted(incident, world.now, news) : incident, warnings: [] };
+  }
+  if (!first) return { warnings: [] };
+  const message = describeKills(job, killed, job ? graceMsOf(job) : (first.stop?.graceMs ?? 0));
+  return { warnings: [warn({ kind: 'Job', namespace: first.namespace, name: first.owner.name }, 'Killed', message)] };
+}
+
+function withKills({ now }: World, job: JobRecord, incident: IncidentRecord, pods: PodRecord[]): IncidentRecord {
+  // These are forced out of Kubernetes, and may have ended long before.
+  if (job.foreign) return noted(incident, now, `grace ran out: ${count(pods.length, 'pod')} killed`);
+  const graceMs = graceMsOf(job, incident);
+  const ranks = [...new Set([...(incident.killed?.ranks ?? []), ...pods.map(({ rank }) => rank)])].sort(
+    (a, b) => a - b,
+  );
+  const message = describeKills(
+    job,
+    ranks.map((rank) => ({ rank })),
+    graceMs,
+  );
+  return { ...noted(incident, now, describeKills(job, pods, graceMs)), killed: { at: now, ranks, message } };
+}
+
+function describeKills(job: JobRecord | undefined, pods: readonly { rank: number }[], graceMs: number): string {
+  const fate = pods.length === 1 ? 'was killed before it finished' : 'were killed before they finished';
+  return `${subjectOf(job, pods)} ${fate}, as ${formatDuration(graceMs)} of grace ran out`;
+}
