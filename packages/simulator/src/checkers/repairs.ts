@@ -16,7 +16,7 @@ export const checkRepairs: Checker = (world, fail) => {
     return (
       isTask &&
       !world.isForeign(other.id) &&
-      other.chips.some((chip) => hostWide.has(task.id) || task.chips.includes(chip))
+      other.chips.some((chip) => (hostWide.has(task.id) && !task.ending) || task.chips.includes(chip))
     );
   }
 

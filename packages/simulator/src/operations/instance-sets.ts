@@ -1,7 +1,7 @@
 // What users do with instance sets.
 import { instanceSetView } from '@muster/api';
-import { currentPods, type FleetView, hasEnded, type InstanceSetRecord } from '@muster/fleet';
-import { limitOf } from '@muster/model';
+import { currentPods, type FleetView, hasEnded, type InstanceSetRecord, qualifiedName } from '@muster/fleet';
+import { instanceName, limitOf } from '@muster/model';
 import { type Activity, onAny, randomJobSpec, rowsOf } from '../activity.ts';
 import { applySpec, defaultKeyOf, deleteNamed } from '../requests.ts';
 import { commandOf, programOf, SERVER } from '../world/program.ts';
@@ -66,7 +66,12 @@ export function mendSet(world: World, { name, spec }: InstanceSetRecord): void {
 export function whySetUnsettled({ stored, processes }: World, set: InstanceSetRecord): string | null {
   const { name, spec } = set;
   const { ready, instances } = instanceSetView(stored, set).status;
-  if (instances.length !== spec.instances) return `${name} has ${instances.length} of ${spec.instances} instances`;
+  // A user's edit of an instance that has just gone makes a plain job, which then has its name.
+  const taken = [...Array(spec.instances).keys()]
+    .flatMap((index) => stored.jobsByName.get(qualifiedName({ ...set, name: instanceName({ ...spec, index }) })))
+    .filter(({ instance }) => !instance);
+  if (instances.length + taken.length !== spec.instances)
+    return `${name} has ${instances.length} of ${spec.instances} instances`;
   const isStalled = spec.instances - ready >= limitOf(spec, spec.instances);
   for (const job of stored.jobsBySet.get(set.id)) {
     const isReady = instances.some((each) => each.job === job.name && each.ready);
