@@ -2,6 +2,7 @@ import {
   type Change,
   type FleetView,
   grantOf,
+  hasRestoreHold,
   identityOf,
   isCurrent,
   isDeferred,
@@ -62,6 +63,7 @@ export class Orders {
   addChanges(changes: readonly Change[]): void {
     const placedJobs = new Set<string>();
     for (const change of changes) {
+      if (change.table === 'restoreHolds' && !change.after) this.#addAssignments(change.id);
       if (change.table !== 'pods' || !change.after) continue;
       const { before, after } = change;
       const hasMoved = before?.owner.kind !== 'Job' || before.address !== after.address;
@@ -72,6 +74,14 @@ export class Orders {
     }
     for (const jobId of placedJobs) {
       for (const { host } of this.#gang(jobId)?.pods ?? []) this.#of(host).jobsWithNewPeers.add(jobId);
+    }
+  }
+
+  #addAssignments(jobId: string): void {
+    for (const pod of this.#fleet.podsByOwner.get(jobId)) {
+      if (pod.kind !== 'rank' || !awaitsAssignment(pod)) continue;
+      this.#of(pod.host).pods.set(pod.id, pod);
+      this.#of(pod.host).jobsWithNewPeers.add(jobId);
     }
   }
 
@@ -109,7 +119,11 @@ export class Orders {
     const start = [...pods.values()]
       .filter((pod) => pod.state === 'pending' && isCurrent(pod))
       .flatMap((pod) => this.#orderFor(pod));
-    const assign = [...pods.values()].filter(awaitsAssignment).map((pod) => this.#assignmentFor(pod));
+    // A backup may have given a rank to a spare that never heard, and the rank may run elsewhere since.
+    const isInDoubt = (pod: PodRecord): boolean => pod.kind === 'rank' && hasRestoreHold(this.#fleet, pod.owner.uid);
+    const assign = [...pods.values()]
+      .filter((pod) => awaitsAssignment(pod) && !isInDoubt(pod))
+      .map((pod) => this.#assignmentFor(pod));
     const peers = [...jobsWithNewPeers].map((jobUid) => this.#peersOf(jobUid, host));
     if (stop.length + start.length + assign.length + peers.length + forget.length === 0) return [];
 

@@ -20,7 +20,11 @@ export const checkInstanceSets: Checker = ({ stored, requested }, fail) => {
         if (!before?.instance || !serving.has(before.name)) continue;
         const { name, namespace, instance } = before;
         const set = views.find(({ metadata }) => metadata.uid === instance.setId);
-        const faults = incidents.flatMap((each) => (each.after?.jobId === before.id ? each.after.faults : []));
+        const faults = incidents.flatMap((each) =>
+          each.after?.jobId === before.id && each.after.faults.length !== each.before?.faults.length
+            ? each.after.faults
+            : [],
+        );
         const isDrained = faults.length > 0 && faults.every(({ reason }) => reason === 'Drained');
         const wasStopped = after ? isDrained : faults.length === 0 && !requested.has(`job ${namespace}/${name}`);
         // A fault in the same commit may have taken it out of the endpoints first.
