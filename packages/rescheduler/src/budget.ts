@@ -48,10 +48,12 @@ export function involvedAmong(pods: readonly PodRecord[], { faultyPodIds }: Inci
 
 /** The recent pod-level recoveries that the crashed pods ran through. Losing a peer may be what crashed them. */
 function outlived({ fleet }: World, incident: IncidentRecord): IncidentRecord[] {
-  // Counted from when the earlier incident closed, since its pod may have run on through a long grace period.
+  // Its pods may have run on through a long grace period, or, if they were abandoned, long after it closed.
+  const endOf = ({ stageSince, faultyPodIds }: IncidentRecord): number =>
+    faultyPodIds.reduce((last, id) => Math.max(last, fleet.pods.get(id)?.exitedAt ?? 0), stageSince);
   return fleet.incidentsByJob
     .get(incident.jobId)
-    .filter(({ number, stageSince }) => number < incident.number && incident.openedAt - stageSince <= VERDICT_WITHIN_MS)
+    .filter((earlier) => earlier.number < incident.number && incident.openedAt - endOf(earlier) <= VERDICT_WITHIN_MS)
     .filter(({ attempt }) => incident.faultyPodIds.every((id) => (fleet.pods.get(id)?.attempt ?? Infinity) <= attempt));
 }
 
