@@ -21,7 +21,7 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, u
   const chipResource = chipResourceOf(host, node);
   const allocatable = node?.status?.allocatable ?? {};
   const foreign = pods.filter((pod) => !hasTerminated(pod) && !isAccountedFor(fleet, pod));
-  const given = host.otherPods?.flatMap(({ chipNames }) => chipsNamed(host, chipNames)) ?? [];
+  const given = chipsGivenToOthers(host);
   const left = (resource: string): number =>
     foreign.reduce((rest, { spec }) => rest - (spec ? reservedBy(spec, resource) : 0), amountOf(allocatable[resource]));
   const missing = (total: number, offered: number): number => Math.max(total - Math.max(Math.floor(offered), 0), 0);
@@ -42,6 +42,10 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, u
     ...(given.length > 0 && { givenToOthers: given }),
     podLimit: Math.min(amountOf(allocatable.pods) - foreign.length, limits.podsPerHost),
   };
+}
+
+function chipsGivenToOthers(host: HostRecord): number[] {
+  return host.otherPods?.flatMap(({ chipNames }) => chipsNamed(host, chipNames)) ?? [];
 }
 
 function isAccountedFor(fleet: FleetView, object: V1Pod): boolean {
@@ -68,7 +72,7 @@ export function hostOfNode(fleet: FleetView, node = ''): HostRecord | undefined 
 /** `room` is how many chips the kubelet would admit besides those of the `foreign` pods. */
 function takenChips(fleet: FleetView, host: HostRecord, foreign: V1Pod[], resource: string, room: number): number[] {
   const ours = new Set(fleet.holdersByHost.get(host.id).flatMap(({ chips }) => chips));
-  const named = new Set(host.otherPods?.flatMap(({ chipNames }) => chipsNamed(host, chipNames)));
+  const named = new Set(chipsGivenToOthers(host));
   let anyUnnamed = false;
   for (const pod of isAscend(resource) ? foreign : []) {
     const held = chipsNamed(host, chipNamesOf(pod, resource));
