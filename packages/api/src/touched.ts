@@ -63,6 +63,8 @@ export function touchedResources(fleet: FleetView, changes: readonly Change[]): 
         return touch('Quota', { name: change.id });
       case 'policies':
         return touch('HealthPolicy', { name: change.id });
+      case 'calendars':
+      case 'lineages':
       case 'loans':
       case 'pauses':
       case 'restoreHolds':

@@ -6,6 +6,7 @@ import {
   grantOf,
   holdsUpName,
   isReserving,
+  isSameDate,
   type PodRecord,
   poolOf,
   qualifiedName,
@@ -105,6 +106,10 @@ export class Agenda {
       case 'restoreHolds':
         if (!change.after) this.#roomGrew = true;
         return this.add([change.id]);
+      case 'calendars':
+        // Their deadlines were set by the steady clock.
+        return isSameDate(change.before, change.after) ? undefined : this.#addRows(fleet.claims.values());
+      case 'lineages':
       case 'loans':
       case 'scaleGroups':
       case 'slices':

@@ -46,6 +46,7 @@ import {
   type TableName,
   type TokenRecord,
 } from './records/tables.ts';
+import type { CalendarRecord, LineageRecord } from './records/coordinator.ts';
 import { isSchedulable } from './runtimes.ts';
 
 const USES: Partial<Record<Standing, string>> = {
@@ -78,6 +79,8 @@ export class Fleet {
   readonly restoreHolds = new Table<RestoreHoldRecord>();
   readonly policies = new Table<PolicyRecord>();
   readonly pauses = new Table<PauseRecord>();
+  readonly lineages = new Table<LineageRecord>();
+  readonly calendars = new Table<CalendarRecord>();
 
   readonly tokensByHash = this.tokens.index((token) => [token.hash]);
   readonly hostsByCredential = this.hosts.index((host) => [host.credentialHash]);

@@ -93,6 +93,7 @@ export const AWAITING_LOAN = 'kept for scale groups of the manual provider';
 export function whyUnschedulable(host: HostRecord): string | null {
   if (host.agentless) return 'without an agent';
   if (host.state !== 'Ready') return host.state.toLowerCase();
+  if (host.unconfirmed) return 'not confirmed since the restore';
   if (host.slice?.closed) return host.slice.closed;
   const barred = whyBarred(host);
   if (barred) return barred;

@@ -22,7 +22,10 @@ export type ChangedPods = readonly PodRecord[] | undefined;
 /** All that a planner may read. */
 export interface World {
   readonly fleet: FleetView;
+  /** By the steady clock. What users give a date is judged by `datesOf`. */
   readonly now: number;
+  /** By the wall clock, if that may differ. */
+  readonly wallNow?: number | undefined;
   readonly settings: Settings;
   readonly contact: Contact;
   readonly random: Random;

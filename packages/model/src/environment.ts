@@ -5,6 +5,8 @@ export type CancelTimer = () => void;
 export interface Clock {
   /** Milliseconds since 1970. Never goes backwards while the program runs. */
   now(): number;
+  /** The machine's date, which can be set while the program runs. Without it, that is `now`. */
+  wallNow?(): number;
   /** A delay of 0 runs once the input that has already arrived is handled. */
   after(delayMs: number, callback: () => void): CancelTimer;
 }
@@ -23,6 +25,7 @@ const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => performance.timeOrigin + performance.now(),
+  wallNow: () => Date.now(),
   after(delayMs, callback) {
     if (delayMs <= 0) {
       const immediate = setImmediate(callback);

@@ -3,6 +3,7 @@ import { appendFileSync, createReadStream } from 'node:fs';
 import { basename, join } from 'node:path';
 import { messageOf, MIB, MusterError } from '@muster/model';
 import Sqlite, { type Database } from 'better-sqlite3';
+import { requireSound } from './checksums.ts';
 import { pendingMigrations } from './migrations.ts';
 
 /** Contents by path within the data folder. */
@@ -54,8 +55,7 @@ export function readBackup(file: string): BackedUpFiles {
       const has = (table: string): boolean => !!db.prepare('SELECT 1 FROM sqlite_schema WHERE name = ?').get(table);
       pendingMigrations(db);
       if (!has('revision')) throw new Error("it is not a backup of Muster's");
-      const verdict = String(db.pragma('integrity_check(1)', { simple: true }));
-      if (verdict !== 'ok') throw new Error(`it is damaged: ${verdict}`);
+      requireSound(db, { withHistory: true });
       if (!has('backup_files')) return new Map<string, Buffer>();
       return new Map(db.prepare<[], [string, Buffer]>('SELECT path, content FROM backup_files').raw().all());
     });

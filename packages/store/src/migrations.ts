@@ -1,5 +1,6 @@
 import { MusterError } from '@muster/model';
 import type { Database } from 'better-sqlite3';
+import { renewChecksums } from './checksums.ts';
 import { SCHEMA_4 } from './schema-4.ts';
 
 /**
@@ -53,6 +54,13 @@ export const MIGRATIONS: readonly string[] = [
     )
     .join('\n'),
   SCHEMA_4,
+  `CREATE TABLE lineages (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+   CREATE TABLE calendars (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;` +
+    `revision chips hosts jobs pods incidents pools claims quotas scaleGroups slices instanceSets loans tokens secrets
+     policies pauses restoreHolds lineages calendars`
+      .split(/\s+/)
+      .map((table) => `ALTER TABLE ${table} ADD COLUMN checksum INTEGER;`)
+      .join(''),
 ];
 
 /** Throws before anything is written if the database comes from a newer release. */
@@ -70,5 +78,6 @@ export function pendingMigrations(db: Database, migrations = MIGRATIONS): () => 
       db.exec(sql);
       db.pragma(`user_version = ${index + 1}`);
     }
+    if (version < migrations.length) renewChecksums(db);
   });
 }

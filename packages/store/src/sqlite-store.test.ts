@@ -60,7 +60,7 @@ describe('the SQLite store', () => {
     writeFileSync(join(folder, 'notes.txt'), 'not a database, but long enough to have a header');
     expect(() => new SqliteStore(join(folder, 'notes.txt'))).toThrow('notes.txt: file is not a database');
     new SqliteStore(file).close();
-    new Sqlite(file).exec("INSERT INTO pods VALUES ('p1', '{')").close();
+    new Sqlite(file).exec("INSERT INTO pods (id, record) VALUES ('p1', '{')").close();
     expect(() => new SqliteStore(file).load()).toThrow('record p1 in table pods');
   });
 
@@ -73,7 +73,7 @@ describe('the SQLite store', () => {
     });
     const store = new SqliteStore(file);
     store.commit(1, [claim('good', ['p1']), claim('listless', null)]);
-    new Sqlite(file).exec("INSERT INTO claims VALUES ('short', '{')").close();
+    new Sqlite(file).exec("INSERT INTO claims (id, record) VALUES ('short', '{')").close();
     expect(store.load()).toMatchObject({ claims: [{ id: 'good' }], unreadableClaimIds: ['listless', 'short'] });
   });
 });

@@ -1,8 +1,10 @@
+import { crc32 } from 'node:zlib';
 import type { Store } from '@muster/engine';
 import { type Change, type EventRecord, type Records, type Snapshot, TABLE_NAMES, type TableName } from '@muster/fleet';
 import { messageOf, MusterError, quietly } from '@muster/model';
 import Sqlite, { type Database } from 'better-sqlite3';
 import { type BackedUpFiles, writeBackup } from './backup.ts';
+import { withChecksum } from './checksums.ts';
 import { ChipTable } from './chip-table.ts';
 import { EventTable } from './event-table.ts';
 import { pendingMigrations } from './migrations.ts';
@@ -13,35 +15,40 @@ export class SqliteStore implements Store {
   readonly #chips: ChipTable;
   readonly events: EventTable;
   readonly usage: UsageTable;
-  readonly commit: Store['commit'];
+  readonly #commit: Store['commit'];
 
   constructor(file: string) {
     const db = (this.#db = open(file));
     this.#chips = new ChipTable(db);
     this.events = new EventTable(db);
     this.usage = new UsageTable(db);
-    const setRevision = db.prepare('UPDATE revision SET number = ?, committedAt = ?');
+    const setRevision = db.prepare('UPDATE revision SET number = ?, committedAt = ?, checksum = ?');
     const statements = new Map(
       TABLE_NAMES.map((table) => [
         table,
         {
-          put: db.prepare(`INSERT INTO ${table} VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET record = excluded.record`),
+          put: db.prepare(`INSERT INTO ${table} (id, record, checksum) VALUES (?, ?, ?)
+             ON CONFLICT (id) DO UPDATE SET record = excluded.record, checksum = excluded.checksum`),
           remove: db.prepare(`DELETE FROM ${table} WHERE id = ?`),
         },
       ]),
     );
-    this.commit = db.transaction(
+    this.#commit = db.transaction(
       (revision: number, changes: readonly Change[], events: readonly EventRecord[] = [], at = 0) => {
-        setRevision.run(revision, at);
+        setRevision.run(revision, at, crc32(`${revision} ${Math.trunc(at)}`));
         for (const event of events) this.events.append(event);
         for (const change of changes) {
           const { table, id } = change;
           const after = change.table === 'hosts' ? this.#chips.takeOut(change) : change.after;
-          if (after) statements.get(table)?.put.run(id, JSON.stringify(after));
+          if (after) statements.get(table)?.put.run(id, ...withChecksum(after));
           else statements.get(table)?.remove.run(id);
         }
       },
     );
+  }
+
+  commit(...args: Parameters<Store['commit']>): void {
+    this.#commit(...args);
   }
 
   load(): Snapshot {

@@ -21,6 +21,8 @@ export interface HostRecord {
   readonly uid: string;
   readonly createdAt: number;
   readonly credentialHash: string;
+  /** It came from a backup, and may have been deleted since. It gets no new work until it is confirmed. */
+  readonly unconfirmed?: true | undefined;
   /** Set by the operator; they win over the agent's. */
   readonly labels: Labels;
   readonly facts: HostFacts;

@@ -1,6 +1,7 @@
 import type { Labels, QuotaSpec, Role } from '@muster/model';
 import type { Subject } from '../events.ts';
 import type { PauseRecord, PolicyRecord } from './health.ts';
+import type { CalendarRecord, LineageRecord } from './coordinator.ts';
 import type { HostRecord } from './hosts.ts';
 import type { IncidentRecord } from './incidents.ts';
 import type { InstanceSetRecord } from './instance-sets.ts';
@@ -23,6 +24,10 @@ export interface TokenRecord {
   readonly usedBy: string | null;
   readonly createdAt: number;
   readonly expiresAt: number | null;
+  /** It came from a backup, and may have been revoked since. It opens nothing until an admin confirms it. */
+  readonly unconfirmed?: true | undefined;
+  /** It was once the content of a token file. */
+  readonly fromFile?: true;
 }
 
 export interface SecretRecord {
@@ -73,6 +78,8 @@ export interface Records {
   restoreHolds: RestoreHoldRecord;
   policies: PolicyRecord;
   pauses: PauseRecord;
+  lineages: LineageRecord;
+  calendars: CalendarRecord;
 }
 
 export type TableName = keyof Records;
@@ -93,6 +100,8 @@ export const TABLE_NAMES: readonly TableName[] = [
   'restoreHolds',
   'policies',
   'pauses',
+  'lineages',
+  'calendars',
 ];
 
 /** Everything stored, as of one revision. */
