@@ -219,7 +219,7 @@ describe('without Volcano', () => {
     await cluster.apply(containerJob('old', { chips: 8 }));
     const [old] = await podsOf('old', 1);
     await cluster.kill(cluster.coordinator);
-    await bed.box.sh(`rm ${cluster.dataDir}/muster.db*`);
+    await bed.box.sh(`cd ${cluster.dataDir}; rm muster.db* last-revision secrets.key`);
     await cluster.startCoordinator();
     await cluster.reaches('hosts', 'a', { schedulable: true });
     await cluster.apply(containerJob('new', { chips: 8 }));

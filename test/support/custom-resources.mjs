@@ -40,7 +40,8 @@ export async function removeAll(bed, path) {
 /** Kills the coordinator, and leaves it its tokens alone. */
 export async function loseDatabase(cluster) {
   await cluster.kill(cluster.coordinator);
-  for (const ending of ['', '-wal', '-shm']) rmSync(join(cluster.dataDir, `muster.db${ending}`), { force: true });
+  for (const file of ['muster.db', 'muster.db-wal', 'muster.db-shm', 'last-revision', 'secrets.key'])
+    rmSync(join(cluster.dataDir, file), { force: true });
 }
 
 export function sandboxPool(name, size, spec = {}) {

@@ -1,5 +1,14 @@
 // Parsers for the command line. Commander names the option and the value in front of each message.
-import { type Kind, kinds, kindSchema, type Labels, nameSchema, parseDurationMs, routes } from '@muster/model';
+import {
+  type Kind,
+  kinds,
+  kindSchema,
+  type Labels,
+  nameSchema,
+  parseBytes,
+  parseDurationMs,
+  routes,
+} from '@muster/model';
 import { Argument, InvalidArgumentError, Option } from 'commander';
 import type { DataFormat } from './output.ts';
 
@@ -48,6 +57,20 @@ export function parseDuration(text: string): number {
   const durationMs = parseDurationMs(text);
   if (durationMs > 0) return durationMs;
   throw new InvalidArgumentError('Give a duration above zero, such as 500ms, 30s or 5m.');
+}
+
+/** Nobody keeps history for minutes, and some write months that way. */
+export function parseRetention(text: string): number {
+  if (!/\d ?m?$/i.test(text)) return parseDuration(text);
+  throw new InvalidArgumentError(
+    'Give days, hours or seconds, such as 365d, 12h or 600s; "m" could be months or minutes.',
+  );
+}
+
+export function parseSize(text: string): number {
+  const bytes = parseBytes(text);
+  if (bytes > 0) return bytes;
+  throw new InvalidArgumentError('Give a size above zero, such as 500Mi or 20Gi.');
 }
 
 function parseTtl(text: string): number {

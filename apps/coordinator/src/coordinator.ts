@@ -1,4 +1,4 @@
-import { mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join, resolve } from 'node:path';
 import type { Server } from 'node:tls';
@@ -18,12 +18,14 @@ import {
   WATCH_PATH,
 } from '@muster/model';
 import { createLog } from '@muster/service/log';
-import { lockFolder, SqliteStore } from '@muster/store';
+import { FolderStore, lockFolder } from '@muster/store';
 import { Credentials } from './access/credentials.ts';
 import { addAccessRoutes } from './access/routes.ts';
 import { agentGateway } from './agent-gateway.ts';
 import { addBackupRoutes } from './backup/routes.ts';
 import { addDashboardRoutes } from './dashboard/routes.ts';
+import { watchDatabase } from './database-watch.ts';
+import { dateClock } from './date-clock.ts';
 import { addExecRoutes } from './exec/routes.ts';
 import { execRunner } from './exec/run.ts';
 import { execSocket } from './exec/socket.ts';
@@ -39,10 +41,11 @@ import { type Invitation, provisioningOf } from './providers/provisioning.ts';
 import { ClaimWaits } from './resources/claim-waits.ts';
 import { addResourceRoutes } from './resources/routes.ts';
 import { enforceRetention, type Retention } from './retention.ts';
-import { SecretsKey } from './secrets/key.ts';
+import { SECRETS_KEY_FILE, SecretsKey } from './secrets/key.ts';
 import { addSecretRoutes } from './secrets/routes.ts';
 import { keepRenewed, rootFingerprintOf, rootOf } from './tls/certificates.ts';
 import { advertisedUrlOf, chooseCertificates, type NetworkOptions, urlOf } from './tls/choose.ts';
+import type { UploadQuotas } from './uploads/room.ts';
 import { addUploadRoutes } from './uploads/routes.ts';
 import { Uploads } from './uploads/uploads.ts';
 import { watchStream } from './watch/stream.ts';
@@ -53,7 +56,7 @@ import { addWorkRoutes } from './work/routes.ts';
 /** A returning fleet overflows Node's 511, and each dropped connection waits a second. Linux cuts it to `somaxconn`. */
 const LISTEN_BACKLOG = 65_535;
 
-export interface CoordinatorOptions extends NetworkOptions, KubernetesFlags, Retention, WebhookFlags {
+export interface CoordinatorOptions extends NetworkOptions, KubernetesFlags, Retention, UploadQuotas, WebhookFlags {
   dataDir: string;
   settings?: Partial<Settings>;
   providers?: ProviderSettings | undefined;
@@ -100,7 +103,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const dataDir = resolve(options.dataDir);
     mkdirSync(dataDir, { recursive: true, mode: 0o700 });
     cleanUps.push(lockFolder(dataDir));
-    const store = new SqliteStore(join(dataDir, 'muster.db'));
+    const store = new FolderStore(dataDir, { wasUsed: existsSync(join(dataDir, SECRETS_KEY_FILE)) });
     cleanUps.push(() => store.close());
 
     const clock = systemClock;
@@ -114,7 +117,6 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const provisioning = provisioningOf(providerSettings, { clock, binaries, invitation, engineOf });
     for (const provider of Object.values(provisioning.providers)) cleanUps.push(() => provider.shutdown());
     const secretsKey = new SecretsKey(dataDir);
-    const uploads = new Uploads(dataDir, clock);
     const plane = startControlPlane({
       openSecret: secretsKey.open,
       provisioning,
@@ -132,6 +134,9 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     cleanUps.push(() => kubernetes?.stop());
 
     const { engine } = plane;
+    cleanUps.push(watchDatabase(store, engine, clock));
+    const dates = dateClock(engine, clock);
+    const uploads = new Uploads(dataDir, dates, options);
     cleanUps.push(enforceRetention(options, { engine, store, uploads, clock, log }));
     cleanUps.push(sendWebhooks(options, { engine, store, log }));
     const usage = new UsageLedger({ engine, store, clock, log });
@@ -139,7 +144,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const [strangers, unread] = [new Strangers(), new Unread()];
     const credentials = new Credentials(engine, {
       dataDir,
-      clock,
+      clock: dates,
       caFingerprint: served && rootFingerprintOf(served),
       onAdmit: ({ socket }) => strangers.recognize(socket),
     });
@@ -149,7 +154,15 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     cleanUps.push(() => app.close());
     strangers.watch(app.server);
     if (source && served)
-      cleanUps.push(keepRenewed({ source, served, server: app.server as unknown as Server, clock, log }));
+      cleanUps.push(
+        keepRenewed({
+          source,
+          served,
+          server: app.server as unknown as Server,
+          clock: { ...clock, now: Date.now },
+          log,
+        }),
+      );
     addAccessRoutes(app, credentials, store, options.onSignIn);
     addOperatorRoutes(app, plane, { binaries, invitation });
     addBackupRoutes(app, { engine, store, credentials, dataDir });

@@ -1,5 +1,6 @@
 import { sweepOldRecords } from '@muster/api';
 import type { Engine } from '@muster/engine';
+import { keptLongEnoughBefore } from '@muster/fleet';
 import { type CancelTimer, type Clock, DAY_MS, type Logger, messageOf } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { Uploads } from './uploads/uploads.ts';
@@ -23,6 +24,7 @@ export function enforceRetention(
 ): CancelTimer {
   const { engine, store, uploads, clock, log } = parts;
   const everyMs = Math.min(SWEEP_EVERY_MS, keepHistory, keepAudit);
+  const dueBefore = (keepMs: number): number => keptLongEnoughBefore(engine.moment, keepMs);
   let cancel = clock.after(everyMs, sweep);
 
   function sweep(): void {
@@ -30,7 +32,7 @@ export function enforceRetention(
       log.warn({ reason: messageOf(error) }, 'cannot delete old records'),
     );
     try {
-      uploads.collect(engine.fleet, Math.min(DAY_MS, keepHistory));
+      uploads.collect(engine.fleet, dueBefore(Math.min(DAY_MS, keepHistory)));
     } catch (error) {
       log.warn({ reason: messageOf(error) }, 'cannot delete unused uploads');
     }
@@ -41,9 +43,9 @@ export function enforceRetention(
     let deleted = 0;
     try {
       const trim = (audit: boolean, keepMs: number): number =>
-        store.events.trim({ audit, before: clock.now() - keepMs, limit: EVENTS_PER_DELETE });
+        store.events.trim({ audit, before: dueBefore(keepMs), limit: EVENTS_PER_DELETE });
       deleted = trim(false, keepHistory) + trim(true, keepAudit);
-      store.usage.trim(clock.now() - keepAudit);
+      store.usage.trim(dueBefore(keepAudit));
     } catch (error) {
       log.warn({ reason: messageOf(error) }, 'cannot delete old events');
     }

@@ -1,5 +1,5 @@
 import { HostMonitor, type OpenSecret, ProcessRuntime } from '@muster/agents';
-import { Engine, type EngineOptions } from '@muster/engine';
+import { CalendarKeeper, Engine, type EngineOptions } from '@muster/engine';
 import { hostUpdated } from '@muster/health';
 import { InventorySync, type Provisioning, SliceDriver } from '@muster/providers/slices';
 import { foreignJobsUnseen } from './foreign-facts.ts';
@@ -21,6 +21,7 @@ export function startControlPlane(
   },
 ): ControlPlane {
   const engine = new Engine(options);
+  const calendar = new CalendarKeeper(engine, options.clock);
   const hosts = new HostMonitor(engine, options);
   const agents = new ProcessRuntime(engine, hosts, options);
   engine.attach(agents);
@@ -42,6 +43,7 @@ export function startControlPlane(
       slices.stop();
       inventory.stop();
       hosts.stop();
+      calendar.stop();
       engine.stop();
     },
   };

@@ -2,6 +2,7 @@ export { privilegedFields } from './commands/admission.ts';
 export { adopt, restoreStatus } from './commands/adopt.ts';
 export { applyManifests } from './commands/apply.ts';
 export { releasePods, renewClaim } from './commands/claim.ts';
+export { confirm, unconfirmedOf } from './commands/confirm.ts';
 export { cordon, uncordon } from './commands/cordon.ts';
 export { deleteResource } from './commands/delete.ts';
 export { clearFaults, injectFault, releaseHost, setHostSsh } from './commands/host.ts';

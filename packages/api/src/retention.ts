@@ -1,5 +1,14 @@
 import type { Command, Engine } from '@muster/engine';
-import { hasEnded, type JobRecord, type Plan, put, remove, type World } from '@muster/fleet';
+import {
+  datesOf,
+  hasEnded,
+  type JobRecord,
+  keptLongEnoughBefore,
+  type Plan,
+  put,
+  remove,
+  type World,
+} from '@muster/fleet';
 import { sum } from '@muster/model';
 import { deleteResource } from './commands/delete.ts';
 
@@ -23,7 +32,8 @@ export async function sweepOldRecords(engine: Engine, keepMs: number, keepRecord
  */
 export function forgetOldRecords(world: World, keepMs: number, keepRecords = Infinity): Plan {
   const { fleet, now } = world;
-  const tokens = [...fleet.tokens.values()].filter(({ expiresAt }) => expiresAt !== null && now - expiresAt >= keepMs);
+  const dueBefore = keptLongEnoughBefore(world, keepMs);
+  const tokens = [...fleet.tokens.values()].filter(({ expiresAt }) => expiresAt !== null && expiresAt <= dueBefore);
   const pods = [...fleet.pods.values()].filter(
     ({ hostRemovedAt = Infinity, holding, stop }) => !holding && stop !== null && now - hostRemovedAt >= keepMs,
   );
@@ -36,20 +46,23 @@ export function forgetOldRecords(world: World, keepMs: number, keepRecords = Inf
 
 /** A job takes its pods and incidents along. */
 function forgetFinishedJobs(world: World, keepMs: number, keepRecords: number): Plan {
-  const { fleet, now } = world;
-  const ageMsOf = ({ keptSince = now }: JobRecord): number => now - keptSince;
+  const { fleet } = world;
+  const today = datesOf(world).latest;
+  const dateOf = ({ keptSince = today }: JobRecord): number => keptSince;
+  const dueBefore = keptLongEnoughBefore(world, keepMs);
+  const mayGoBefore = datesOf(world).earliest - SHORTEST_KEEP_MS;
   const recordsOf = ({ id }: JobRecord): number => 1 + fleet.podsByOwner.count(id) + fleet.incidentsByJob.count(id);
   // The others go with their PodGroup, or their custom resource.
   const jobs = [...fleet.jobs.values()].filter((job) => hasEnded(job) && !job.foreign && !job.source);
   let laterRecords = sum(jobs.map(recordsOf));
 
   const plan: Plan = [];
-  for (const job of jobs.sort((a, b) => ageMsOf(b) - ageMsOf(a))) {
+  for (const job of jobs.sort((a, b) => dateOf(a) - dateOf(b))) {
     if (plan.length >= WRITES_PER_BATCH) break;
     const { id, namespace, name, keptSince } = job;
     laterRecords -= recordsOf(job);
-    const isDue = ageMsOf(job) >= keepMs || (laterRecords >= keepRecords && ageMsOf(job) >= SHORTEST_KEEP_MS);
-    if (keptSince === undefined) plan.push(put('jobs', { ...job, keptSince: now }));
+    const isDue = dateOf(job) <= dueBefore || (laterRecords >= keepRecords && dateOf(job) <= mayGoBefore);
+    if (keptSince === undefined || keptSince > today) plan.push(put('jobs', { ...job, keptSince: today }));
     // A pod that has not been seen to end needs its job to explain it.
     else if (isDue && !fleet.podsByOwner.get(id).some(({ holding }) => holding))
       for (const action of deleteResource({ kind: 'Job', namespace, name })(world).plan) plan.push(action);

@@ -1,11 +1,13 @@
 import {
   automationOf,
   type Change,
+  datesOf,
   type EventRecord,
   type Fact,
   Fleet,
   type FleetView,
   fleetViolations,
+  type Moment,
   type Notice,
   type Plan,
   planFact,
@@ -25,12 +27,14 @@ import type { Driver, Runtime, Store } from './adapters.ts';
 import { Agenda, type Work } from './agenda.ts';
 import { Backlog } from './backlog.ts';
 import { Batch } from './batch.ts';
-import { clockSetBack } from './clock.ts';
+import { calendarOpened } from './calendar.ts';
+import { clockChanged } from './clock.ts';
 import { ContactLog } from './contact-log.ts';
 import { Deadlines } from './deadlines.ts';
 import { noticesOf } from './notices.ts';
 import { Observations } from './observations.ts';
 import { runPass } from './pass.ts';
+import { runBegan } from './restore/lineage.ts';
 import { StormGauge } from './storm-gauge.ts';
 
 const RETRY_COMMIT_MS = 1000;
@@ -105,7 +109,9 @@ export class Engine {
     for (const violation of fleetViolations(this.#fleet))
       options.log.error({}, `stored state is inconsistent: ${violation}`);
     this.#agenda.addEverything(this.#fleet);
-    if (options.clock.now() < snapshot.committedAt) this.report('clock', clockSetBack(snapshot.committedAt));
+    this.report('clock', clockChanged(snapshot.committedAt));
+    this.report('calendar', calendarOpened(snapshot.committedAt));
+    this.report('run', runBegan(snapshot.revision + 1));
   }
 
   /** Committed state only. */
@@ -115,6 +121,11 @@ export class Engine {
 
   get revision(): number {
     return this.#revision;
+  }
+
+  /** For `datesOf`. */
+  get moment(): Moment {
+    return this.#world();
   }
 
   /** Why the last commit failed; null when it did not. */
@@ -205,7 +216,8 @@ export class Engine {
     else batch.notices.push(...this.#observe(world, work));
 
     const changes = this.#fleet.pendingChanges();
-    const events = [...batch.notices, ...changes.flatMap(noticesOf)].map((notice) => ({ at: world.now, ...notice }));
+    const at = datesOf(world).latest;
+    const events = [...batch.notices, ...changes.flatMap(noticesOf)].map((notice) => ({ at, ...notice }));
     const isNews = changes.length + events.length > 0;
     try {
       if (isNews) this.#commit(changes, events, world.now);
@@ -308,7 +320,14 @@ export class Engine {
 
   #world(): World {
     const { clock, settings, random } = this.#options;
-    return { fleet: this.#fleet, now: clock.now(), settings, contact: this.contact, random };
+    return {
+      fleet: this.#fleet,
+      now: clock.now(),
+      wallNow: clock.wallNow?.(),
+      settings,
+      contact: this.contact,
+      random,
+    };
   }
 
   #schedule(waitMs = this.#storm.waitMs(this.#options.clock.now())): void {

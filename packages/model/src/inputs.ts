@@ -17,6 +17,20 @@ export const uploadSchema = z.object({
 });
 export type Upload = z.infer<typeof uploadSchema>;
 
+export const listedUploadSchema = uploadSchema.extend({
+  hash: z.string(),
+  wantedAt: timeSchema.describe('When it was last sent, asked for or in use'),
+  usedBy: z.array(z.string()).describe('The unfinished jobs, the instance sets and the pools that name it'),
+});
+export type ListedUpload = z.infer<typeof listedUploadSchema>;
+
+export const uploadListSchema = z.object({
+  items: z.array(listedUploadSchema),
+  usedBytes: z.int().describe('What counts against the quota, in which an upload is 1 MiB at least'),
+  quotaBytes: z.int(),
+});
+export type UploadList = z.infer<typeof uploadListSchema>;
+
 /** The name of its file, on the coordinator and on hosts. */
 export function archiveNameOf({ namespace, hash }: UploadName): string {
   return `${namespace}.${hash}.tar.gz`;

@@ -23,3 +23,10 @@ export type AdoptRequest = z.infer<typeof adoptRequestSchema>;
 
 export const adoptionSchema = z.object({ adopted: z.array(heldSchema), refused: z.array(heldSchema) });
 export type Adoption = z.infer<typeof adoptionSchema>;
+
+/** Names of what came from a backup, and may have been revoked or deleted since. */
+export const unconfirmedSchema = z.strictObject({
+  tokens: z.array(z.string()).default([]),
+  hosts: z.array(z.string()).default([]),
+});
+export type Unconfirmed = z.infer<typeof unconfirmedSchema>;

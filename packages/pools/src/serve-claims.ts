@@ -2,6 +2,7 @@ import {
   availablePods,
   type ClaimRecord,
   disown,
+  datesOf,
   lookAgain,
   oldestFirst,
   type Plan,
@@ -17,12 +18,13 @@ import { allocate } from './allocate.ts';
 import { recycle } from './recycle.ts';
 
 /** Deletes a claim that has expired, and makes orphans of the pods that its record no longer shows. */
-export function reviewClaim({ fleet, now }: World, id: string): Plan {
+export function reviewClaim(world: World, id: string): Plan {
+  const { fleet, now } = world;
   const claim = fleet.claims.get(id);
   const orphans = disown(fleet.podsByClaim.get(id), claim);
   if (claim?.spec.expireTime === undefined || claim.terminating) return orphans;
-  const expiresAt = Date.parse(claim.spec.expireTime);
-  return [...orphans, now >= expiresAt ? saveClaim({ ...claim, terminating: true }) : lookAgain(id, expiresAt)];
+  const leftMs = Date.parse(claim.spec.expireTime) - datesOf(world).earliest;
+  return [...orphans, leftMs <= 0 ? saveClaim({ ...claim, terminating: true }) : lookAgain(id, now + leftMs)];
 }
 
 /** Grants pods to the pool's claims and recycles those that come back. Claims that want nothing are not looked at. */

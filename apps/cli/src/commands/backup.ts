@@ -69,7 +69,7 @@ async function restore(
     `restored revision ${revision} into ${options.dataDir}`,
     ...(replaced === undefined ? [] : [`what it held is now in ${replaced}`]),
     'Start the coordinator, then run "muster adopt" to see what it holds back.',
-    'Tokens revoked since the backup work again: check "muster token list".',
+    'The token files have new tokens. The old ones, every other token and the hosts await "muster confirm".',
   ]);
 }
 

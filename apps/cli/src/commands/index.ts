@@ -39,6 +39,7 @@ const LOADERS: Record<string, Loader> = {
   token: async () => (await import('./token.ts')).addToken,
   audit: async () => (await import('./events.ts')).addAudit,
   backup: async () => (await import('./backup.ts')).addBackup,
+  confirm: async () => (await import('./confirm.ts')).addConfirm,
   completion: async () => {
     const { addCompletion } = await import('@muster/service');
     return (program) => addCompletion(program, { kind: KIND_PLURALS });

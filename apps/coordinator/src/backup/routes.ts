@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { mkdtemp, open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { adopt, restoreStatus } from '@muster/api';
+import { adopt, confirm, restoreStatus, unconfirmedOf } from '@muster/api';
 import type { Engine } from '@muster/engine';
 import { BACKUP_PATH, messageOf, MusterError, routes } from '@muster/model';
 import { addArchives, type SqliteStore } from '@muster/store';
@@ -25,6 +25,8 @@ interface Parts {
 export function addBackupRoutes(app: FastifyInstance, { engine, store, credentials, dataDir }: Parts): void {
   app.serve(routes.restoreStatus, () => restoreStatus(engine.fleet));
   app.serve(routes.adopt, ({ body, commit }) => commit(adopt(body)));
+  app.serve(routes.listUnconfirmed, () => unconfirmedOf(engine.fleet));
+  app.serve(routes.confirm, ({ body, commit }) => commit(confirm(body)));
 
   const schema = { summary: 'Take a backup of the database, the token files, the keys and the uploads in use' };
   app.get(BACKUP_PATH, { config: { access: 'admin' }, exposeHeadRoute: false, schema }, async (request, reply) => {

@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
+import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { OpenSecret } from '@muster/agents';
@@ -23,6 +23,11 @@ export class SecretsKey {
     if (this.#key.length !== KEY_BYTES) {
       throw new MusterError('invalid', `${file} is damaged; restore it, or delete it and set every secret again`);
     }
+  }
+
+  /** A key for another purpose, which is the same wherever this fleet is restored. */
+  derive(purpose: string): string {
+    return createHmac('sha256', this.#key).update(purpose).digest('hex');
   }
 
   /** The result opens only under this `id`, so it cannot be moved to another name or namespace. */

@@ -22,6 +22,8 @@ const FETCHES_AT_ONCE = 16;
 const STALLED_MS = 20_000;
 
 export function addUploadRoutes(app: FastifyInstance, engine: Engine, uploads: Uploads): void {
+  app.serve(routes.listUploads, ({ params }) => uploads.list(engine.fleet, params.namespace));
+  app.serve(routes.deleteUpload, ({ params }) => uploads.delete(engine.fleet, params));
   app.serve(routes.getUpload, ({ params }) => uploads.status(params));
   app.serve(routes.completeUpload, ({ params }) => uploads.complete(params));
 

@@ -2,6 +2,7 @@ import type { Command } from '@muster/engine';
 import {
   claimedNames,
   type ClaimRecord,
+  datesOf,
   disown,
   type FleetView,
   newId,
@@ -83,18 +84,19 @@ export function releasePods(reference: Reference, names: string[]): Command<Clai
 }
 
 export function renewClaim(reference: Reference, ttlMs: number): Command<Claim> {
-  return editClaim(reference, (claim, now) => ({
+  return editClaim(reference, (claim, world) => ({
     ...claim,
-    spec: { ...claim.spec, expireTime: new Date(now + ttlMs).toISOString() },
+    spec: { ...claim.spec, expireTime: new Date(datesOf(world).latest + ttlMs).toISOString() },
   }));
 }
 
-function editClaim(reference: Reference, edit: (claim: ClaimRecord, now: number) => ClaimRecord): Command<Claim> {
-  return ({ fleet, now }) => {
+function editClaim(reference: Reference, edit: (claim: ClaimRecord, world: World) => ClaimRecord): Command<Claim> {
+  return (world) => {
+    const { fleet } = world;
     const existing = findClaim(fleet, reference);
     const locked = whyNotEditable(existing) ?? whyLocked(existing);
     if (locked) throw new MusterError('conflict', locked);
-    const claim = edit(existing, now);
+    const claim = edit(existing, world);
     return { plan: [put('claims', claim)], reply: (after) => viewAfterPass(after, claim) };
   };
 }

@@ -7,7 +7,9 @@ export function joinHost(name: string, credentialHash: string): Command<void> {
   return ({ fleet, now, random }) => {
     const existing = fleet.hosts.get(name);
     const reply = (): void => undefined;
-    if (existing?.credentialHash === credentialHash) return { plan: [], reply };
+    // After a restore, a host that could join anew needs nobody's word.
+    if (existing?.credentialHash === credentialHash)
+      return { plan: existing.unconfirmed ? [put('hosts', { ...existing, unconfirmed: undefined })] : [], reply };
     if (fleet.hostsByCredential.has(credentialHash)) {
       throw new MusterError('conflict', 'this credential belongs to another host; give each agent its own data folder');
     }
@@ -56,7 +58,7 @@ export function joinSlice(sliceId: string, name: string, credentialHash: string)
 export function joinWithToken(tokenHash: string, name: string, credentialHash: string): Command<void> {
   return (world) => {
     const [token] = world.fleet.tokensByHash.get(tokenHash);
-    if (!token) throw new MusterError('unauthorized', 'the join token was revoked');
+    if (!token || token.unconfirmed) throw new MusterError('unauthorized', 'the join token was revoked');
     if (token.hosts.length > 0 && !token.hosts.includes(name)) {
       throw new MusterError('forbidden', `join token ${token.id} does not admit a host named ${name}`);
     }
@@ -65,7 +67,7 @@ export function joinWithToken(tokenHash: string, name: string, credentialHash: s
     if (token.usedBy !== null && !isRepeat) {
       throw new MusterError('unauthorized', `join token ${token.id} works once, and ${token.usedBy} has used it`);
     }
-    const { plan } = joinHost(name, credentialHash)(world);
+    const plan = token.usedBy === null ? joinHost(name, credentialHash)(world).plan : [];
     const spent = token.once && !isRepeat ? [put('tokens', { ...token, usedBy: name })] : [];
     return { plan: [...plan, ...spent], reply: () => undefined };
   };

@@ -1,10 +1,11 @@
 import type { Command } from '@muster/engine';
-import { put, remove, type TokenRecord } from '@muster/fleet';
+import { datesOf, put, remove, type TokenRecord } from '@muster/fleet';
 import { MusterError, type TokenRequest } from '@muster/model';
 
 export function createToken({ name, ttlSeconds, ...grant }: TokenRequest, hash: string): Command<TokenRecord> {
-  return ({ fleet, now }) => {
-    if (fleet.tokens.get(name)) {
+  return (world) => {
+    const now = datesOf(world).latest;
+    if (world.fleet.tokens.get(name)) {
       throw new MusterError('conflict', `a token named ${name} exists; revoke it first, or choose another name`);
     }
     const expiresAt = ttlSeconds === undefined ? null : now + ttlSeconds * 1000;

@@ -36,8 +36,8 @@ type HeldTable = keyof typeof HELD_KINDS;
 
 const HELD = 'held after a restore, until "muster adopt"';
 
-/** What turns a copy of the database into one that is safe to start from. */
-export function planRestore(fleet: FleetView): Plan {
+/** Holds all that may have moved on since the database was copied. */
+export function holdWork(fleet: FleetView): Plan {
   const holds = (Object.keys(HELD_KINDS) as HeldTable[]).flatMap((table) =>
     [...fleet[table].values()]
       .filter((row) => !fleet.restoreHolds.get(row.id) && needsHold(fleet, row))

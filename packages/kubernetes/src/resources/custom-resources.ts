@@ -1,8 +1,8 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { getResource, touchedResources } from '@muster/api';
 import type { Commit } from '@muster/engine';
-import { type ClaimRecord, grantOf, SOURCED_TABLES, sourcedRecordNamed, sourceOfJob } from '@muster/fleet';
-import { type CancelTimer, HOUR_MS } from '@muster/model';
+import { type ClaimRecord, datesOf, grantOf, SOURCED_TABLES, sourcedRecordNamed, sourceOfJob } from '@muster/fleet';
+import { type CancelTimer, MINUTE_MS } from '@muster/model';
 import type { Context } from '../context.ts';
 import { EventPoster } from '../events.ts';
 import { podEvicted } from '../facts.ts';
@@ -29,7 +29,8 @@ const OBJECTS_AT_ONCE = 32;
 const GATHER_STATUS_MS = 200;
 const WAIT_MS = 100;
 const RETRY_CONFLICT_MS = 2000;
-const LONGEST_TIMER_MS = HOUR_MS;
+/** The date may be set while a timer runs. */
+const LONGEST_TIMER_MS = MINUTE_MS;
 
 function keyFor(index: number, { namespace, name }: Named): string {
   return `${index}/${namespace}/${name}`;
@@ -137,7 +138,7 @@ export class CustomResources {
   }
 
   async #converge(key: string): Promise<void> {
-    const { engine, clock } = this.#context;
+    const { engine } = this.#context;
     const [index, namespace = '', name = ''] = key.split('/');
     const watched = this.#watched[Number(index)];
     if (!watched) return;
@@ -152,7 +153,7 @@ export class CustomResources {
     const hasEnded = dialect.kind === 'Job' && ['Succeeded', 'Failed'].includes(object.status?.phase as string);
     if (hasEnded && !this.#importer.recordOf(dialect, object)) return;
     if (dialect.claim && !isTerminating(object)) {
-      const leftMs = Date.parse(object.spec?.expireTime as string) - clock.now();
+      const leftMs = Date.parse(object.spec?.expireTime as string) - datesOf(engine.moment).earliest;
       if (leftMs <= 0) return this.#writer.delete(watched, object);
       if (leftMs > 0) this.#lookAgain(key, leftMs);
     }

@@ -1,10 +1,22 @@
 import * as z from 'zod';
 import { nameSchema } from '../common.ts';
-import { secretSchema, secretValueSchema, uploadParamsSchema, uploadSchema } from '../inputs.ts';
+import { secretSchema, secretValueSchema, uploadListSchema, uploadParamsSchema, uploadSchema } from '../inputs.ts';
 import { route } from './route.ts';
 
 /** What pods are given: uploads and secrets. */
 export const inputRoutes = {
+  listUploads: route('GET', '/namespaces/:namespace/uploads', {
+    summary: "List a namespace's uploads, with its quota",
+    access: 'operator',
+    params: z.object({ namespace: nameSchema }),
+    response: uploadListSchema,
+  }),
+  deleteUpload: route('DELETE', '/namespaces/:namespace/uploads/:hash', {
+    summary: 'Delete an upload that nothing uses',
+    access: 'operator',
+    params: uploadParamsSchema,
+    response: uploadSchema,
+  }),
   getUpload: route('GET', '/namespaces/:namespace/uploads/:hash', {
     summary: 'How much of an upload has arrived',
     access: 'operator',

@@ -8,7 +8,7 @@ import {
   pauseRequestSchema,
   targetSchema,
 } from '../maintenance.ts';
-import { adoptionSchema, adoptRequestSchema, restoreStatusSchema } from '../restore.ts';
+import { adoptionSchema, adoptRequestSchema, restoreStatusSchema, unconfirmedSchema } from '../restore.ts';
 import { teardownSchema } from '../scale-group.ts';
 import { route } from './route.ts';
 
@@ -95,6 +95,17 @@ export const operatorRoutes = {
     summary: 'What is held after a restore, and the pods that the database did not know',
     access: 'admin',
     response: restoreStatusSchema,
+  }),
+  listUnconfirmed: route('GET', '/restore/unconfirmed', {
+    summary: 'The tokens and hosts that may have been revoked or deleted since the backup',
+    access: 'admin',
+    response: unconfirmedSchema,
+  }),
+  confirm: route('POST', '/restore/confirm', {
+    summary: 'Let tokens and hosts from a backup work again; answers with those that are left',
+    access: 'admin',
+    body: unconfirmedSchema,
+    response: unconfirmedSchema,
   }),
   adopt: route('POST', '/restore/adopt', {
     summary: 'Let what is held go on, with the pods that were found',

@@ -1,5 +1,5 @@
 // Going back to a backup, and what docs/operations.md then has the operator do.
-import { adopt } from '@muster/api';
+import { adopt, confirm, unconfirmedOf } from '@muster/api';
 import { type Command, planRestore } from '@muster/engine';
 import { Fleet, grantOf, isCurrent, put, qualifiedName, remove, type Snapshot, TABLE_NAMES } from '@muster/fleet';
 import type { Activity } from '../activity.ts';
@@ -58,6 +58,9 @@ export function restore(world: World, backup: Snapshot): void {
 /** One step of the operator's work, which is called until nothing is held. Returns whether it came to `muster adopt`. */
 export function adoptAll(world: World): boolean {
   const { coordinator, stored, processes, machines } = world;
+  const inDoubt = unconfirmedOf(stored);
+  if (inDoubt.hosts.length > 0)
+    coordinator.request(confirm(inDoubt), { summary: 'confirm hosts --all', subject: 'hosts' });
   const pods = [...stored.pods.values()];
   const unknown = pods.filter(({ kind, stop, state }) => kind === 'unknown' && !stop && state !== 'ended');
   if (stored.restoreHolds.size + unknown.length === 0) return false;

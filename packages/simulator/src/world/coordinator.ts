@@ -98,6 +98,7 @@ export class Coordinator {
     if (!serving) return answer.refuse('connection refused');
     serving.lifetime.run(() => {
       const known = serving.plane.engine.fleet.hosts.get(host);
+      if (known?.unconfirmed) this.#execute(serving, this.#world.join(host), () => {});
       if (known && !known.agentless) return answer.accept(serving);
       this.#execute(serving, this.#world.join(host), (refusal) =>
         refusal === null ? this.admit(host, answer) : answer.refuse(refusal),

@@ -1,0 +1,114 @@
+// Timers run on the steady clock. The date is followed apart from it, since the wall clock may be wrong or be set.
+import {
+  CALENDAR_ID,
+  type CalendarRecord,
+  CLOCK_NOISE_MS,
+  factType,
+  FLEET,
+  type FleetView,
+  type Plan,
+  put,
+  tell,
+  warn,
+  type World,
+} from '@muster/fleet';
+import { formatDuration, MINUTE_MS } from '@muster/model';
+
+/** A restart takes this long, and clocks that are kept differ by less. */
+export const BELIEVED_JUMP_MS = 5 * MINUTE_MS;
+
+const UNSET = { id: CALENDAR_ID, wallAheadMs: 0, believedAheadMs: 0, jumpedMs: 0, jumpedAt: 0 } as const;
+
+/** A start cannot tell a long outage from a fast clock, so it carries the date on from the last commit. */
+export const calendarOpened = factType('calendar opened', (world, committedAt: number) => {
+  const { fleet, now } = world;
+  const stored = fleet.calendars.get(CALENDAR_ID) ?? UNSET;
+  const carriedAheadMs = committedAt === 0 ? 0 : committedAt + stored.believedAheadMs - now;
+  const opened = { ...stored, wallAheadMs: 0, believedAheadMs: carriedAheadMs, notedAt: now };
+  const wasAheadMs = committedAt + Math.max(stored.believedAheadMs, stored.wallAheadMs) - now;
+  return [...follow(world, opened), ...shiftTokensMadeLater(world, wasAheadMs, Math.max(carriedAheadMs, 0))];
+});
+
+/** Stores the date, and any step that the wall clock has taken. */
+export const calendarNoted = factType('calendar noted', (world) => {
+  const { fleet, now, wallNow = now } = world;
+  const stored = { ...(fleet.calendars.get(CALENDAR_ID) ?? UNSET), notedAt: now };
+  const stepMs = wallNow - now - stored.wallAheadMs;
+  if (Math.abs(stepMs) < CLOCK_NOISE_MS) return [put('calendars', stored)];
+  const stepped = { ...stored, wallAheadMs: wallNow - now };
+  const wasAheadMs = Math.max(stored.wallAheadMs, stored.believedAheadMs);
+  return [
+    warn(
+      FLEET,
+      'ClockSet',
+      `the clock was set ${stepMs > 0 ? 'forward' : 'back'} by ${formatDuration(Math.abs(stepMs))}`,
+    ),
+    // Someone has looked at the clock, and following it back ends no work.
+    ...(stepMs < 0 && wasAheadMs === stored.believedAheadMs ? believe(world, stepped) : follow(world, stepped)),
+    ...shiftTokensMadeLater(world, wasAheadMs, Math.max(stepped.wallAheadMs, stored.believedAheadMs)),
+  ];
+});
+
+export const calendarBelieved = factType('calendar believed', (world, wallAheadMs: number, why: string) => {
+  const stored = world.fleet.calendars.get(CALENDAR_ID);
+  if (stored?.wallAheadMs !== wallAheadMs || doubtMsOf(stored) === 0) return [];
+  return [...believe(world, stored), tell(FLEET, 'ClockBelieved', `the clock is taken to be right, as ${why}`)];
+});
+
+/** How far the wall clock is ahead of the date that is believed. */
+export function doubtMsOf(calendar: CalendarRecord | undefined): number {
+  return calendar ? calendar.wallAheadMs - calendar.believedAheadMs : 0;
+}
+
+/** What a person should know of the clock. */
+export function clockProblemOf(fleet: FleetView): { message: string; needsPerson: boolean } | undefined {
+  const calendar = fleet.calendars.get(CALENDAR_ID);
+  if (!calendar) return undefined;
+  const doubtMs = doubtMsOf(calendar);
+  // A jump forward is most often an outage.
+  if (Math.abs(doubtMs) > BELIEVED_JUMP_MS) return { message: doubtOf(calendar), needsPerson: doubtMs < 0 };
+  const { wallAheadMs } = calendar;
+  if (Math.abs(wallAheadMs) < MINUTE_MS) return undefined;
+  const gap = `${formatDuration(Math.abs(wallAheadMs))} ${wallAheadMs > 0 ? 'early' : 'late'}`;
+  const message = `its clock was set after it started, so the times of jobs, pods and hosts read ${gap} until it restarts`;
+  return { message, needsPerson: false };
+}
+
+function doubtOf(calendar: CalendarRecord): string {
+  const doubtMs = doubtMsOf(calendar);
+  const gap = `its clock is ${formatDuration(Math.abs(doubtMs))} ${doubtMs > 0 ? 'ahead of' : 'behind'} the last date that it trusted`;
+  return `${gap}; until the clock is corrected or the hosts' clocks agree, claims end by the earlier date and tokens by the later`;
+}
+
+function follow(world: World, calendar: CalendarRecord): Plan {
+  const doubtMs = doubtMsOf(calendar);
+  if (doubtMs >= 0 && doubtMs <= BELIEVED_JUMP_MS)
+    return [put('calendars', { ...calendar, believedAheadMs: calendar.wallAheadMs })];
+  if (Math.abs(doubtMs) < CLOCK_NOISE_MS) return believe(world, calendar);
+  return [put('calendars', calendar), warn(FLEET, 'ClockInDoubt', doubtOf(calendar))];
+}
+
+function believe({ fleet, now }: World, calendar: CalendarRecord): Plan {
+  const doubtMs = doubtMsOf(calendar);
+  const believed = {
+    ...calendar,
+    believedAheadMs: calendar.wallAheadMs,
+    jumpedMs: Math.max(calendar.jumpedMs + doubtMs, 0),
+    jumpedAt: doubtMs > 0 ? now + calendar.wallAheadMs : calendar.jumpedAt + doubtMs,
+  };
+  // Each token keeps the time that it had left, so none that has expired comes back.
+  return [put('calendars', believed), ...(doubtMs < 0 ? shiftTokens(fleet, doubtMs, -Infinity) : [])];
+}
+
+/** A token that was made by a fast clock gets no longer a life for that. */
+function shiftTokensMadeLater({ fleet, now }: World, wasAheadMs: number, isAheadMs: number): Plan {
+  return isAheadMs < wasAheadMs ? shiftTokens(fleet, isAheadMs - wasAheadMs, now + isAheadMs) : [];
+}
+
+function shiftTokens(fleet: FleetView, byMs: number, madeAfter: number): Plan {
+  return [...fleet.tokens.values()].flatMap((token) =>
+    token.expiresAt === null || token.createdAt <= madeAfter
+      ? []
+      : [put('tokens', { ...token, createdAt: token.createdAt + byMs, expiresAt: token.expiresAt + byMs })],
+  );
+}
