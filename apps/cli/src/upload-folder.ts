@@ -1,12 +1,14 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { Listing } from '@muster/archive';
 import { count, formatBytes, messageOf, MusterError } from '@muster/model';
 import type { Connection } from './connect.ts';
 import { note } from './output.ts';
 import { Reconnector } from './reconnector.ts';
 
 const CLEAR_LINE = '\r\x1b[K';
+const PATHS_NAMED = 20;
 
 /** Sends the folder unless the coordinator has it, and returns its hash. */
 export async function uploadFolder(connection: Connection, folder: string, signal: AbortSignal): Promise<string> {
@@ -16,6 +18,7 @@ export async function uploadFolder(connection: Connection, folder: string, signa
   const scratch = await mkdtemp(join(tmpdir(), 'muster-upload-'));
   try {
     const listing = await Promise.resolve(folder).then(listFolder).catch(withHint);
+    noteLeftOut(listing);
     if (listing.files === 0) throw new MusterError('invalid', 'it is empty, or all of its files are ignored');
     // Below, the coordinator is waited for. A wrong address or token should fail at once.
     await client.call('whoAmI', { signal });
@@ -39,6 +42,15 @@ export async function uploadFolder(connection: Connection, folder: string, signa
     progress.clear();
     await rm(scratch, { recursive: true });
   }
+}
+
+function noteLeftOut({ leftOut: { own, likely } }: Listing): void {
+  const named = (paths: string[]): string =>
+    paths.slice(0, PATHS_NAMED).join(', ') +
+    (paths.length > PATHS_NAMED ? ` and ${paths.length - PATHS_NAMED} more` : '');
+  if (own.length > 0) note(`left out Muster's own data and keys, which are never sent: ${named(own)}`);
+  if (likely.length === 0) return;
+  note(`left out likely secrets: ${named(likely)}; use muster secret set, or send one with !NAME in .musterignore`);
 }
 
 function withHint(error: unknown): never {

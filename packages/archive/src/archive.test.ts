@@ -76,6 +76,46 @@ it('lets .musterignore overrule .gitignore', () => {
   expect(filesIn(folder)).toEqual(['a.so']);
 });
 
+const KEY = '-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXk\n-----END OPENSSH PRIVATE KEY-----\n';
+const HEX = 'ab'.repeat(32);
+
+it('leaves out likely secrets, by name and by content, and not what only looks like one', () => {
+  const secrets = {
+    '.docker/config.json': '{}',
+    '.env': 'A=1',
+    '.ssh/config': '',
+    'app/.env.production': '',
+    'app/chain.pem': `-----BEGIN CERTIFICATE-----\nAA\n-----END CERTIFICATE-----\n${KEY}`,
+    'app/deploy': `\uFEFF${KEY}`,
+    'app/gcp.json': JSON.stringify({ type: 'service_account', private_key: KEY }),
+  };
+  const others = {
+    '.env.example': '',
+    '.gitignore': '!.env',
+    'ca.pem': '-----BEGIN CERTIFICATE-----\n',
+    'config.json': '{}',
+    'keys.py': `HEADER = '''\n${KEY}'''`,
+    'lib/.env/bin/python': '',
+    'lib/credential.json': '{"client_id":"a"}',
+    'lib/pods/a.yaml': '',
+    'model.sha256': HEX,
+  };
+  const folder = folderOf({ ...secrets, ...others, shared: `${HEX}\n` });
+  expect(listFolder(folder).leftOut).toEqual({ own: ['shared'], likely: Object.keys(secrets) });
+  expect(filesIn(folder)).toEqual(Object.keys(others));
+});
+
+it.each([
+  ['!.env', ['.env', 'data/.env']],
+  ['!.ssh/id', ['.ssh/id']],
+  ['!.ssh/', ['.ssh/id', '.ssh/other']],
+  ['!data/', []],
+])('sends the likely secrets that .musterignore brings back with %s', (rule, sent) => {
+  const files = { '.env': '', 'data/.env': '', '.ssh/id': KEY, '.ssh/other': KEY };
+  const folder = folderOf({ ...files, '.musterignore': `.*ignore\n${rule}` });
+  expect(filesIn(folder)).toEqual(sent);
+});
+
 it('gives the same hash for the same contents, whatever their times and order', async () => {
   const [one, other] = [folderOf({ a: '1', 'b/c': '2' }), folderOf({ 'b/c': '2', a: '1' })];
   for (const path of ['a', 'b']) fs.utimesSync(join(other, path), 5, 5);

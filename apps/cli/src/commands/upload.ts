@@ -8,7 +8,10 @@ export function addUpload(program: CliCommand): void {
   program
     .command('upload')
     .description("send a folder, and print the hash that a template's `upload` names it by")
-    .argument('<folder>', `up to ${formatBytes(limits.uploadBytes)}, without what .gitignore and .musterignore name`)
+    .argument(
+      '<folder>',
+      `up to ${formatBytes(limits.uploadBytes)}, without secrets or what .gitignore and .musterignore name`,
+    )
     .connectedAction(async (connection, folder: string) => {
       await print([await interruptible((signal) => uploadFolder(connection, folder, signal))]);
     });
