@@ -11,6 +11,8 @@ const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 300_000;
 const GIVE_UP_AFTER_MS = DAY_MS;
 const SHORTEST_SECRET_BYTES = 16;
+// oxlint-disable-next-line no-control-regex
+const ESCAPE_SEQUENCE = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))/g;
 const READER = 'webhook';
 /** These say that the receiver is busy, and nothing about the post. */
 const BUSY_STATUSES = [408, 429];
@@ -120,10 +122,23 @@ function targetOf({ webhookUrl, webhookSecretFile }: WebhookFlags): Target | und
   );
 }
 
+/** A check or a driver wrote some of this, and it ends up in chats and terminals. */
+function withoutControlCodes(_key: string, value: unknown): unknown {
+  if (typeof value !== 'string') return value;
+  // Node's stripVTControlCharacters takes the words between a colour and a bell with them.
+  return value
+    .replace(ESCAPE_SEQUENCE, '')
+    .replace(/[\t\n\r\p{Zl}\p{Zp}]+/gu, ' ')
+    .replace(/[\p{Cc}\p{Bidi_Control}]/gu, '');
+}
+
 /** Signed as the Standard Webhooks specification says, so that its libraries can check it. */
 async function post({ url, key }: Target, { at, message, detail }: Delivery, signal: AbortSignal): Promise<void> {
   const data = JSON.parse(detail) as { metadata: { uid: string } };
-  const body = JSON.stringify({ type: 'incident.closed', timestamp: new Date(at).toISOString(), text: message, data });
+  const body = JSON.stringify(
+    { type: 'incident.closed', timestamp: new Date(at).toISOString(), text: message, data },
+    withoutControlCodes,
+  );
   const [id, timestamp] = [`incident-${data.metadata.uid}`, String(Math.floor(Date.now() / 1000))];
   const signature = createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64');
   // Not AbortSignal.timeout: inside AbortSignal.any, Node 20 may collect it before it fires.
