@@ -10,10 +10,14 @@ const DEVICE_FILES: Record<ChipFacts['vendor'], RegExp> = {
 };
 
 export function deviceFilesOf(vendor: ChipFacts['vendor'], root: string): string[] {
+  return allDeviceFiles(root, [DEVICE_FILES[vendor]]);
+}
+
+export function allDeviceFiles(root: string, patterns = Object.values(DEVICE_FILES)): string[] {
   const dev = join(root, 'dev');
   const namesIn = (folder: string): string[] =>
     existsSync(join(dev, folder)) ? readdirSync(join(dev, folder)).map((name) => join(folder, name)) : [];
   return [...namesIn(''), ...namesIn('vfio')]
-    .filter((name) => DEVICE_FILES[vendor].test(name))
+    .filter((name) => patterns.some((pattern) => pattern.test(name)))
     .map((name) => join(dev, name));
 }

@@ -15,7 +15,7 @@ import agentUnit from '../../../deploy/systemd/muster-agent.service';
 import podsUnit from '../../../deploy/systemd/muster-pods.service';
 import { replaceFile } from './files.ts';
 import type { PodFlags } from './options.ts';
-import { findUser } from './process/pod-user.ts';
+import { findUser, POD_USER } from './process/accounts.ts';
 import { findTools } from './process/tools.ts';
 import type { RunFlags } from './run-command.ts';
 
@@ -23,7 +23,6 @@ import type { RunFlags } from './run-command.ts';
 const UNITS = { 'muster-agent.service': agentUnit, 'muster-pods.service': podsUnit };
 const TOKEN_FILE = '/etc/muster-agent/join.token';
 export const DATA_DIR = '/var/lib/muster-agent';
-const POD_USER = 'muster-pod';
 const POD_HOME = '/var/lib/muster-pod';
 const POD_CGROUP = '/system.slice/muster-pods.service';
 
@@ -95,5 +94,5 @@ function keepToken(file: string): void {
 function uninstall(): void {
   new Systemd('muster-agent').uninstall(Object.keys(UNITS));
   rmSync(TOKEN_FILE, { force: true });
-  console.log(`muster-agent is not installed. Its data folder and the user ${POD_USER} are kept.`);
+  console.log(`muster-agent is not installed. Its data folder and the pods' users are kept.`);
 }

@@ -66,7 +66,7 @@ export function addPodOptions(command: Command): Command {
   return command
     .option(
       '--pod-user <name>',
-      "whom pods without a `user` run as (default: the agent's user)",
+      'whom pods of the namespace `default` run as; other namespaces get users of their own',
       schemaFlag(unixUserSchema),
     )
     .option('--pod-cgroup <path>', "a delegated cgroup, in which pods' CPU and memory are enforced", cgroupFlag)

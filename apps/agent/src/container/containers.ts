@@ -108,8 +108,10 @@ export class Containers {
       ...(uid === 0 ? [] : ['--cap-drop=ALL', passwdFlag(folder, `${uid}:${gid}`)]),
     ];
     if (name === 'podman' && ownUid !== 0) return [...flags, '--userns=keep-id', '--group-add=keep-groups'];
-    const { stdout } = await promisify(execFile)('id', ['-G', ...(user ? ['--', user.name] : [])], { env });
-    return [...flags, '--userns=host', ...(stdout.match(/\d+/g) ?? []).map((group) => `--group-add=${group}`)];
+    const listGroups = async (): Promise<string[]> =>
+      (await promisify(execFile)('id', ['-G', ...(user ? ['--', user.name] : [])], { env })).stdout.match(/\d+/g) ?? [];
+    const groups = user?.groups ?? (await listGroups());
+    return [...flags, '--userns=host', ...groups.map((group) => `--group-add=${group}`)];
   }
 }
 

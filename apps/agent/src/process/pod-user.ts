@@ -1,34 +1,27 @@
-import { spawnSync } from 'node:child_process';
-import { MusterError } from '@muster/model';
-import * as z from 'zod';
+import { statSync } from 'node:fs';
+import { DEFAULT_NAMESPACE, MusterError, type PodOrder, quietly } from '@muster/model';
+import { findUser, type PodUser } from './accounts.ts';
+import { type NamespaceUsersOptions, userOfNamespace } from './namespace-users.ts';
 import type { Tools } from './tools.ts';
 
-/** The lookup blocks the agent, so a slow directory server must fail a pod before it makes the host suspect. */
-const LOOKUP_TIMEOUT_MS = 2000;
+export { type PodUser, podUserSchema } from './accounts.ts';
+
 const REMEMBERED_MS = 60_000;
-const NO_SUCH_USER = 2;
 
-export const podUserSchema = z.object({ name: z.string(), uid: z.int(), gid: z.int(), home: z.string() });
-export type PodUser = z.infer<typeof podUserSchema>;
-
-/** Through getent, which also knows the users of LDAP and the like. */
-export function findUser(name: string, { path }: Tools): PodUser {
-  const options = { env: { PATH: path }, encoding: 'utf8', timeout: LOOKUP_TIMEOUT_MS } as const;
-  const { status, stdout, error } = spawnSync('getent', ['passwd', '--', name], options);
-  if (status === NO_SUCH_USER) throw new MusterError('notFound', `this host has no user named ${name}`);
-  if (status !== 0)
-    throw new MusterError('unavailable', `cannot look up the user ${name}: ${error?.message ?? status}`);
-  const [, , uid, gid, , home = '/'] = stdout.split(':');
-  return { name, uid: Number(uid), gid: Number(gid), home };
-}
-
-/** The words that go before a command to run it as the user, with the groups that the user has at that moment. */
+/** The words that go before a command to run it as the user. */
 export function asUser(user: PodUser | null): string[] {
-  return user === null ? [] : ['setpriv', `--reuid=${user.uid}`, `--regid=${user.gid}`, '--init-groups'];
+  if (user === null) return [];
+  const groups = user.groups ? `--groups=${user.groups.join(',')}` : '--init-groups';
+  return ['setpriv', `--reuid=${user.uid}`, `--regid=${user.gid}`, groups];
 }
 
 export function variablesOf(user: PodUser | null): Record<string, string> {
   return user === null ? {} : { HOME: user.home, USER: user.name, LOGNAME: user.name };
+}
+
+/** Null stands for the agent's own user. */
+export function isRoot(user: PodUser | null): boolean {
+  return (user?.uid ?? process.getuid?.()) === 0;
 }
 
 /** Decides whom each pod runs as. */
@@ -45,27 +38,43 @@ export class PodUsers {
   }
 
   /** Null for a pod that stays the agent's own user. */
+  of(
+    { user, identity, unprivileged }: PodOrder & { unprivileged?: boolean },
+    options: NamespaceUsersOptions,
+  ): PodUser | null {
+    const usual = this.resolve(user);
+    if (user !== undefined || !isRoot(null) || identity.owner.kind === 'Host') return usual;
+    const { namespace } = identity;
+    if (isRoot(usual) ? !unprivileged : namespace === DEFAULT_NAMESPACE) return usual;
+    // So that a change of groups counts from the next pod on, as it does for other users.
+    const key = `${namespace}:${quietly(() => statSync('/etc/group').mtimeMs)}`;
+    return this.#switchTo(this.#remember(key, () => userOfNamespace(namespace, isRoot(usual) ? null : usual, options)));
+  }
+
+  /** The user of that name, or else the agent's pod user. Null for the agent's own. */
   resolve(asked: string | undefined): PodUser | null {
     const name = asked ?? this.#defaultName;
-    if (name === undefined) return null;
-    const user = this.#find(name);
+    return name === undefined ? null : this.#switchTo(this.#remember(name, () => findUser(name, this.#tools)));
+  }
+
+  #switchTo(user: PodUser): PodUser | null {
     const ownUid = process.getuid?.();
     if (ownUid !== 0) {
       if (user.uid === ownUid) return null;
-      throw new MusterError('invalid', `only an agent that runs as root can run a pod as ${name}`);
+      throw new MusterError('invalid', `only an agent that runs as root can run a pod as ${user.name}`);
     }
     if (this.#tools.hasSetpriv) return user;
     throw new MusterError(
       'unavailable',
-      `running a pod as ${name} needs setpriv from util-linux, which this host lacks`,
+      `running a pod as ${user.name} needs setpriv from util-linux, which this host lacks`,
     );
   }
 
-  #find(name: string): PodUser {
-    const known = this.#known.get(name);
+  #remember(key: string, find: () => PodUser): PodUser {
+    const known = this.#known.get(key);
     if (known && performance.now() - known.foundAtMs < REMEMBERED_MS) return known.user;
-    const user = findUser(name, this.#tools);
-    this.#known.set(name, { user, foundAtMs: performance.now() });
+    const user = find();
+    this.#known.set(key, { user, foundAtMs: performance.now() });
     return user;
   }
 }

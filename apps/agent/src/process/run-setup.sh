@@ -10,10 +10,12 @@ exec {MUSTER_SETUP_EXPORTS}>&8 {MUSTER_SETUP_STEPS}>&9 8>&- 9>&-
 set --
 
 # Even `exit 0` is a failure here, since the command has not run.
-trap 'status=$?; echo "muster: setup ended with status $status; the command was not started" >&2; exit $((status ? status : 1))' EXIT
+trap '{ status=$?; set +xv; } 2>/dev/null; echo "muster: setup ended with status $status; the command was not started" >&2; exit $((status ? status : 1))' EXIT
 source "$MUSTER_SETUP_FOLDER/setup.sh"
-# Tested apart from the line above, where a test would switch off the script's own `set -e`.
-case $? in 0) ;; *) exit ;; esac
+# Tested apart from the line above, where a test would switch off the script's own `set -e`. Its `set -x` ends here.
+{ MUSTER_SETUP_STATUS=$?; set +xv; } 2>/dev/null
+[[ $MUSTER_SETUP_STATUS == 0 ]] || exit "$MUSTER_SETUP_STATUS"
+unset MUSTER_SETUP_STATUS
 trap - EXIT
 
 # For readiness checks.
