@@ -63,7 +63,12 @@ test('a command dies with its caller, and with its token', async () => {
   await cluster.kill(left.process);
   await until('it to die', () => !isAlive(left.pid));
 
-  const { token } = await cluster.api('POST', 'tokens', { name: 'brief', role: 'operator', namespaces: ['default'] });
+  const { token } = await cluster.api('POST', 'tokens', {
+    name: 'brief',
+    role: 'operator',
+    namespaces: ['default'],
+    users: ['root'],
+  });
   const revoked = await startSleeper(pod, { MUSTER_TOKEN: token });
   await cluster.api('DELETE', 'tokens/brief');
   expect((await revoked.result).code).toBe(1);

@@ -8,6 +8,7 @@ import {
   type JobRecord,
   type PodRecord,
   qualifiedName,
+  type SliceRecord,
 } from '@muster/fleet';
 import type { Kind, Reference, Resource } from '@muster/model';
 import { keyOf, listResources } from './resources.ts';
@@ -16,6 +17,8 @@ import { keyOf, listResources } from './resources.ts';
 export interface Touched {
   readonly reference: Reference;
   view(): Resource | undefined;
+  /** Only its record says who may hear that it has gone. */
+  readonly deletedSlice?: SliceRecord | undefined;
 }
 
 /** Made apart, or each view that is kept would keep all that `touchedResources` had in scope. */
@@ -27,12 +30,17 @@ function viewOf(fleet: FleetView, reference: Reference): Touched['view'] {
 export function touchedResources(fleet: FleetView, changes: readonly Change[]): Touched[] {
   const touched = new Map<string, Touched>();
 
-  function touch(kind: Kind, named: { namespace?: string; name: string } | undefined, view?: Touched['view']): void {
+  function touch(
+    kind: Kind,
+    named: { namespace?: string; name: string } | undefined,
+    { view, deletedSlice }: Partial<Touched> = {},
+  ): void {
     if (!named) return;
     const reference = { kind, namespace: named.namespace, name: named.name };
     touched.set(`${kind} ${keyOf(reference)}`, {
       reference,
       view: view ?? viewOf(fleet, reference),
+      deletedSlice,
     });
   }
 
@@ -78,7 +86,7 @@ export function touchedResources(fleet: FleetView, changes: readonly Change[]): 
       case 'slices': {
         const group = fleet.scaleGroups.get((change.after ?? change.before)?.scaleGroup ?? '');
         touch('ScaleGroup', group && { name: group.id });
-        return touch('Slice', { name: change.id });
+        return touch('Slice', { name: change.id }, { deletedSlice: change.after ? undefined : change.before });
       }
       case 'jobs':
         return touchJob(change.after ?? change.before);
@@ -94,11 +102,9 @@ export function touchedResources(fleet: FleetView, changes: readonly Change[]): 
       case 'incidents': {
         const { before, after } = change;
         const incident = after ?? before;
-        return touch(
-          'Incident',
-          incident && { namespace: incident.namespace, name: incidentName(incident) },
-          () => after && incidentView(after),
-        );
+        return touch('Incident', incident && { namespace: incident.namespace, name: incidentName(incident) }, {
+          view: () => after && incidentView(after),
+        });
       }
       case 'pods': {
         const { before, after } = change;

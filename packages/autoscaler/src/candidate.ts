@@ -12,7 +12,7 @@ export interface Candidate {
   readonly workerSize: WorkerSize | null;
   readonly rooms: readonly Resources[];
   /** The first work that counts on it. */
-  readonly wantedBy: string | undefined;
+  readonly wantedBy: Want | undefined;
 }
 
 /** A slice that is up speaks for itself, as it may have been adopted, or made from an earlier template. */
@@ -100,5 +100,5 @@ export function fitInto(candidate: Candidate, want: Want, pods: number): { candi
   const isSplit = fitted < pods && candidate.template.acceleratorVariant !== undefined;
   return fitted === 0 || isSplit
     ? { candidate, fitted: 0 }
-    : { candidate: { ...candidate, rooms, wantedBy: candidate.wantedBy ?? want.name }, fitted };
+    : { candidate: { ...candidate, rooms, wantedBy: candidate.wantedBy ?? want }, fitted };
 }

@@ -23,6 +23,7 @@ export type Resources = Readonly<Record<'chips' | 'milliCpu' | 'memoryMiB', numb
 export interface Want {
   /** Such as `job train`. */
   readonly name: string;
+  readonly namespace: string;
   readonly job?: JobRecord;
   readonly template: Template;
   /** What their job keeps to, of the chips that the template allows. */
@@ -48,14 +49,22 @@ export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
     const pods = template.slice === undefined || vacant === 0 ? vacant : replicas;
     const required = requiredChipsOf(fleet, job);
     const only = required && pods === replicas ? { vendor: required.vendor } : required;
-    return want(template, { name: `job ${job.name}`, job, only, pods, times: 1 });
+    return want(template, { name: `job ${job.name}`, namespace: job.namespace, job, only, pods, times: 1 });
   });
   const pools = fleet
     .starvedPools()
-    .map(({ name, spec, unplaced }) => want(spec.template, { name: `pool ${name}`, pods: 1, times: unplaced }));
+    .map(({ namespace, name, spec, unplaced }) =>
+      want(spec.template, { name: `pool ${name}`, namespace, pods: 1, times: unplaced }),
+    );
   const spares = fleet.jobsShortOfSpares().map((job) => {
     const [name, times] = [`the spares of job ${job.name}`, job.spareLaunch?.unplaced ?? 0];
-    return want(spareTemplateOf(fleet, job), { name, only: requiredChipsOf(fleet, job), pods: 1, times });
+    return want(spareTemplateOf(fleet, job), {
+      name,
+      namespace: job.namespace,
+      only: requiredChipsOf(fleet, job),
+      pods: 1,
+      times,
+    });
   });
   const lone = [...pools, ...spares].filter(({ template }) => template.slice === undefined);
   return [...jobs, ...lone].filter(({ pods }) => pods > 0);

@@ -1,4 +1,4 @@
-import { queueOrder } from '@muster/allocator';
+import { inQueueOrder } from '@muster/allocator';
 import {
   hasRestoreHold,
   HOSTS_HOLD_ID,
@@ -28,7 +28,7 @@ export function scale(world: World): Plan {
   const isFree = ({ id }: { id: string }): boolean =>
     !hasRestoreHold(fleet, id) && !hasRestoreHold(fleet, HOSTS_HOLD_ID);
   const waiting = fleet.queuedJobs().filter((job) => isFree(job) && podsHoldingName(fleet, job).length === 0);
-  const queue = withinQuotas(fleet, waiting.sort(queueOrder(fleet)));
+  const queue = withinQuotas(fleet, inQueueOrder(fleet, waiting));
   const groups = [...fleet.scaleGroups.values()]
     .filter(isFree)
     .sort((a, b) => a.spec.priority - b.spec.priority || (a.id < b.id ? -1 : 1));
@@ -94,8 +94,9 @@ function create(world: World, { group }: GroupDraft, { zone, template, wantedBy 
   const id = cloudName(group.id, nameSuffix(world.now, world.random));
   const { provider } = group.spec;
   const kind = provider === 'manual' ? 'hosts' : sliceKindOf(template);
-  const slice = newSlice(world, { id, provider, kind, zone, scaleGroup: group.id, template });
-  const purpose = wantedBy === undefined ? `to keep scale group ${group.id} at its size` : `for ${wantedBy}`;
+  const namespaces = wantedBy ? [wantedBy.namespace] : [];
+  const slice = newSlice(world, { id, provider, kind, zone, scaleGroup: group.id, template, namespaces });
+  const purpose = wantedBy === undefined ? `to keep scale group ${group.id} at its size` : `for ${wantedBy.name}`;
   return [put('slices', slice), tell(subjectOf(slice), 'SliceRequested', `asked for in ${zone} ${purpose}`)];
 }
 

@@ -33,7 +33,8 @@ export function tendSlice(world: World, slice: SliceRecord): Plan {
       : fail(world, slice, judgement.failure);
 
   const { fleet, now } = world;
-  const { slice: next, deadline } = judgement;
+  const { deadline } = judgement;
+  const next = withNamespaces(world, judgement.slice);
   const plan = markWorkers(fleet, next);
   if (deadline !== undefined) plan.push(lookAgain(slice.id, deadline));
   if (isDeepStrictEqual(next, slice)) return plan;
@@ -43,6 +44,13 @@ export function tendSlice(world: World, slice: SliceRecord): Plan {
   const informed = group && afterProgress(fleet, group, { before: slice, after: next, now });
   if (informed && !isDeepStrictEqual(informed, group)) plan.push(put('scaleGroups', informed));
   return [...plan, put('slices', next)];
+}
+
+function withNamespaces({ fleet }: World, slice: SliceRecord): SliceRecord {
+  const known = slice.namespaces ?? [];
+  const work = podsOnSlice(fleet, slice).filter(({ kind }) => kind !== 'task');
+  const namespaces = [...new Set([...known, ...work.map(({ namespace }) => namespace)])];
+  return namespaces.length > known.length ? { ...slice, namespaces } : slice;
 }
 
 /** Closes the slice's hosts in the same commit. The provider hears of it once their work has stopped. */

@@ -37,6 +37,7 @@ export * from './records/jobs.ts';
 export * from './records/kubernetes.ts';
 export * from './records/pods.ts';
 export * from './records/pools.ts';
+export * from './records/rights.ts';
 export * from './records/slices.ts';
 export * from './records/tables.ts';
 export * from './runtimes.ts';

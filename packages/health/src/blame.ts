@@ -37,7 +37,7 @@ export function blameHost({ fleet, now }: World, job: JobRecord, crash: Incident
   const suspects = new Set([...crashedOn, ...fleet.hostsByCrashedProgram.get(program).map(({ id }) => id)]);
   const guilty = suspects.size === 1 && !(HOST_NAME_LABEL in job.spec.template.hostSelector);
   // Every namespace can read a host.
-  const strike = { at: now, program, reason: `a job of namespace ${job.namespace}: ${crash.faults[0]?.message}` };
+  const strike = { at: now, program, reason: `a job's ${crash.faults[0]?.message}` };
   return editStrikes(fleet, suspects, ({ strikes }) => [
     ...strikes.filter((other) => other.program !== program),
     ...(guilty ? [strike] : []),

@@ -132,9 +132,7 @@ describe('quarantine', () => {
   it('takes out a host on which different jobs crash', async () => {
     const rig = await start();
     for (const name of ['x', 'y', 'z']) await crash(rig, name);
-    expect(rig.host('a').quarantine.reason).toMatch(
-      /^3 different jobs crashed here.*a job of namespace default: rank 0/,
-    );
+    expect(rig.host('a').quarantine.reason).toMatch(/^3 different jobs crashed here.*a job's rank 0/);
   });
 
   it('does not blame it for one program under several names, or after a job has succeeded there', async () => {

@@ -23,17 +23,23 @@ export const tokenRequestSchema = z
       .max(1000)
       .default([])
       .describe("The Unix users that an operator's templates may name"),
+    maxPriority: z
+      .int32()
+      .optional()
+      .describe("The most that an operator's priorities count for against other namespaces; 0 if left out"),
     hosts: z.array(hostNameSchema).max(10_000).default([]).describe('The only names that a join token admits'),
     once: z.boolean().default(false).describe('A join token that admits one host'),
     ttlSeconds: z.number().positive().max(TEN_YEARS_SECONDS).optional(),
   })
-  .superRefine(({ role, namespaces, users, hosts, once }, context) => {
+  .superRefine(({ role, namespaces, users, maxPriority, hosts, once }, context) => {
     const refuse = (field: string, message: string): void =>
       context.addIssue({ code: 'custom', path: [field], message });
     if (role === 'operator' && namespaces.length === 0) refuse('namespaces', 'an operator needs at least one');
     if (role !== 'operator' && role !== 'viewer' && namespaces.length > 0)
       refuse('namespaces', 'only viewers and operators are limited to namespaces');
     if (role !== 'operator' && users.length > 0) refuse('users', 'only operators are limited to users');
+    if (role !== 'operator' && maxPriority !== undefined)
+      refuse('maxPriority', 'only operators are limited in priority');
     if (role !== 'join' && hosts.length > 0) refuse('hosts', 'only join tokens are limited to hosts');
     if (role !== 'join' && once) refuse('once', 'only join tokens can work once');
   });
@@ -45,6 +51,7 @@ export const tokenSchema = z.object({
   role: roleSchema,
   namespaces: z.array(z.string()),
   users: z.array(z.string()),
+  maxPriority: z.int().nullable().describe('Null unless it is an operator'),
   hosts: z.array(z.string()),
   once: z.boolean(),
   usedBy: z.string().nullable().describe('The host that spent a join token that works once'),

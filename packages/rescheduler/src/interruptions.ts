@@ -7,6 +7,8 @@ import {
   hasSucceeded,
   jobAsSeenFrom,
   type JobRecord,
+  outranks,
+  priorityAgainst,
   type World,
 } from '@muster/fleet';
 import type { Cause } from '@muster/health';
@@ -16,7 +18,7 @@ import { count, formatDuration } from '@muster/model';
 const YIELDS_AT_MOST_MS = 60_000;
 
 export function preemptionOf(victim: JobRecord, by: JobRecord): Cause {
-  const why = by.spec.priority > victim.spec.priority ? `has priority ${by.spec.priority}` : 'is within its quota';
+  const why = outranks(by, victim) ? `has priority ${priorityAgainst(victim, by)}` : 'is within its quota';
   return { reason: 'Preempted', message: `it gave way to ${jobAsSeenFrom(victim.namespace, by)}, which ${why}` };
 }
 

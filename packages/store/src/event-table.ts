@@ -16,6 +16,8 @@ export interface EventFilter extends EventQuery {
   actor?: string | undefined;
   /** Only these namespaces, and what is in none. Empty for no limit. */
   within?: readonly string[];
+  /** With `within`: the only slices. */
+  slices?: readonly string[];
 }
 
 const CONDITIONS = {
@@ -26,8 +28,11 @@ const CONDITIONS = {
   warnings: 'warning',
   before: 'number < @before',
   actor: 'actor = @actor',
-  within: '(namespace IS NULL OR namespace IN (SELECT value FROM json_each(@within)))',
-} satisfies Record<Exclude<keyof EventFilter, 'limit' | 'audit' | 'details'>, string>;
+  // The two types name work of any namespace.
+  within: `(namespace IN (SELECT value FROM json_each(@within))
+    OR namespace IS NULL AND type NOT IN ('Preempting', 'SliceRequested')
+      AND (kind <> 'Slice' OR name IN (SELECT value FROM json_each(@slices))))`,
+} satisfies Record<Exclude<keyof EventFilter, 'limit' | 'audit' | 'details' | 'slices'>, string>;
 
 /** An event for a reader, which is offered again, also after a restart, until it is `done`. */
 export interface Delivery {
@@ -87,8 +92,12 @@ export class EventTable {
   }
 
   /** Newest first. */
-  read({ audit = false, details = false, within = [], ...rest }: EventFilter): FleetEvent[] {
-    const query = { ...rest, within: within.length > 0 ? JSON.stringify(within) : undefined };
+  read({ audit = false, details = false, within = [], slices = [], ...rest }: EventFilter): FleetEvent[] {
+    const query = {
+      ...rest,
+      slices: JSON.stringify(slices),
+      within: within.length > 0 ? JSON.stringify(within) : undefined,
+    };
     const where = Object.entries(CONDITIONS)
       .filter(([field]) => (query[field as keyof typeof query] ?? false) !== false)
       .map(([, condition]) => condition);

@@ -24,6 +24,7 @@ interface ServeOptions extends Omit<CoordinatorOptions, 'providers'> {
   preferPreviousHost: boolean;
   observeOnly?: boolean;
   preemption: boolean;
+  customResourceMaxPriority?: number;
   reserveAfter?: number;
   podPorts?: PortRange;
   providers?: string;
@@ -77,6 +78,11 @@ export function addServe(program: CliCommand): void {
     .option('--no-prefer-previous-host', 'do not try to return a restarted rank to its host')
     .option('--no-preemption', 'never stop a job to make room for another')
     .option(
+      '--custom-resource-max-priority <number>',
+      "the most that a custom resource's priority counts for against other namespaces (default: 0)",
+      Number,
+    )
+    .option(
       '--reserve-after <duration>',
       'how long a job waits before hosts are kept for it (default: 5s)',
       parseDuration,
@@ -102,6 +108,7 @@ async function serve(options: ServeOptions): Promise<void> {
       preferPreviousHost,
       observeOnly: options.observeOnly ?? false,
       preemption: options.preemption,
+      customResourceMaxPriority: options.customResourceMaxPriority ?? 0,
       ...(options.reserveAfter !== undefined && { reserveAfterMs: options.reserveAfter }),
       ...(suspectAfter !== undefined && { suspectAfterMs: suspectAfter }),
       ...(lostAfter !== undefined && { lostAfterMs: lostAfter }),

@@ -13,11 +13,12 @@ type CreateOptions = Partial<z.input<typeof tokenRequestSchema>> &
 const COLUMNS: Columns<Token> = {
   NAME: ({ name }) => name,
   ROLE: ({ role }) => role,
-  LIMITS: ({ namespaces, users, hosts, once, usedBy }) =>
+  LIMITS: ({ namespaces, users, maxPriority, hosts, once, usedBy }) =>
     [
       ...Object.entries({ namespaces, users, hosts }).flatMap(([limit, names]) =>
         names.length === 0 ? [] : [`${limit} ${names.join(',')}`],
       ),
+      ...(maxPriority ? [`max priority ${maxPriority}`] : []),
       ...(once ? [usedBy === null ? 'works once' : `used by ${usedBy}`] : []),
     ].join('; ') || 'none',
   EXPIRES: ({ expiresAt }) => expiresAt ?? 'never',
@@ -37,16 +38,22 @@ export function addToken(program: CliCommand): void {
     .addOption(new Option('--role <role>', 'what it may do').choices(roleSchema.options).makeOptionMandatory())
     .option('--namespaces <a,b>', 'the only namespaces that a viewer or an operator reaches', addNames)
     .option('--users <a,b>', "the Unix users that an operator's pods may run as", addNames)
+    .option(
+      '--max-priority <number>',
+      "the most that an operator's priorities count for against other namespaces (default: 0)",
+      Number,
+    )
     .option('--hosts <a,b>', 'the only host names that a join token admits', addNames)
     .option('--once', 'a join token that admits one host')
     .option('--ttl <duration>', 'expire this long from now, such as 1h or 90d', parseDuration)
     .outputOption()
     .action(async (name: string, _options: unknown, command: CliCommand) => {
       const options = command.optsWithGlobals<CreateOptions>();
-      const { role, namespace, namespaces = [], users, hosts, once, ttl, output } = options;
+      const { role, namespace, namespaces = [], users, maxPriority, hosts, once, ttl, output } = options;
       const limits = {
         namespaces: namespace === undefined ? namespaces : addNames(namespace, namespaces),
         users,
+        maxPriority,
         hosts,
       };
       const body = parse(tokenRequestSchema, { name, role, ...limits, once, ttlSeconds: ttl && ttl / 1000 });

@@ -1,25 +1,26 @@
 // What a caller may do, once it is known who it is.
 import { templateIn } from '@muster/api';
-import { type FleetView, qualifiedName, type TokenRecord } from '@muster/fleet';
+import { type FleetView, qualifiedName, type Rights, type TokenRecord } from '@muster/fleet';
 import {
   type Access,
   type Manifest,
   MusterError,
   type Problem,
   refuseItems,
-  type Resource,
   type Role,
   type Template,
   USER_ROLES,
 } from '@muster/model';
 
 /** Its `hash` is that of its secret, and its `namespaces` are empty when it reaches them all. */
-export interface Caller extends Pick<TokenRecord, 'hash' | 'namespaces' | 'users' | 'expiresAt'> {
+export interface Caller extends Pick<TokenRecord, 'hash' | 'namespaces' | 'users' | 'maxPriority' | 'expiresAt'> {
   /** The name of its token, or of its host. */
   readonly name: string;
   readonly role: Role | 'host';
   /** Set when it is a join token for this slice's workers alone. */
   readonly slice?: string;
+  /** Set when a browser's session stands in for the token. */
+  readonly session?: string;
 }
 
 const RANKS: readonly string[] = USER_ROLES;
@@ -58,19 +59,8 @@ function outOfReach({ name, namespaces }: Caller, namespace: string | undefined)
   return `token ${name} does not reach namespace ${namespace}, only ${namespaces.join(', ')}`;
 }
 
-/** Without the resources of other namespaces, or the names of their pods on a host's chips. */
-export function visibleTo(caller: Caller, resources: Resource[]): Resource[] {
-  if (caller.namespaces.length === 0) return resources;
-  return resources
-    .filter(({ metadata }) => reaches(caller, metadata.namespace))
-    .map((resource) => {
-      if (resource.kind !== 'Host') return resource;
-      const chips = resource.status.chips.map((chip) => ({
-        ...chip,
-        pods: chip.pods.filter((pod) => reaches(caller, pod.split('/')[0])),
-      }));
-      return { ...resource, status: { ...resource.status, chips } };
-    });
+export function rightsOf({ role, maxPriority = 0 }: Caller): Rights {
+  return role === 'admin' ? {} : { maxPriority, unprivileged: true };
 }
 
 /** Throws unless the caller may apply every one. */

@@ -1,5 +1,6 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
+import { join as joinPath } from 'node:path';
 import { createToken, joinHost, joinSlice, joinWithToken, revokeToken } from '@muster/api';
 import type { Command, Engine } from '@muster/engine';
 import { isLive, timeOf, type TokenRecord } from '@muster/fleet';
@@ -35,7 +36,7 @@ export class Credentials {
   readonly sessions: Sessions;
   readonly #engine: Engine;
   readonly #options: CredentialsOptions;
-  /** How to end each connection that a secret holds open, by its hash. */
+  /** How to end each connection that a secret holds open, by its hash, and by its session if it has one. */
   readonly #open = new Map<string, Set<End>>();
 
   constructor(engine: Engine, options: CredentialsOptions) {
@@ -49,7 +50,7 @@ export class Credentials {
     const { admin } = this.files;
     const tokenNamed = (name: string): TokenRecord | undefined =>
       name === admin.record.id ? admin.record : engine.fleet.tokens.get(name);
-    this.sessions = new Sessions({ tokenNamed, signingKey: () => admin.record.hash }, options.clock);
+    this.sessions = new Sessions({ tokenNamed, file: joinPath(dataDir, 'sessions.json') }, options.clock);
     engine.onCommit(({ changes }) => {
       for (const { table, before, after } of changes) {
         if (table === 'tokens' && before && before.hash !== after?.hash)
@@ -63,7 +64,9 @@ export class Credentials {
   /** The one place where a request becomes a caller, for routes and WebSockets alike. */
   admit(request: IncomingMessage, access: Exclude<Access, 'anyone'>): Caller {
     const session = request.headers.authorization === undefined ? this.sessions.tokenOf(request) : undefined;
-    const caller = session ? this.#callerOf(session) : this.#identify(splitToken(bearerOf(request)).secret, access);
+    const caller = session
+      ? { ...this.#callerOf(session), session: session.session }
+      : this.#identify(splitToken(bearerOf(request)).secret, access);
     requireAccess(caller, access);
     this.#options.onAdmit?.(request);
     return caller;
@@ -75,11 +78,11 @@ export class Credentials {
     return caller;
   }
 
-  /** Calls `end` when the caller's secret is revoked or expires. Returns how to stop waiting for that. */
-  whenInvalid({ hash, expiresAt }: Caller, end: End): () => void {
+  /** Calls `end` when the caller's secret is revoked, expires or signs out. Returns how to stop waiting for that. */
+  whenInvalid({ hash, session, expiresAt }: Caller, end: End): () => void {
     const { clock } = this.#options;
-    const ends = this.#open.get(hash) ?? new Set();
-    this.#open.set(hash, ends.add(end));
+    const keys = session === undefined ? [hash] : [hash, session];
+    for (const key of keys) this.#open.set(key, (this.#open.get(key) ?? new Set<End>()).add(end));
     let cancelTimer: CancelTimer | undefined;
     // A timer of more than 24 days fires early.
     const awaitExpiry = (at: number): void => {
@@ -90,8 +93,17 @@ export class Credentials {
     if (expiresAt !== null) awaitExpiry(expiresAt);
     return () => {
       cancelTimer?.();
-      if (ends.delete(end) && ends.size === 0) this.#open.delete(hash);
+      for (const key of keys) {
+        const ends = this.#open.get(key);
+        if (ends?.delete(end) && ends.size === 0) this.#open.delete(key);
+      }
     };
+  }
+
+  signOut({ session }: Caller): void {
+    if (session === undefined) return;
+    this.sessions.end(session);
+    this.#end(session, 'the session has ended');
   }
 
   list(): Token[] {
@@ -157,11 +169,11 @@ export class Credentials {
     return `${sliceId}_${createHmac('sha256', this.files.join.record.hash).update(sliceId).digest('hex')}`;
   }
 
-  #callerOf({ id: name, role, hash, namespaces, users, expiresAt }: TokenRecord): Caller {
+  #callerOf({ id: name, role, hash, namespaces, users, maxPriority, expiresAt }: TokenRecord): Caller {
     if (expiresAt !== null && this.#options.clock.now() >= expiresAt) {
       throw new MusterError('unauthorized', `token ${name} expired at ${timeOf(expiresAt)}`);
     }
-    return { name, role, hash, namespaces, users, expiresAt };
+    return { name, role, hash, namespaces, users, maxPriority, expiresAt };
   }
 
   #end(hash: string, reason: string): void {
@@ -176,12 +188,14 @@ function bearerOf(request: IncomingMessage): string {
   return token;
 }
 
-function tokenView({ id, role, namespaces, users, hosts, once, usedBy, createdAt, expiresAt }: TokenRecord): Token {
+function tokenView(token: TokenRecord): Token {
+  const { id, role, namespaces, users, maxPriority = 0, hosts, once, usedBy, createdAt, expiresAt } = token;
   return {
     name: id,
     role,
     namespaces: [...namespaces],
     users: [...users],
+    maxPriority: role === 'operator' ? maxPriority : null,
     hosts: [...hosts],
     once,
     usedBy,

@@ -44,7 +44,8 @@ export function addAccessRoutes(
     return {};
   });
 
-  app.serve(routes.signOut, ({ reply }) => {
+  app.serve(routes.signOut, ({ caller, reply }) => {
+    credentials.signOut(caller);
     reply.header('set-cookie', setCookie(reply.request.raw, ''));
     return {};
   });

@@ -5,7 +5,7 @@ import { anyText, damaged, forAll, expectNoHang, valueOrRefusal } from '../../..
 import { requireOwnPage, Sessions, setCookie } from './sessions.ts';
 
 const tokens = new Map(['viewer', 'admin'].map((id) => [id, { id, hash: `hash of ${id}`, expiresAt: null }]));
-const sessions = new Sessions({ tokenNamed: (name) => tokens.get(name), signingKey: () => 'key' }, systemClock);
+const sessions = new Sessions({ tokenNamed: (name) => tokens.get(name) }, systemClock);
 const request = (headers: object) => ({ method: 'GET', headers: { host: 'muster.test:7420', ...headers } });
 const session = sessions.begin('viewer');
 const [cookie = ''] = setCookie(request({}), session).split(';');
@@ -24,6 +24,15 @@ it('takes no cookie that has been changed', () => {
   });
   expectNoHang(`a=b; ${cookie}`, (text) => sessions.tokenOf(request({ cookie: text })), MusterError);
   expectNoHang('muster.test:7420', (host) => sessions.tokenOf(request({ host, cookie })), MusterError);
+});
+
+it("ends a token's oldest session at its 101st, and nobody else's", () => {
+  const cookies = Array.from({ length: 101 }, () => setCookie(request({}), sessions.begin('admin')).split(';')[0]);
+  expect(() => sessions.tokenOf(request({ cookie: cookies[0] }))).toThrow('has ended');
+  expect([cookies[1], cookie].map((each) => sessions.tokenOf(request({ cookie: each }))?.id)).toEqual([
+    'admin',
+    'viewer',
+  ]);
 });
 
 it('takes no page of another host or port for its own', () => {

@@ -1,38 +1,45 @@
-import { createHmac } from 'node:crypto';
+import { readFileSync, rmSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import type { TokenRecord } from '@muster/fleet';
-import { type Clock, DAY_MS, MusterError } from '@muster/model';
-import { hashOf, newSecret } from './secrets.ts';
+import { type Clock, DAY_MS, MusterError, parseJson, quietly } from '@muster/model';
+import * as z from 'zod';
+import { hashOf, newSecret, writeSecretFile } from './secrets.ts';
 
 const SESSION_MS = 7 * DAY_MS;
+const SESSIONS_PER_TOKEN = 100;
 const CODE_MS = 600_000;
 const CODES_KEPT = 1000;
 
-interface Keys {
+const savedSchema = z.array(z.tuple([z.string(), z.object({ tokenName: z.string(), expiresAt: z.number() })]));
+
+export interface SessionsOptions {
   tokenNamed(name: string): TokenRecord | undefined;
-  /** Known to the coordinator alone, and not in its database. */
-  signingKey(): string;
+  /** Where they outlast a restart. It is in no backup, so that no restore brings one back. */
+  file?: string;
 }
 
-/**
- * A browser's stand-in for a token: a signed cookie that names one. It is stored nowhere, so it outlasts a restart,
- * and it ends with its token.
- */
+/** A browser's stand-in for a token: a cookie that names one. It ends with its token, or when it is signed out. */
 export class Sessions {
-  readonly #keys: Keys;
+  readonly #options: SessionsOptions;
   readonly #clock: Clock;
+  /** By `#idOf`, oldest first. */
+  readonly #live: Map<string, z.infer<typeof savedSchema>[number][1]>;
   /** By the hash of the code. */
-  readonly #codes = new Map<string, { session: string; expiresAt: number }>();
+  readonly #codes = new Map<string, { tokenName: string; tokenHash: string | undefined; expiresAt: number }>();
 
-  constructor(keys: Keys, clock: Clock) {
-    this.#keys = keys;
+  constructor(options: SessionsOptions, clock: Clock) {
+    const { file } = options;
+    this.#options = options;
     this.#clock = clock;
+    const saved = file === undefined ? undefined : quietly(() => parseJson(readFileSync(file, 'utf8')));
+    this.#live = new Map(savedSchema.safeParse(saved).data);
   }
 
   /** A code that signs in once as that token, and so may be put in a link. */
   newCode(tokenName: string): string {
     const code = newSecret();
-    this.#codes.set(hashOf(code), { session: this.begin(tokenName), expiresAt: this.#clock.now() + CODE_MS });
+    const tokenHash = this.#options.tokenNamed(tokenName)?.hash;
+    this.#codes.set(hashOf(code), { tokenName, tokenHash, expiresAt: this.#clock.now() + CODE_MS });
     const [oldest] = this.#codes.keys();
     if (oldest !== undefined && this.#codes.size > CODES_KEPT) this.#codes.delete(oldest);
     return code;
@@ -41,7 +48,8 @@ export class Sessions {
   redeem(code: string): string {
     const found = this.#codes.get(hashOf(code));
     this.#codes.delete(hashOf(code));
-    if (found && this.#clock.now() < found.expiresAt) return found.session;
+    const isSameToken = found && found.tokenHash === this.#options.tokenNamed(found.tokenName)?.hash;
+    if (isSameToken && this.#clock.now() < found.expiresAt) return this.begin(found.tokenName);
     throw new MusterError(
       'unauthorized',
       'this link has been used or has expired; "muster dashboard" prints a new one',
@@ -49,28 +57,49 @@ export class Sessions {
   }
 
   begin(tokenName: string): string {
-    return this.#sign(tokenName, Math.round(this.#clock.now()) + SESSION_MS);
+    const now = Math.round(this.#clock.now());
+    const own = [...this.#live].filter(([, session]) => session.tokenName === tokenName);
+    const expired = [...this.#live].filter(([, { expiresAt }]) => now >= expiresAt);
+    for (const [id] of [...expired, ...own.slice(0, 1 - SESSIONS_PER_TOKEN)]) this.#live.delete(id);
+    const cookie = `${tokenName}:${now}:${newSecret()}`;
+    this.#live.set(this.#idOf(cookie, this.#options.tokenNamed(tokenName)), { tokenName, expiresAt: now + SESSION_MS });
+    this.#save();
+    return cookie;
+  }
+
+  end(id: string): void {
+    if (this.#live.delete(id)) this.#save();
   }
 
   /** The token that the request's cookie stands for, expiring with the session; undefined when it has no cookie. */
-  tokenOf(request: IncomingMessage): TokenRecord | undefined {
+  tokenOf(request: IncomingMessage): (TokenRecord & { session: string }) | undefined {
     const prefix = `${cookieNameOf(request)}=`;
     const cookies = request.headers.cookie?.split(/; */) ?? [];
-    const session = cookies.find((cookie) => cookie.startsWith(prefix))?.slice(prefix.length);
-    if (!session) return undefined;
+    const cookie = cookies.find((each) => each.startsWith(prefix))?.slice(prefix.length);
+    if (!cookie) return undefined;
     requireOwnPage(request);
-    const [name = '', end] = session.split(':');
-    const token = this.#keys.tokenNamed(name);
-    const expiresAt = Number(end);
-    if (!token || hashOf(session) !== hashOf(this.#sign(name, expiresAt)) || this.#clock.now() >= expiresAt) {
+    const token = this.#options.tokenNamed(cookie.split(':')[0] ?? '');
+    const session = this.#idOf(cookie, token);
+    const { expiresAt = -Infinity } = this.#live.get(session) ?? {};
+    if (!token || this.#clock.now() >= expiresAt)
       throw new MusterError('unauthorized', 'the session has ended; sign in again');
-    }
-    return { ...token, expiresAt: Math.min(expiresAt, token.expiresAt ?? Infinity) };
+    return { ...token, session, expiresAt: Math.min(expiresAt, token.expiresAt ?? Infinity) };
   }
 
-  #sign(name: string, expiresAt: number): string {
-    const signed = `${name}:${expiresAt}:${this.#keys.tokenNamed(name)?.hash}`;
-    return `${name}:${expiresAt}:${createHmac('sha256', this.#keys.signingKey()).update(signed).digest('base64url')}`;
+  /** A later token of the same name gives another. */
+  #idOf(cookie: string, token: TokenRecord | undefined): string {
+    return hashOf(`${cookie} ${token?.hash}`);
+  }
+
+  #save(): void {
+    const { file } = this.#options;
+    if (file === undefined) return;
+    try {
+      writeSecretFile(file, JSON.stringify([...this.#live]));
+    } catch {
+      // On a full disk the dashboard must still open, and a restart must not revive a session that has ended.
+      quietly(() => rmSync(file, { force: true }));
+    }
   }
 }
 

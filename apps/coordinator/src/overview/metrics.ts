@@ -3,7 +3,8 @@ import { type ControlPlane, poolView } from '@muster/api';
 import type { Commit } from '@muster/engine';
 import { causeOf, countStanding, historyOf, isWarm, needOf, needsReplacing } from '@muster/fleet';
 import { type FaultReason, faultReasonSchema, sum, VERSION } from '@muster/model';
-import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { AggregatorRegistry, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { type Caller, reaches } from '../access/caller.ts';
 import { statusOf } from './status.ts';
 
 interface Sample {
@@ -17,10 +18,17 @@ function isQueueing(cause: FaultReason): boolean {
   return cause === 'Preempted' || cause === 'NotReady';
 }
 
-/** Returns how to take a scrape. */
-export function startMetrics(plane: ControlPlane): () => Promise<{ contentType: string; text: string }> {
-  const lasting = new Registry();
-  const registers = [lasting];
+interface WorkMetrics {
+  registry: Registry;
+  incidents: Counter;
+  failedJobs: Counter;
+  recovery: Histogram;
+}
+
+/** What is counted for each namespace, and added up over those that a token reaches. */
+function workMetrics(): WorkMetrics {
+  const registry = new Registry();
+  const registers = [registry];
   const incidents = new Counter({
     name: 'muster_incidents_total',
     help: 'Incidents opened',
@@ -36,6 +44,20 @@ export function startMetrics(plane: ControlPlane): () => Promise<{ contentType: 
     buckets: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000],
     registers,
   });
+  return { registry, incidents, failedJobs, recovery };
+}
+
+/** Returns how to take a scrape. */
+export function startMetrics(plane: ControlPlane): (caller: Caller) => Promise<{ contentType: string; text: string }> {
+  const lasting = new Registry();
+  const registers = [lasting];
+  const byNamespace = new Map<string, WorkMetrics>();
+  const none = workMetrics();
+  const metricsOf = ({ namespace }: { namespace: string }): WorkMetrics => {
+    const found = byNamespace.get(namespace) ?? workMetrics();
+    byNamespace.set(namespace, found);
+    return found;
+  };
   const batches = new Histogram({
     name: 'muster_engine_batch_seconds',
     help: 'One batch that changed something: its pass and its durable commit',
@@ -47,42 +69,51 @@ export function startMetrics(plane: ControlPlane): () => Promise<{ contentType: 
   plane.engine.onCommit(({ changes, durationMs }: Commit) => {
     batches.observe(durationMs / 1000);
     for (const { table, before, after } of changes) {
-      if (table === 'jobs' && after?.phase === 'Failed' && before?.phase !== 'Failed') failedJobs.inc();
+      if (table === 'jobs' && after?.phase === 'Failed' && before?.phase !== 'Failed')
+        metricsOf(after).failedJobs.inc();
       if (table !== 'incidents' || !after) continue;
       const cause = causeOf(after);
-      if (!before) incidents.inc({ cause });
+      if (!before) metricsOf(after).incidents.inc({ cause });
       if (after.recoveredAt !== null && !before?.recoveredAt && !isQueueing(cause)) {
-        recovery.observe((after.recoveredAt - after.openedAt) / 1000);
+        metricsOf(after).recovery.observe((after.recoveredAt - after.openedAt) / 1000);
       }
     }
   });
 
-  return async () => {
+  return async (caller) => {
     const { user, system } = process.cpuUsage();
     cpu.reset();
     cpu.inc((user + system) / 1e6);
     const current = new Registry();
-    for (const [name, { help, label, value }] of Object.entries(samplesOf(plane, Date.now()))) {
+    for (const [name, { help, label, value }] of Object.entries(samplesOf(plane, caller, Date.now()))) {
       const gauge = new Gauge({ name, help, labelNames: label ? [label] : [], registers: [current] });
       if (typeof value === 'number') gauge.set(value);
       else for (const [key, each] of Object.entries(value)) gauge.labels(key).set(each);
     }
-    return { contentType: lasting.contentType, text: await Registry.merge([current, lasting]).metrics() };
+    const reached = [...byNamespace].flatMap(([namespace, each]) => (reaches(caller, namespace) ? [each] : []));
+    const counts = await Promise.all([none, ...reached].map(({ registry }) => registry.getMetricsAsJSON()));
+    const work = AggregatorRegistry.aggregate(counts);
+    return {
+      contentType: lasting.contentType,
+      text: await Registry.merge([current, work as Registry, lasting]).metrics(),
+    };
   };
 }
 
-function samplesOf(plane: ControlPlane, now: number): Record<string, Sample> {
+function samplesOf(plane: ControlPlane, caller: Caller, now: number): Record<string, Sample> {
   const { fleet, commitError } = plane.engine;
-  const { hosts, chips, jobs, breaker, automation, needingPerson } = statusOf(plane, () => true, now);
-  const queued = fleet.queuedJobs();
+  const { hosts, chips, jobs, breaker, automation, needingPerson } = statusOf(plane, caller, now);
+  const own = <T extends { namespace: string }>(rows: Iterable<T>): T[] =>
+    [...rows].filter(({ namespace }) => reaches(caller, namespace));
+  const queued = own(fleet.queuedJobs());
   const oldestQueuedAt = queued.reduce(
     (oldest, job) => (job.attempt === 0 ? Math.min(oldest, job.createdAt) : oldest),
     now,
   );
-  const oldestFaultAt = [...fleet.jobs.values()]
+  const oldestFaultAt = own(fleet.jobs.values())
     .flatMap(({ id, phase }) => (phase === 'Recovering' ? historyOf(fleet, id).slice(0, 1) : []))
     .reduce((oldest, incident) => (isQueueing(causeOf(incident)) ? oldest : Math.min(oldest, incident.openedAt)), now);
-  const pools = [...fleet.pools.values()];
+  const pools = own(fleet.pools.values());
   return {
     muster_build_info: { help: 'Always 1', label: 'version', value: { [VERSION]: 1 } },
     muster_hosts: { help: 'Hosts by state', label: 'state', value: hosts },
@@ -112,12 +143,12 @@ function samplesOf(plane: ControlPlane, now: number): Record<string, Sample> {
         available: sum(pools.map((pool) => poolView(fleet, pool).status.available)),
         starting: sum(pools.map((pool) => countStanding(fleet, pool, 'cold'))),
         claimed: sum(pools.map((pool) => countStanding(fleet, pool, 'claimed', 'claimedCold'))),
-        spare: fleet.spares().filter((pod) => isWarm(pod) && !needsReplacing(pod)).length,
+        spare: own(fleet.spares()).filter((pod) => isWarm(pod) && !needsReplacing(pod)).length,
       },
     },
     muster_claim_pods_awaited: {
       help: 'Pods that claims wait for',
-      value: sum([...fleet.claims.values()].map(needOf)),
+      value: sum(own(fleet.claims.values()).map(needOf)),
     },
     muster_problems_needing_person: { help: 'What `muster status` says that Muster cannot mend', value: needingPerson },
     muster_breaker_open: { help: '1 while Lost verdicts are withheld', value: Number(breaker.open) },

@@ -3,6 +3,7 @@ import { type FleetStatus, parseDurationMs, routes } from '@muster/model';
 import type { SqliteStore } from '@muster/store';
 import type { FastifyInstance } from 'fastify';
 import { narrowedTo, reaches } from '../access/caller.ts';
+import { slicesVisibleTo } from '../access/visibility.ts';
 import { startMetrics } from './metrics.ts';
 import { LatestReadings, readingsOf } from './readings.ts';
 import { sharedAnswers } from './shared-answers.ts';
@@ -22,9 +23,7 @@ export function addOverviewRoutes(
 
   app.serve(routes.getStatus, ({ query, caller }) => {
     const asker = narrowedTo(caller, query.namespace);
-    return shareStatus(JSON.stringify(asker.namespaces), () =>
-      statusOf(plane, (namespace) => reaches(asker, namespace), Date.now()),
-    );
+    return shareStatus(JSON.stringify(asker.namespaces), () => statusOf(plane, asker, Date.now()));
   });
   app.serve(routes.getUsage, ({ query, caller }) => {
     const asker = narrowedTo(caller, query.namespace);
@@ -32,7 +31,11 @@ export function addOverviewRoutes(
   });
   app.serve(routes.getCapacity, () => plane.engine.dryRun(askCapacity));
   app.serve(routes.listEvents, ({ query, caller }) => ({
-    items: store.events.read({ ...query, within: caller.namespaces }),
+    items: store.events.read({
+      ...query,
+      within: caller.namespaces,
+      slices: slicesVisibleTo(caller, plane.engine.fleet),
+    }),
   }));
   app.serve(routes.getHostReadings, ({ params }) => readingsOf(plane, params.name, true));
   app.serve(routes.listReadings, async () => ({ items: await latest.get() }));
@@ -40,8 +43,8 @@ export function addOverviewRoutes(
   app.get(
     '/metrics',
     { config: { access: 'viewer' }, schema: { summary: 'Prometheus metrics' } },
-    async (_request, reply) => {
-      const { contentType, text } = await scrape();
+    async ({ caller }, reply) => {
+      const { contentType, text } = await scrape(caller);
       return reply.type(contentType).send(text);
     },
   );

@@ -1,29 +1,27 @@
 import type { ControlPlane } from '@muster/api';
 import { FLEET, type FleetView, incidentView, isOffered, isSchedulable, oldAgentsOf } from '@muster/fleet';
 import { DAY_MS, type FleetProblem, type FleetStatus, WHOLE_CHIP } from '@muster/model';
+import { type Caller, reaches } from '../access/caller.ts';
+import { mayRead } from '../access/visibility.ts';
 import { problemsOf } from './problems.ts';
 
 const PROBLEMS_LISTED = 200;
 const INCIDENTS_LISTED = 10;
 
-/** Only what is in the namespaces that `reaches` allows is named or counted, apart from hosts and their chips. */
-export function statusOf(
-  { engine, hosts: { breaker } }: ControlPlane,
-  reaches: (namespace: string | undefined) => boolean,
-  now: number,
-): FleetStatus {
+/** Only what is in the namespaces that the caller reaches is named or counted, apart from hosts and their chips. */
+export function statusOf({ engine, hosts: { breaker } }: ControlPlane, caller: Caller, now: number): FleetStatus {
   const { fleet, revision, automation, commitError } = engine;
   const ofFleet = (message: string): FleetProblem => ({ ...FLEET, message, needsPerson: true });
   const oldAgents = oldAgentsOf(fleet);
   const problems = [
     ...(commitError === null ? [] : [ofFleet(commitError)]),
     ...(breaker.open ? [ofFleet(`the breaker is open, so no silent host's work moves: ${breaker.reason}`)] : []),
-    ...problemsOf(fleet, now).filter(({ namespace }) => reaches(namespace)),
+    ...problemsOf(fleet, now).filter((problem) => mayRead(caller, fleet, problem)),
     ...(oldAgents ? [{ ...ofFleet(`has ${oldAgents}; see muster host upgrade`), needsPerson: false }] : []),
   ].sort((a, b) => Number(b.needsPerson) - Number(a.needsPerson));
 
   const jobs = { Pending: 0, Running: 0, Recovering: 0, Succeeded: 0, Failed: 0 };
-  for (const { phase, namespace } of fleet.jobs.values()) if (reaches(namespace)) jobs[phase]++;
+  for (const { phase, namespace } of fleet.jobs.values()) if (reaches(caller, namespace)) jobs[phase]++;
   return {
     revision,
     automation,
@@ -34,7 +32,7 @@ export function statusOf(
     needingPerson: problems.filter(({ needsPerson }) => needsPerson).length,
     problems: problems.slice(0, PROBLEMS_LISTED),
     incidents: [...fleet.incidents.values()]
-      .filter(({ openedAt, namespace }) => now - openedAt < DAY_MS && reaches(namespace))
+      .filter(({ openedAt, namespace }) => now - openedAt < DAY_MS && reaches(caller, namespace))
       .sort((a, b) => b.openedAt - a.openedAt)
       .slice(0, INCIDENTS_LISTED)
       .map(incidentView),

@@ -18,7 +18,8 @@ import {
 } from '@muster/model';
 import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } from 'fastify';
 import * as z from 'zod';
-import { requireMayApply, visibleTo } from '../access/caller.ts';
+import { requireMayApply, rightsOf } from '../access/caller.ts';
+import { mayRead, visibleTo } from '../access/visibility.ts';
 import type { Uploads } from '../uploads/uploads.ts';
 import type { ClaimWaits } from './claim-waits.ts';
 
@@ -48,7 +49,7 @@ export function addResourceRoutes(app: FastifyInstance, kind: Kind, { engine, wa
       url,
       describe(summary, 'viewer', z.object({ items: z.array(schema) }), { params, querystring: listQuerySchema }),
       ({ params, query, caller }) => ({
-        items: visibleTo(caller, listResources(engine.fleet, kind, { ...params, ...query })),
+        items: visibleTo(caller, engine.fleet, listResources(engine.fleet, kind, { ...params, ...query })),
       }),
     );
   };
@@ -69,8 +70,17 @@ export function addResourceRoutes(app: FastifyInstance, kind: Kind, { engine, wa
   app.get<{ Params: Path; Querystring: WaitQuery }>(
     item,
     describe(`Get one ${one}`, 'viewer', schema, { params, querystring: z.object(waitShape) }),
-    ({ params: path, query, caller }, reply) =>
-      settled(visibleTo(caller, [getResource(engine.fleet, { kind, ...path })])[0], query, reply),
+    ({ params: path, query, caller }, reply) => {
+      const { fleet } = engine;
+      const reference = { kind, ...path };
+      // Before it is looked for, so that the answer does not say whether it exists.
+      if (!mayRead(caller, fleet, reference))
+        throw new MusterError(
+          'forbidden',
+          `token ${caller.name} may read only the ${plural} of ${caller.namespaces.join(', ')}`,
+        );
+      return settled(visibleTo(caller, fleet, [getResource(fleet, reference)])[0], query, reply);
+    },
   );
   if (deletable) {
     app.delete<{ Params: Path }>(
@@ -115,7 +125,7 @@ async function put(engine: Engine, uploads: Uploads, request: FastifyRequest<Put
   try {
     requireMayApply(caller, engine.fleet, [manifest]);
     uploads.requireFor([manifest]);
-    const [applied] = await request.commit(applyManifests([manifest]));
+    const [applied] = await request.commit(applyManifests([manifest], rightsOf(caller)));
     return applied?.resource;
   } catch (error) {
     if (!(error instanceof MusterError) || error.problems.length === 0) throw error;

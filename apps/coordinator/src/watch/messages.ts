@@ -10,7 +10,8 @@ import {
   type WatchMessage,
   type WatchQuery,
 } from '@muster/model';
-import { type Caller, reaches, visibleTo } from '../access/caller.ts';
+import { type Caller, reaches } from '../access/caller.ts';
+import { mayRead, visibleTo } from '../access/visibility.ts';
 
 /** What a watcher asked for, and may see. */
 export interface Audience {
@@ -23,7 +24,7 @@ export function snapshotFor(engine: Engine, audience: Audience): WatchMessage {
   const kinds = query.kind ?? kindSchema.options;
   const items = kinds
     .filter((kind) => !isBrief(kind, query))
-    .flatMap((kind) => visibleTo(caller, listResources(engine.fleet, kind, query)));
+    .flatMap((kind) => visibleTo(caller, engine.fleet, listResources(engine.fleet, kind, query)));
   const hosts = kinds.some((kind) => isBrief(kind, query))
     ? [...engine.fleet.hosts.values()].filter(({ id }) => (query.name ?? id) === id)
     : [];
@@ -43,7 +44,7 @@ export function changesFor(
   const deleted: Reference[] = [];
   for (const each of touched) {
     const { reference } = each;
-    if (!passes(reference, query) || !reaches(caller, reference.namespace)) continue;
+    if (!passes(reference, query) || !mayRead(caller, engine.fleet, reference, each.deletedSlice)) continue;
     const host = isBrief(reference.kind, query) ? engine.fleet.hosts.get(reference.name) : undefined;
     const resource = host ? undefined : viewOf(each);
     if (host) hosts.push(host);
@@ -52,7 +53,13 @@ export function changesFor(
   }
   if (items.length + hosts.length + deleted.length === 0) return undefined;
   const { revision } = engine;
-  return { type: 'changes', revision, items: visibleTo(caller, items), deleted, ...briefsOf(engine, audience, hosts) };
+  return {
+    type: 'changes',
+    revision,
+    items: visibleTo(caller, engine.fleet, items),
+    deleted,
+    ...briefsOf(engine, audience, hosts),
+  };
 }
 
 function isBrief(kind: Kind, { brief }: WatchQuery): boolean {

@@ -2,7 +2,7 @@ import { applyManifests, askWhy, type ControlPlane, evictPod, findPod, releasePo
 import type { Runtime } from '@muster/engine';
 import { MusterError, routes } from '@muster/model';
 import type { FastifyInstance } from 'fastify';
-import { requireMayApply } from '../access/caller.ts';
+import { requireMayApply, rightsOf } from '../access/caller.ts';
 import type { Uploads } from '../uploads/uploads.ts';
 
 export function addWorkRoutes(
@@ -14,7 +14,7 @@ export function addWorkRoutes(
   app.serve(routes.apply, async ({ body, caller, commit }) => {
     requireMayApply(caller, engine.fleet, body.items);
     uploads.requireFor(body.items);
-    return { items: await commit(applyManifests(body.items)) };
+    return { items: await commit(applyManifests(body.items, rightsOf(caller))) };
   });
 
   app.serve(routes.readLog, async ({ params, query }) => {

@@ -60,9 +60,9 @@ export function waysToPreempt(
  * it can find, then those that lose least work. `candidates` are cheapest first.
  */
 function chooseVictims(search: Search, candidates: readonly Victim[]): Victim[] | undefined {
-  const priorities = [...new Set(candidates.map(({ job }) => job.spec.priority))].sort((a, b) => a - b);
+  const priorities = [...new Set(candidates.map(({ priority }) => priority))].sort((a, b) => a - b);
   const upTo = (priority: number): Victim[] | undefined => {
-    const allowed = candidates.filter(({ job, isRunning }) => !isRunning || job.spec.priority <= priority);
+    const allowed = candidates.filter((victim) => !victim.isRunning || victim.priority <= priority);
     return chooseAmong(search, allowed);
   };
   const amongLowest = upTo(priorities[0] ?? Infinity);
@@ -80,7 +80,7 @@ function chooseVictims(search: Search, candidates: readonly Victim[]): Victim[] 
 /** Compares answers of `chooseVictims` by its own measure. */
 function leastHarmFirst(a: readonly Victim[], b: readonly Victim[]): number {
   const highest = (victims: readonly Victim[]): number =>
-    Math.max(Number.MIN_SAFE_INTEGER, ...victims.filter((each) => each.isRunning).map(({ job }) => job.spec.priority));
+    Math.max(Number.MIN_SAFE_INTEGER, ...victims.filter((each) => each.isRunning).map(({ priority }) => priority));
   return highest(a) - highest(b) || countOf(a) - countOf(b) || workOf(a) - workOf(b);
 }
 

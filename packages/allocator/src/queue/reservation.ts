@@ -14,7 +14,7 @@ import { type Request, requestOf } from '../fit.ts';
 import { outerScopeOf, scopesFor } from '../scopes.ts';
 import { bindingBlocks, type Domain } from '../topology.ts';
 import { vacanciesOf } from '../vacancies.ts';
-import { queueOrder } from './order.ts';
+import { inQueueOrder } from './order.ts';
 
 /** Among jobs that want the same kind of host. More would idle chips and shorten no wait. */
 const RESERVATIONS = 2;
@@ -33,13 +33,11 @@ interface Wait {
 }
 
 export function reserversAhead(fleet: FleetView, job: JobRecord): JobRecord[] {
-  const order = queueOrder(fleet);
   // Of two that tie, the one that reserved first keeps its hosts.
   const reservers = fleet.reservingJobs();
   const own = reservers.findIndex(({ id }) => id === job.id);
-  return reservers.filter(
-    (other, index) => other.id !== job.id && (order(other, job) || (own < 0 || index < own ? -1 : 1)) < 0,
-  );
+  const queue = inQueueOrder(fleet, own < 0 ? [...reservers, job] : reservers.with(own, job));
+  return queue.slice(0, queue.indexOf(job));
 }
 
 /** Why a pod may not go on a host, given the jobs whose reservations it must respect. */

@@ -73,7 +73,7 @@ function queueShapeOf(fleet: FleetView, job: JobRecord): string {
   const ahead = reserversAhead(fleet, job).length;
   const rules = [recovery.onSubHealth, recovery.onDisconnect, recovery.signal];
   const vendor = job.chipModel?.vendor;
-  return JSON.stringify([job.namespace, replicas, priority, topology, needs, rules, ahead, vendor]);
+  return JSON.stringify([job.namespace, replicas, priority, job.maxPriority, topology, needs, rules, ahead, vendor]);
 }
 
 function once<T>(compute: () => T): () => T {

@@ -1,12 +1,15 @@
 import {
   chipsHeldBy,
+  fleetPriorityOf,
   type FleetView,
   gangOf,
   hasEnded,
   isCurrent,
   jobOfRank,
   type JobRecord,
+  outranks,
   type PodRecord,
+  priorityAgainst,
   type World,
 } from '@muster/fleet';
 import { sum, WHOLE_CHIP } from '@muster/model';
@@ -16,6 +19,8 @@ import { borrowedBy, chipsWanted, isWithinQuota } from './quotas.ts';
 /** A job that may be made to give way. It goes whole, since a gang is no use in part. */
 export interface Victim {
   readonly job: JobRecord;
+  /** What its priority counts for against the job that needs the room. */
+  readonly priority: number;
   /** All that it holds, but for pods that may never end. */
   readonly pods: readonly PodRecord[];
   /** Thousandths of a chip that its namespace would give up; 0 if it is stopping anyway. */
@@ -29,7 +34,7 @@ export interface Victim {
 }
 
 function cheapestFirst(a: Victim, b: Victim): number {
-  return Number(a.isRunning) - Number(b.isRunning) || a.job.spec.priority - b.job.spec.priority || a.work - b.work;
+  return Number(a.isRunning) - Number(b.isRunning) || a.priority - b.priority || a.work - b.work;
 }
 
 /**
@@ -40,10 +45,13 @@ export function possibleVictims({ fleet, now }: World, job: JobRecord): Victim[]
   const reclaims = isWithinQuota(fleet, job);
   const wanted = Math.max(chipsWanted(fleet, job), WHOLE_CHIP);
   const victims: Victim[] = [];
+  const ceiling = ceilingOf(fleet, job);
   for (const other of fleet.placedJobs()) {
-    const isLower = other.spec.priority < job.spec.priority;
+    const isLower = outranks(job, other);
     const mayGo =
-      other.namespace === job.namespace ? isLower : (isLower || reclaims) && !isProtected(fleet, other.namespace, 0);
+      other.namespace === job.namespace
+        ? isLower && fleetPriorityOf(other) <= ceiling
+        : (isLower || reclaims) && !isProtected(fleet, other.namespace, 0);
     // To stop a job that is never restarted would be to fail it.
     if (!mayGo || other.spec.recovery.restart === 'never') continue;
     const pods = gangOf(fleet, other)
@@ -54,9 +62,28 @@ export function possibleVictims({ fleet, now }: World, job: JobRecord): Victim[]
     const chips = sum(running.map(chipsHeldBy));
     const countsAs = running.length === 0 ? 0 : Math.max(chips / wanted / 2, 1);
     if (pods.length > 0 && !hasEnded(other))
-      victims.push({ job: other, pods, chips, work, countsAs, isRunning: running.length > 0 });
+      victims.push({
+        job: other,
+        priority: priorityAgainst(job, other),
+        pods,
+        chips,
+        work,
+        countsAs,
+        isRunning: running.length > 0,
+      });
   }
   return victims.sort(cheapestFirst);
+}
+
+/**
+ * The most that a victim of the job's own namespace may count for in the fleet. While another namespace outranks the
+ * job, it could take the room, lose it to such a victim, and the three would go round in circles.
+ */
+function ceilingOf(fleet: FleetView, job: JobRecord): number {
+  const own = fleetPriorityOf(job);
+  const isRival = (other: JobRecord): boolean =>
+    other.namespace !== job.namespace && !hasEnded(other) && outranks(other, job);
+  return own < job.spec.priority && [...fleet.placedJobs(), ...fleet.queuedJobs()].some(isRival) ? own : Infinity;
 }
 
 /** Whether the namespace is within its quota once it has given up that many thousandths of a chip. */
@@ -79,15 +106,13 @@ export function isShielded(fleet: FleetView, job: JobRecord, victim: Victim, tak
  * The victims would then reclaim it from that job, and the three would go round in circles.
  */
 export function wouldGoInCircles(fleet: FleetView, job: JobRecord, victims: readonly Victim[]): boolean {
-  const { namespace, spec } = job;
+  const { namespace } = job;
   const givenUp = sum(chipsFrom(namespace, victims));
   if (givenUp === 0 || !isProtected(fleet, namespace, 0)) return false;
   if (isProtected(fleet, namespace, givenUp - chipsWanted(fleet, job))) return false;
   return fleet
     .queuedJobs()
-    .some(
-      (other) => other.namespace !== namespace && other.spec.priority > spec.priority && fitsEmptyFleet(fleet, other),
-    );
+    .some((other) => other.namespace !== namespace && outranks(other, job) && fitsEmptyFleet(fleet, other));
 }
 
 function chipsFrom(namespace: string, victims: Iterable<Victim>): number[] {

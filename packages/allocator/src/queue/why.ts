@@ -5,6 +5,7 @@ import {
   type JobRecord,
   oldAgentsOf,
   podsHoldingName,
+  priorityAgainst,
   reasonOf,
   rolesOf,
   type World,
@@ -15,7 +16,7 @@ import { draftFor, placeGang } from '../gang.ts';
 import { listed, whyNeverFits } from '../never-fits.ts';
 import { outerScopeOf, type Scope, scopesFor } from '../scopes.ts';
 import { vacanciesOf } from '../vacancies.ts';
-import { queueOrder } from './order.ts';
+import { inQueueOrder } from './order.ts';
 import { chipsWanted, excessOf } from './quotas.ts';
 import { hostsToWaitFor, reserversAhead } from './reservation.ts';
 
@@ -37,7 +38,7 @@ export function explainJob(world: World, job: JobRecord): Why {
   const { phase } = job;
   const reason = reasonOf(fleet, job);
   if (!job.queued) return { phase, reason, queue: null };
-  const queue = fleet.queuedJobs().sort(queueOrder(fleet));
+  const queue = inQueueOrder(fleet, fleet.queuedJobs());
   const needed = vacanciesOf(fleet, job).length;
   const { outcomes, roomByHost } = surveyFor(fleet, draftFor(fleet, job, outerScopeOf(fleet, job)), needed);
   const roomIn = (scope: Scope): number =>
@@ -100,7 +101,7 @@ function changesToJob(world: World, job: JobRecord, fewer: number): string[] {
   };
   const victims = urgent(HIGHEST_PRIORITY);
   if (victims) {
-    const passed = [...victims, ...reserversAhead(world.fleet, job)].map(({ spec }) => spec.priority);
+    const passed = [...victims, ...reserversAhead(world.fleet, job)].map((other) => priorityAgainst(job, other));
     const priority = Math.min(Math.max(job.spec.priority, ...passed) + 1, HIGHEST_PRIORITY);
     const preempted = urgent(priority)?.length;
     const effect = preempted ? `, which preempts ${count(preempted, 'job')}` : '';

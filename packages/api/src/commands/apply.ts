@@ -1,5 +1,5 @@
 import type { Command } from '@muster/engine';
-import { qualifiedName, sourcedRecordNamed, whyNotEditable, type World } from '@muster/fleet';
+import { qualifiedName, type Rights, sourcedRecordNamed, whyNotEditable, type World } from '@muster/fleet';
 import { type Applied, type Manifest, refuseItems } from '@muster/model';
 import { forbiddenMounts, privilegeProblems } from './admission.ts';
 import { applyClaim } from './claim.ts';
@@ -12,8 +12,8 @@ import { applyPool } from './pool.ts';
 import { applyScaleGroup } from './scale-group.ts';
 import { missingSecrets } from './secret.ts';
 
-/** Creates or updates all of the resources, or none. */
-export function applyManifests(manifests: Manifest[]): Command<Applied[]> {
+/** Creates or updates all of the resources, or none. By default, as an admin. */
+export function applyManifests(manifests: Manifest[], submitter: Rights = {}): Command<Applied[]> {
   return (world) => {
     const seen = new Set<string>();
     const outcomes = manifests.map((manifest): Outcome => {
@@ -28,7 +28,7 @@ export function applyManifests(manifests: Manifest[]): Command<Applied[]> {
         ...forbiddenMounts(world.fleet, manifest),
         ...missingSecrets(world.fleet, manifest),
       ];
-      return problems.length > 0 ? { problems } : applyOne(world, manifest);
+      return problems.length > 0 ? { problems } : applyOne(world, manifest, submitter);
     });
 
     const problems = outcomes.map((outcome) => ('problems' in outcome ? outcome.problems : []));
@@ -41,14 +41,14 @@ export function applyManifests(manifests: Manifest[]): Command<Applied[]> {
   };
 }
 
-export function applyOne(world: World, manifest: Manifest): Outcome {
+export function applyOne(world: World, manifest: Manifest, submitter: Rights): Outcome {
   switch (manifest.kind) {
     case 'Job':
       return applyJob(world, manifest);
     case 'InstanceSet':
       return applyInstanceSet(world, manifest);
     case 'Pool':
-      return applyPool(world, manifest);
+      return applyPool(world, manifest, submitter);
     case 'Claim':
       return applyClaim(world, manifest);
     case 'HealthPolicy':

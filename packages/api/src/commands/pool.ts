@@ -1,5 +1,5 @@
 import type { Command } from '@muster/engine';
-import { isEarlyPod, put, qualifiedName, type World } from '@muster/fleet';
+import { isEarlyPod, put, qualifiedName, type Rights, withRights, type World } from '@muster/fleet';
 import { MusterError, type Pod, type PoolManifest, type Reference } from '@muster/model';
 import { configurePool } from '@muster/pools';
 import { findPod } from '../resources.ts';
@@ -7,9 +7,14 @@ import { poolView } from '../views/pools.ts';
 import { podView } from '../views/views.ts';
 import { type Outcome, stored } from './outcome.ts';
 
-export function applyPool(world: World, { metadata: { namespace, name, labels }, spec }: PoolManifest): Outcome {
+export function applyPool(
+  world: World,
+  { metadata: { namespace, name, labels }, spec }: PoolManifest,
+  { unprivileged }: Rights,
+): Outcome {
   const [existing] = world.fleet.poolsByName.get(qualifiedName({ namespace, name }));
-  const wanted = configurePool(world, existing, { namespace, name, labels, spec });
+  const configured = configurePool(world, existing, { namespace, name, labels, spec });
+  const wanted = configured.revision === existing?.revision ? configured : withRights(configured, { unprivileged });
   return stored('pools', existing, wanted, poolView, (_after, pool) => (pool.starved ? [pool.reason] : []));
 }
 

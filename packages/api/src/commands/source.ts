@@ -26,7 +26,11 @@ export function planFromSource(world: World, manifest: SourcedManifest, source: 
   }
   const problems = privilegeProblems(world.fleet, manifest, true);
   if (problems.length > 0) throw problemError('invalid', problems);
-  const outcome = applyOne(world, manifest);
+  // Kubernetes does not say who made the object.
+  const outcome = applyOne(world, manifest, {
+    maxPriority: world.settings.customResourceMaxPriority,
+    unprivileged: true,
+  });
   if ('problems' in outcome) throw problemError('conflict', outcome.problems);
 
   const table = SOURCED_TABLES[kind];

@@ -1,7 +1,8 @@
 import type { InstanceSetSpec, Labels, Leader } from '@muster/model';
 import type { Source } from './kubernetes.ts';
+import type { Rights } from './rights.ts';
 
-export interface InstanceSetRecord {
+export interface InstanceSetRecord extends Rights {
   readonly id: string;
   readonly namespace: string;
   readonly name: string;

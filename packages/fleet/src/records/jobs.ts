@@ -5,6 +5,7 @@ import type { IncidentRecord } from './incidents.ts';
 import type { Instance } from './instance-sets.ts';
 import type { Source } from './kubernetes.ts';
 import type { Launch } from './pools.ts';
+import type { Rights } from './rights.ts';
 
 /** A group of a job's pods that share a template. */
 export interface JobRole {
@@ -17,7 +18,7 @@ export interface JobRole {
 export const MAIN_ROLE = 'main';
 
 /** Only the job's state machine sets `phase`, `queued`, `attempt` and the budget. */
-export interface JobRecord {
+export interface JobRecord extends Rights {
   readonly id: string;
   readonly namespace: string;
   readonly name: string;
@@ -102,5 +103,5 @@ export function graceMsOf(job: JobRecord, incident?: IncidentRecord): number {
 
 /** For a reason shown in `namespace`, whose readers may not be allowed to see the jobs of another. */
 export function jobAsSeenFrom(namespace: string, job: Pick<JobRecord, 'namespace' | 'name'>): string {
-  return job.namespace === namespace ? `job ${job.name}` : `a job of namespace ${job.namespace}`;
+  return job.namespace === namespace ? `job ${job.name}` : 'a job of another namespace';
 }

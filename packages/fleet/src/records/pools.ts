@@ -1,6 +1,7 @@
 import type { ClaimSpec, Labels, PoolSpec } from '@muster/model';
 import { qualifiedName } from '../names.ts';
 import type { Source } from './kubernetes.ts';
+import type { Rights } from './rights.ts';
 import { isWarm, needsReplacing, type PoolPod } from './pods.ts';
 
 export interface StartFailure {
@@ -27,7 +28,7 @@ export interface Launch {
 
 export const NO_LAUNCH: Launch = { unplaced: 0, starved: false, reason: '', failure: null };
 
-export interface PoolRecord extends Launch {
+export interface PoolRecord extends Launch, Pick<Rights, 'unprivileged'> {
   readonly id: string;
   readonly namespace: string;
   readonly name: string;

@@ -62,6 +62,8 @@ export interface SliceRecord {
   readonly template: SliceTemplate;
   readonly createdAt: number;
   readonly requestId: string;
+  /** Those whose work it was made for or has run, and whose tokens may therefore read it. */
+  readonly namespaces?: readonly string[];
   /** The provider is known to have had the create, which is never sent again. */
   readonly accepted: boolean;
   readonly operation: string | null;

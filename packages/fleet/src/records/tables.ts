@@ -19,6 +19,8 @@ export interface TokenRecord {
   /** Empty for no limit, as is `hosts`. */
   readonly namespaces: readonly string[];
   readonly users: readonly string[];
+  /** An operator's; 0 if left out. */
+  readonly maxPriority?: number | undefined;
   readonly hosts: readonly string[];
   readonly once: boolean;
   readonly usedBy: string | null;

@@ -21,7 +21,7 @@ export const accessRoutes = {
     response: nothing,
   }),
   signOut: route('DELETE', '/session', {
-    summary: 'Drop the cookie',
+    summary: 'End the session, and drop its cookie',
     access: 'viewer',
     response: nothing,
   }),

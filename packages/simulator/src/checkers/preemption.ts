@@ -16,8 +16,11 @@ export const checkPreemption: Checker = ({ stored }, fail) => ({
       const stops = pods.flatMap(({ before: was, after: pod }): PodRecord[] =>
         pod?.owner.uid === victim.id && pod.stop?.reason.startsWith('Preempted') && !was?.stop ? [pod] : [],
       );
-      const outranks = ({ spec, namespace }: JobRecord): boolean =>
-        spec.priority > priority || (namespace !== victim.namespace && stored.quotas.get(namespace) !== undefined);
+      const outranks = ({ spec, namespace, maxPriority = Infinity }: JobRecord): boolean =>
+        namespace === victim.namespace
+          ? spec.priority > priority
+          : Math.min(spec.priority, maxPriority) > Math.min(priority, victim.maxPriority ?? Infinity) ||
+            stored.quotas.get(namespace) !== undefined;
       const isReplaced = pods.some(({ before: was, after: pod }) => {
         const job = pod && pod.kind === 'rank' && was?.kind !== 'rank' && stored.jobs.get(pod.owner.uid);
         if (!job || !outranks(job)) return false;
