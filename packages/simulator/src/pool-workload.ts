@@ -4,6 +4,7 @@ import type { Command } from '@muster/engine';
 import {
   claimedNames,
   type ClaimRecord,
+  datesOf,
   type FleetView,
   isCurrent,
   isEarlyPod,
@@ -87,9 +88,9 @@ function editCapacity(world: World, { name, spec }: PoolRecord): boolean {
   return applyPool(world, name, { ...spec, capacity: randomCapacity(world.dice) });
 }
 
-/** A claim keeps the end that its user set, so a clock that was set back has put that off by as much. */
-export function isFarOff({ coordinator }: World, { spec }: ClaimRecord): boolean {
-  return Date.parse(spec.expireTime ?? '') > coordinator.now() + LONGEST_TTL_MS;
+/** A claim that was renewed by a fast clock keeps that end. */
+export function isFarOff({ clock }: World, { spec }: ClaimRecord): boolean {
+  return Date.parse(spec.expireTime ?? '') > clock.now() + LONGEST_TTL_MS;
 }
 
 /** A pool whose program ends by itself is refilled for ever, so it cannot settle until someone corrects it. */
@@ -124,7 +125,7 @@ function expires({ name }: { name: string }): boolean {
 }
 
 function createClaim(world: World): boolean {
-  const { clock, coordinator, dice, stored } = world;
+  const { clock, dice, stored } = world;
   const name = `${dice.pick(['claim', EXPIRING])}-${dice.between(1, CLAIM_NAMES)}`;
   if (stored.claimsByName.has(defaultKeyOf(name))) return false;
   const pool = (dice.chance(0.8) && dice.pick(pools(world))?.name) || randomPoolName(dice);
@@ -134,9 +135,7 @@ function createClaim(world: World): boolean {
     replicas: dice.pick([0, 1, 1, 1, 2, 2, 3]),
     // Tells a process which of the claims of this name it was handed to.
     env: takesNoEnv ? {} : { CLAIMED_AT: String(clock.now()) },
-    expireTime: expires({ name })
-      ? new Date(coordinator.now() + dice.spread(500, LONGEST_TTL_MS)).toISOString()
-      : undefined,
+    expireTime: expires({ name }) ? new Date(clock.now() + dice.spread(500, LONGEST_TTL_MS)).toISOString() : undefined,
   });
 }
 
@@ -165,8 +164,11 @@ function releaseSome(world: World, claim: ClaimRecord): boolean {
 
 function renew(world: World, { namespace, name }: ClaimRecord): boolean {
   const ttlMs = world.dice.spread(500, LONGEST_TTL_MS);
-  const earliest = Math.floor(world.coordinator.now() + ttlMs);
-  const command = renewClaim({ kind: 'Claim', namespace, name }, ttlMs);
+  let earliest = Infinity;
+  const command: Command<unknown> = (state) => {
+    earliest = Math.floor(datesOf(state).latest + ttlMs);
+    return renewClaim({ kind: 'Claim', namespace, name }, ttlMs)(state);
+  };
   const shows: ClaimTest = ({ expireTime = '' }) => Date.parse(expireTime) >= earliest;
   return editClaim(world, name, command, `renew ${name} for ${ttlMs} ms`, shows);
 }

@@ -7,6 +7,7 @@ import { CHIP_FAULTS } from './faults/chips.ts';
 import type { Fault } from './faults/fault.ts';
 import { NETWORK_FAULTS } from './faults/network.ts';
 import { PROGRAM_FAULTS } from './faults/programs.ts';
+import { MAKE_TOKEN, WRONG_CLOCK } from './operations/clocks.ts';
 import { liftFinishedCordons } from './operations/drains.ts';
 import { deleteSet, mendSet } from './operations/instance-sets.ts';
 import { mendBurnIn } from './operations/repairs.ts';
@@ -32,13 +33,13 @@ export interface Realm {
   readonly whyNotEmpty: (world: World) => string | null;
 }
 
-export const FAULTS: readonly Fault[] = [...CHIP_FAULTS, ...NETWORK_FAULTS, ...PROGRAM_FAULTS];
+export const FAULTS: readonly Fault[] = [...CHIP_FAULTS, ...NETWORK_FAULTS, ...PROGRAM_FAULTS, WRONG_CLOCK];
 
 /** A fixed fleet whose agents run the pods. */
 export const HOSTS: Realm = {
   name: 'hosts',
   build: (dice, tampering) => new World(dice, randomWorld(dice, { withGpus: true }), tampering),
-  workload: [...WORKLOAD, ADOPT],
+  workload: [...WORKLOAD, ADOPT, MAKE_TOKEN],
   faults: [...FAULTS, RESTORE],
   checkers: CHECKERS,
   intensities: [CALM, ROUGH, STORM, STORM],

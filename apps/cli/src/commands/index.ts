@@ -13,6 +13,7 @@ const LOADERS: Record<string, Loader> = {
   run: async () => (await import('./run.ts')).addRun,
   apply: async () => (await import('./apply.ts')).addApply,
   upload: async () => (await import('./upload.ts')).addUpload,
+  uploads: async () => (await import('./uploads.ts')).addUploads,
   secret: async () => (await import('./secret.ts')).addSecret,
   get: async () => (await import('./resources.ts')).addGet,
   describe: async () => (await import('./resources.ts')).addDescribe,

@@ -70,7 +70,7 @@ export class Room {
 
   #require(namespace: string, countedBytes: number, addedBytes: number): void {
     const refuse = (why: string): never => {
-      throw new MusterError('tooLarge', `${why}; see "muster upload list" and "muster upload delete"`);
+      throw new MusterError('tooLarge', `${why}; "muster uploads" lists and deletes them`);
     };
     const { inAll, ofNamespace } = this.quotaBytes;
     if (countedBytes > 0 && this.usedBy(namespace) + countedBytes > ofNamespace)

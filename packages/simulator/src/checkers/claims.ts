@@ -1,10 +1,13 @@
 import { chipsOf, claimedNames, type ClaimRecord, grantOf, type PodRecord } from '@muster/fleet';
+import { LARGEST_SMALL_ERROR_MS } from '../operations/clocks.ts';
 import { changesTo, type Checker, evictionOf, type RowChange, wasGivenRank, wasGranted } from './checker.ts';
 
 /** Only a sound pod is handed over, and a claim keeps it until it is given back or really lost. */
-export const checkClaims: Checker = ({ coordinator, stored, processes, deleted }, fail) => {
+export const checkClaims: Checker = ({ clock, coordinator, stored, processes, deleted }, fail) => {
   /** Claims asked to leave their pool, which another edit in the same commit may hide. */
   const leaving = new Set<string>();
+  /** The most by which the clock has been fast without that being told from an outage. */
+  let believedErrorMs = 0;
 
   function checkSound(pod: PodRecord): void {
     const { name, host: hostName, exit, mustReplace } = pod;
@@ -39,6 +42,8 @@ export const checkClaims: Checker = ({ coordinator, stored, processes, deleted }
   return {
     observe(event) {
       if (event.type === 'requested' && event.request.summary.includes('"pool":""')) leaving.add(event.request.subject);
+      if (coordinator.clockErrorMs <= LARGEST_SMALL_ERROR_MS)
+        believedErrorMs = Math.max(believedErrorMs, coordinator.clockErrorMs);
       const pods = changesTo('pods', event);
       for (const change of pods) {
         if (!change.after) continue;
@@ -49,7 +54,7 @@ export const checkClaims: Checker = ({ coordinator, stored, processes, deleted }
         if (!before || before.terminating) continue;
         if (after) checkKept(before, after, pods);
         const { name, spec } = after ?? before;
-        const due = deleted.has(`claim ${name}`) || coordinator.now() >= Date.parse(spec.expireTime ?? '');
+        const due = deleted.has(`claim ${name}`) || clock.now() + believedErrorMs >= Date.parse(spec.expireTime ?? '');
         if ((after?.terminating ?? true) && !due) fail(`${name} ended before its time`);
         if (JSON.stringify(before.spec) !== JSON.stringify(after?.spec)) leaving.delete(`claim ${name}`);
       }

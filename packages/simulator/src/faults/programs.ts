@@ -23,7 +23,6 @@ export const PROGRAM_FAULTS: readonly Fault[] = [
     inject: crashMidStep,
   },
   { name: 'coordinator stall', weight: 1, lastsMs: [200, 40_000], reach: 'fleet', inject: stallCoordinator },
-  { name: 'coordinator clock jump', weight: 0.2, lastsMs: [100, 5000], ...FLEET_OUTAGE, inject: stepCoordinatorClock },
   { name: 'failing commits', weight: 2, lastsMs: [200, 40_000], reach: 'fleet', inject: failCommits },
 ];
 
@@ -62,13 +61,7 @@ function stepAgentClock(world: World, machine: Machine): Mend | null {
   return restartAgent(world, machine);
 }
 
-function stepCoordinatorClock(world: World): Mend | null {
-  const mend = restartCoordinator(world);
-  if (mend) world.coordinator.stepClock(randomJumpMs(world.dice));
-  return mend;
-}
-
-/** Both programs read the wall clock once, as they start, so a jump takes effect only with a restart. */
+/** An agent reads the wall clock once, as it starts, so a jump takes effect only with a restart. */
 function randomJumpMs(dice: Dice): number {
   return dice.pick([-1, 1]) * dice.spread(500, DAY_MS);
 }

@@ -19,29 +19,35 @@ export class Coordinator {
   store: Store;
   /** Null while it is down. */
   serving: Serving | null = null;
+  /** How far its wall clock is off now. */
+  clockErrorMs = 0;
   readonly #world: World;
-  #clockErrorMs = 0;
+  /** The same as of its last start, from which its steady clock counts. */
+  #steadyErrorMs = 0;
 
   constructor(world: World) {
     this.#world = world;
     this.store = world.tampering.store?.(world.store) ?? world.store;
   }
 
-  /** The time by its own clock, which is what the stored records are stamped with. */
+  /** The time by its steady clock, which is what the stored records are stamped with. */
   now(): number {
-    return this.#world.clock.now() + this.#clockErrorMs;
+    return this.#world.clock.now() + this.#steadyErrorMs;
   }
 
-  /** Not to be called while it is serving. */
   stepClock(byMs: number): void {
-    this.#clockErrorMs += byMs;
-    this.#world.emit({ type: 'clockStepped', byMs });
+    this.clockErrorMs += byMs;
+    this.#world.emit({ type: 'noted', text: `the coordinator's wall clock is ${this.clockErrorMs} ms off` });
   }
 
   start(): void {
     if (this.serving) return;
     const { clock, dice, settings, log } = this.#world;
-    const lifetime = new Lifetime(clock, this.#clockErrorMs);
+    const byMs = this.clockErrorMs - this.#steadyErrorMs;
+    this.#steadyErrorMs = this.clockErrorMs;
+    if (byMs !== 0) this.#world.emit({ type: 'clockStepped', byMs });
+    const wallNow = (): number => clock.now() + this.clockErrorMs;
+    const lifetime = Object.assign(new Lifetime(clock, this.#steadyErrorMs), { wallNow });
     this.#world.emit({ type: 'coordinatorStarted' });
     const commit: Store['commit'] = (...args) =>
       lifetime.effect(() => {

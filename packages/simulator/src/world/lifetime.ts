@@ -5,7 +5,7 @@ import type { Mend } from '../faults/fault.ts';
 export class Lifetime implements Clock {
   readonly #clock: Clock;
   readonly #backlog: (() => void)[] = [];
-  /** How far the wall clock was off when it started. Like the real programs, it does not look again. */
+  /** How far the wall clock was off when it started. Its steady clock counts from there. */
   readonly clockErrorMs: number;
   alive = true;
   /** Frozen, or still working through what arrived meanwhile. */
