@@ -34,3 +34,18 @@ it('keeps no event of a commit that fails', () => {
   expect(() => store.commit(1, [{ table: 'jobs', id: 'j', after: { big: 1n } }], [event('a')])).toThrow('BigInt');
   expect(store.events.read({ limit: 10 })).toEqual([]);
 });
+
+it("gives a reader of some namespaces no event that names another's work or slices", () => {
+  const store = new SqliteStore(':memory:');
+  const shown = [event('host'), event('mine', { kind: 'Job', namespace: 'lab' }), event('used', { kind: 'Slice' })];
+  const hidden = [
+    event('theirs', { kind: 'Job', namespace: 'other' }),
+    event('unused', { kind: 'Slice' }),
+    event('used', { kind: 'Slice', type: 'SliceRequested' }),
+    ...['Preempting', 'Withheld'].map((type) => event('fleet', { kind: 'Fleet', type })),
+  ];
+  store.commit(1, [], [...shown, ...hidden]);
+  const names = store.events.read({ limit: 10, within: ['lab'], slices: ['used'] }).map(({ name }) => name);
+  expect(names).toEqual(['used', 'mine', 'host']);
+  expect(store.events.read({ limit: 10 })).toHaveLength(8);
+});

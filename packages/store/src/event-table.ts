@@ -28,9 +28,9 @@ const CONDITIONS = {
   warnings: 'warning',
   before: 'number < @before',
   actor: 'actor = @actor',
-  // The two types name work of any namespace.
+  // Those two types name work of any namespace, also when they are only withheld.
   within: `(namespace IN (SELECT value FROM json_each(@within))
-    OR namespace IS NULL AND type NOT IN ('Preempting', 'SliceRequested')
+    OR namespace IS NULL AND type NOT IN ('Preempting', 'SliceRequested') AND (kind, type) <> ('Fleet', 'Withheld')
       AND (kind <> 'Slice' OR name IN (SELECT value FROM json_each(@slices))))`,
 } satisfies Record<Exclude<keyof EventFilter, 'limit' | 'audit' | 'details' | 'slices'>, string>;
 

@@ -1,12 +1,12 @@
 // Whether pods can open the chips, and whether their limits are enforced.
 import { execFileSync } from 'node:child_process';
-import { statSync } from 'node:fs';
+import { type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ChipFacts } from '@muster/model';
 import type { Finding } from '@muster/probes';
 import { deviceFilesOf } from '../device-files.ts';
 import { findHierarchies, unenforcedIn } from '../process/cgroup-mounts.ts';
-import { asUser, PodUsers } from '../process/pod-user.ts';
+import { asUser, isRoot, PodUsers } from '../process/pod-user.ts';
 import { findTools } from '../process/tools.ts';
 
 /** Asks for permission without opening: opening a chip can take it from a pod. */
@@ -31,7 +31,17 @@ export function examinePodUser(name: string | undefined, vendor: ChipFacts['vend
   if (vendor !== null && files.length === 0) {
     return [{ status: 'warning', text: `pods run as ${who}, but ${join(root, 'dev')} has no device files to check` }];
   }
-  return [{ status: 'ok', text: `pods run as ${who}${files.length > 0 ? ', who can open every chip' : ''}` }];
+  const found: Finding[] = [
+    { status: 'ok', text: `pods run as ${who}${files.length > 0 ? ', who can open every chip' : ''}` },
+  ];
+  const closed = isRoot(null) ? files.filter((file) => !isOpenToNamespaces(statSync(file))) : [];
+  if (closed.length === 0) return found;
+  const text = `namespaces' own users cannot open ${closed.join(', ')}; let a group other than root read and write them, with a udev rule`;
+  return [...found, { status: 'warning', text }];
+}
+
+function isOpenToNamespaces({ mode, gid }: Stats): boolean {
+  return (mode & 0o006) === 0o006 || ((mode & 0o060) === 0o060 && gid !== 0);
 }
 
 export function examineLimits(cgroup: string | undefined): Finding[] {
