@@ -8,6 +8,7 @@ import {
   type FleetView,
   type Plan,
   put,
+  renewedUntil,
   tell,
   warn,
   type World,
@@ -46,14 +47,23 @@ export const calendarNoted = factType('calendar noted', (world) => {
     // Someone has looked at the clock, and following it back ends no work.
     ...(stepMs < 0 && wasAheadMs === stored.believedAheadMs ? believe(world, stepped) : follow(world, stepped)),
     ...shiftTokensMadeLater(world, wasAheadMs, Math.max(stepped.wallAheadMs, stored.believedAheadMs)),
+    ...putOffRenewals(fleet, stepped.wallAheadMs - wasAheadMs),
   ];
 });
 
-export const calendarBelieved = factType('calendar believed', (world, wallAheadMs: number, why: string) => {
+export const calendarBelieved = factType('calendar believed', (world, wallAheadMs: number, why: string) =>
+  world.fleet.calendars.get(CALENDAR_ID)?.wallAheadMs === wallAheadMs ? believeClock(world, why) : [],
+);
+
+export function believeClock(world: World, why: string): Plan {
   const stored = world.fleet.calendars.get(CALENDAR_ID);
-  if (stored?.wallAheadMs !== wallAheadMs || doubtMsOf(stored) === 0) return [];
+  if (!stored || doubtMsOf(stored) === 0) return [];
   return [...believe(world, stored), tell(FLEET, 'ClockBelieved', `the clock is taken to be right, as ${why}`)];
-});
+}
+
+export function isClockInDoubt(fleet: FleetView): boolean {
+  return doubtMsOf(fleet.calendars.get(CALENDAR_ID)) !== 0;
+}
 
 /** How far the wall clock is ahead of the date that is believed. */
 export function doubtMsOf(calendar: CalendarRecord | undefined): number {
@@ -77,7 +87,7 @@ export function clockProblemOf(fleet: FleetView): { message: string; needsPerson
 function doubtOf(calendar: CalendarRecord): string {
   const doubtMs = doubtMsOf(calendar);
   const gap = `its clock is ${formatDuration(Math.abs(doubtMs))} ${doubtMs > 0 ? 'ahead of' : 'behind'} the last date that it trusted`;
-  return `${gap}; until the clock is corrected or the hosts' clocks agree, claims end by the earlier date and tokens by the later`;
+  return `${gap}; claims end by the earlier date and tokens by the later, until it is corrected, the hosts' clocks agree or an admin runs "muster confirm clock"`;
 }
 
 function follow(world: World, calendar: CalendarRecord): Plan {
@@ -103,6 +113,14 @@ function believe({ fleet, now }: World, calendar: CalendarRecord): Plan {
 /** A token that was made by a fast clock gets no longer a life for that. */
 function shiftTokensMadeLater({ fleet, now }: World, wasAheadMs: number, isAheadMs: number): Plan {
   return isAheadMs < wasAheadMs ? shiftTokens(fleet, isAheadMs - wasAheadMs, now + isAheadMs) : [];
+}
+
+/** A claim that was renewed by a slow clock keeps the time that it had left. */
+function putOffRenewals(fleet: FleetView, byMs: number): Plan {
+  return [...(byMs > 0 ? fleet.claims.values() : [])].flatMap((claim) => {
+    const end = claim.renewedUntil;
+    return end && end === claim.spec.expireTime ? [put('claims', renewedUntil(claim, Date.parse(end) + byMs))] : [];
+  });
 }
 
 function shiftTokens(fleet: FleetView, byMs: number, madeAfter: number): Plan {

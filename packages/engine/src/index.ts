@@ -1,5 +1,5 @@
 export type { Account, Exec, Runtime, Store } from './adapters.ts';
-export { clockProblemOf } from './calendar.ts';
+export { believeClock, clockProblemOf, isClockInDoubt } from './calendar.ts';
 export { CalendarKeeper } from './calendar-keeper.ts';
 export { ContactLog } from './contact-log.ts';
 export { type Command, type Commit, Engine, type EngineOptions } from './engine.ts';

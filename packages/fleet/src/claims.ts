@@ -36,3 +36,8 @@ export function withoutLost(claim: ClaimRecord, lost: { pod: string; reason: str
     losses: [...claim.losses, ...missed.map((loss) => ({ ...loss, at: now }))].slice(-LOSSES_KEPT),
   };
 }
+
+export function renewedUntil(claim: ClaimRecord, at: number): ClaimRecord {
+  const expireTime = new Date(at).toISOString();
+  return { ...claim, renewedUntil: expireTime, spec: { ...claim.spec, expireTime } };
+}

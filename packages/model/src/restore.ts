@@ -28,5 +28,6 @@ export type Adoption = z.infer<typeof adoptionSchema>;
 export const unconfirmedSchema = z.strictObject({
   tokens: z.array(z.string()).default([]),
   hosts: z.array(z.string()).default([]),
+  clock: z.boolean().default(false).describe("A jump of the coordinator's clock"),
 });
 export type Unconfirmed = z.infer<typeof unconfirmedSchema>;

@@ -7,7 +7,7 @@ import { CHIP_FAULTS } from './faults/chips.ts';
 import type { Fault } from './faults/fault.ts';
 import { NETWORK_FAULTS } from './faults/network.ts';
 import { PROGRAM_FAULTS } from './faults/programs.ts';
-import { MAKE_TOKEN, WRONG_CLOCK } from './operations/clocks.ts';
+import { confirmClock, MAKE_TOKEN, WRONG_CLOCK } from './operations/clocks.ts';
 import { liftFinishedCordons } from './operations/drains.ts';
 import { deleteSet, mendSet } from './operations/instance-sets.ts';
 import { mendBurnIn } from './operations/repairs.ts';
@@ -52,6 +52,7 @@ export const HOSTS: Realm = {
     for (const set of world.stored.instanceSets.values()) mendSet(world, set);
     mendBurnIn(world);
     liftFinishedCordons(world);
+    confirmClock(world);
     adoptAll(world);
   },
   whyUnsettled,

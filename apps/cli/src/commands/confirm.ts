@@ -7,8 +7,10 @@ import { section } from '../views/view.ts';
 export function addConfirm(program: CliCommand): void {
   program
     .command('confirm')
-    .description('after a restore, say that tokens or hosts were not revoked since; alone, list those in doubt')
-    .addArgument(new Argument('[what]').choices(['token', 'tokens', 'host', 'hosts']))
+    .description(
+      'vouch for tokens or hosts after a restore, or for a clock that has jumped; alone, list what is in doubt',
+    )
+    .addArgument(new Argument('[what]').choices(['token', 'tokens', 'host', 'hosts', 'clock']))
     .argument('[names...]')
     .option('--all', 'every one that is in doubt; first revoke or delete those that should be gone')
     .outputOption()
@@ -21,6 +23,10 @@ async function confirm(
   names: string[],
   { all = false } = {},
 ): Promise<void> {
+  if (what === 'clock') {
+    await client.call('confirm', { body: { clock: true } });
+    return print(["the coordinator's clock is taken to be right"]);
+  }
   if (what === undefined ? all : all === names.length > 0)
     throw new MusterError('invalid', 'give "token" or "host", and then names or --all');
   const inDoubt = await client.call('listUnconfirmed');
@@ -32,6 +38,10 @@ async function confirm(
   await print(chosen.map((name) => `${kind}/${name} confirmed`));
 }
 
-function linesOf({ tokens, hosts }: Unconfirmed): string[] {
-  return [...section('Tokens that open nothing', tokens), ...section('Hosts that get no new work', hosts)].slice(1);
+function linesOf({ tokens, hosts, clock }: Unconfirmed): string[] {
+  return [
+    ...(clock ? ['', "The coordinator's clock has jumped"] : []),
+    ...section('Tokens that open nothing', tokens),
+    ...section('Hosts that get no new work', hosts),
+  ].slice(1);
 }

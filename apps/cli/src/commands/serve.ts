@@ -9,6 +9,8 @@ import {
   parseListenAddress,
   parseNamespaces,
   parsePortRange,
+  parseRetention,
+  parseSize,
   type PortRange,
   wholeNumberFrom,
 } from '../arguments.ts';
@@ -45,13 +47,15 @@ export function addServe(program: CliCommand): void {
     .option('--tls', 'use TLS even on loopback; beyond it, that is the default')
     .option('--tls-cert <file>', 'serve this PEM chain instead of making a CA; read again when it changes')
     .option('--tls-key <file>', 'the key of --tls-cert')
-    .option('--keep-history <duration>', 'how long to keep events and finished jobs (default: 30d)', parseDuration)
+    .option('--keep-history <duration>', 'how long to keep events and finished jobs (default: 30d)', parseRetention)
     .option(
       '--keep-finished <count>',
       'how many finished jobs and their pods and incidents to keep, in all (default: 100000)',
       wholeNumberFrom(1),
     )
-    .option('--keep-audit <duration>', 'how long to keep the audit log (default: 365d)', parseDuration)
+    .option('--keep-audit <duration>', 'how long to keep the audit log (default: 365d)', parseRetention)
+    .option('--upload-quota <size>', 'how much all uploads may take (default: 50Gi)', parseSize)
+    .option('--namespace-upload-quota <size>', "how much one namespace's uploads may take (default: 10Gi)", parseSize)
     .option('--webhook-url <url>', 'where to post each incident once it has closed')
     .option('--webhook-secret-file <file>', 'the secret that signs those posts')
     .option('--observe-only', 'record what would be done, as events, and do nothing')

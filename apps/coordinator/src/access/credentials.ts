@@ -10,6 +10,7 @@ import {
   type Clock,
   MusterError,
   pinToken,
+  quietly,
   splitToken,
   type Token,
   type TokenRequest,
@@ -55,10 +56,14 @@ export class Credentials {
       for (const { table, before, after } of changes) {
         if (table === 'tokens' && before && before.hash !== after?.hash)
           this.#end(before.hash, 'the token was revoked');
+        if (table === 'tokens' && before && after && (after.unconfirmed || before.expiresAt !== after.expiresAt))
+          this.#end(before.hash, 'the token has changed');
         if (table === 'hosts' && before && before.credentialHash !== after?.credentialHash)
           this.#end(before.credentialHash, 'this host was removed');
       }
+      if (changes.some(({ table }) => table === 'tokens')) this.#replaceRetiredFiles();
     });
+    this.#replaceRetiredFiles();
   }
 
   /** The one place where a request becomes a caller, for routes and WebSockets alike. */
@@ -141,15 +146,32 @@ export class Credentials {
       : joinWithToken(hash, name, hashOf(credential));
   }
 
+  /** A file's token is stored once it is in doubt. If the file cannot be written, the next start tries again. */
+  #replaceRetiredFiles(): void {
+    for (const file of Object.values(this.files)) {
+      const { hash } = file.record;
+      if (!this.#engine.fleet.tokensByHash.has(hash)) continue;
+      quietly(() => file.replace());
+      this.#end(hash, 'the token was revoked');
+    }
+  }
+
   #identify(secret: string, access: Access): Caller {
     const hash = hashOf(secret);
     const { fleet } = this.#engine;
     const { admin, join } = this.files;
-    const token = [admin.record, join.record, ...fleet.tokensByHash.get(hash)].find((each) => each.hash === hash);
+    const token = [...fleet.tokensByHash.get(hash), admin.record, join.record].find((each) => each.hash === hash);
     if (token) return this.#callerOf(token);
     const common = { hash, namespaces: [], users: [], expiresAt: null };
     const slice = fleet.slices.get(secret.split('_')[0] ?? '');
-    if (slice && isLive(slice) && hash === hashOf(this.#secretOfSlice(slice.id)))
+    const isOfSlice = (id: string): boolean =>
+      [
+        join.record,
+        ...[...fleet.tokens.values()].filter(
+          ({ fromFile, unconfirmed, role }) => fromFile && !unconfirmed && role === 'join',
+        ),
+      ].some((key) => hash === hashOf(this.#secretOfSlice(id, key)));
+    if (slice && isLive(slice) && isOfSlice(slice.id))
       return { name: `slice ${slice.id}`, role: 'join', slice: slice.id, ...common };
     const [host] = fleet.hostsByCredential.get(hash);
     if (host) return { name: host.id, role: 'host', ...common };
@@ -165,11 +187,19 @@ export class Credentials {
    * Each slice's join token admits its own workers while it lives. They are derived, not stored, so that a create can
    * be repeated after a crash and a slice that a restored database had forgotten can join again.
    */
-  #secretOfSlice(sliceId: string): string {
-    return `${sliceId}_${createHmac('sha256', this.files.join.record.hash).update(sliceId).digest('hex')}`;
+  #secretOfSlice(sliceId: string, key = this.files.join.record): string {
+    return `${sliceId}_${createHmac('sha256', key.hash).update(sliceId).digest('hex')}`;
   }
 
-  #callerOf({ id: name, role, hash, namespaces, users, maxPriority, expiresAt }: TokenRecord): Caller {
+  #callerOf(token: TokenRecord): Caller {
+    const { id: name, role, hash, namespaces, users, maxPriority, expiresAt } = token;
+    if (token.unconfirmed) {
+      const advice = `an admin can run "muster confirm token ${name}", with the admin.token that the data folder has now`;
+      throw new MusterError(
+        'unauthorized',
+        `token ${name} is from before a restore, and may have been revoked; ${advice}`,
+      );
+    }
     if (expiresAt !== null && this.#options.clock.now() >= expiresAt) {
       throw new MusterError('unauthorized', `token ${name} expired at ${timeOf(expiresAt)}`);
     }

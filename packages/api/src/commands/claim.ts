@@ -3,6 +3,7 @@ import {
   claimedNames,
   type ClaimRecord,
   datesOf,
+  renewedUntil,
   disown,
   type FleetView,
   newId,
@@ -84,10 +85,7 @@ export function releasePods(reference: Reference, names: string[]): Command<Clai
 }
 
 export function renewClaim(reference: Reference, ttlMs: number): Command<Claim> {
-  return editClaim(reference, (claim, world) => ({
-    ...claim,
-    spec: { ...claim.spec, expireTime: new Date(datesOf(world).latest + ttlMs).toISOString() },
-  }));
+  return editClaim(reference, (claim, world) => renewedUntil(claim, datesOf(world).latest + ttlMs));
 }
 
 function editClaim(reference: Reference, edit: (claim: ClaimRecord, world: World) => ClaimRecord): Command<Claim> {

@@ -54,6 +54,8 @@ export interface ClaimRecord {
   readonly released: readonly string[];
   readonly guarded: boolean;
   /** Deleted, and kept by its guard. */
+  /** The end that its last renewal gave it, which is only as right as the coordinator's clock was. */
+  readonly renewedUntil?: string | undefined;
   readonly terminating: boolean;
   readonly losses: readonly { readonly at: number; readonly pod: string; readonly reason: string }[];
   /** A stand-in for a stored record that could not be read. */

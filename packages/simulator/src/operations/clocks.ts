@@ -1,5 +1,5 @@
 // A coordinator whose wall clock is wrong for a while, and the tokens that it must not revive.
-import { createToken, revokeToken } from '@muster/api';
+import { confirm, createToken, revokeToken, unconfirmedOf } from '@muster/api';
 import { DAY_MS, HOUR_MS, parse, tokenRequestSchema } from '@muster/model';
 import type { Activity } from '../activity.ts';
 import type { Fault } from '../faults/fault.ts';
@@ -35,4 +35,11 @@ function makeOrRevokeToken({ coordinator, dice, stored, clock }: World): boolean
   if (stored.tokens.get(name)) return coordinator.request(revokeToken(name), { summary: `revoke ${name}`, subject });
   const request = parse(tokenRequestSchema, { name, role: 'viewer', ttlSeconds: dice.between(1, 20) });
   return coordinator.request(createToken(request, `${name} ${clock.now()}`), { summary: `make ${name}`, subject });
+}
+
+/** For when the hosts' own clocks are too far off to settle it. */
+export function confirmClock({ coordinator, stored }: World): void {
+  if (!unconfirmedOf(stored).clock || coordinator.clockErrorMs !== 0) return;
+  const request = { summary: 'confirm clock', subject: 'clock' };
+  coordinator.request(confirm({ tokens: [], hosts: [], clock: true }), request);
 }

@@ -60,7 +60,7 @@ export function adoptAll(world: World): boolean {
   const { coordinator, stored, processes, machines } = world;
   const inDoubt = unconfirmedOf(stored);
   if (inDoubt.hosts.length > 0)
-    coordinator.request(confirm(inDoubt), { summary: 'confirm hosts --all', subject: 'hosts' });
+    coordinator.request(confirm({ ...inDoubt, clock: false }), { summary: 'confirm hosts --all', subject: 'hosts' });
   const pods = [...stored.pods.values()];
   const unknown = pods.filter(({ kind, stop, state }) => kind === 'unknown' && !stop && state !== 'ended');
   if (stored.restoreHolds.size + unknown.length === 0) return false;
