@@ -21,4 +21,11 @@ it('forgets finished jobs, their pods and incidents, old events and expired toke
   expect(await cluster.list('incidents')).toEqual([]);
   expect((await cluster.list('tokens')).map(({ name }) => name)).toEqual(['admin.token', 'join.token']);
   expect((await cluster.list('audit')).map(({ name }) => name)).toContain('fails');
+
+  const again = job('succeeds', { script: 'true' });
+  await expect(cluster.apply(again)).rejects.toThrow('has finished and been forgotten');
+  await expect(cluster.api('PUT', 'namespaces/default/jobs/succeeds', again)).rejects.toThrow('been forgotten');
+  await cluster.api('POST', 'apply?again=true', [again]);
+  await cluster.delete('jobs', 'runs');
+  await cluster.apply(job('runs'));
 });

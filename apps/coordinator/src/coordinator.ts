@@ -167,12 +167,12 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     addOperatorRoutes(app, plane, { binaries, invitation });
     addBackupRoutes(app, { engine, store, credentials, dataDir });
     const waits = new ClaimWaits(engine, credentials);
-    for (const kind of kindSchema.options) addResourceRoutes(app, kind, { engine, waits, uploads });
+    for (const kind of kindSchema.options) addResourceRoutes(app, kind, { engine, waits, uploads, store });
     addUploadRoutes(app, engine, uploads);
     addSecretRoutes(app, engine, secretsKey);
     addDashboardRoutes(app);
     addOverviewRoutes(app, plane, store, usage);
-    addWorkRoutes(app, plane, uploads, kubernetes);
+    addWorkRoutes(app, plane, { uploads, store }, kubernetes);
     const runExec = execRunner(plane, kubernetes);
     addExecRoutes(app, credentials, runExec);
     const sockets = {

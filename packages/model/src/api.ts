@@ -37,6 +37,9 @@ export const waitQuerySchema = z.strictObject({
     .describe('Answer when the claim is no longer `Pending`, or after this long'),
 });
 export const applyQuerySchema = z.strictObject({ dryRun: z.stringbool().default(false) });
+export const manifestQuerySchema = applyQuerySchema.extend({
+  again: z.stringbool().default(false).describe('Run a job again that has finished and been forgotten'),
+});
 
 export const appliedSchema = z.object({
   outcome: z.enum(['created', 'configured', 'unchanged']),

@@ -10,6 +10,7 @@ import { label, referenceTo, viewOf } from '../views/index.ts';
 interface ApplyOptions extends GlobalOptions {
   filename: string[];
   dryRun?: boolean;
+  again?: boolean;
 }
 
 export function addApply(program: CliCommand): void {
@@ -18,15 +19,16 @@ export function addApply(program: CliCommand): void {
     .description('create or update the resources in manifests, all or none')
     .requiredOption('-f, --filename <file>', 'YAML or JSON, or - for standard input; may be repeated', collect)
     .option('--dry-run', 'change nothing, and show what each job, pool or claim would get or why it would wait')
+    .option('--again', 'run jobs again that have finished and been forgotten')
     .outputOption()
     .action(async () => {
-      const { filename, namespace, dryRun = false } = command.optsWithGlobals<ApplyOptions>();
+      const { filename, namespace, dryRun = false, again } = command.optsWithGlobals<ApplyOptions>();
       // Only this command pays for loading the YAML parser.
       const { locateRefusal, readManifests } = await import('../manifest/read.ts');
       const manifests = await readManifests([...new Set(filename)].map(sourceOf), namespace, contextNamespace(command));
       const { client, show } = command.connect();
       const result = await client
-        .call('apply', { query: { dryRun }, body: { items: manifests.map(({ manifest }) => manifest) } })
+        .call('apply', { query: { dryRun, again }, body: { items: manifests.map(({ manifest }) => manifest) } })
         .catch((error: unknown) => Promise.reject(locateRefusal(error, manifests)));
 
       for (const { resource, warnings } of result.items) {

@@ -113,7 +113,7 @@ export async function submit(client: Client, manifest: JobManifest, { dryRun = f
     throw new MusterError('conflict', `job ${name} exists; delete it first, or use another --name`);
   }
   try {
-    const { items } = await client.call('apply', { query: { dryRun }, body: { items: [manifest] } });
+    const { items } = await client.call('apply', { query: { dryRun, again: true }, body: { items: [manifest] } });
     for (const warning of dryRun ? [] : (items[0]?.warnings ?? [])) note(`warning: ${warning}`);
     return items[0]?.resource as Job;
   } catch (error) {

@@ -9,6 +9,7 @@ import {
   kinds,
   listQuerySchema,
   type Manifest,
+  manifestQuerySchema,
   MusterError,
   parseDurationMs,
   problemError,
@@ -16,20 +17,23 @@ import {
   type Resource,
   waitQuerySchema,
 } from '@muster/model';
+import type { SqliteStore } from '@muster/store';
 import type { FastifyInstance, FastifyReply, FastifyRequest, FastifySchema } from 'fastify';
 import * as z from 'zod';
 import { requireMayApply, rightsOf } from '../access/caller.ts';
 import { mayRead, visibleTo } from '../access/visibility.ts';
 import type { Uploads } from '../uploads/uploads.ts';
+import { refuseForgottenJobs } from '../work/forgotten-jobs.ts';
 import type { ClaimWaits } from './claim-waits.ts';
 
-type Parts = { engine: Engine; waits: ClaimWaits; uploads: Uploads };
+type Parts = { engine: Engine; waits: ClaimWaits; uploads: Uploads; store: SqliteStore };
 type WaitQuery = z.infer<typeof waitQuerySchema>;
 type Path = Omit<Reference, 'kind'>;
-type Put = { Params: Path; Querystring: z.infer<typeof applyQuerySchema> & WaitQuery; Body: Manifest };
+type Put = { Params: Path; Querystring: z.infer<typeof manifestQuerySchema> & WaitQuery; Body: Manifest };
 
 /** List, get, put and delete, as far as the kind has them. */
-export function addResourceRoutes(app: FastifyInstance, kind: Kind, { engine, waits, uploads }: Parts): void {
+export function addResourceRoutes(app: FastifyInstance, kind: Kind, parts: Parts): void {
+  const { engine, waits } = parts;
   const { plural, namespaced, deletable, schema, manifest } = kinds[kind];
   const scope = z.object(namespaced ? { namespace: z.string() } : {});
   const collection = collectionPath(kind, ':namespace');
@@ -38,10 +42,10 @@ export function addResourceRoutes(app: FastifyInstance, kind: Kind, { engine, wa
     summary: string,
     access: Access,
     response: z.ZodType,
-    parts: FastifySchema,
+    rest: FastifySchema,
   ): { config: { access: Access }; schema: FastifySchema } => ({
     config: { access },
-    schema: { summary, tags: [plural], response: { 200: response, default: errorBodySchema }, ...parts },
+    schema: { summary, tags: [plural], response: { 200: response, default: errorBodySchema }, ...rest },
   });
 
   const list = (url: string, summary: string, params: z.ZodType): void => {
@@ -85,7 +89,10 @@ export function addResourceRoutes(app: FastifyInstance, kind: Kind, { engine, wa
   if (deletable) {
     app.delete<{ Params: Path }>(
       item,
-      describe(`Delete one ${one}`, writer, schema, { params, querystring: applyQuerySchema.strip() }),
+      describe(`Delete one ${one}`, writer, schema, {
+        params,
+        querystring: applyQuerySchema.strip(),
+      }),
       (request) => request.commit(deleteResource({ kind, ...request.params })),
     );
   }
@@ -95,13 +102,12 @@ export function addResourceRoutes(app: FastifyInstance, kind: Kind, { engine, wa
       {
         ...describe(`Create or update one ${one}`, writer, schema, {
           params,
-          querystring: applyQuerySchema.extend(waitShape),
+          querystring: manifestQuerySchema.extend(waitShape),
           body: manifest,
         }),
         preValidation: async (request) => defaultNamespaceToPath(request),
       },
-      async (request, reply) =>
-        settled(await put(engine, uploads, request), request.query.dryRun ? {} : request.query, reply),
+      async (request, reply) => settled(await put(parts, request), request.query.dryRun ? {} : request.query, reply),
     );
   }
 }
@@ -114,7 +120,7 @@ function defaultNamespaceToPath(request: FastifyRequest<{ Params: Path }>): void
   if (data && namespace !== undefined) request.body = { ...data, metadata: { namespace, ...data.metadata } };
 }
 
-async function put(engine: Engine, uploads: Uploads, request: FastifyRequest<Put>): Promise<Resource | undefined> {
+async function put({ engine, uploads, store }: Parts, request: FastifyRequest<Put>): Promise<Resource | undefined> {
   const { params: path, body: manifest, caller } = request;
   const metadata: Path = manifest.metadata;
   const mismatches = (['namespace', 'name'] as const)
@@ -125,6 +131,7 @@ async function put(engine: Engine, uploads: Uploads, request: FastifyRequest<Put
   try {
     requireMayApply(caller, engine.fleet, [manifest]);
     uploads.requireFor([manifest]);
+    if (!request.query.again) refuseForgottenJobs(store, engine.fleet, [manifest]);
     const [applied] = await request.commit(applyManifests([manifest], rightsOf(caller)));
     return applied?.resource;
   } catch (error) {

@@ -1,19 +1,22 @@
 import { applyManifests, askWhy, type ControlPlane, evictPod, findPod, releasePods, renewClaim } from '@muster/api';
 import type { Runtime } from '@muster/engine';
 import { MusterError, routes } from '@muster/model';
+import type { SqliteStore } from '@muster/store';
 import type { FastifyInstance } from 'fastify';
 import { requireMayApply, rightsOf } from '../access/caller.ts';
 import type { Uploads } from '../uploads/uploads.ts';
+import { refuseForgottenJobs } from './forgotten-jobs.ts';
 
 export function addWorkRoutes(
   app: FastifyInstance,
   { engine, agents }: ControlPlane,
-  uploads: Uploads,
+  { uploads, store }: { uploads: Uploads; store: SqliteStore },
   kubernetes: Runtime | undefined,
 ): void {
-  app.serve(routes.apply, async ({ body, caller, commit }) => {
+  app.serve(routes.apply, async ({ body, query, caller, commit }) => {
     requireMayApply(caller, engine.fleet, body.items);
     uploads.requireFor(body.items);
+    if (!query.again) refuseForgottenJobs(store, engine.fleet, body.items);
     return { items: await commit(applyManifests(body.items, rightsOf(caller))) };
   });
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { appliedSchema, applyQuerySchema } from '../api.ts';
+import { appliedSchema, manifestQuerySchema } from '../api.ts';
 import { claimSchema, podNamesSchema } from '../claim.ts';
 import { execRequestSchema, execResponseSchema } from '../exec.ts';
 import { limits } from '../limits.ts';
@@ -14,7 +14,7 @@ export const workRoutes = {
   apply: route('POST', '/apply', {
     summary: 'Create or update many resources, all or none',
     access: 'operator',
-    query: applyQuerySchema,
+    query: manifestQuerySchema,
     body: z.preprocess(
       (body: unknown) => (Array.isArray(body) ? { items: body } : body),
       z.strictObject({
