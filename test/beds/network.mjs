@@ -8,6 +8,7 @@ import { Containment } from './containment.mjs';
 export const COORDINATOR = 'coordinator';
 const PORT = 7420;
 const ADDRESS = '192.0.2.1';
+const SUBNET = '192.0.2.0/24';
 
 /** Rules for the coordinator's side of a host's cable, so that neither program's own writes fail. */
 export const CUTS = {
@@ -41,7 +42,11 @@ export class Network extends Cluster {
   async #build() {
     const box = (this.#box = await Containment.start());
     this.#root = `/proc/${readFileSync(join(box.dir, 'pid'), 'utf8').trim()}/root`;
-    await box.sh(`ip address add ${ADDRESS}/32 dev lo; ${mountDisk(COORDINATOR)}`);
+    await box.sh(`
+      ip address add ${ADDRESS}/32 dev lo
+      ip link add switch address 02:00:00:00:00:01 up type bridge
+      ip route add ${SUBNET} dev switch
+      ${mountDisk(COORDINATOR)}`);
     this.url = `http://127.0.0.1:${await box.forward(PORT)}`;
     await this.startCoordinator();
     this.token = await box.sh(`cat ${diskOf(COORDINATOR)}/data/admin.token`);
@@ -61,12 +66,11 @@ export class Network extends Cluster {
 
   async addHost(name) {
     const address = `192.0.2.${this.agents.size + 2}`;
-    this.agents.set(name, { dataDir: `${this.#root}${diskOf(name)}/data` });
+    this.agents.set(name, { address, dataDir: `${this.#root}${diskOf(name)}/data` });
     await this.#box.sh(`
       ${mountDisk(name)}
       ip netns add ${name}
-      ip link add to-${name} up type veth peer name eth0 netns ${name}
-      ip route add ${address} dev to-${name}
+      ip link add to-${name} up master switch type veth peer name eth0 netns ${name}
       printf '%s\\n' 'link set lo up' 'link set eth0 up' 'address add ${address}/24 dev eth0' | ip -n ${name} -batch -`);
     await this.startAgent(name);
     await this.reaches('hosts', name, { schedulable: true });
@@ -122,13 +126,33 @@ export class Network extends Cluster {
       for _ in 1 2; do ${signalAll('STOP')} || true; done; ${signalAll('KILL')} || true; sleep 0.01; done`);
   }
 
-  /** Cuts these hosts off in one step. `rules` is one of `CUTS`, or like them. */
+  /** Lets these hosts reach no other host but each other. Returns how to mend that. */
+  async separate(hosts) {
+    const heard = [ADDRESS, ...hosts.map((host) => this.#addressOf(host))].join(', ');
+    const rule = `ip saddr ${SUBNET} ip saddr != { ${heard} } drop`;
+    const onEach = (input) =>
+      Promise.all(hosts.map((host) => this.#box.sh(`nsenter --net=/run/netns/${host} nft -f -`, { input })));
+    await onEach(`table ip apart { chain input { type filter hook input priority 0; ${rule}; }; }\n`);
+    return () => onEach('delete table ip apart\n');
+  }
+
+  /** Runs `muster-agent doctor` on the host. */
+  doctor(name) {
+    const words = [process.execPath, AGENT, 'doctor', '--simulate', '910b:8', '--data-dir', `${diskOf(name)}/data`];
+    return this.#box.run(`nsenter --net=/run/netns/${name} ${words.join(' ')}`);
+  }
+
+  /** Cuts these hosts off from the coordinator, in one step. `rules` is one of `CUTS`, or like them. */
   async cut(hosts, rules) {
     const chain = (hook, match) =>
       `chain ${hook} { type filter hook ${hook} priority 0; ${rules[hook] ? `${match} ${rules[hook]};` : ''} };`;
     const tableOf = (host) =>
-      `table ip cut-${host} { ${chain('input', `iif to-${host}`)} ${chain('output', `oif to-${host}`)} }`;
+      `table ip cut-${host} { ${chain('input', `ip saddr ${this.#addressOf(host)}`)} ${chain('output', `ip daddr ${this.#addressOf(host)}`)} }`;
     await this.#box.sh('nft -f -', { input: `${hosts.map(tableOf).join('\n')}\n` });
+  }
+
+  #addressOf(host) {
+    return this.agents.get(host).address;
   }
 
   async heal(hosts) {

@@ -9,7 +9,7 @@ it.concurrent.for(['both ways', 'towards the coordinator', 'towards the host'])(
   'moves the work of a host that is cut off %s, and ends what it kept when it returns',
   async (direction, context) => {
     const { network, ledger } = await startNetwork(context, ['far']);
-    const [kept] = await ledger.run('keep', { chips: 1 });
+    const [kept] = await ledger.run('keep', { chips: 1, recovery: { onDisconnect: 'keep' } });
     await ledger.run('stop', { chips: 1, onTerm: '', recovery: { ...STOP, retries: 0 } });
     await Promise.all([network.addHost('a'), network.addHost('b')]);
     await ledger.run('gang', { replicas: 3, chips: 5, recovery: { mode: 'force' } });

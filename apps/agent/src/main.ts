@@ -1,10 +1,12 @@
 import {
+  DEFAULT_PEER_PORT,
   GCP_METADATA_URL,
   hostFactsSchema,
   hostNameSchema,
   messageOf,
   nameSchema,
   nodeNameSchema,
+  peerPortSchema,
   VERSION,
   VISIBILITY_VARIABLES,
 } from '@muster/model';
@@ -44,6 +46,11 @@ const run = program
     '--address <address>',
     'where other hosts reach this one (default: its end of the connection)',
     schemaFlag(hostFactsSchema.shape.address),
+  )
+  .option(
+    '--peer-port <port>',
+    `where other agents reach this one (default: ${DEFAULT_PEER_PORT}, or any if that is taken)`,
+    (text) => schemaFlag(peerPortSchema.shape.port)(Number(text)),
   )
   .option('--cpu <cores>', 'cores offered to pods (default: all)', milliCpuFlag)
   .option('--memory <quantity>', 'memory offered to pods (default: all)', memoryMiBFlag)

@@ -1,4 +1,5 @@
 import { availableParallelism, hostname, totalmem } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   hostNameSchema,
   type Labels,
@@ -20,6 +21,7 @@ import { GcpNotices, identifyWorker } from './gcp/worker.ts';
 import { HostCredential } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
 import { kubernetesPodFinder } from './kubernetes-pods.ts';
+import { type LeaseFlags, openLeases } from './lease/open-leases.ts';
 import { networkReader } from './network.ts';
 import type { HealthFlags, PodFlags } from './options.ts';
 import { findHierarchies } from './process/cgroup-mounts.ts';
@@ -28,13 +30,14 @@ import { PodUsers } from './process/pod-user.ts';
 import { ProcessRunner } from './process/process-runner.ts';
 import { readBootId } from './process/process-table.ts';
 import { checkTools, findTools } from './process/tools.ts';
+import { isHostShuttingDown, SHUTDOWN_GRACE_MS } from './shutdown.ts';
 import { Archives } from './uploads/archives.ts';
 import { archiveFetcher } from './uploads/fetch.ts';
 import { PodUploads } from './uploads/pod-uploads.ts';
 import { webSocketTransport } from './websocket-transport.ts';
 
 /** Named after the flags. Durations are in ms, `cpu` in thousandths, `memory` in MiB and `logLimit` in bytes. */
-export interface RunFlags extends HealthFlags, PodFlags {
+export interface RunFlags extends HealthFlags, PodFlags, LeaseFlags {
   coordinator: string;
   joinTokenFile?: string;
   caFile?: string;
@@ -45,7 +48,6 @@ export interface RunFlags extends HealthFlags, PodFlags {
   address?: string;
   cpu?: number;
   memory?: number;
-  kubernetesNode?: string;
   logLimit: number;
   allowPlainHttp?: boolean;
   gcpSlice?: string;
@@ -102,6 +104,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     probe,
     checks: notices ? { ...checks, list: () => [...checks.list(), notices] } : checks,
     isKubernetesPodGone,
+    ...(await openLeases(flags, { dataDir, secret: credential.secret, tools, logger })),
     probeIntervalMs: flags.probeInterval,
     probeTimeoutMs: flags.probeTimeout,
     network,
@@ -119,15 +122,20 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   void notices?.follow(metadata, { logger, onChange: () => supervisor.checkNow() });
   notifyReady();
 
-  for (const signal of ['SIGTERM', 'SIGINT']) {
-    process.once(signal, () => {
-      logger.info({ signal }, 'stopping; pods keep running');
-      supervisor.stop();
-      runner.close();
-      // A probe that is stuck in a driver would keep the process for ever.
-      process.exit(0);
-    });
+  async function stop(signal: string): Promise<void> {
+    const withPods = isHostShuttingDown();
+    logger.info(
+      { signal },
+      withPods ? 'the host is shutting down; stopping the pods first' : 'stopping; pods keep running',
+    );
+    // Without an agent they would be frozen in the middle of saving.
+    if (withPods) await Promise.race([runner.endWithHost(), sleep(SHUTDOWN_GRACE_MS)]);
+    supervisor.stop();
+    runner.close();
+    // A probe that is stuck in a driver would keep the process for ever.
+    process.exit(0);
   }
+  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => void stop(signal));
 }
 
 function defaultName(): string {

@@ -48,10 +48,10 @@ export class HostMonitor {
     this.#cancelSweep();
   }
 
-  #expectAfterRestart({ id, state, reason }: HostRecord): void {
+  #expectAfterRestart({ id, state, reason, confirmedDown }: HostRecord): void {
     const verdict =
       state === 'Lost'
-        ? { state, reason }
+        ? { state, reason, confirmedDown }
         : { state: 'Suspect' as const, reason: 'not heard from since the coordinator started' };
     this.#liveness.expect({ host: id, ...verdict }, this.#clock.now());
     this.#engine.report(`restart ${id}`, hostUpdated(id, { ...verdict, connected: false }));
@@ -81,7 +81,7 @@ export class HostMonitor {
   }
 
   #report(verdicts: Verdict[]): void {
-    for (const { host, state, reason } of verdicts)
-      this.#engine.report(`state ${host}`, hostUpdated(host, { state, reason }));
+    for (const { host, state, reason, confirmedDown } of verdicts)
+      this.#engine.report(`state ${host}`, hostUpdated(host, { state, reason, confirmedDown }));
   }
 }

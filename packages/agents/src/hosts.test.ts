@@ -67,6 +67,9 @@ describe('a removed host', () => {
     const rig = await Rig.start(['a', 'b']);
     await rig.submit('train');
     await rig.delete('Host', 'a');
+    await rig.pass(9900);
+    expect(rig.hostsOf('train'), 'while its lease may last').toEqual([]);
+    await rig.pass(200);
     expect([rig.agents.a.closedBecause, rig.hostsOf('train')]).toEqual(['this host was removed', ['b']]);
 
     rig.agents.a.diesOn = [];

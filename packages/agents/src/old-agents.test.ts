@@ -42,7 +42,7 @@ describe('a host whose agent is yet to be upgraded', () => {
     expect(headroomWarnings(fleet, record).at(-1)).toContain(
       '1 agent too old for processes: perChip and recovery.signal',
     );
-    rig.agents.a.facts.agentLevel = 2;
+    rig.agents.a.facts.agentLevel = 3;
     rig.agents.a.connect();
     await rig.pass();
     expect([rig.job('train').phase, rig.host('a').agentTooOld]).toEqual(['Running', false]);

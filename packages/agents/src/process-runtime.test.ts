@@ -6,7 +6,7 @@ test('a quiet heartbeat is answered only ahead of a pod that needs the lease', a
   const { a } = rig.agents;
   a.received.length = 0;
   a.send({ type: 'heartbeat', sentAt: 7, quiet: true });
-  await rig.submit('kept', { chips: 1 });
+  await rig.submit('kept', { chips: 1, recovery: { onDisconnect: 'keep' } });
   expect(a.received).toMatchObject([{ type: 'orders' }]);
 
   await rig.submit('leased', { chips: 1, recovery: { onDisconnect: 'stop' } });

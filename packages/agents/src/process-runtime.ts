@@ -12,13 +12,16 @@ import {
   type ExecResult,
   type LogChunk,
   MusterError,
+  needsLease,
   PROTOCOL_VERSION as v,
 } from '@muster/model';
 import type { OpenSecret } from './environment/secret-env.ts';
 import { ExecSessions } from './exec-sessions.ts';
 import { hostGreeted } from './facts/address.ts';
-import { podDelayed, podReported, podsListed } from './facts/pod.ts';
+import { leaseLapsed, termReleased, termTaken } from './facts/lease.ts';
+import { podDelayed, podKilled, podReported, podsListed } from './facts/pod.ts';
 import type { HostMonitor } from './host-monitor.ts';
+import { hostsConcerned, leaseOrdersFor } from './lease-orders.ts';
 import { Orders } from './orders.ts';
 import { Questions, unreachable } from './questions.ts';
 
@@ -46,9 +49,13 @@ interface Connection {
   readonly execs: ExecSessions;
   /** Orders wait until its hello is committed; then it is told everything. */
   synced: boolean;
+  /** Whether its agent has any use for lease orders. */
+  keepsLease?: boolean;
   askedAt: number;
   /** When its latest heartbeat was sent, if that has had no answer. */
   unansweredAt: number | null;
+  /** The latest lease orders that it was sent. */
+  leaseText?: string;
 }
 
 /** Runs pods through the hosts' agents, over whatever transport is given to `connect`. */
@@ -61,6 +68,8 @@ export class ProcessRuntime implements Runtime {
   /** By host, the number of the latest connection to have said hello, though it may have closed since. */
   readonly #latestGreeted = new Map<string, number>();
   readonly #openSecret: OpenSecret | undefined;
+  /** Hosts whose lease orders are due, though the commit may not touch them. */
+  readonly #greeted = new Set<string>();
   #orders: Orders;
   #connectionsOpened = 0;
 
@@ -79,7 +88,7 @@ export class ProcessRuntime implements Runtime {
       v,
       type: 'welcome',
       heartbeatMs: Math.min(LONGEST_HEARTBEAT_MS, settings.suspectAfterMs / 3),
-      // A lease ends well before its host can be called lost, so its pods are dead before they are replaced.
+      // A lease ends well before its host can be called lost, so its pods are still before they are replaced.
       leaseMs: Math.min(LONGEST_LEASE_MS, settings.lostAfterMs * 0.8),
     };
   }
@@ -124,12 +133,15 @@ export class ProcessRuntime implements Runtime {
     const orders = this.#orders;
     this.#orders = new Orders(this.#engine.fleet, this.#openSecret);
     orders.addChanges(changes);
+    const concerned = changes.flatMap((change) => hostsConcerned(this.#engine.fleet, change));
+    for (const host of new Set([...this.#greeted, ...concerned])) this.#sendLeaseOrders(this.#connections.get(host));
+    this.#greeted.clear();
     for (const host of orders.hosts()) {
       const connection = this.#connections.get(host);
       if (!connection?.synced) continue;
       for (const message of orders.messagesFor(host)) {
         // So that the pod starts with a whole lease.
-        if (message.type === 'orders' && message.start.some((pod) => pod.stopOnDisconnect)) acknowledge(connection);
+        if (message.type === 'orders' && message.start.some(needsLease)) acknowledge(connection);
         connection.link.send(message);
       }
     }
@@ -171,6 +183,14 @@ export class ProcessRuntime implements Runtime {
     this.#connections.get(host)?.link.send({ v, type: 'findPod', podId, kubernetesUid });
   }
 
+  #sendLeaseOrders(connection: Connection | undefined): void {
+    if (!connection?.synced || !connection.keepsLease) return;
+    const message = leaseOrdersFor(this.#engine.fleet, connection.host, this.#welcome.leaseMs);
+    const text = JSON.stringify(message);
+    if (text !== connection.leaseText) connection.link.send(message);
+    connection.leaseText = text;
+  }
+
   /** What the old runtime started, the new one could neither see nor stop. */
   #changesRuntime(host: string, kubernetesNode: string | undefined): boolean {
     const { hosts, holdersByHost } = this.#engine.fleet;
@@ -200,6 +220,14 @@ export class ProcessRuntime implements Runtime {
           const isSettled = pod?.host !== host || pod.state === 'ended';
           if (message.state === 'ended' && isSettled) this.#orders.addForget(host, message.id);
         });
+      case 'killed':
+        return this.#engine.report(`killed ${host} ${message.id}`, podKilled(host, message.id));
+      case 'termTaken':
+        return this.#engine.report(`term ${host}`, termTaken(host, message.term, message.unreachable));
+      case 'termReleased':
+        return this.#engine.report(`released ${host} ${message.term}`, termReleased(host, message.term));
+      case 'leaseLapsed':
+        return this.#engine.report(`lapsed ${host}`, leaseLapsed(host));
       case 'preparing':
         return this.#engine.report(`preparing ${host} ${message.id}`, podDelayed(host, message.id, message.trouble));
       case 'execData':
@@ -215,6 +243,7 @@ export class ProcessRuntime implements Runtime {
   #greet(connection: Connection, hello: AgentMessageOf<'hello'>): void {
     const { host: facts, chips, conditions, pods } = hello;
     const { host, link } = connection;
+    connection.keepsLease = facts.peerPort !== undefined;
     // Not kept for after the commit: a database that takes no writes must not run the leases out.
     const spreadMs = Math.min(this.#engine.fleet.hosts.size * SPREAD_MS_PER_HOST, LONGEST_SPREAD_MS);
     link.send({ spreadMs, ...this.#welcome });
@@ -227,6 +256,7 @@ export class ProcessRuntime implements Runtime {
     };
     this.#engine.report(`inventory ${host}`, inventory, () => {
       connection.synced = true;
+      this.#greeted.add(host);
       this.#orders.addEverything(host);
     });
   }
@@ -243,6 +273,7 @@ export class ProcessRuntime implements Runtime {
       if (change.table !== 'hosts' || change.before?.uid === change.after?.uid) continue;
       this.#latestGreeted.delete(change.id);
       const connection = this.#connections.get(change.id);
+      this.#sendLeaseOrders(connection);
       if (connection) this.#drop(connection, 'this host was removed');
     }
   }

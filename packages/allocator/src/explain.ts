@@ -57,7 +57,9 @@ export function explainShortage(fleet: FleetView, request: Request, take: Take, 
 export function explainNamesakes(fleet: FleetView, pods: readonly PodRecord[]): string {
   const names = listed(pods.map(({ name, host }) => `${name} on ${host}`).sort());
   const waiting = `waiting for ${count(pods.length, 'pod')} of an earlier job of this name to end: ${names}`;
-  const host = fleet.hosts.get(pods.find(({ abandoned }) => abandoned)?.host ?? '');
+  const host = fleet.hosts.get(
+    pods.find((pod) => pod.abandoned || fleet.hosts.get(pod.host)?.state === 'Lost')?.host ?? '',
+  );
   if (!host) return waiting;
   const remedy =
     host.state === 'Lost'

@@ -4,10 +4,10 @@ import { manifest, Rig } from '../../../test/support/rigs/rig.mjs';
 const SLOW = { recovery: { graceSeconds: 600 } };
 
 /** A deleted job whose pod on host `a` is still saving. */
-async function saving(hosts = ['a', 'b']) {
+async function saving(hosts = ['a', 'b'], recovery = {}) {
   const rig = await Rig.start(hosts);
   rig.agents.a.diesOn = ['SIGKILL'];
-  await rig.submit('train', SLOW);
+  await rig.submit('train', { recovery: { ...SLOW.recovery, ...recovery } });
   const [pod] = rig.list('Pod');
   await rig.delete('Job', 'train');
   return { rig, pod };
@@ -33,8 +33,8 @@ describe("a job of a deleted job's name", () => {
   it.each([
     ['comes back', (rig) => rig.agents.a.connect()],
     ['is removed', (rig) => rig.delete('Host', 'a')],
-  ])('says what to do about a lost host, and starts when that %s', async (_, settle) => {
-    const { rig } = await saving();
+  ])('says what to do about a lost host that keeps its pods, and starts when that %s', async (_, settle) => {
+    const { rig } = await saving(['a', 'b'], { onDisconnect: 'keep' });
     rig.agents.a.goSilent();
     await rig.submit('train');
     await rig.pass(60_000);
@@ -44,10 +44,20 @@ describe("a job of a deleted job's name", () => {
     expect(rig.job('train').phase).toBe('Running');
   });
 
+  it('starts once the pod on a lost host is frozen', async () => {
+    const { rig } = await saving();
+    rig.agents.a.goSilent();
+    await rig.submit('train');
+    await rig.pass(8000);
+    expect(rig.job('train').phase).toBe('Pending');
+    await rig.pass(3000);
+    expect(rig.job('train').phase).toBe('Running');
+  });
+
   it('waits for a pod that was already stopping at the deletion, though its host is then lost', async () => {
     const rig = await Rig.start(['a', 'b', 'c', 'd']);
     rig.agents.b.diesOn = ['SIGKILL'];
-    await rig.submit('train', { replicas: 2, recovery: { ...SLOW.recovery, restart: 'never' } });
+    await rig.submit('train', { replicas: 2, recovery: { ...SLOW.recovery, restart: 'never', onDisconnect: 'keep' } });
     await rig.exit('train', 0, 1);
     await rig.delete('Job', 'train');
     await rig.submit('train');

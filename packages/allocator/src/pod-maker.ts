@@ -1,4 +1,13 @@
-import { endpointOf, newId, newPod, type PodBase, type PodRecord, runtimeOf, type World } from '@muster/fleet';
+import {
+  canFreeze,
+  endpointOf,
+  newId,
+  newPod,
+  type PodBase,
+  type PodRecord,
+  runtimeOf,
+  type World,
+} from '@muster/fleet';
 import { demandOf, type PodIdentity, type Template } from '@muster/model';
 
 /** A pod gets two ports: its own, and the next one, on which rank 0 meets its peers. */
@@ -17,6 +26,7 @@ export type MakePod = <Pod extends PodRecord>(ending: (id: string) => string, ow
 export function podMaker(world: World, owner: PodIdentity['owner'], namespace: string, template: Template): MakePod {
   const { fleet, now, random, settings } = world;
   const common = { owner, namespace, demand: demandOf(template), rank: 0, attempt: 0 };
+  const shouldFreeze = fleet.jobs.get(owner.uid)?.spec.recovery.onDisconnect === 'freeze';
   const picked = new Set<string>();
 
   function pickPort(address: string): number | undefined {
@@ -47,6 +57,7 @@ export function podMaker(world: World, owner: PodIdentity['owner'], namespace: s
     if (port === undefined) return undefined;
     const id = newId(random);
     const identity = { id, name: `${owner.name}-${ending(id)}`, chips: [], ...common, port, namedPorts };
-    return newPod<Pod>(identity, { runtime: runtimeOf(host), address, createdAt: now, ...own });
+    const fencing = shouldFreeze && host && canFreeze(host) && { freezes: true };
+    return newPod<Pod>(identity, { runtime: runtimeOf(host), address, createdAt: now, ...fencing, ...own });
   };
 }

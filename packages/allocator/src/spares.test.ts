@@ -153,7 +153,7 @@ describe('a successor', () => {
 
   it('is woken only when its predecessor has ended', async () => {
     const rig = await PoolRig.start(['a', 'b', 'c']);
-    await rig.submit('train', { replicas: 2, preload: true, recovery: { mode: 'force' } });
+    await rig.submit('train', { replicas: 2, preload: true, recovery: { mode: 'force', onDisconnect: 'keep' } });
     const [, predecessor] = idsOf(rig, rig.job('train').pods);
     rig.agents.b.diesOn = [];
     await rig.setChip('a', 0, 'Critical');

@@ -46,6 +46,7 @@ it('forgets in the end the pod that a running job had on a deleted host', async 
   await rig.submit('train');
   await rig.addHost('b');
   await rig.delete('Host', 'a');
+  await rig.pass(10_000);
   const hosts = () => rig.list('Pod').map(({ status }) => status.host);
   await sweep(rig, Infinity);
   expect(hosts()).toContain('a');

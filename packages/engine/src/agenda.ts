@@ -5,7 +5,12 @@ import {
   type FleetView,
   grantOf,
   holdsUpName,
+  type HostRecord,
+  isHeard,
+  isKnownDown,
   isReserving,
+  needsTerm,
+  neighboursOf,
   isSameDate,
   type PodRecord,
   poolOf,
@@ -74,6 +79,7 @@ export class Agenda {
         ) {
           this.#addRows(fleet.hostsQueuedByRollout.get(change.before.cordon.rollout.id));
         }
+        this.#addWitnessed(fleet, change.id, change.before, change.after);
         return this.addHost(fleet, change.id);
       case 'jobs': {
         const { before, after } = change;
@@ -121,10 +127,24 @@ export class Agenda {
     }
   }
 
+  /** The hosts that this one is a witness of, or might better be. */
+  #addWitnessed(fleet: FleetView, name: string, before: HostRecord | undefined, after: HostRecord | undefined): void {
+    const standingOf = (host?: HostRecord): string | undefined =>
+      host && [host.state, isHeard(host), isKnownDown(host), host.facts.address].join();
+    if (standingOf(before) === standingOf(after)) return;
+    for (const witnessed of fleet.hostsByWitness.get(name)) {
+      if (witnessed.state === 'Lost' || needsTerm(fleet, witnessed)) this.addHost(fleet, witnessed.id);
+    }
+    if (after && isHeard(after)) this.#addRows(neighboursOf(fleet, after).filter((host) => needsTerm(fleet, host)));
+  }
+
   #addPod(fleet: FleetView, before: PodRecord | undefined, after: PodRecord | undefined): void {
     if (before?.holding && !after?.holding) this.#roomGrew = true;
     // A repair or a burn-in may be waiting for its chips, or be this very pod.
     if (after?.state === 'ended' || after?.kind === 'task') this.add([after.host]);
+    // Its host's terms may have to be revoked.
+    if (after?.freezes && after.stop && !before?.stop && fleet.hosts.get(after.host)?.state === 'Lost')
+      this.add([after.host]);
     // Others may be waiting to start behind it.
     if (after?.abandoned && !before?.abandoned) this.addHost(fleet, after.host);
     for (const pod of [before, after]) {

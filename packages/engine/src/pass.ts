@@ -20,7 +20,7 @@ import {
   rollTemplate,
   serveClaims,
 } from '@muster/pools';
-import { escalate, place, stateOf, syncInstances, TRANSITIONS } from '@muster/rescheduler';
+import { escalate, issueTerm, place, revokeTerms, stateOf, syncInstances, TRANSITIONS } from '@muster/rescheduler';
 import type { Work } from './agenda.ts';
 import type { Batch } from './batch.ts';
 import { expirePause } from './pause.ts';
@@ -46,6 +46,8 @@ const HEALTH: Step[] = [
   stepOver('pauses', 'expire pauses', expirePause, OBSERVES),
   stepOver('hosts', 'expire cordons', expireCordons, OBSERVES),
   stepOver('hosts', 'advance rollouts', advanceRollout, INITIATES),
+  stepOver('hosts', 'issue terms', issueTerm, OBSERVES),
+  stepOver('hosts', 'revoke terms', revokeTerms),
   stepOver('hosts', 'follow tasks', followTask),
   stepOver('hosts', 'judge hosts', judgeHost, { ...OBSERVES, ...UNJUDGED_TOO }),
 ];

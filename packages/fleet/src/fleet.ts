@@ -103,6 +103,11 @@ export class Fleet {
   readonly hostsByCoordinatorAddress = this.hosts.index(({ facts }) =>
     facts.coordinatorAddress === undefined ? [] : [facts.coordinatorAddress],
   );
+  readonly hostsByWitness = this.hosts.index(({ terms }) => terms?.flatMap(({ witnesses }) => witnesses) ?? []);
+  readonly possibleWitnesses = this.hosts.orderedIndex(
+    ({ state, facts }) => (facts.peerPort && state !== 'Lost' ? '' : undefined),
+    (a, b) => Number(a.uid > b.uid) - Number(a.uid < b.uid),
+  );
   readonly unjudgedHosts = this.hosts.subset((host) => !host.judged);
   readonly quarantinedHosts = this.hosts.subset((host) => host.quarantine !== null);
   readonly repairedHosts = this.hosts.subset((host) => host.repairs.length > 0);
@@ -143,6 +148,7 @@ export class Fleet {
   readonly troubledByOwner = this.pods.index((pod) => (pod.trouble && pod.state !== 'ended' ? [pod.owner.uid] : []));
   readonly holdersByHost = this.pods.index((pod) => (pod.holding ? [pod.host] : []));
   readonly podsByRemovedHost = this.pods.index((pod) => (pod.hostRemovedAt === undefined ? [] : [pod.host]));
+  readonly leasedByOwner = this.pods.index((pod) => (pod.mayRunUntil === undefined ? [] : [pod.owner.uid]));
   readonly holdersByEndpoint = this.pods.index(({ holding, address, port, namedPorts }) =>
     holding ? [port, ...Object.values(namedPorts)].map((each) => endpointOf(address, each)) : [],
   );

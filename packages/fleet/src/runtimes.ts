@@ -52,6 +52,10 @@ export function agentLevelFor({ template, recovery }: Workload): number {
   return template.processes === 'perChip' || (recovery?.signal ?? 'SIGTERM') !== 'SIGTERM' ? 2 : 1;
 }
 
+export function canFreeze({ facts: { agentLevel = 1, cannotFreeze = false } }: HostRecord): boolean {
+  return agentLevel >= 3 && !cannotFreeze;
+}
+
 /** For that work, or without one, for some. */
 export function isAgentTooOld(host: HostRecord, workload?: Workload): boolean {
   const { agentLevel = 1, agentVersion } = host.facts;

@@ -11,6 +11,8 @@ export interface Verdict {
   readonly host: string;
   readonly state: HostState;
   readonly reason: string;
+  /** An operator has said that it is really down. */
+  readonly confirmedDown?: boolean | undefined;
 }
 
 type SliceOf = (host: string) => Pick<SliceMembership, 'id' | 'down'> | undefined;
@@ -21,7 +23,6 @@ interface Tracked {
   /** These two are on the awake clock. */
   heardAt: number;
   notLostBefore: number;
-  /** An operator has said that it is really down. */
   confirmedDown: boolean;
 }
 
@@ -50,14 +51,14 @@ export class Liveness {
   }
 
   /** Starts the clock of a host that has yet to connect to this coordinator. */
-  expect({ host, state, reason }: Verdict, now: number): void {
+  expect({ host, state, reason, confirmedDown = false }: Verdict, now: number): void {
     const heardAt = this.#awakeMs(now);
     this.#hosts.set(host, {
       state,
       reason,
       heardAt,
       notLostBefore: heardAt + RECONNECT_WITHIN_MS,
-      confirmedDown: false,
+      confirmedDown,
     });
   }
 
@@ -149,5 +150,5 @@ function change(host: string, tracked: Tracked, state: HostState, reason: string
   if (tracked.state === state && tracked.reason === reason) return [];
   tracked.state = state;
   tracked.reason = reason;
-  return [{ host, state, reason }];
+  return [{ host, state, reason, ...(tracked.confirmedDown && { confirmedDown: true }) }];
 }

@@ -105,7 +105,7 @@ describe('a drain', () => {
 describe('a pause', () => {
   it('withholds a recovery and records it once, still starts what is asked for, and acts on resuming', async () => {
     const rig = await startRig(['a', 'b', 'c']);
-    await rig.submit('train', { recovery: { mode: 'force' } });
+    await rig.submit('train', { recovery: { mode: 'force', onDisconnect: 'keep' } });
     const [host] = rig.hostsOf('train');
     await rig.request(pauseAutomation({ reason: 'driver upgrade' }));
     await rig.restartAndReconnect();

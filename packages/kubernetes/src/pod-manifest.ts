@@ -10,7 +10,7 @@ import {
   isDeferred,
   type PodRecord,
 } from '@muster/fleet';
-import { type Template, VISIBILITY_VARIABLES } from '@muster/model';
+import { leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { ascendAnnotations, isAscend } from './chips.ts';
 import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
 import * as layout from './job-layout.ts';
@@ -31,6 +31,7 @@ import { groupName, instanceLabels } from './pod-groups.ts';
 import { withOwner } from './resources/ownership.ts';
 
 const PEERS_FOLDER = '/run/muster/peers';
+const PEERS_VOLUME = 'muster-peers';
 const PEERS_ANNOTATION = 'muster.dev/peers';
 const RANK_TABLE_FOLDER = '/user/serverid/devindex/config';
 /** The address stands for the one that the kubelet fills in. */
@@ -149,6 +150,9 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
     volumeMounts: [
       ...(main.volumeMounts ?? []),
       ...mounts.map(({ at, volume }) => ({ name: volume.name, mountPath: at })),
+      ...(pod.freezes
+        ? [{ name: PEERS_VOLUME, mountPath: leaseMountOf(host.facts.kubernetesNode ?? '', pod.id) }]
+        : []),
     ],
   };
   return {
@@ -180,7 +184,7 @@ function mountsOf({ fleet, template, gang }: Placement): { at: string; volume: V
   const ownList = { items: [{ path: layout.PEERS_KEY, fieldRef: annotationField(PEERS_ANNOTATION) }] };
   const peersSource = peers ? { configMap: { name: peers } } : { downwardAPI: ownList };
   return [
-    ...(gang ? [{ at: PEERS_FOLDER, volume: { name: 'muster-peers', ...peersSource } }] : []),
+    ...(gang ? [{ at: PEERS_FOLDER, volume: { name: PEERS_VOLUME, ...peersSource } }] : []),
     ...(rankTable ? [{ at: RANK_TABLE_FOLDER, volume: { name: 'muster-ranks', configMap: { name: rankTable } } }] : []),
     ...(template.setup === undefined ? [] : [{ at: SETUP_FOLDER, volume: { name: 'muster-setup', emptyDir: {} } }]),
   ];

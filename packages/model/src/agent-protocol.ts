@@ -7,6 +7,7 @@ import { containerOrderSchema, containerSupportSchema } from './container.ts';
 import { execCreditShape, execDataShape, execEndShape, execOrderShape } from './exec.ts';
 import { hostConditionSchema } from './host.ts';
 import { uploadHashSchema } from './inputs.ts';
+import { leaseOrdersSchema, peerPortSchema, WITNESSES_PER_HOST } from './lease-protocol.ts';
 import { limits } from './limits.ts';
 import { chipSeriesSchema } from './overview.ts';
 import { ownerKindSchema } from './pod.ts';
@@ -16,7 +17,7 @@ import { demandSchema, progressSchema, readinessSchema, unixUserSchema } from '.
 
 export const PROTOCOL_VERSION = 1;
 /** Goes up when orders gain a field that an agent must not ignore. See `agentLevelFor` for what each level can run. */
-export const AGENT_LEVEL = 2;
+export const AGENT_LEVEL = 3;
 export const TROUBLE_CHARACTERS = 1024;
 
 /** Enough to account for a pod that the coordinator's database does not know. */
@@ -30,6 +31,8 @@ export const podIdentitySchema = z.object({
   chips: z.array(chipIdSchema).max(limits.chipsPerHost),
   demand: demandSchema,
   port: z.int(),
+  /** It is frozen whenever its host has no lease. */
+  freezes: z.literal(true).optional(),
 });
 export type PodIdentity = z.infer<typeof podIdentitySchema>;
 
@@ -102,6 +105,9 @@ export const hostFactsSchema = z.object({
   agentVersion: z.string().max(64),
   /** Its `AGENT_LEVEL`. Left out, it is 1. */
   agentLevel: z.int().min(1).optional(),
+  /** As on a Kubernetes node, where that takes root. */
+  cannotFreeze: z.boolean().optional(),
+  peerPort: peerPortSchema.optional(),
   /** Where other hosts reach this one. */
   address: addressSchema,
   /** The network interface that carries `address`. Left out when none does, as behind NAT. */
@@ -162,6 +168,19 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
   // All that hold now.
   z.object({ v, type: z.literal('conditions'), conditions: conditionsSchema }),
   z.object({ v, type: z.literal('pod'), ...podReportSchema.shape }),
+  // A pod that freezes has been sent SIGKILL, and has not ended. It will run no more.
+  z.object({ v, type: z.literal('killed'), id: idSchema }),
+  // It has stored this term, and so gives up earlier ones.
+  z.object({
+    v,
+    type: z.literal('termTaken'),
+    term: idSchema,
+    unreachable: z.array(z.string().max(253)).max(WITNESSES_PER_HOST),
+  }),
+  // It vouches for this term of another host no more, and every lease that it gave has run out.
+  z.object({ v, type: z.literal('termReleased'), term: idSchema }),
+  // Its own lease ran out, which froze its pods.
+  z.object({ v, type: z.literal('leaseLapsed') }),
   // Why a pod that was ordered has not started yet. The host goes on trying.
   z.object({ v, type: z.literal('preparing'), id: idSchema, trouble: z.string().max(1024) }),
   z.object({
@@ -206,6 +225,10 @@ export const podOrderSchema = z.object({
   after: z.array(idSchema),
 });
 export type PodOrder = z.infer<typeof podOrderSchema>;
+
+export function needsLease({ stopOnDisconnect, identity }: PodOrder): boolean {
+  return stopOnDisconnect || identity.freezes === true;
+}
 
 export const assignmentSchema = z.object({
   /** Replaces the pod's own: it may now have another owner, a rank and chips. The id is the same. */
@@ -255,8 +278,18 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
     /** How long a restarted coordinator would need to take in all of its agents. */
     spreadMs: z.number().min(0).optional(),
   }),
-  // Echoes a heartbeat. Pods with `stopOnDisconnect` may run until `leaseMs` after `sentAt`.
+  // Echoes a heartbeat. The host's lease lasts until `leaseMs` after `sentAt`.
   z.object({ v, type: z.literal('ack'), sentAt: z.number() }),
+  // Ahead of the first `orders` on each connection, and after each change. Nothing thaws a pod before it has come.
+  z.object({
+    v,
+    type: z.literal('lease'),
+    ...leaseOrdersSchema.shape,
+    /** Terms that are left out of `vouchFor`, each of which awaits a `termReleased`. */
+    release: z.array(idSchema),
+    /** Pods that the kubelet has been told to kill. The agent sees to those that it leaves running. */
+    kill: z.array(idSchema),
+  }),
   // Each part is safe to repeat, and all that is outstanding is repeated after every `welcome`.
   z.object({
     v,

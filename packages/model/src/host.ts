@@ -75,6 +75,9 @@ export const hostSchema = z.object({
     probeError: z.string().nullable(),
     connected: z.boolean(),
     address: z.string(),
+    witnesses: z
+      .array(z.string())
+      .describe('The hosts that keep its pods running while the coordinator is out of reach'),
     ssh: z.string().nullable().describe('How `muster host add` reached it'),
     bootId: z.string().nullable().describe("Its kernel's, as of the agent's last connection"),
     agentVersion: z.string(),

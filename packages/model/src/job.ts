@@ -30,7 +30,10 @@ const recoverySchema = z
       .default([])
       .describe('Exit codes that fail the job, whatever retries it has left'),
     onSubHealth: z.enum(['ignore', 'graceExit', 'forceExit', 'hotSwitch']).default('ignore'),
-    onDisconnect: z.enum(['keep', 'stop']).default('keep'),
+    onDisconnect: z
+      .enum(['freeze', 'keep', 'stop'])
+      .default('freeze')
+      .describe('What becomes of a pod whose host is cut off, so that it never runs beside its replacement'),
   })
   .refine(({ restart, onSubHealth }) => restart !== 'never' || onSubHealth === 'ignore', {
     path: ['onSubHealth'],
@@ -69,9 +72,9 @@ const jobSpecSchema = z
 export type JobSpec = z.infer<typeof jobSpecSchema>;
 
 const manifestSpecSchema = jobSpecSchema
-  .refine(({ template, recovery }) => recovery.onDisconnect === 'keep' || !template.podTemplate, {
+  .refine(({ template, recovery }) => recovery.onDisconnect !== 'stop' || !template.podTemplate, {
     path: ['recovery', 'onDisconnect'],
-    error: 'must be "keep" on Kubernetes, where the kubelet and not the agent stops pods',
+    error: 'cannot be "stop" on Kubernetes, where the kubelet and not the agent stops pods',
   })
   .refine(
     ({ replicas, template: { command, env } }) =>

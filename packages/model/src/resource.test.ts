@@ -24,7 +24,7 @@ describe('a job manifest', () => {
           graceSeconds: 30,
           retries: 3,
           onSubHealth: 'ignore',
-          onDisconnect: 'keep',
+          onDisconnect: 'freeze',
         },
       },
     });

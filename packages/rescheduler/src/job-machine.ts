@@ -198,6 +198,12 @@ function restart(world: World, job: JobRecord, incident: IncidentRecord): Plan {
   }
   const cleared = owner.howOldPodsWent(fleet, job, incident);
   if (cleared === undefined) return wait('Stopping', 'it restarts once the old pods have ended');
+  const leasedUntil = Math.max(...fleet.leasedByOwner.get(job.id).map(({ mayRunUntil = 0 }) => mayRunUntil));
+  if (now < leasedUntil)
+    return [
+      ...wait('Stopping', 'it restarts once the lease of a removed host has run out'),
+      lookAgain(job.id, leasedUntil),
+    ];
 
   const backOff = owner.placesPods ? backOffOf(job, incident) : undefined;
   if (!backOff || now >= backOff.until) {

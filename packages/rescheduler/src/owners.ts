@@ -86,7 +86,7 @@ const MUSTER: Owner = {
 
   howOldPodsWent(fleet, job, incident) {
     if (gangOf(fleet, job).count('stopping') === 0) return 'the old pods have ended or been abandoned';
-    // A killed pod on a silent host may run on, and `onDisconnect: stop` asks for no overlap.
+    // A killed pod on a silent host may run on, which only `onDisconnect: keep` allows.
     const mayOverlap = modeOf(job, incident) === 'force' && job.spec.recovery.onDisconnect === 'keep';
     return mayOverlap ? 'placing while the killed pods end' : undefined;
   },

@@ -98,9 +98,9 @@ describe('stopping pods', () => {
     ]);
   });
 
-  it('under force, stops and places in one commit, and the successor waits for the chips it inherits', async () => {
+  it('under force and keep, stops and places in one commit, and the successor waits for the chips it inherits', async () => {
     const rig = await Rig.start(['a', 'b', 'c']);
-    await rig.submit('train', { replicas: 2, recovery: { mode: 'force' } });
+    await rig.submit('train', { replicas: 2, recovery: { mode: 'force', onDisconnect: 'keep' } });
     const [oldId] = rig.agents.b.pods.keys();
     const from = rig.store.commits.length;
     await rig.drill('a', 0);
@@ -142,7 +142,7 @@ describe('stopping pods', () => {
 
   it('moves a successor whose predecessor will not end', async () => {
     const rig = await Rig.start(['a', 'b', 'c', 'd']);
-    await rig.submit('train', { replicas: 2, recovery: { mode: 'force' } });
+    await rig.submit('train', { replicas: 2, recovery: { mode: 'force', onDisconnect: 'keep' } });
     rig.agents.b.diesOn = [];
     await rig.drill('a', 0);
     await rig.pass(5100);

@@ -1,7 +1,10 @@
 import {
   graceMsOf,
   historyOf,
+  type HostRecord,
   type IncidentRecord,
+  isFenced,
+  isKnownDown,
   isOpen,
   isStopping,
   jobOfRank,
@@ -37,11 +40,8 @@ export function overdueAmong(
 }
 
 /** What becomes of a pod that does not end, and when. */
-function nextStepOf(
-  { fleet, now, contact, settings }: World,
-  pod: PodRecord,
-  stop: StopOrder,
-): { at: number; pod: PodRecord } | undefined {
+function nextStepOf(world: World, pod: PodRecord, stop: StopOrder): { at: number; pod: PodRecord } | undefined {
+  const { fleet, now, contact, settings } = world;
   const job = jobOfRank(fleet, pod);
   const incident = job && openIncident(fleet, job.id);
   const host = fleet.hosts.get(pod.host);
@@ -54,19 +54,32 @@ function nextStepOf(
       pod: { ...pod, stop: kill },
     };
   }
-  if (host?.state === 'Lost') return { at: now, pod: { ...pod, stop: kill, abandoned: true } };
+  const onDisconnect = pod.freezes ? 'freeze' : (job?.spec.recovery.onDisconnect ?? 'keep');
+  if (host?.state === 'Lost') {
+    const at = onDisconnect === 'freeze' ? stilledAt(world, host, pod) : now;
+    return at === undefined ? undefined : { at, pod: { ...pod, stop: kill, abandoned: true } };
+  }
   const heardAt = RUNTIMES[pod.runtime].stopHeardAt(pod);
   if (heardAt === undefined) return undefined;
   if (stop.killedAt === null) {
     const graceMs = job ? graceMsOf(job, incident) : stop.graceMs;
     return { at: heardAt + graceMs + 1, pod: { ...pod, stop: { ...kill, outOfGrace: true } } };
   }
-  // The order is sent again on each connection. If it never arrived, the pod's lease has to run out first.
-  const patienceMs = Math.max(ABANDON_AFTER_MS, job?.spec.recovery.onDisconnect === 'stop' ? settings.lostAfterMs : 0);
+  // The order may never have arrived. Witnesses can then keep the pod running for ever, and a lease of its own for a time.
+  if (onDisconnect === 'freeze' && !(pod.freezes ? stop.killConfirmed : host?.state === 'Ready')) return undefined;
+  const patienceMs = Math.max(ABANDON_AFTER_MS, pod.freezes || onDisconnect === 'keep' ? 0 : settings.lostAfterMs);
   return {
     at: Math.max(stop.killedAt, heardAt, contact.connectedAt(pod.host)) + patienceMs,
     pod: { ...pod, abandoned: true },
   };
+}
+
+/** From when a pod on a lost host is known not to run. One that should freeze and cannot needs a person's word. */
+function stilledAt({ fleet, now, contact, settings }: World, host: HostRecord, pod: PodRecord): number | undefined {
+  if (pod.stop?.killConfirmed) return now;
+  if (!pod.freezes) return isKnownDown(host) ? now : undefined;
+  // The last coordinator may have renewed the lease and died before it stored that the host was back.
+  return isFenced(fleet, host) ? contact.listeningSince + settings.lostAfterMs : undefined;
 }
 
 /** It goes in the incident that the ranks were stopped for. Without one, a kill is a warning, as it may have cost work. */

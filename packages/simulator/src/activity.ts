@@ -77,7 +77,7 @@ export function randomJobSpec(
       // A bug strikes sooner than this, or its job would never end. Only one that comes and goes can lead to a refill.
       resetAfterSeconds: program.bugChance === 0.3 ? 25 : dice.pick([0, 25, 1800]),
       failOn: dice.chance(0.25) ? [dice.pick(CRASH_CODES)] : [],
-      onDisconnect: dice.pick(['keep', 'stop']),
+      onDisconnect: dice.pick(['freeze', 'freeze', 'keep', 'stop']),
     },
   };
 }

@@ -34,6 +34,8 @@ export interface ConnectionOptions {
   onRequest(request: Request): void;
   onLease(untilMs: number): void;
   needsLease(): boolean;
+  /** Whether a lease will run out unless the coordinator is found. */
+  isInAHurry(): boolean;
 }
 
 interface Session {
@@ -169,7 +171,7 @@ export class Connection {
     // Jitter keeps a whole fleet from returning at the same instant.
     const share = this.#options.random();
     // A coordinator that is down will call no host lost for a minute once it is back, so only a lease is in a hurry.
-    const spreadMs = isDown && !this.#options.needsLease() ? this.#spreadMs : 0;
+    const spreadMs = isDown && !this.#options.isInAHurry() ? this.#spreadMs : 0;
     this.#wait(Math.max((ceilingMs * (1 + share)) / 2, spreadMs * share), () => this.dial());
   }
 

@@ -1,5 +1,6 @@
 import {
   type Assignment,
+  type CancelTimer,
   type Clock,
   type CoordinatorMessageOf,
   limits,
@@ -16,6 +17,9 @@ import { type Preparation, startPreparation } from './preparation.ts';
 import { ProgressWatch } from './progress.ts';
 import { watchReadiness } from './readiness.ts';
 
+const KILL_SHOWS_MS = 1000;
+const FROZEN = 'frozen, as its host has no lease';
+
 export interface PodsOptions {
   clock: Clock;
   logger: Logger;
@@ -25,6 +29,10 @@ export interface PodsOptions {
   onTrouble(id: string, trouble: string): void;
   /** A command ended badly, which a failing chip may explain. */
   onFailure(): void;
+  /** A pod that freezes has outlived SIGKILL. */
+  onKilled(id: string): void;
+  /** Passes on the lease of pods that freeze; false if there is none. */
+  coverWithLease(): boolean;
 }
 
 interface Pod extends LaunchedPod {
@@ -34,6 +42,7 @@ interface Pod extends LaunchedPod {
   checkPassed: boolean;
   stopChecking?: () => void;
   progress?: ProgressWatch;
+  cancelKillNotice?: CancelTimer;
 }
 
 type Gang = Omit<CoordinatorMessageOf<'orders'>['peers'][number], 'jobUid'>;
@@ -75,6 +84,7 @@ export class Pods {
     for (const pod of this.#launched.values()) {
       pod.stopChecking?.();
       pod.progress?.stop();
+      pod.cancelKillNotice?.();
     }
     this.#launched.clear();
     this.#dropWaiting();
@@ -99,20 +109,29 @@ export class Pods {
     this.#setPeers(gangOf);
     for (const order of start) this.#admit(order, gangOf(order.identity) ?? ALONE);
     for (const each of assign) this.#admitAssignment(each, gangOf(each.identity) ?? ALONE);
-    this.#releaseUnblocked();
+    this.releaseUnblocked();
     for (const id of forget) this.#forget(id);
   }
 
-  get needsLease(): boolean {
+  get anyStops(): boolean {
     const live = [...this.#launched.values()].filter(isLive);
     return [...live, ...this.#waiting.values()].some(({ order }) => order.stopOnDisconnect);
   }
 
+  get anyFreezes(): boolean {
+    return [...this.#launched.values()].some((pod) => pod.order.identity.freezes && isLive(pod));
+  }
+
+  get anyWaits(): boolean {
+    return this.#waiting.size > 0;
+  }
+
+  /** That of pods which stop without the coordinator. */
   extendLease(untilMs: number): void {
     this.#leaseUntilMs = Math.max(this.#leaseUntilMs, untilMs);
     const leased = [...this.#launched.values()].some((pod) => pod.order.stopOnDisconnect && isLive(pod));
     if (leased) this.#passLeaseOn();
-    this.#releaseUnblocked();
+    this.releaseUnblocked();
   }
 
   readLog(id: string, offset: number): LogChunk | null {
@@ -153,6 +172,9 @@ export class Pods {
     this.#followProgress(pod);
     this.#waitingAssignments.delete(id);
     this.#options.runner.stop(id, signal);
+    if (signal !== 'SIGKILL' || !pod.order.identity.freezes) return;
+    pod.cancelKillNotice?.();
+    pod.cancelKillNotice = this.#options.clock.after(KILL_SHOWS_MS, () => this.#options.onKilled(id));
   }
 
   #cancel(id: string): void {
@@ -187,7 +209,7 @@ export class Pods {
     const { clock, runner } = this.#options;
     const prepare = runner.preparationOf?.(order);
     const onResult = (trouble: string | null): void =>
-      trouble === null ? this.#releaseUnblocked() : this.#options.onTrouble(order.identity.id, trouble);
+      trouble === null ? this.releaseUnblocked() : this.#options.onTrouble(order.identity.id, trouble);
     return prepare && startPreparation(clock, prepare, onResult);
   }
 
@@ -201,7 +223,7 @@ export class Pods {
   }
 
   /** Warm pods go first, since each start costs milliseconds. */
-  #releaseUnblocked(): void {
+  releaseUnblocked(): void {
     this.#assignUnblocked();
     this.#startUnblocked();
     this.#assignUnblocked();
@@ -234,7 +256,8 @@ export class Pods {
     return after.some((id) => this.#waiting.has(id) || isLive(this.#launched.get(id)));
   }
 
-  #lacksLease({ stopOnDisconnect }: PodOrder): boolean {
+  #lacksLease({ stopOnDisconnect, identity }: PodOrder): boolean {
+    if (identity.freezes) return !this.#options.coverWithLease();
     return stopOnDisconnect && this.#leaseUntilMs <= this.#options.clock.now();
   }
 
@@ -266,8 +289,9 @@ export class Pods {
     this.#followProgress(pod);
     this.#options.onReport(reportOf(pod));
     if (status.state === 'ended') {
+      pod.cancelKillNotice?.();
       this.#waitingAssignments.delete(id);
-      this.#releaseUnblocked();
+      this.releaseUnblocked();
       const { cause, code } = status.exit ?? {};
       this.#options.logger.info({ pod: pod.order.identity.name, id, cause, code }, 'pod ended');
     }
@@ -276,7 +300,7 @@ export class Pods {
 
   #followProgress(pod: Pod): void {
     const { progress, identity } = pod.order;
-    if (progress === undefined || pod.stopping || !isCommandRunning(pod)) {
+    if (progress === undefined || pod.stopping || pod.status.frozen || !isCommandRunning(pod)) {
       pod.progress?.stop();
       pod.progress = undefined;
       return;
@@ -321,5 +345,7 @@ function reportOf(pod: Pod): PodReport {
   const ready = isCommandRunning(pod) && (pod.order.readiness === undefined || pod.checkPassed);
   const unasked = (pod.unasked && pod.status.exit?.code === 0) || undefined;
   const stopping = (pod.stopping && !unasked) || undefined;
-  return { id: pod.order.identity.id, ready, ...pod.status, unasked, stopping, stalledMs: pod.progress?.stalledMs };
+  const { frozen, ...status } = pod.status;
+  const known = { ...status, ...(frozen && { trouble: FROZEN }), unasked, stopping };
+  return { id: pod.order.identity.id, ready, ...known, stalledMs: pod.progress?.stalledMs };
 }

@@ -12,6 +12,9 @@ import type { Probe } from '@muster/probes';
 import { CheckLoop, type HostChecks } from './check-loop.ts';
 import { Connection, type Request } from './connection.ts';
 import { Execs } from './execs.ts';
+import { KubernetesKills } from './kubernetes-kills.ts';
+import type { LeaseHost } from './lease-host.ts';
+import { Lease } from './lease.ts';
 import type { PodRunner } from './pod-runner.ts';
 import { Pods } from './pods.ts';
 import { ProbeLoop } from './probe-loop.ts';
@@ -34,6 +37,9 @@ export interface SupervisorOptions {
   checks?: HostChecks;
   /** On a Kubernetes node: whether no process of the pod with this UID is left. */
   isKubernetesPodGone?: ((uid: string) => boolean) | undefined;
+  /** And there: sends SIGKILL to the processes of a pod that freezes. */
+  killKubernetesPod?: ((podId: string) => void) | undefined;
+  leases: LeaseHost;
   /** Without an address, the host gives that of its end of the connection. */
   host: Omit<HostFacts, 'address'> & { address?: string };
   /** Asked on each connection, as interfaces come and go. What it says replaces those facts of `host`. */
@@ -49,7 +55,7 @@ export interface Supervisor {
 
 /** Runs one host's agent: adopts its pods, reads its chips, and follows the coordinator's orders. */
 export function startSupervisor(options: SupervisorOptions): Supervisor {
-  const { clock, random, logger, transport, runner, probe, host } = options;
+  const { clock, random, logger, transport, runner, probe, host, leases } = options;
   let cancelFirstDial: CancelTimer | null = clock.after(FIRST_READING_WAIT_MS, dialOnce);
 
   const connection = new Connection({
@@ -60,8 +66,12 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     onOpen: greet,
     onClose: () => execs.abandonAll(),
     onRequest: answer,
-    onLease: (untilMs) => pods.extendLease(untilMs),
-    needsLease: () => pods.needsLease,
+    onLease(untilMs) {
+      lease.extend(untilMs);
+      pods.extendLease(untilMs);
+    },
+    needsLease: () => pods.anyStops || pods.anyWaits || mayFreeze(),
+    isInAHurry: () => pods.anyStops || (mayFreeze() && !lease.isVouchedFor),
   });
   const history = new ReadingHistory(clock);
   const probeLoop = new ProbeLoop({
@@ -92,9 +102,29 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     onReport: (report) => connection.send({ v, type: 'pod', ...report }),
     onTrouble: (id, trouble) => connection.send({ v, type: 'preparing', id, trouble: trouble.slice(0, 1024) }),
     onFailure: () => probeLoop.readSoon(),
+    onKilled,
+    coverWithLease: () => lease.cover(),
   });
+  const lease: Lease = new Lease({
+    ...leases,
+    clock,
+    logger,
+    send: (message) => connection.send(message),
+    isNeeded: mayFreeze,
+    onRenewed: () => pods.releaseUnblocked(),
+  });
+  const kills = options.killKubernetesPod && new KubernetesKills({ clock, kill: options.killKubernetesPod, onKilled });
 
   let execs = newExecs();
+
+  /** A kubelet starts pods without the agent's knowing. */
+  function mayFreeze(): boolean {
+    return leases.freezer !== undefined && (host.kubernetesNode !== undefined || pods.anyFreezes);
+  }
+
+  function onKilled(id: string): void {
+    connection.send({ v, type: 'killed', id });
+  }
 
   function newExecs(): Execs {
     return new Execs({ clock, send: (message) => connection.send(message), start: (order) => pods.exec(order) });
@@ -115,11 +145,17 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     connection.send({
       v,
       type: 'hello',
-      host: { ...facts, agentLevel: AGENT_LEVEL },
+      host: {
+        ...facts,
+        agentLevel: AGENT_LEVEL,
+        cannotFreeze: leases.freezer ? undefined : true,
+        peerPort: leases.peers.port,
+      },
       chips: probeLoop.report,
       conditions: checkLoop?.conditions,
       pods: identities,
     });
+    lease.greet();
     for (const report of reports) connection.send({ v, type: 'pod', ...report });
   }
 
@@ -127,6 +163,9 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     switch (request.type) {
       case 'orders':
         return pods.obey(request);
+      case 'lease':
+        kills?.follow(request.kill);
+        return lease.obey(request);
       case 'probe': {
         // The answer lets a crash be blamed on the program, so the host's checks go first.
         const ask = (): void => probeLoop.ask(request.askedAt);
@@ -152,6 +191,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
   }
 
   pods.adopt();
+  lease.start();
   probeLoop.start();
   checkLoop?.start();
   return {
@@ -161,6 +201,8 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       probeLoop.stop();
       checkLoop?.stop();
       pods.stopWatching();
+      lease.stop();
+      kills?.follow([]);
       connection.close();
     },
   };

@@ -113,6 +113,10 @@ export class TestBench {
           return () => {};
         },
       },
+      leases: {
+        peers: { port: { port: 7421, key: 'k'.repeat(43) }, serve() {}, ask: () => () => {} },
+        store: { load: () => null, save: () => true },
+      },
       probeIntervalMs: 2000,
       probeTimeoutMs: 5000,
       checks: hostChecks && { list: () => hostChecks, intervalMs: 10_000 },

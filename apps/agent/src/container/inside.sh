@@ -39,6 +39,7 @@ init)
   exit "$status"
   ;;
 pod)
+  while [ -e "$MUSTER_FOLDER/frozen" ] && [ ! -e "$MUSTER_FOLDER/stopping" ]; do sleep 1; done
   # The agent writes the file and then looks for this process, so one side always sees the other.
   if [ -e "$MUSTER_FOLDER/stopping" ] || [ -e "$MUSTER_FOLDER/disconnected" ]; then exit 143; fi
   muster_prepare || exit 125

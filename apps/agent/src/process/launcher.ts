@@ -2,6 +2,7 @@ import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from 'n
 import type { Assignment, PodOrder } from '@muster/model';
 import type { PodCommand } from '@muster/supervisor';
 import type { Containers } from '../container/containers.ts';
+import leaseScript from '../lease/lease.sh';
 import awaitAssignmentScript from './await-assignment.sh';
 import { sealedStdio } from './descriptors.ts';
 import { asExecScript, asExports, asWords, type Program } from './env-words.ts';
@@ -40,7 +41,7 @@ export interface LauncherOptions {
   cgroups: PodCgroups;
   containers?: Containers | null | undefined;
   podsDir: string;
-  leaseFile: string;
+  leasePaths: { stop: string; freeze: string };
   logLimitBytes: number;
 }
 
@@ -120,18 +121,19 @@ export class Launcher {
   }
 
   #spawnWrapper(folder: PodFolder, order: PodOrder, program: Program, settings: Program['env']): ChildProcess {
-    const { tools, cgroups, leaseFile, logLimitBytes } = this.#options;
+    const { tools, cgroups, leasePaths, logLimitBytes } = this.#options;
     const { id } = order.identity;
     const procsFiles = cgroups.procsFilesOf(id);
     const { marks } = folder;
     const whatWaits = order.preload ? 'read' : 'command';
     const env = this.#shellEnv(folder, program, {
-      WRAPPER: awaitAssignmentScript + wrapperScript,
+      WRAPPER: awaitAssignmentScript + leaseScript + wrapperScript,
       HELPER_MARK: String(marks.helper),
       WATCHDOG_MARK: String(marks.watchdog),
       SEGMENT_BYTES: String(Math.floor(logLimitBytes / LOG_SEGMENTS)),
       SEGMENTS: String(LOG_SEGMENTS),
-      LEASE_FILE: order.stopOnDisconnect ? leaseFile : '',
+      ...(order.stopOnDisconnect && { WATCHDOG: 'kill_pod', LEASE_FILE: leasePaths.stop }),
+      ...(order.identity.freezes && { WATCHDOG: 'freeze_pod', LEASE_FILE: leasePaths.freeze }),
       DEFERRED: order.deferred ? whatWaits : '',
       READERS: readersOf(order).join(' '),
       POD_UID: String(folder.user?.uid ?? ''),

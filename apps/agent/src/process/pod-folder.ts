@@ -42,6 +42,7 @@ export interface Facts {
   started: boolean;
   stopping: boolean;
   disconnected: boolean;
+  frozen: boolean;
   /** The host began to shut down while the pod ran. */
   shutdown: boolean;
   /** With a process for each chip: the ranks of those that have exited with code 0. */
@@ -159,6 +160,7 @@ export class PodFolder {
       started: names.includes('started') || steps.includes('s'),
       stopping: names.includes('stopping'),
       disconnected: names.includes('disconnected'),
+      frozen: names.includes('frozen'),
       shutdown: names.includes('shutdown'),
       finishedProcesses: finished.filter((line) => /^\d{1,9}$/.test(line)).map(Number),
       exitCode: exit === undefined ? null : Number(exit),
@@ -188,8 +190,8 @@ export class PodFolder {
     update(this.peersPath, JSON.stringify(peers));
   }
 
-  /** See `stopping` and `exitSeen` of `Facts`. */
-  mark(fact: 'stopping' | 'seen'): void {
+  /** See `Facts`. */
+  mark(fact: 'stopping' | 'shutdown' | 'seen'): void {
     writeFileSync(this.#file(fact), '');
   }
 

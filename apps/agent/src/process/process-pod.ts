@@ -18,7 +18,7 @@ import { attempt } from '../attempt.ts';
 import { GracefulStop } from '../stop/graceful-stop.ts';
 import { ExitReader } from './pod-exit.ts';
 import type { Facts, PodFolder } from './pod-folder.ts';
-import { type ProcessTable, readProcessTable, readProcessTableSoon } from './process-table.ts';
+import { type ProcessTable, readProcessTable, readProcessTableSoon, sendSignal } from './process-table.ts';
 import { ProcessTree } from './process-tree.ts';
 
 /** Events do the work. This catches what they miss, such as an adopted wrapper being killed. */
@@ -183,6 +183,13 @@ export class ProcessPod {
     readProcessTableSoon(this.#sweep);
   }
 
+  /** Does what the system would do next, while there is still an agent to keep the lease. */
+  endWithHost(): void {
+    if (this.#closed || this.#stopping) return;
+    this.#record(() => this.folder.mark('shutdown'));
+    for (const { pid } of this.#findTree()?.findProcesses(readProcessTable()).members ?? []) sendSignal(pid, 'SIGTERM');
+  }
+
   /** Stops following the pod, and leaves it running. */
   close(): void {
     this.#closed = true;
@@ -265,7 +272,7 @@ export class ProcessPod {
     if (this.#killing) {
       this.#gracefulStop?.close();
       tree.kill(processes);
-    } else {
+    } else if (!facts.frozen) {
       this.#gracefulStop?.advance(processes.members, { commandRuns: !exited });
     }
 
@@ -285,12 +292,17 @@ export class ProcessPod {
   }
 
   #statusOf(facts: Facts): RunStatus {
-    const { started, waiting } = facts;
+    const { started, waiting, frozen } = facts;
     this.#noteFinished(facts);
     const hasVariables = !this.order.deferred || (this.#assignment !== null && this.#exit.failure === '');
     if (!started || !hasVariables) return { state: waiting ? 'waiting' : 'starting', exit: null };
     const finishedProcesses = this.#finishedProcesses;
-    return { state: 'running', exit: null, ...(finishedProcesses.length > 0 && { finishedProcesses }) };
+    return {
+      state: 'running',
+      exit: null,
+      ...(frozen && { frozen }),
+      ...(finishedProcesses.length > 0 && { finishedProcesses }),
+    };
   }
 
   #findTree(): ProcessTree | null {
@@ -343,9 +355,9 @@ export class ProcessPod {
   }
 
   #publish(status: RunStatus): void {
-    const { state, exit, trouble, finishedProcesses = [] } = this.#status;
+    const { state, exit, trouble, frozen, finishedProcesses = [] } = this.#status;
     const isNews = (status.finishedProcesses?.length ?? 0) > finishedProcesses.length || (status.exit && !exit);
-    if (status.state === state && status.trouble === trouble && !isNews) return;
+    if (status.state === state && status.trouble === trouble && status.frozen === frozen && !isNews) return;
     this.#status = status;
     this.#options.onChange(status);
   }

@@ -1,5 +1,6 @@
-import { chmodSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type Assignment,
   hostPathOf,
@@ -21,7 +22,7 @@ import type {
   RunStatus,
 } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
-import { replaceFile } from '../files.ts';
+import { LeaseFile, leasePathsIn } from '../lease/lease-file.ts';
 import type { PodUploads } from '../uploads/pod-uploads.ts';
 import { checkExec, checkHttp, checkTcp } from './checks.ts';
 import { ForgottenPods } from './forgotten-pods.ts';
@@ -30,12 +31,13 @@ import { PodFolder } from './pod-folder.ts';
 import { readLog } from './pod-log.ts';
 import type { PodUsers } from './pod-user.ts';
 import { ProcessPod } from './process-pod.ts';
-import { readBootId, readUptimeMs } from './process-table.ts';
+import { readBootId } from './process-table.ts';
 import { lookAtProgress } from './progress-file.ts';
 
 const CGROUP_SWEEP_DELAY_MS = 1000;
+const SHUTDOWN_POLL_MS = 20;
 
-export interface ProcessRunnerOptions extends Omit<LauncherOptions, 'podsDir' | 'leaseFile'> {
+export interface ProcessRunnerOptions extends Omit<LauncherOptions, 'podsDir' | 'leasePaths'> {
   /** Absolute, and spelt the same on every start. */
   dataDir: string;
   logger: Logger;
@@ -47,7 +49,7 @@ export interface ProcessRunnerOptions extends Omit<LauncherOptions, 'podsDir' | 
 export class ProcessRunner implements PodRunner {
   readonly #options: ProcessRunnerOptions;
   readonly #podsDir: string;
-  readonly #leaseFile: string;
+  readonly #stopLease: LeaseFile;
   readonly #launcher: Launcher;
   readonly #forgotten: ForgottenPods;
   readonly #bootId = readBootId();
@@ -60,8 +62,9 @@ export class ProcessRunner implements PodRunner {
     this.#options = options;
     uploads?.keepFor(() => [...this.#pods.values()].map(({ order }) => order));
     this.#podsDir = join(dataDir, 'pods');
-    this.#leaseFile = join(dataDir, 'lease');
-    this.#launcher = new Launcher({ ...options, podsDir: this.#podsDir, leaseFile: this.#leaseFile });
+    const leasePaths = leasePathsIn(dataDir);
+    this.#stopLease = new LeaseFile(leasePaths.stop, logger);
+    this.#launcher = new Launcher({ ...options, podsDir: this.#podsDir, leasePaths });
     this.#forgotten = new ForgottenPods({ logger, toolPath: tools.path });
     mkdirSync(this.#podsDir, { recursive: true });
     chmodSync(this.#podsDir, 0o711);
@@ -155,15 +158,7 @@ export class ProcessRunner implements PodRunner {
   }
 
   renewLease(remainingMs: number): void {
-    this.#attempt('renew the lease of pods that stop on a disconnect', () => {
-      const line = `${Math.floor(readUptimeMs() + remainingMs)}\n`;
-      try {
-        replaceFile(this.#leaseFile, line);
-      } catch {
-        // A full disk has no room for a second file, and is no reason to kill pods.
-        writeFileSync(this.#leaseFile, line, { flag: 'r+' });
-      }
-    });
+    this.#stopLease.renew(() => remainingMs);
   }
 
   check(id: string, { exec, tcp, http }: Readiness, done: (ready: boolean) => void): () => void {
@@ -195,6 +190,13 @@ export class ProcessRunner implements PodRunner {
 
   readLog(id: string, range: { offset: number; maxBytes: number }): LogSlice | null {
     return readLog(this.#folderOf(id).logPath, range);
+  }
+
+  /** For a host that is shutting down. Resolves once the pods that it has now have ended. */
+  async endWithHost(): Promise<void> {
+    const pods = [...this.#pods.values()];
+    for (const pod of pods) pod.endWithHost();
+    while (pods.some(({ status }) => status.state !== 'ended')) await sleep(SHUTDOWN_POLL_MS);
   }
 
   /** Stops following the pods, and leaves them running. */

@@ -5,7 +5,7 @@
 #   WORDS                                   the arguments of env
 #   POD_MARK, HELPER_MARK, WATCHDOG_MARK    see process-tree.ts
 #   SEGMENT_BYTES, SEGMENTS                 the size and number of log files
-#   LEASE_FILE                              the uptime in ms at which the pod must die; empty for never
+#   LEASE_FILE, WATCHDOG                    see lease/lease.sh, which precedes this; `kill_pod` or `freeze_pod` at its end, or empty
 #   DEFERRED                                what waits for an assignment: `command`, `read`, or empty for nothing
 #   READERS                                 with a process for each chip, what each one's assignment files have in their names
 #   AS_USER, POD_UID                        the words that switch to the pod's user, and its uid; empty to stay this one
@@ -39,6 +39,7 @@ run_command() {
     trap - HUP INT QUIT TERM USR1 USR2
     mark "$POD_MARK"
     # The agent writes the file and then looks for the mark, so one side always sees the other.
+    while [ -e frozen ] && [ ! -e stopping ]; do sleep 0.2; done
     if [ -e stopping ] || [ -e disconnected ]; then exit 143; fi
     exec 2>&1
     if [ -n "$DEFERRED" ] && [ ! -p wake.fifo ]; then
@@ -107,25 +108,23 @@ record_shutdown() {
     fi' muster-witness
 }
 
-await_lease_end() {
-  while read -r until_ms <"$LEASE_FILE" && read -r uptime _ </proc/uptime; do
-    # The 1 keeps hundredths such as 08 from being read as octal.
-    left_ms=$((until_ms - ${uptime%.*} * 1000 - (1${uptime#*.} - 100) * 10))
-    [ "$left_ms" -gt 0 ] || break
-    sleep "${left_ms}e-3"
-  done
+members() {
+  grep -ls "^Max file locks  *$POD_MARK " /proc/[0-9]*/limits | cut -d / -f 3
 }
 
-# The agent kills this when the pod has ended. It also sweeps up after a command that exits while no agent runs.
-watchdog() {
-  mark "$WATCHDOG_MARK"
+await_lease_end() {
+  while has_lease; do sleep "${left_ms}e-3"; done
+}
+
+# The agent kills either watchdog when the pod has ended. This one also sweeps up after a command that exits while no agent runs.
+kill_pod() {
   await_lease_end
   set -- exit.*
   [ -e "$1" ] || true >disconnected
   # Repeated for processes that fork meanwhile, and bounded for those that cannot die.
   rounds=50
   while [ $((rounds -= 1)) -ge 0 ]; do
-    pids=$(grep -ls "^Max file locks  *$POD_MARK " /proc/[0-9]*/limits | cut -d / -f 3)
+    pids=$(members)
     [ -n "$pids" ] || break
     kill -s KILL $pids
   done
@@ -134,10 +133,40 @@ watchdog() {
   kill -s KILL 0
 }
 
+# A pod whose folder is gone may be unknown to the agent that now writes the lease.
+may_thaw() {
+  has_lease && [ -e pod.json ] || return
+  case " $stay_frozen " in *" ${PWD##*/} "*) false ;; esac
+}
+
+freeze_pod() {
+  while :; do
+    [ -e frozen ] || await_lease_end
+    true >frozen
+    frozen= looks=0
+    until may_thaw; do
+      # Now and then, for a process that has started or been woken since.
+      [ $((looks % 10)) != 0 ] || freeze
+      [ -n "$pids" ] || kill -0 $$ || return
+      looks=$((looks + 1))
+      sleep 0.2
+    done
+    # One that was stopped before, as by a debugger, stays so.
+    for pid in $(members); do
+      case $frozen in *" $pid "*) kill -s CONT "$pid" ;; esac
+    done
+    rm -f frozen
+  done
+}
+
 mark "$HELPER_MARK"
 claim
 enter_cgroups "$HELPER_CGROUPS"
-if [ -n "$LEASE_FILE" ]; then watchdog & fi
+# The lease may have run out while an image was pulled, and the command must then not start before it is frozen.
+if [ "$WATCHDOG" = freeze_pod ] && ! has_lease; then true >frozen; fi
+if [ -n "$WATCHDOG" ]; then
+  { mark "$WATCHDOG_MARK" && "$WATCHDOG"; } &
+fi
 case $DEFERRED in
 command) mkfifo -m 600 wake.fifo ;;
 read)

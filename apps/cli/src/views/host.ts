@@ -41,6 +41,7 @@ export const hostView: View<Host> = {
         'Takes new work': status.schedulable ? (status.lastChoice ? 'as a last choice' : 'yes') : 'no',
         'Probe error': status.probeError,
         Address: status.address,
+        Witnesses: status.witnesses.join(', '),
         SSH: status.ssh,
         'Agent version': `${status.agentVersion}${status.agentTooOld ? ', too old for some work' : ''}`,
         Containers: status.containers && `${status.containers.engine} ${status.containers.version}`,

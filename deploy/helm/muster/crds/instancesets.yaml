@@ -473,8 +473,10 @@ spec:
                         - forceExit
                         - hotSwitch
                     onDisconnect:
+                      description: What becomes of a pod whose host is cut off, so that it never runs beside its replacement
                       type: string
                       enum:
+                        - freeze
                         - keep
                         - stop
                 service:

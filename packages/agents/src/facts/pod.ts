@@ -72,6 +72,12 @@ function withoutOtherPod(host: HostRecord, id: string): HostRecord {
   return host.otherPods ? { ...host, otherPods: host.otherPods.filter((pod) => pod.id !== id) } : host;
 }
 
+export const podKilled = factType('pod killed', (world, host: string, id: string) =>
+  editPod(world, id, (pod) =>
+    pod.host === host && pod.stop ? { ...pod, stop: { ...pod.stop, killConfirmed: true } } : pod,
+  ),
+);
+
 /** Shown on the pod and its owner until the pod's first report. */
 export const podDelayed = factType('pod delayed', (world, host: string, id: string, trouble: string) =>
   editPod(world, id, (pod) => (pod.host === host && pod.state === 'pending' ? { ...pod, trouble } : pod)),
@@ -120,7 +126,9 @@ function holdingAgain(pod: PodRecord, now: number): PodRecord {
     exit: null,
     holding: true,
     hostRemovedAt: undefined,
+    mayRunUntil: undefined,
     stop,
-    abandoned: stop !== null,
+    // Its job waits for it as for any other, unless it has already gone on.
+    abandoned: stop !== null && now >= (pod.mayRunUntil ?? 0),
   };
 }

@@ -1,7 +1,9 @@
 import { condemn } from '@muster/autoscaler';
 import type { Command } from '@muster/engine';
 import {
+  isFenced,
   isForeign,
+  isKnownDown,
   type Plan,
   put,
   remove,
@@ -39,9 +41,17 @@ const PLANNERS: Record<Kind, (world: World, reference: Reference) => Plan> = {
     saveClaim({ ...findClaim(fleet, reference), terminating: true, unreadable: false }),
   ],
 
-  Host({ fleet, now }, { name }) {
-    const pods = fleet.holdersByHost.get(findHost(fleet, name).id).filter(({ state }) => state !== 'ended');
-    return [remove('hosts', name), ...pods.map((pod) => put('pods', { ...vanished(pod), hostRemovedAt: now }))];
+  Host({ fleet, now, settings }, { name }) {
+    const host = findHost(fleet, name);
+    const pods = fleet.holdersByHost.get(name).filter(({ state }) => state !== 'ended');
+    // Its witnesses stop vouching for it as it goes, but the machine may well be running.
+    const lease = !isFenced(fleet, host) && !isKnownDown(host) && { mayRunUntil: now + settings.lostAfterMs };
+    const removed = pods.map((pod) => ({
+      ...vanished(pod),
+      hostRemovedAt: now,
+      ...(pod.freezes && !pod.abandoned && lease),
+    }));
+    return [remove('hosts', name), ...removed.map((pod) => put('pods', pod))];
   },
 
   Pod({ fleet, now }, reference) {

@@ -27,7 +27,8 @@ export function applyInstanceSet(
     template,
     topology,
     leader,
-    onDisconnect: recovery.onDisconnect,
+    // As for a job, a change between `freeze` and `keep` waits for the next pods.
+    onDisconnect: recovery.onDisconnect === 'stop' ? 'stop' : 'keep',
     // Stored revisions leave the default out, and a set must not roll for it.
     signal: recovery.signal === 'SIGTERM' ? undefined : recovery.signal,
   });

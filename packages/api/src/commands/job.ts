@@ -30,12 +30,14 @@ function tooLateWarnings(before: JobRecord | undefined, { name, phase, spec }: J
 
 /** Running pods were started with these, so they cannot change under them. */
 function fixedFieldProblems({ spec: before, name }: JobRecord, after: JobManifest['spec']): Problem[] {
+  const stops = ({ recovery }: JobManifest['spec']): boolean => recovery.onDisconnect === 'stop';
   const fields = [
     { path: ['spec', 'replicas'], same: before.replicas === after.replicas },
     { path: ['spec', 'template'], same: isDeepStrictEqual(before.template, after.template) },
     { path: ['spec', 'topology'], same: isDeepStrictEqual(before.topology, after.topology) },
     { path: ['spec', 'recovery', 'signal'], same: before.recovery.signal === after.recovery.signal },
-    { path: ['spec', 'recovery', 'onDisconnect'], same: before.recovery.onDisconnect === after.recovery.onDisconnect },
+    // Each pod records whether it freezes, so a change between `freeze` and `keep` can wait for the next ones.
+    { path: ['spec', 'recovery', 'onDisconnect'], same: stops(before) === stops(after) },
   ];
   const message = `cannot change once the job has been placed; delete job ${name} first, or use another name`;
   return fields.filter(({ same }) => !same).map(({ path }) => ({ path, message }));

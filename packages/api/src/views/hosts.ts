@@ -47,6 +47,7 @@ export function hostView(fleet: FleetView, host: HostRecord): Host {
       probeError,
       connected: host.connected,
       address: facts.address,
+      witnesses: [...(host.terms?.[0]?.witnesses ?? [])],
       ssh: host.ssh ?? null,
       bootId: facts.bootId ?? null,
       agentVersion: facts.agentVersion,

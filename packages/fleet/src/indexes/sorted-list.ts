@@ -42,6 +42,18 @@ export class SortedList<T> {
     if (block.length === 0) this.#blocks.splice(blockAt, 1);
   }
 
+  /** Up to `count` of those after the item and as many before it, the nearest first on each side. */
+  around(item: T, count: number): T[] {
+    const { blockAt, block, at } = this.#find(item);
+    const before = block.slice(Math.max(at - count, 0), at).reverse();
+    const after = block.slice(at, at + count + 1).filter((other) => this.#compare(other, item) !== 0);
+    for (let next = blockAt + 1; after.length < count && next < this.#blocks.length; next++)
+      after.push(...(this.#blocks[next] ?? []).slice(0, count));
+    for (let next = blockAt - 1; before.length < count && next >= 0; next--)
+      before.push(...(this.#blocks[next] ?? []).slice(-count).reverse());
+    return [...after.slice(0, count), ...before.slice(0, count)];
+  }
+
   /** Where the item is or belongs. */
   #find(item: T): { blockAt: number; block: T[]; at: number } {
     const isBefore = (other: T): boolean => this.#compare(other, item) < 0;

@@ -16,6 +16,8 @@ export interface IndexView<R> {
 export interface OrderedIndexView<R> {
   /** Valid until the next write. */
   inOrder(key: string): Iterable<R>;
+  /** Up to `count` rows on each side of where this one is or would be. */
+  around(key: string, row: R, count: number): R[];
 }
 
 export interface Subset<R> {
@@ -155,6 +157,10 @@ class OrderedIndex<R> implements OrderedIndexView<R> {
 
   inOrder(key: string): Iterable<R> {
     return this.#groups.get(key) ?? [];
+  }
+
+  around(key: string, row: R, count: number): R[] {
+    return this.#groups.get(key)?.around(row, count) ?? [];
   }
 
   move(_id: string, before: R | undefined, after: R | undefined): void {

@@ -3,14 +3,19 @@ import { finishedRanksOf, processRanksOf } from '../exits.ts';
 import type { FleetView } from '../fleet.ts';
 import type { JobRecord } from '../records/jobs.ts';
 import { currentPods } from './jobs.ts';
+import { whyMayRunOn } from './witnesses.ts';
 
 /** Ranks seldom end together, as one may still be saving the result. */
 export const OVERDUE_AFTER_MS = 3 * MINUTE_MS;
 
-/** The job's stored reason, with what changes too often to store: the ranks that have finished, and scaling. */
+/** The job's stored reason, with what changes too often to store: the ranks that have finished or may run on, and scaling. */
 export function reasonOf(fleet: FleetView, job: JobRecord): string {
   const { reason, queued, scaling, phase, partlyFinished } = job;
   if (phase === 'Running' && partlyFinished) return describeFinishedRanks(fleet, job) ?? reason;
+  for (const pod of phase === 'Recovering' ? fleet.stoppingByOwner.get(job.id) : []) {
+    const why = whyMayRunOn(fleet, pod);
+    if (why) return `${reason}; ${why}`;
+  }
   return queued && scaling ? `${reason}; ${scaling}` : reason;
 }
 

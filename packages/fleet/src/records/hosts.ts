@@ -14,6 +14,7 @@ import type { ChipRecord } from './chips.ts';
 import type { Cordon, HostTask, Strike } from './health.ts';
 import type { NodeRecord, NodeStatus, OtherPod } from './kubernetes.ts';
 import type { SliceMembership } from './slices.ts';
+import type { Term } from './terms.ts';
 
 export interface HostRecord {
   /** The host's name. */
@@ -32,6 +33,12 @@ export interface HostRecord {
   readonly state: HostState;
   readonly reason: string;
   readonly connected: boolean;
+  /** An operator has said that it is really down, and it has not been heard since. */
+  readonly confirmedDown?: boolean | undefined;
+  /** All that its agent may be relying on, oldest first. */
+  readonly terms?: readonly Term[];
+  /** When it last said that its pods had been frozen. */
+  readonly frozenUntil?: number;
   readonly probeError: string | null;
   /** On Kubernetes, once this coordinator has looked at the cluster. */
   readonly node?: NodeRecord | undefined;

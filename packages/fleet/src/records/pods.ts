@@ -14,6 +14,8 @@ export interface StopOrder {
   readonly killedAt: number | null;
   /** It was killed because it had not ended when its grace did. */
   readonly outOfGrace?: boolean;
+  /** Its agent says that it has been sent SIGKILL. */
+  readonly killConfirmed?: boolean;
 }
 
 /** What a pod of any kind has. */
@@ -44,6 +46,8 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly mustReplace: string | null;
   /** Set while it is taken as ended only because its host was removed. */
   readonly hostRemovedAt?: number | undefined;
+  /** Until when it may really be running then, on what is left of that host's lease. */
+  readonly mayRunUntil?: number | undefined;
   readonly kubernetes?: PodObjectRecord;
   /** Why its runtime cannot start it or stop it. */
   readonly trouble?: string | undefined;
@@ -215,12 +219,13 @@ export function awaitsRemoval({ stop, left, listed }: ForeignPod): boolean {
 /**
  * Whether a later job of its job's name must wait for the pod, which may yet write what that job will read.
  * One that a recovery abandoned has had its rank given away already, and an instance set has nobody to ask.
+ * One that freezes is abandoned only when it can run no more.
  */
 export function holdsUpName(pod: PodRecord): boolean {
   if (pod.kind !== 'rank' && pod.kind !== 'unknown') return false;
   const { owner, stop, state, abandoned, holdsName, exit } = pod;
   if (owner.kind !== 'Job' || !stop || state === 'ended') return false;
-  return !abandoned || (holdsName === true && (exit === null || exit.processRank !== undefined));
+  return !abandoned || (holdsName === true && !pod.freezes && (exit === null || exit.processRank !== undefined));
 }
 
 /** In thousandths. */
@@ -251,8 +256,9 @@ export function newPod<Pod extends PodRecord>(
   } as unknown as Pod;
 }
 
-export function identityOf({ id, name, namespace, owner, rank, attempt, chips, demand, port }: PodRecord): PodIdentity {
-  return { id, name, namespace, owner, rank, attempt, chips, demand, port };
+export function identityOf(pod: PodRecord): PodIdentity {
+  const { id, name, namespace, owner, rank, attempt, chips, demand, port, freezes } = pod;
+  return { id, name, namespace, owner, rank, attempt, chips, demand, port, ...(freezes && { freezes }) };
 }
 
 /** The pod with an order to stop: SIGTERM first, or SIGKILL at once when there is no grace. */

@@ -4,9 +4,11 @@ import type { Checker } from './checker.ts';
 import { checkChips } from './chips.ts';
 import { checkClaims } from './claims.ts';
 import { checkCommitFirst } from './commit-first.ts';
+import { checkCopies } from './copies.ts';
 import { checkDrains } from './drains.ts';
 import { checkDurability } from './durability.ts';
 import { checkErrors } from './errors.ts';
+import { checkFreezes } from './freezes.ts';
 import { checkGangs } from './gangs.ts';
 import { checkHolders } from './holders.ts';
 import { checkInstanceSets } from './instance-sets.ts';
@@ -29,12 +31,14 @@ const PROMISES = new Map<Checker, string>([
   [checkCommitFirst, 'promise 3'],
   [checkOrders, 'promise 4'],
   [checkLeases, 'promise 4'],
-  [checkLiveness, 'promise 5'],
+  [checkFreezes, 'promise 4'],
+  [checkCopies, 'promise 5'],
+  [checkLiveness, 'promise 6'],
   [checkBreaker, 'promise 6'],
   [checkRetries, 'promise 7'],
   [checkPreemption, 'preemption'],
   [checkPlacement, 'placement'],
-  [checkReasons, 'promise 8'],
+  [checkReasons, 'promise 9'],
   [checkHolders, 'promise 2'],
   [checkClaims, 'claims'],
   [checkPools, 'pools'],

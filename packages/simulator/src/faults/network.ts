@@ -1,4 +1,4 @@
-// What goes wrong between the agents and the coordinator.
+// What goes wrong between the agents and the coordinator, and among the agents.
 import type { Machine } from '../world/machine.ts';
 import type { Route } from '../world/network.ts';
 import type { World } from '../world/world.ts';
@@ -12,7 +12,15 @@ export const NETWORK_FAULTS: readonly Fault[] = [
   { name: 'repeated message', weight: 4, ...NEXT_MESSAGE, inject: repeatMessage },
   { name: 'connection reset', weight: 2, lastsMs: [1, 1], inject: (_, machine) => instant(machine.resetConnection()) },
   { name: 'congestion', weight: 2, lastsMs: [2000, 30_000], inject: congest },
-  { name: 'partition', weight: 2, lastsMs: [1000, 40_000], inject: (_, machine) => cutOff([machine]) },
+  { name: 'partition', weight: 2, lastsMs: [1000, 40_000], inject: (world, machine) => isolate(world, [machine]) },
+  { name: 'coordinator out of reach', weight: 1, lastsMs: [1000, 40_000], inject: (_, machine) => cutOff([machine]) },
+  {
+    name: 'blocked peer port',
+    weight: 1,
+    lastsMs: [1000, 60_000],
+    inject: ({ peers }, machine) => peers.isolate([machine]),
+  },
+  { name: 'split network', weight: 1, lastsMs: [5000, 40_000], reach: 'fleet', inject: splitNetwork },
   { name: 'one-way partition', weight: 2, lastsMs: [1000, 40_000], inject: cutOneWay },
   { name: 'flapping network', weight: 1, lastsMs: [5000, 60_000], inject: flapNetwork },
   { name: 'mass partition', weight: 1, lastsMs: [5000, 40_000], reach: 'fleet', inject: cutOffMany },
@@ -42,6 +50,23 @@ function flapNetwork(world: World, machine: Machine, forMs: number): Mend {
 function cutOffMany({ dice, machines }: World): Mend {
   const share = dice.pick([0.4, 0.7, 1]);
   return cutOff(machines.filter(() => dice.chance(share)));
+}
+
+function splitNetwork(world: World, machine: Machine): Mend {
+  const share = world.dice.pick([0.2, 0.5]);
+  return isolate(
+    world,
+    world.machines.filter((other) => other === machine || world.dice.chance(share)),
+  );
+}
+
+/** They still reach each other. */
+function isolate({ peers }: World, machines: Machine[]): Mend {
+  const [mendRoutes, mendPeers] = [cutOff(machines), peers.isolate(machines)];
+  return () => {
+    mendPeers();
+    return mendRoutes();
+  };
 }
 
 function reportFalsely(world: World, machine: Machine): Mend | null {

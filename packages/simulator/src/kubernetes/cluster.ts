@@ -84,11 +84,11 @@ export class Cluster extends World {
 
   /** Leaves out what Kubernetes hosts do not take. */
   override fit<T>(spec: T): T {
-    const { template, recovery } = spec as { template: { chips: number }; recovery?: object };
+    const { template, recovery } = spec as { template: { chips: number }; recovery?: { onDisconnect?: string } };
     return {
       ...spec,
       template: { ...template, image: 'trainer', chips: Math.ceil(template.chips), preload: false },
-      ...(recovery && { recovery: { ...recovery, onDisconnect: 'keep' } }),
+      ...(recovery?.onDisconnect === 'stop' && { recovery: { ...recovery, onDisconnect: 'freeze' } }),
     };
   }
 

@@ -32,6 +32,9 @@ export type WorldEvent =
   | { type: 'chipFailed' | 'chipRepaired'; host: string; chip: number }
   | { type: 'agentStarted' | 'agentCrashed' | 'poweredOff'; host: string }
   | { type: 'processStarted' | 'processAssigned' | 'processStopped' | 'processGone'; process: PodProcess }
+  | { type: 'processFrozen' | 'processThawed'; process: PodProcess }
+  /** An agent asked a witness to renew its lease, or heard it do so. */
+  | { type: 'witnessAsked' | 'witnessVouched'; host: string; witness: string }
   | { type: 'signalled'; process: PodProcess; signal: StopSignal }
   /** The coordinator sent a create, or the cloud made a slice, took an order to delete it, or no longer has it. */
   | { type: 'sliceAsked' | 'sliceCreated' | 'sliceDeleted' | 'sliceGone'; id: string }

@@ -1,5 +1,5 @@
-import { type HostFacts, PROTOCOL_VERSION } from '@muster/model';
-import { startSupervisor, type Transport } from '@muster/supervisor';
+import { type HostFacts, type LeaseOrders, PROTOCOL_VERSION } from '@muster/model';
+import { type LeaseHost, startSupervisor, type Transport } from '@muster/supervisor';
 import { Chips } from './chips.ts';
 import { Lifetime } from './lifetime.ts';
 import { Route } from './network.ts';
@@ -34,6 +34,7 @@ export class Machine {
   readonly #world: World;
   #socket: Socket | null = null;
   #destroyed = false;
+  #leaseOrders: LeaseOrders | null = null;
 
   constructor(world: World, spec: MachineSpec) {
     this.#world = world;
@@ -52,6 +53,7 @@ export class Machine {
     const { tampering, dice, log } = this.#world;
     const transport: Transport = { dial: (events) => (this.#socket = dial(this.#world, this, agent, events)) };
     const runner = simulatedRunner(this.#ownProcesses, agent);
+    const leases = this.#leaseHostOf(agent);
     this.#world.emit({ type: 'agentStarted', host: this.name });
     startSupervisor({
       clock: agent,
@@ -63,8 +65,26 @@ export class Machine {
       probeTimeoutMs: PROBE_TIMEOUT_MS,
       host: this.facts,
       isKubernetesPodGone: this.#world.isKubernetesPodGone?.bind(this.#world, this.name),
+      ...(this.facts.kubernetesNode && {
+        killKubernetesPod: (id) => agent.effect(() => this.processes.records.get(id)?.signal('SIGKILL')),
+      }),
+      leases: tampering.leases?.(leases) ?? leases,
       runner: tampering.runner?.(runner) ?? runner,
     });
+  }
+
+  #leaseHostOf(agent: Lifetime): LeaseHost {
+    return {
+      freezer: this.processes.watchdogs.freezerOf(agent),
+      peers: this.#world.peers.networkOf(this, agent),
+      store: {
+        load: () => this.#leaseOrders,
+        save: (orders) => {
+          if (agent.alive) this.#leaseOrders = orders;
+          return true;
+        },
+      },
+    };
   }
 
   crashAgent(): void {
@@ -97,6 +117,7 @@ export class Machine {
     this.agent?.kill();
     this.agent = null;
     this.#socket = null;
+    this.processes.watchdogs.losePower();
     this.#world.emit({ type: 'poweredOff', host: this.name });
     for (const { records } of new Set([this.processes, this.#ownProcesses]))
       for (const process of records.values()) process.losePower();

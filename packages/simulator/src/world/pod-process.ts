@@ -52,6 +52,8 @@ export class PodProcess {
   #terminating = false;
   #unkillable = false;
   #wasStuck = false;
+  /** While it is frozen: what it would have done meanwhile. */
+  #postponed: (() => void)[] | null = null;
 
   constructor(context: Context, host: string, order: PodOrder, peers: Peer[]) {
     this.#context = context;
@@ -71,6 +73,24 @@ export class PodProcess {
 
   get gone(): boolean {
     return this.status.state === 'ended';
+  }
+
+  get frozen(): boolean {
+    return this.#postponed !== null && !this.ending;
+  }
+
+  freeze(): void {
+    if (!this.order.identity.freezes || this.ending || this.frozen) return;
+    this.#postponed = [];
+    this.#context.emit({ type: 'processFrozen', process: this });
+  }
+
+  thaw(): void {
+    if (!this.frozen) return;
+    const postponed = this.#postponed ?? [];
+    this.#postponed = null;
+    this.#context.emit({ type: 'processThawed', process: this });
+    for (const act of postponed) act();
   }
 
   assign({ identity, env }: Assignment, peers: Peer[]): void {
@@ -124,6 +144,7 @@ export class PodProcess {
 
   #run(): void {
     if (this.ending) return;
+    if (this.frozen) return void this.#postponed?.push(() => this.#run());
     const { clock, dice } = this.#context;
     const { runMs, bugChance, crashesAtStart } = this.program;
     const hasLoaded = this.order.preload || !this.order.deferred;
@@ -137,6 +158,8 @@ export class PodProcess {
 
   #stop(cause: Cause, code: number | null, origin: PodProcess = this): void {
     if (this.ending) return;
+    const needsNoPart = cause === 'power' || (cause === 'signal' && code === SIGKILL_CODE);
+    if (this.frozen && !needsNoPart) return void this.#postponed?.push(() => this.#stop(cause, code, origin));
     const { clock, dice } = this.#context;
     const exit: PodExit = {
       cause: cause === 'lease' ? 'disconnected' : cause === 'power' ? 'vanished' : 'exited',

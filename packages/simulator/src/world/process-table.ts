@@ -3,12 +3,14 @@ import type { PodRunner, RunStatus } from '@muster/supervisor';
 import type { Context } from './events.ts';
 import type { Lifetime } from './lifetime.ts';
 import { PodProcess } from './pod-process.ts';
+import { Watchdogs } from './watchdogs.ts';
 
 /** What a machine keeps of its pods with no agent running: their processes, their folders and the lease. */
 export class ProcessTable {
   /** The pods that the agent has not forgotten. */
   readonly records = new Map<string, PodProcess>();
   readonly everStarted = new Set<string>();
+  readonly watchdogs: Watchdogs;
   readonly #context: Context;
   readonly #host: string;
   #cancelLeaseEnd: CancelTimer | null = null;
@@ -16,12 +18,14 @@ export class ProcessTable {
   constructor(context: Context, host: string) {
     this.#context = context;
     this.#host = host;
+    this.watchdogs = new Watchdogs(context, () => this.records.values());
   }
 
   start(order: PodOrder, peers: Peer[]): PodProcess {
     const process = new PodProcess(this.#context, this.#host, order, peers);
     this.records.set(process.id, process);
     this.everStarted.add(process.id);
+    if (!this.watchdogs.hasLease) process.freeze();
     this.#context.emit({ type: 'processStarted', process });
     if (order.stopOnDisconnect && !this.#cancelLeaseEnd) process.loseLease();
     return process;

@@ -2,7 +2,7 @@ import { type ControlPlane, joinHost, startControlPlane } from '@muster/api';
 import type { Command, EngineOptions, Store } from '@muster/engine';
 import { type FaultRecord, type FleetView, type JobRecord, resolveSettings, type Settings } from '@muster/fleet';
 import type { Logger } from '@muster/model';
-import type { PodRunner, Transport } from '@muster/supervisor';
+import type { LeaseHost, PodRunner, Transport } from '@muster/supervisor';
 import { MemoryStore } from '../memory-store.ts';
 import type { Dice } from '../random.ts';
 import { VirtualClock } from '../virtual-clock.ts';
@@ -11,6 +11,7 @@ import { Coordinator } from './coordinator.ts';
 import { type Context, isStart, type WorldEvent } from './events.ts';
 import type { Lifetime } from './lifetime.ts';
 import { Machine, type MachineSpec } from './machine.ts';
+import { Peers } from './peers.ts';
 import type { PodProcess } from './pod-process.ts';
 
 export const STARTS_AT = Date.UTC(2030, 0, 1);
@@ -21,6 +22,7 @@ export type Blame = Pick<FaultRecord, 'reason' | 'podId' | 'host'>;
 export interface Tampering {
   store?(store: Store): Store;
   runner?(runner: PodRunner): PodRunner;
+  leases?(leases: LeaseHost): LeaseHost;
   transport?(transport: Transport): Transport;
 }
 
@@ -44,6 +46,7 @@ export class World implements Context {
   readonly store = new MemoryStore();
   readonly stored: FleetView = this.store.fleet;
   readonly coordinator: Coordinator;
+  readonly peers = new Peers(this);
   machines: readonly Machine[];
   /** Every process there has been, by pod id. */
   readonly processes = new Map<string, PodProcess>();
