@@ -11,7 +11,7 @@ import {
 } from '@muster/model';
 import { notifyReady } from '@muster/service';
 import { createLog } from '@muster/service/log';
-import { startSupervisor } from '@muster/supervisor';
+import { keepingMarks, startSupervisor } from '@muster/supervisor';
 import type { TlsOptions } from '@muster/service/trust';
 import { containersOf } from './container/options.ts';
 import { coordinatorTrust } from './coordinator-trust.ts';
@@ -22,6 +22,7 @@ import { HostCredential } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
 import { kubernetesPodFinder } from './kubernetes-pods.ts';
 import { type LeaseFlags, openLeases } from './lease/open-leases.ts';
+import { markFile } from './mark-file.ts';
 import { networkReader } from './network.ts';
 import type { HealthFlags, PodFlags } from './options.ts';
 import { findHierarchies } from './process/cgroup-mounts.ts';
@@ -99,7 +100,10 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     clock: systemClock,
     random: Math.random,
     logger,
-    transport: webSocketTransport({ coordinator, credential, joinTokenFile: flags.joinTokenFile, logger, trust }),
+    transport: keepingMarks(
+      webSocketTransport({ coordinator, credential, joinTokenFile: flags.joinTokenFile, logger, trust }),
+      markFile(dataDir),
+    ),
     runner,
     probe,
     checks: notices ? { ...checks, list: () => [...checks.list(), notices] } : checks,

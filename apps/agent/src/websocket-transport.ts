@@ -35,6 +35,7 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
     const abandoned = new AbortController();
     let socket: WebSocket | undefined;
     let tls: TlsOptions = {};
+    let hasTriedToConfirm = false;
 
     function fail(error: unknown): void {
       if (abandoned.signal.aborted) return;
@@ -87,9 +88,19 @@ export function webSocketTransport(options: WebSocketTransportOptions): Transpor
       });
     }
 
+    /** After a restore, a join token that works stands in for an admin's word. */
+    function confirmOnce(): void {
+      if (hasTriedToConfirm) return;
+      hasTriedToConfirm = true;
+      join(options, tls, abandoned.signal).catch((error: unknown) =>
+        logger.warn({ reason: messageOf(error) }, 'this host gets no new work until "muster confirm host"'),
+      );
+    }
+
     function receive(text: string): void {
       const json = parseJson(text);
       const message = check(coordinatorMessageSchema, json);
+      if (message.ok && message.value.type === 'mark' && message.value.unconfirmed) confirmOnce();
       if (message.ok) return events.received(message.value);
       // A newer coordinator may say things that this agent has no use for.
       const type = envelopeSchema.safeParse(json).data?.type;

@@ -21,6 +21,7 @@ import { createLog } from '@muster/service/log';
 import { FolderStore, lockFolder } from '@muster/store';
 import { Credentials } from './access/credentials.ts';
 import { addAccessRoutes } from './access/routes.ts';
+import type { TokenFile } from './access/token-file.ts';
 import { agentGateway } from './agent-gateway.ts';
 import { addBackupRoutes } from './backup/routes.ts';
 import { addDashboardRoutes } from './dashboard/routes.ts';
@@ -117,8 +118,11 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const provisioning = provisioningOf(providerSettings, { clock, binaries, invitation, engineOf });
     for (const provider of Object.values(provisioning.providers)) cleanUps.push(() => provider.shutdown());
     const secretsKey = new SecretsKey(dataDir);
+    const tokenFiles: TokenFile[] = [];
     const plane = startControlPlane({
       openSecret: secretsKey.open,
+      markKey: secretsKey.derive('marks'),
+      tokenFiles: () => tokenFiles.map(({ record }) => record),
       provisioning,
       lease,
       store,
@@ -148,6 +152,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
       caFingerprint: served && rootFingerprintOf(served),
       onAdmit: ({ socket }) => strangers.recognize(socket),
     });
+    tokenFiles.push(credentials.files.admin, credentials.files.join);
     const routes: string[] = [];
     const onRoute = (route: string): void => void routes.push(route);
     const app = await createHttpServer({ engine, credentials, unread, log, tls: served, onRoute });

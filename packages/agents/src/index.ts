@@ -6,3 +6,4 @@ export type { OpenSecret } from './environment/secret-env.ts';
 export { editPod, podReported, withReport } from './facts/pod.ts';
 export { HostMonitor } from './host-monitor.ts';
 export { type AgentSession, ProcessRuntime } from './process-runtime.ts';
+export type { MarkOptions } from './marks.ts';

@@ -1,4 +1,4 @@
-import type { Engine, EngineOptions, Exec, Runtime } from '@muster/engine';
+import type { CalendarKeeper, Engine, EngineOptions, Exec, Runtime } from '@muster/engine';
 import type { Change, Fact, PodRecord } from '@muster/fleet';
 import { chipsReported, hostUpdated } from '@muster/health';
 import {
@@ -22,6 +22,7 @@ import { leaseLapsed, termReleased, termTaken } from './facts/lease.ts';
 import { podDelayed, podKilled, podReported, podsListed } from './facts/pod.ts';
 import type { HostMonitor } from './host-monitor.ts';
 import { hostsConcerned, leaseOrdersFor } from './lease-orders.ts';
+import { type MarkOptions, Marks } from './marks.ts';
 import { Orders } from './orders.ts';
 import { Questions, unreachable } from './questions.ts';
 
@@ -62,6 +63,8 @@ interface Connection {
 export class ProcessRuntime implements Runtime {
   readonly #engine: Engine;
   readonly #monitor: HostMonitor;
+  readonly #calendar: CalendarKeeper;
+  readonly #marks: Marks;
   readonly #clock: Clock;
   readonly #welcome: CoordinatorMessageOf<'welcome'>;
   readonly #connections = new Map<string, Connection>();
@@ -75,15 +78,18 @@ export class ProcessRuntime implements Runtime {
 
   constructor(
     engine: Engine,
-    monitor: HostMonitor,
-    { clock, settings, openSecret }: EngineOptions & { openSecret?: OpenSecret },
+    { monitor, calendar }: { monitor: HostMonitor; calendar: CalendarKeeper },
+    options: EngineOptions & MarkOptions & { openSecret?: OpenSecret },
   ) {
+    const { clock, settings, openSecret } = options;
     this.#engine = engine;
     this.#monitor = monitor;
+    this.#calendar = calendar;
     this.#clock = clock;
     this.#openSecret = openSecret;
     this.#orders = new Orders(engine.fleet, openSecret);
     engine.onCommit(({ changes }) => this.#dropRemoved(changes));
+    this.#marks = new Marks(engine, options);
     this.#welcome = {
       v,
       type: 'welcome',
@@ -140,6 +146,7 @@ export class ProcessRuntime implements Runtime {
       const connection = this.#connections.get(host);
       if (!connection?.synced) continue;
       for (const message of orders.messagesFor(host)) {
+        this.#marks.tell(host);
         // So that the pod starts with a whole lease.
         if (message.type === 'orders' && message.start.some(needsLease)) acknowledge(connection);
         connection.link.send(message);
@@ -208,6 +215,8 @@ export class ProcessRuntime implements Runtime {
         return this.#greet(connection, message);
       case 'heartbeat':
         connection.unansweredAt = message.sentAt;
+        this.#calendar.heard(host, message.sentAt);
+        this.#marks.tell(host, { isIdle: true });
         return message.quiet ? undefined : acknowledge(connection);
       case 'chips':
         return this.#noteChips(connection, message);
@@ -247,6 +256,7 @@ export class ProcessRuntime implements Runtime {
     // Not kept for after the commit: a database that takes no writes must not run the leases out.
     const spreadMs = Math.min(this.#engine.fleet.hosts.size * SPREAD_MS_PER_HOST, LONGEST_SPREAD_MS);
     link.send({ spreadMs, ...this.#welcome });
+    if (hello.mark) this.#marks.check(host, hello.mark);
     this.#engine.report(`hello ${host}`, hostGreeted(host, facts, chips));
     if (conditions) this.#engine.report(`conditions ${host}`, hostUpdated(host, { conditions }));
     const inventory = (): Fact => {
@@ -256,6 +266,8 @@ export class ProcessRuntime implements Runtime {
     };
     this.#engine.report(`inventory ${host}`, inventory, () => {
       connection.synced = true;
+      if (hello.mark !== undefined && this.#connections.get(host) === connection)
+        this.#marks.listen(host, (message) => link.send(message));
       this.#greeted.add(host);
       this.#orders.addEverything(host);
     });
@@ -287,6 +299,7 @@ export class ProcessRuntime implements Runtime {
 
   #drop({ host, link, questions, execs }: Connection, reason?: string): void {
     this.#connections.delete(host);
+    this.#marks.forget(host);
     questions.failAll();
     execs.failAll();
     if (reason !== undefined) link.close(reason);

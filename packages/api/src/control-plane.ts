@@ -1,4 +1,4 @@
-import { HostMonitor, type OpenSecret, ProcessRuntime } from '@muster/agents';
+import { HostMonitor, type MarkOptions, type OpenSecret, ProcessRuntime } from '@muster/agents';
 import { CalendarKeeper, Engine, type EngineOptions } from '@muster/engine';
 import { hostUpdated } from '@muster/health';
 import { InventorySync, type Provisioning, SliceDriver } from '@muster/providers/slices';
@@ -14,16 +14,17 @@ export interface ControlPlane {
 }
 
 export function startControlPlane(
-  options: EngineOptions & {
-    /** Without it, no pod that needs a secret can start. */
-    openSecret?: OpenSecret;
-    provisioning?: Provisioning | undefined;
-  },
+  options: EngineOptions &
+    MarkOptions & {
+      /** Without it, no pod that needs a secret can start. */
+      openSecret?: OpenSecret;
+      provisioning?: Provisioning | undefined;
+    },
 ): ControlPlane {
   const engine = new Engine(options);
   const calendar = new CalendarKeeper(engine, options.clock);
   const hosts = new HostMonitor(engine, options);
-  const agents = new ProcessRuntime(engine, hosts, options);
+  const agents = new ProcessRuntime(engine, { monitor: hosts, calendar }, options);
   engine.attach(agents);
   const slices = new SliceDriver(engine, options);
   const inventory = new InventorySync(engine, options);

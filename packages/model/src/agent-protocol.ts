@@ -19,6 +19,7 @@ export const PROTOCOL_VERSION = 1;
 /** Goes up when orders gain a field that an agent must not ignore. See `agentLevelFor` for what each level can run. */
 export const AGENT_LEVEL = 3;
 export const TROUBLE_CHARACTERS = 1024;
+export const MARK_CHARACTERS = 128;
 
 /** Enough to account for a pod that the coordinator's database does not know. */
 export const podIdentitySchema = z.object({
@@ -155,6 +156,8 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
     /** Left out until every check has run once. */
     conditions: conditionsSchema.optional(),
     pods: z.array(stoppingItsList(podIdentitySchema)),
+    /** The last that it was given, or null. An agent that leaves it out is given none. */
+    mark: z.string().max(MARK_CHARACTERS).nullable().optional(),
   }),
   // One that is `quiet` needs no answer, and gets one only ahead of an order for a pod that needs a lease.
   z.object({ v, type: z.literal('heartbeat'), sentAt: z.number(), quiet: z.boolean().optional() }),
@@ -303,6 +306,9 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
     /** Ended pods whose exit is now stored, so the agent need not report them again. */
     forget: z.array(idSchema),
   }),
+  // The database's revision, signed, to keep and to show in the next `hello`. It precedes the orders of that revision.
+  // A host that is `unconfirmed` since a restore gets no new work until it has joined again.
+  z.object({ v, type: z.literal('mark'), mark: z.string().max(MARK_CHARACTERS), unconfirmed: z.boolean().optional() }),
   // One more entry of the `peers` of the next `orders`: its columns as JSON, in Brotli and then base64.
   z.object({ v, type: z.literal('peers'), packed: z.string() }),
   // Asks for measurements that the agent already has: the latest, or the last hour's.

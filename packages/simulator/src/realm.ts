@@ -11,7 +11,7 @@ import { confirmClock, MAKE_TOKEN, WRONG_CLOCK } from './operations/clocks.ts';
 import { liftFinishedCordons } from './operations/drains.ts';
 import { deleteSet, mendSet } from './operations/instance-sets.ts';
 import { mendBurnIn } from './operations/repairs.ts';
-import { ADOPT, adoptAll, RESTORE } from './operations/restores.ts';
+import { ADOPT, adoptAll, FORGED_MARK, RESTORE, ROLLBACK } from './operations/restores.ts';
 import { deleteClaim, deletePool, isFarOff, mendProgram } from './pool-workload.ts';
 import type { Dice } from './random.ts';
 import { deleteJob, deleteQuota, drilledHosts, endDrills, releaseHost, withheldHosts, WORKLOAD } from './workload.ts';
@@ -40,7 +40,7 @@ export const HOSTS: Realm = {
   name: 'hosts',
   build: (dice, tampering) => new World(dice, randomWorld(dice, { withGpus: true }), tampering),
   workload: [...WORKLOAD, ADOPT, MAKE_TOKEN],
-  faults: [...FAULTS, RESTORE],
+  faults: [...FAULTS, RESTORE, ROLLBACK, FORGED_MARK],
   checkers: CHECKERS,
   intensities: [CALM, ROUGH, STORM, STORM],
   tidyUp(world) {

@@ -181,6 +181,9 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       case 'execData':
       case 'execCredit':
         return execs.receive(request);
+      // Those are for `keepingMarks`.
+      case 'mark':
+        return;
       case 'sendReadings':
         return connection.send({ v, type: 'readings', requestId: request.requestId, chips: history.read(request) });
       case 'readLog': {

@@ -66,7 +66,12 @@ const PLANNERS: Record<Kind, (world: World, reference: Reference) => Plan> = {
     }
     // The pass stops it, so that its job or its claim gets a replacement.
     const order = { reason: 'it was deleted', graceMs: UNKNOWN_GRACE_MS, now };
-    return [put('pods', pod.kind === 'unknown' ? stopped(pod, order) : { ...pod, mustReplace: 'it was deleted' })];
+    return [
+      put(
+        'pods',
+        pod.kind === 'unknown' ? stopped(pod, order) : { ...pod, mustReplace: pod.mustReplace ?? 'it was deleted' },
+      ),
+    ];
   },
 
   HealthPolicy: (_world, { name }) => [remove('policies', name)],

@@ -5,6 +5,7 @@ import { checkChips } from './chips.ts';
 import { checkClaims } from './claims.ts';
 import { checkCommitFirst } from './commit-first.ts';
 import { checkCopies } from './copies.ts';
+import { checkDates } from './dates.ts';
 import { checkDrains } from './drains.ts';
 import { checkDurability } from './durability.ts';
 import { checkErrors } from './errors.ts';
@@ -22,6 +23,7 @@ import { checkReasons } from './reasons.ts';
 import { checkRepairs } from './repairs.ts';
 import { checkRestores } from './restores.ts';
 import { checkRetries } from './retries.ts';
+import { checkRollbacks } from './rollbacks.ts';
 
 /** Each with the promise that it guards, by its number in docs/simulation.md. */
 const PROMISES = new Map<Checker, string>([
@@ -29,6 +31,8 @@ const PROMISES = new Map<Checker, string>([
   [checkGangs, 'promise 2'],
   [checkDurability, 'promise 3'],
   [checkCommitFirst, 'promise 3'],
+  [checkRollbacks, 'promise 3'],
+  [checkDates, 'promise 3'],
   [checkOrders, 'promise 4'],
   [checkLeases, 'promise 4'],
   [checkFreezes, 'promise 4'],

@@ -24,6 +24,8 @@ export type WorldEvent =
   | { type: 'commitFailed' | 'coordinatorStarted' | 'coordinatorCrashed' | 'breakerReset' }
   /** A copy of the store was taken, or the store went back to the latest copy. */
   | { type: 'backedUp' | 'restored' }
+  /** Follows `restored` when nothing told the coordinator of it. */
+  | { type: 'rolledBack' }
   | { type: 'coordinatorStalled'; forMs: number }
   /** The coordinator handled a message. */
   | { type: 'heard'; host: string; message: AgentMessage }

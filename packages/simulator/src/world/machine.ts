@@ -1,5 +1,5 @@
 import { type HostFacts, type LeaseOrders, PROTOCOL_VERSION } from '@muster/model';
-import { type LeaseHost, startSupervisor, type Transport } from '@muster/supervisor';
+import { type LeaseHost, startSupervisor, keepingMarks } from '@muster/supervisor';
 import { Chips } from './chips.ts';
 import { Lifetime } from './lifetime.ts';
 import { Route } from './network.ts';
@@ -29,6 +29,8 @@ export class Machine {
   /** Null while it is down. */
   agent: Lifetime | null = null;
   powered = true;
+  /** The one in its agent's data folder. */
+  mark: string | null = null;
   /** Those that its agent runs. On a Kubernetes node these are only repairs and burn-ins. */
   readonly #ownProcesses: ProcessTable;
   readonly #world: World;
@@ -51,7 +53,10 @@ export class Machine {
     if (this.agent || !this.powered) return;
     const agent = (this.agent = new Lifetime(this.#world.clock, this.clockErrorMs));
     const { tampering, dice, log } = this.#world;
-    const transport: Transport = { dial: (events) => (this.#socket = dial(this.#world, this, agent, events)) };
+    const transport = keepingMarks(
+      { dial: (events) => (this.#socket = dial(this.#world, this, agent, events)) },
+      { read: () => this.mark, write: (mark) => (this.mark = mark) },
+    );
     const runner = simulatedRunner(this.#ownProcesses, agent);
     const leases = this.#leaseHostOf(agent);
     this.#world.emit({ type: 'agentStarted', host: this.name });
