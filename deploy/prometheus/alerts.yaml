@@ -19,7 +19,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: Many hosts fell silent together, and their work is not moved. Check the network.
+          summary: Many hosts fell silent or failed together, and their work is not moved. See muster breaker.
       - alert: MusterJobNotRecovering
         expr: muster_recovering_oldest_seconds > 600
         labels: { severity: critical }

@@ -107,9 +107,12 @@ async function timeFaults(bed, cluster, agents) {
   const byHost = new Map((await cluster.list('pods')).map((pod) => [pod.status.host, pod]));
   const samplesMs = [];
   for (const { metadata, status } of [...byHost.values()].slice(0, FAULT_ROUNDS)) {
-    const breakChip = () => agents.find(({ name }) => name === status.host).setChip(status.chips[0], 'Critical');
+    const agent = agents.find(({ name }) => name === status.host);
+    const breakChip = () => agent.setChip(status.chips[0], 'Critical');
     const selector = `&fieldSelector=metadata.name=${metadata.name}`;
     samplesMs.push(await timeUntilSeen(bed, (pod) => pod.metadata.deletionTimestamp, breakChip, selector));
+    // Left broken, they would add up to an open breaker.
+    agent.setChip(status.chips[0], 'OK');
     await sleep(100);
   }
   return percentiles(samplesMs);

@@ -19,7 +19,7 @@ export async function withCluster(options, use) {
 
 /** For rounds that fail the same chips again and again, which would otherwise be quarantined. */
 export function forgiveRepeatedFaults(cluster) {
-  const spec = { quarantine: { faults: 0 } };
+  const spec = { quarantine: { faults: 0 }, suspectJobs: false };
   return cluster.apply({ apiVersion: 'muster.dev/v1', kind: 'HealthPolicy', metadata: { name: 'default' }, spec });
 }
 

@@ -84,6 +84,7 @@ const TABLE: Record<string, string[]> = {
   'POST /api/v1/automation/resume': ADMIN,
   'GET /api/v1/breaker': READ_ANY,
   'POST /api/v1/breaker/reset': ADMIN,
+  'POST /api/v1/release': ADMIN,
   'GET /metrics': READ_ANY,
   'GET /api/v1/status': READ_ANY,
   'GET /api/v1/usage': READ_ANY,

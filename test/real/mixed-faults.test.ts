@@ -76,7 +76,7 @@ it(
   async (context) => {
     console.log(`MUSTER_FAULT_SEED=${SEED}`);
     const { network, ledger } = await startNetwork(context, HOSTS);
-    const spec = { quarantine: { faults: 0 } };
+    const spec = { quarantine: { faults: 0 }, suspectJobs: false };
     await network.apply({ apiVersion: 'muster.dev/v1', kind: 'HealthPolicy', metadata: { name: 'default' }, spec });
     await network.apply(...Object.entries(JOBS).map(([name, options]) => ledger.job(name, options)));
     await converged(network, ledger);

@@ -1,12 +1,15 @@
 // The operator's controls over hosts, automation and providers.
 import { createReadStream } from 'node:fs';
 import {
+  breakerOf,
   clearFaults,
+  confirmSharedCauses,
   type ControlPlane,
   cordon,
   injectFault,
   pauseAutomation,
   releaseHost,
+  releaseHosts,
   resumeAutomation,
   setHostSsh,
   tearDown,
@@ -20,22 +23,25 @@ import type { Invitation } from './providers/provisioning.ts';
 
 export function addOperatorRoutes(
   app: FastifyInstance,
-  { engine, hosts, inventory }: ControlPlane,
+  plane: ControlPlane,
   { binaries, invitation }: { binaries: AgentBinaries; invitation: Promise<Invitation> },
 ): void {
+  const { engine, hosts, inventory } = plane;
   app.serve(routes.cordon, ({ body, commit }) => commit(cordon(body)));
   app.serve(routes.uncordon, ({ body, commit }) => commit(uncordon(body)));
   app.serve(routes.injectFault, ({ params, body, commit }) => commit(injectFault(params.name, body)));
   app.serve(routes.clearFaults, ({ params, query, commit }) => commit(clearFaults(params.name, query.chip)));
   app.serve(routes.releaseHost, ({ params, query, commit }) => commit(releaseHost(params.name, query.chip)));
+  app.serve(routes.releaseHosts, ({ body, commit }) => commit(releaseHosts(body)));
   app.serve(routes.getAutomation, () => engine.automation);
   app.serve(routes.pauseAutomation, ({ body, commit }) => commit(pauseAutomation(body)));
   app.serve(routes.resumeAutomation, ({ commit }) => commit(resumeAutomation()));
 
-  app.serve(routes.getBreaker, () => hosts.breaker);
-  app.serve(routes.resetBreaker, () => {
+  app.serve(routes.getBreaker, () => breakerOf(plane));
+  app.serve(routes.resetBreaker, async ({ commit }) => {
+    await commit(confirmSharedCauses());
     hosts.resetBreaker();
-    return hosts.breaker;
+    return breakerOf(plane);
   });
 
   app.serve(routes.getCoordinator, async () => ({ advertisedUrl: (await invitation).coordinatorUrl }));

@@ -32,7 +32,7 @@ async function addHosts(rig, names) {
 }
 
 async function failChip(rig, host) {
-  await rig.setChip(host, 0, 'Critical');
+  await rig.drill(host, 0);
   await rig.pass(2000);
 }
 

@@ -1,11 +1,12 @@
 export { privilegedFields } from './commands/admission.ts';
 export { adopt, restoreStatus } from './commands/adopt.ts';
 export { applyManifests } from './commands/apply.ts';
+export { breakerOf, confirmSharedCauses } from './commands/breaker.ts';
 export { releasePods, renewClaim } from './commands/claim.ts';
 export { confirm, unconfirmedOf } from './commands/confirm.ts';
 export { cordon, uncordon } from './commands/cordon.ts';
 export { deleteResource } from './commands/delete.ts';
-export { clearFaults, injectFault, releaseHost, setHostSsh } from './commands/host.ts';
+export { clearFaults, injectFault, releaseHost, releaseHosts, setHostSsh } from './commands/host.ts';
 export { joinHost, joinSlice, joinWithToken } from './commands/join.ts';
 export { pauseAutomation, resumeAutomation } from './commands/pause.ts';
 export { evictPod } from './commands/pool.ts';

@@ -10,6 +10,7 @@ import {
   put,
   type SliceMembership,
   type SliceRecord,
+  withoutSparedParts,
   type WorkerSize,
   workersOf,
 } from '@muster/fleet';
@@ -73,7 +74,7 @@ export function missingWorkers(fleet: FleetView, slice: SliceRecord): { name: st
 export function workerFault(fleet: FleetView, slice: SliceRecord): string | undefined {
   for (const [index, id] of workersOf(slice).entries()) {
     const host = fleet.hosts.get(id);
-    const fault = host ? hostFault(host) : slice.phase === null && 'was removed';
+    const fault = host ? hostFault(withoutSparedParts(host)) : slice.phase === null && 'was removed';
     if (fault) return `worker-${index} ${fault}`;
   }
   return undefined;

@@ -18,7 +18,9 @@ function faultyFleet() {
       spec: { template: { command: ['train'] } },
     };
     const { spec } = jobManifestSchema.parse(manifest);
-    const chips = [{ ...newChip({ model: '910B3', reportedHealth: 'Critical' }, 0), health: 'Healthy' }];
+    const chips = [
+      { ...newChip({ model: '910B3', reportedHealth: id === 'x' ? 'Critical' : 'UNKNOWN' }, 0), health: 'Healthy' },
+    ];
     const identity = { id, name: id, owner: { kind: 'Job', uid: id }, rank: 0, attempt: 1, chips: [0], demand: {} };
     fleet.apply(
       put('hosts', {

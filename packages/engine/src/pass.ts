@@ -9,7 +9,15 @@ import {
 } from '@muster/allocator';
 import { scale, tendSlice } from '@muster/autoscaler';
 import { type JobRecord, type Plan, SCALING, type TableName, type World } from '@muster/fleet';
-import { advanceRollout, expireCordons, followTask, judgeHost, startTask } from '@muster/health';
+import {
+  advanceRollout,
+  breakerSubjects,
+  expireCordons,
+  followTask,
+  judgeHost,
+  reviewBreaker,
+  startTask,
+} from '@muster/health';
 import type { Automation, Logger } from '@muster/model';
 import {
   evictSickPods,
@@ -50,6 +58,16 @@ const HEALTH: Step[] = [
   stepOver('hosts', 'revoke terms', revokeTerms),
   stepOver('hosts', 'follow tasks', followTask),
   stepOver('hosts', 'judge hosts', judgeHost, { ...OBSERVES, ...UNJUDGED_TOO }),
+  {
+    name: 'review the breaker',
+    subjects: ({ world, work }) => breakerSubjects(world.fleet, work.ids),
+    plan: reviewBreaker,
+    ...OBSERVES,
+  },
+  stepOver('hosts', 'judge reviewed hosts', judgeHost, {
+    ...OBSERVES,
+    subjects: ({ world }) => world.fleet.unjudgedHosts().flatMap(({ id, condemnations }) => (condemnations ? id : [])),
+  }),
 ];
 
 const JOBS: Step[] = [

@@ -110,6 +110,8 @@ export class Fleet {
   );
   readonly unjudgedHosts = this.hosts.subset((host) => !host.judged);
   readonly quarantinedHosts = this.hosts.subset((host) => host.quarantine !== null);
+  readonly condemnedHosts = this.hosts.subset(({ condemnations = [] }) => condemnations.length > 0);
+  readonly hostsByCondemnation = this.hosts.index(({ condemnations = [] }) => condemnations.map(({ state }) => state));
   readonly repairedHosts = this.hosts.subset((host) => host.repairs.length > 0);
   readonly hostsByCrashedProgram = this.hosts.index(({ strikes }) => strikes.flatMap(({ program }) => program ?? []));
   readonly hostsOutByRollout = this.hosts.index(({ cordon }) =>
@@ -136,6 +138,7 @@ export class Fleet {
   readonly placedJobs = this.jobs.subset((job) => job.attempt > 0 && !hasEnded(job));
   readonly incidentsByJob = this.incidents.index((incident) => [incident.jobId]);
   readonly openIncidentsByJob = this.incidents.index((incident) => (isOpen(incident) ? [incident.jobId] : []));
+  readonly incidentsByStruckHost = this.incidents.index(({ struck = [] }) => struck.map(({ host }) => host));
   readonly incidentsByInvolvedHost = this.incidents.index(({ involved }) => involved.map(({ host }) => host));
 
   readonly podsByName = this.pods.index((pod) => [qualifiedName(pod)]);

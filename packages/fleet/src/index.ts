@@ -25,6 +25,7 @@ export * from './queries/pools.ts';
 export * from './queries/reasons.ts';
 export * from './queries/slices.ts';
 export * from './queries/source.ts';
+export * from './queries/spared-parts.ts';
 export * from './queries/templates.ts';
 export * from './queries/witnesses.ts';
 export * from './records/chips.ts';

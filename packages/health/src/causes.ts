@@ -8,8 +8,9 @@ import {
   type HostRecord,
   type InvolvedPod,
   type PodRecord,
+  withoutSparedParts,
 } from '@muster/fleet';
-import { type ChipHealth, type FaultReason, LEVELS } from '@muster/model';
+import { checkNameOf, type ChipHealth, type FaultReason, LEVELS } from '@muster/model';
 import { LINK_DOWN } from './ascend-codes.ts';
 
 const CRASHES_WORK: readonly ChipHealth[] = ['Degraded', 'Unhealthy'];
@@ -24,8 +25,21 @@ export function involvementOf({ id, host, chips }: PodRecord, crashed: boolean):
 }
 
 /** A fault in the host, the chips or the connection that the pod had. */
-export function externalCause(fleet: FleetView, { podId, host: name, chips, crashed }: InvolvedPod): Cause | undefined {
-  const host = fleet.hosts.get(name);
+export function externalCause(fleet: FleetView, involved: InvolvedPod): Cause | undefined {
+  return causeOn(fleet, fleet.hosts.get(involved.host), involved);
+}
+
+/** The same, but what the breaker holds back only explains a crash, and ends no pod that still runs. */
+export function causeToMove(fleet: FleetView, involved: InvolvedPod): Cause | undefined {
+  const host = fleet.hosts.get(involved.host);
+  return causeOn(fleet, host && !involved.crashed ? withoutSparedParts(host) : host, involved);
+}
+
+function causeOn(
+  fleet: FleetView,
+  host: HostRecord | undefined,
+  { podId, host: name, chips, crashed }: InvolvedPod,
+): Cause | undefined {
   const pod = fleet.pods.get(podId);
   const exit = pod?.exit;
   const hostFault = pod?.kind === 'foreign' ? nodeFaultUnder(pod, host, crashed) : hostFaultOf(name, host, crashed);
@@ -43,7 +57,7 @@ export function externalCause(fleet: FleetView, { podId, host: name, chips, cras
     ({ severity, blameless }) => severity === 'Failed' || (crashed && severity === 'Degraded' && !blameless),
   );
   if (check)
-    return { reason: 'NodeUnhealthy', message: `host ${name} fails its ${check.name} check: ${check.message}` };
+    return { reason: 'NodeUnhealthy', message: `host ${name} fails its ${checkNameOf(check)} check: ${check.message}` };
   const chip = chipsInUse(host, chips).find(
     ({ health }) => health === 'Unhealthy' || (crashed && health === 'Degraded'),
   );

@@ -56,7 +56,7 @@ export class ChipFaults {
     const kept = this.#chip.latch && !this.#latchHasRunOut(this.#chip.latch, faults) ? this.#chip.latch : null;
     if (kept !== this.#chip.latch || kept?.level === 'ManuallySeparateNPU') return kept;
     const since = this.#now;
-    for (const { code, level, clearedAt } of faults) {
+    for (const { code, level, clearedAt } of faults.filter(({ excused }) => !excused)) {
       if (level === 'ManuallySeparateNPU' && clearedAt === null) return { code, level, since, reason: `had ${code}` };
       const rule = this.#rules.frequency.get(code);
       const times = faults.filter((other) => other.code === code && this.#counts(other)).length;
@@ -110,7 +110,8 @@ export class ChipFaults {
   /** A code with a duration rule counts only once it has lasted, so brief flaps never add up. */
   #counts(fault: ChipFault): boolean {
     const rule = this.#rules.frequency.get(fault.code);
-    if (!rule || fault.raisedAt <= Math.max(this.#chip.releasedAt, this.#now - rule.windowSeconds * 1000)) return false;
+    if (!rule || fault.excused) return false;
+    if (fault.raisedAt <= Math.max(this.#chip.releasedAt, this.#now - rule.windowSeconds * 1000)) return false;
     return !this.#rules.duration.has(fault.code) || this.#isSustained(fault);
   }
 

@@ -1,7 +1,10 @@
 export { acquitHosts, blameHost } from './blame.ts';
-export { type Cause, externalCause, involvementOf, linkCause, passedCause } from './causes.ts';
+export { breakerSubjects, confirmWithheld, describeSharedCause, reviewBreaker, sharedCausesOf } from './breaker.ts';
+export { type Cause, causeToMove, externalCause, involvementOf, linkCause, passedCause } from './causes.ts';
+export { excused } from './condemnations.ts';
 export { advanceRollout, expireCordons } from './cordons.ts';
 export { chipsReported, editHost, hostUpdated, nodeLost, withChips, withChipsReport, withFacts } from './host-facts.ts';
 export { judgeHost } from './judge.ts';
 export { Liveness, type Verdict } from './liveness.ts';
 export { followTask, startTask } from './tasks.ts';
+export { bystandersOf, excuseHosts, struckIn, suspectsJobs, type Trail, trailsOf } from './trails.ts';

@@ -17,6 +17,7 @@ import {
 import { type ChipEvent, chipKeyOf, type Level, LEVELS } from '@muster/model';
 import { LINK_DOWN } from './ascend-codes.ts';
 import { ChipFaults, chipsToRepair, strictest } from './chip-faults.ts';
+import { trackCondemnations } from './condemnations.ts';
 import { MISSING, type Rules, rulesOf } from './rules.ts';
 import { reviewTrust } from './trust.ts';
 
@@ -26,6 +27,8 @@ export interface ChipVerdict {
   chip: ChipRecord;
   /** Its work must move, and not just for a drill. */
   failed: boolean;
+  /** The codes and words for which its work must move, drills apart. */
+  condemnedBy: string[];
   dueAt: number;
 }
 
@@ -41,7 +44,7 @@ export function judgeChip(rules: Rules, chip: ChipRecord, oneOffs: readonly Chip
   const real = [
     ...inForce
       .filter((fault) => !isOfLink(fault))
-      .map((fault) => ({ level: fault.level, reason: describeFault(fault) })),
+      .map((fault) => ({ code: fault.code, level: fault.level, reason: describeFault(fault) })),
     ...(latch ? [latch] : []),
   ];
   const realLevel = strictest(real.map(({ level }) => level));
@@ -68,7 +71,15 @@ export function judgeChip(rules: Rules, chip: ChipRecord, oneOffs: readonly Chip
     networkHealthy: chip.networkUp !== false && !linkOutage,
     needsReset: CLEARED_BY_RESET.includes(realLevel),
   };
-  return { chip: amended(chip, verdict), failed: LEVELS[realLevel].health === 'Unhealthy', dueAt: history.dueAt };
+  const grave = [...real, ...secondOpinion.filter(({ part }) => part !== 'link')].filter(
+    (each) => LEVELS[each.level].health === 'Unhealthy',
+  );
+  return {
+    chip: amended(chip, verdict),
+    failed: LEVELS[realLevel].health === 'Unhealthy',
+    condemnedBy: [...new Set(grave.flatMap(({ code, level }) => (code === null ? [] : code || level)))],
+    dueAt: history.dueAt,
+  };
 }
 
 export function describeFault({ code, source, text }: ChipFault): string {
@@ -111,14 +122,17 @@ export function judgeHost(world: World, host: HostRecord): Plan {
   const chips = isSame ? host.chips : verdicts.map(({ chip }) => chip);
   const failedChips = verdicts.filter(({ failed }) => failed).map(({ chip }) => chip);
   const repairDue = chipsToRepair(world, { ...host, chips }).length > 0;
+  const findings = verdicts.map(({ chip, condemnedBy }) => ({ chip: chip.id, causes: condemnedBy }));
+  const { condemnations, dueAt: forgetAt } = trackCondemnations(host, findings, world.now);
+  const isCondemned = condemnations.length > 0 || host.condemnations !== undefined;
   const trust = reviewTrust(
     world,
     rules.policy,
-    { ...host, chips, repairDue, newEvents: [], judged: true },
+    { ...host, chips, repairDue, newEvents: [], judged: true, ...(isCondemned && { condemnations }) },
     failedChips,
   );
 
-  const later = lookAgainAt(host.id, Math.min(trust.dueAt, ...verdicts.map(({ dueAt }) => dueAt)));
+  const later = lookAgainAt(host.id, Math.min(trust.dueAt, forgetAt, ...verdicts.map(({ dueAt }) => dueAt)));
   if (isDeepStrictEqual(trust.host, host)) return later;
   const news = chips.flatMap((chip, at) => chipNews(host, host.chips[at] ?? chip, chip));
   return [put('hosts', trust.host), ...news, ...trust.news, ...later];

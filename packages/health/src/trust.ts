@@ -1,10 +1,14 @@
 // Probation for a host that has been repaired, and quarantine for one that keeps failing.
 import {
   amended,
+  causeOfCheck,
   type ChipRecord,
   type FleetView,
   type HostRecord,
   hostSubject,
+  isHeld,
+  isSpared,
+  partOf,
   type Plan,
   type Strike,
   tell,
@@ -31,7 +35,11 @@ export function reviewTrust(
 
   let strikes = judged.strikes.filter(({ at }) => now - at < policy.quarantine.windowSeconds * 1000);
   const continues = judged.failedParts.length > 0 && now - (strikes.at(-1)?.at ?? -Infinity) < SAME_EPISODE_MS;
-  if (begun && !continues) strikes = [...strikes, { at: now, reason: begun[1], program: null }].slice(-STRIKES_KEPT);
+  if (begun && !continues) {
+    const [part, reason] = begun;
+    const causes = judged.condemnations?.findLast((each) => partOf(each) === part && !isHeld(each))?.causes ?? [];
+    strikes = [...strikes, { at: now, reason, program: null, causes }].slice(-STRIKES_KEPT);
+  }
 
   let { quarantine, probation, chips } = judged;
   const grounds = quarantine ? undefined : groundsForQuarantine(policy, strikes);
@@ -45,7 +53,7 @@ export function reviewTrust(
   if (mended.length > 0) {
     probation = { since: now, reason: `${mended.join(', ')} recovered` };
     const wholeHost = mended.some((part) => !part.startsWith('chip '));
-    chips = chips.map((chip) => (wholeHost || mended.includes(partOf(chip)) ? { ...chip, unproven: true } : chip));
+    chips = chips.map((chip) => (wholeHost || mended.includes(`chip ${chip.id}`) ? { ...chip, unproven: true } : chip));
   }
   if (!policy.probation.burnIn && chips.some(({ unproven }) => unproven))
     chips = chips.map((chip) => amended(chip, { unproven: false }));
@@ -61,18 +69,14 @@ export function reviewTrust(
   };
 }
 
-function partOf({ id }: ChipRecord): string {
-  return `chip ${id}`;
-}
-
 /** What is wrong with each part of the host that moves work. */
 function failuresOf(host: HostRecord, failedChips: readonly ChipRecord[]): Map<string, string> {
-  const failures = new Map(failedChips.map((chip) => [partOf(chip), `${partOf(chip)} ${chip.reason}`]));
+  const failures = new Map(failedChips.map(({ id, reason }) => [`chip ${id}`, `chip ${id} ${reason}`]));
   if (host.state === 'Lost') failures.set('its agent', 'it was lost');
   for (const { name, severity, message } of host.conditions) {
-    if (severity === 'Failed') failures.set(`check ${name}`, `${name}: ${message}`);
+    if (severity === 'Failed') failures.set(causeOfCheck({ name }), `${name}: ${message}`);
   }
-  return failures;
+  return new Map([...failures].filter(([part]) => host.failedParts.includes(part) || !isSpared(host, part)));
 }
 
 function groundsForQuarantine({ quarantine }: HealthPolicySpec, strikes: readonly Strike[]): string | undefined {

@@ -10,9 +10,10 @@ export const SETUP_FOLDER = '/run/muster/setup';
 
 /** Runs `$MUSTER_SETUP` in a function, as vendors' scripts take any arguments as their own, and becomes the command. */
 const AFTER_SETUP = `muster_setup() { eval "$MUSTER_SETUP"; }
-trap 'status=$?; echo "muster: setup ended with status $status; the command was not started" >&2; exit $((status ? status : 1))' EXIT
+trap '{ status=$?; set +x; } 2>/dev/null; echo "muster: setup ended with status $status; the command was not started" >&2; exit $((status ? status : 1))' EXIT
 muster_setup
-case $? in 0) ;; *) exit ;; esac
+{ muster_status=$?; set +x; } 2>/dev/null
+case $muster_status in 0) ;; *) exit "$muster_status" ;; esac
 trap - EXIT
 true >${SETUP_FOLDER}/done
 exec "$@"`;

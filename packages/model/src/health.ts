@@ -86,6 +86,10 @@ export const healthPolicySpecSchema = z.strictObject({
         .describe('Of all hosts; one is always allowed, but never the last'),
     })
     .prefault({}),
+  suspectJobs: z
+    .boolean()
+    .optional()
+    .describe('Unless `false`, a job is stopped when a fault follows it, and backs off when faults come quickly'),
   repair: taskSchema
     .extend({
       needsIdle: z.enum(['card', 'host']).default('card').describe('What the reset disturbs besides the chip'),
@@ -114,3 +118,8 @@ export const healthPolicySchema = z.object({
   spec: healthPolicySpecSchema,
 });
 export type HealthPolicy = z.infer<typeof healthPolicySchema>;
+
+/** For a sentence that has the word "check" already. Those from `--check-dir` are named `check FILE`. */
+export function checkNameOf({ name }: { name: string }): string {
+  return name.replace(/^check /, '');
+}

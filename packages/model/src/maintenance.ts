@@ -1,5 +1,6 @@
 // What an operator asks of hosts and of Muster's automation.
 import * as z from 'zod';
+import { faultCodeSchema } from './chip.ts';
 import { chipIdSchema, hostNameSchema, labelsSchema, text, timeSchema } from './common.ts';
 
 export const cordonSchema = z.object({
@@ -29,6 +30,20 @@ const ONE_TARGET = 'needs either hosts or a selector';
 
 export const targetSchema = z.strictObject(targetShape).refine(namesOneTarget, ONE_TARGET);
 export type Target = z.infer<typeof targetSchema>;
+
+export const releaseRequestSchema = z
+  .strictObject({
+    ...targetShape,
+    all: z.boolean().default(false).describe('Every host'),
+    code: faultCodeSchema
+      .optional()
+      .describe('Only what this fault code has left; on every host, unless some are named'),
+  })
+  .refine(({ hosts, selector, all, code }) => {
+    const ways = [hosts.length > 0, Object.keys(selector).length > 0, all].filter(Boolean).length;
+    return ways === 1 || (ways === 0 && code !== undefined);
+  }, 'needs either hosts, a selector or all, or else a code');
+export type ReleaseRequest = z.infer<typeof releaseRequestSchema>;
 
 export const cordonRequestSchema = z
   .strictObject({

@@ -8,6 +8,17 @@ import { jobPhaseSchema } from './job.ts';
 import { limits } from './limits.ts';
 import { automationSchema, cordonSchema } from './maintenance.ts';
 
+const sharedCauseSchema = z.object({
+  cause: z.string().describe('A fault code, a health word, or `check NAME`'),
+  hosts: z.int(),
+});
+export type SharedCause = z.infer<typeof sharedCauseSchema>;
+
+export const breakerStatusSchema = breakerSchema.extend({
+  sharedCauses: z.array(sharedCauseSchema).default([]).describe('What has condemned many hosts at once'),
+});
+export type BreakerStatus = z.infer<typeof breakerStatusSchema>;
+
 /** Enough to draw a host on a map of the fleet, in a tenth of the bytes. */
 export const hostBriefSchema = z.object({
   name: z.string(),
@@ -39,7 +50,7 @@ export type FleetProblem = z.infer<typeof problemSchema>;
 export const statusSchema = z.object({
   revision: z.int(),
   automation: automationSchema,
-  breaker: breakerSchema,
+  breaker: breakerStatusSchema,
   hosts: z.record(hostStateSchema, z.int()),
   chips: z.object({
     total: z.int(),

@@ -21,7 +21,7 @@ import {
   withoutLost,
   type World,
 } from '@muster/fleet';
-import { externalCause, involvementOf } from '@muster/health';
+import { causeToMove, externalCause, involvementOf } from '@muster/health';
 import { backOffMs } from '@muster/model';
 
 /** A pod that ends this soon after it was warm, or was handed over, has failed at start. */
@@ -39,7 +39,7 @@ function earlyPodsOn(fleet: FleetView, host: string): EarlyPod[] {
 /** Marks the spares, successors and pool pods on a host, claimed ones too, whose hardware has failed or is being drained. */
 export function markFailedPods({ fleet }: World, host: string): Plan {
   return earlyPodsOn(fleet, host).flatMap((pod) => {
-    const cause = externalCause(fleet, involvementOf(pod, false));
+    const cause = causeToMove(fleet, involvementOf(pod, false));
     const mustReplace = cause ? `${cause.reason}: ${cause.message}` : whyDraining(fleet, pod);
     return mustReplace === null ? [] : [put('pods', { ...pod, mustReplace })];
   });

@@ -72,7 +72,7 @@ export function isCharged({ charge, external }: IncidentRecord): boolean {
   return !external && (charge === 'Provisional' || charge === 'Spent');
 }
 
-function isUndecided({ charge, involved }: IncidentRecord): boolean {
+export function isUndecided({ charge, involved }: IncidentRecord): boolean {
   return charge === 'Provisional' || involved.length > 0;
 }
 
@@ -97,10 +97,11 @@ function verdictOn(world: World, incident: IncidentRecord): Verdict {
   const { fleet, now, contact } = world;
   const decide = (outcome: 'Spent' | 'Returned', message: string): Verdict => {
     const external = outcome === 'Returned';
-    if (incident.charge === 'Free') return { settled: { ...incident, external, involved: [] } };
+    const decided = { external, involved: [], settledAt: now };
+    if (incident.charge === 'Free') return { settled: { ...incident, ...decided } };
     // Once hardware explains the crash, a rank that had finished does not.
     const faults = incident.faults.filter(({ reason }) => !external || reason !== 'LeftEarly');
-    return { outcome, settled: { ...noted(incident, now, message), faults, charge: outcome, external, involved: [] } };
+    return { outcome, settled: { ...noted(incident, now, message), faults, charge: outcome, ...decided } };
   };
 
   if (incident.external) return decide('Returned', 'the retry is returned: the program was not the only fault');

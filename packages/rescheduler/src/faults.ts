@@ -7,7 +7,7 @@ import {
   subHealthyChipOf,
   whyDraining,
 } from '@muster/fleet';
-import { type Cause, externalCause, involvementOf } from '@muster/health';
+import { type Cause, causeToMove, involvementOf } from '@muster/health';
 import { signalOfExitCode } from '@muster/model';
 import { describeCrash, subjectOf } from './wording.ts';
 
@@ -19,7 +19,7 @@ const CODES_OF_A_STOP = [0, 137, 143, null];
 export function faultOf(fleet: FleetView, pod: GangPod): FaultRecord | undefined {
   if (hasSucceeded(pod)) return undefined;
   const crashed = pod.exit ? pod.exit.cause === 'exited' : crashOf(fleet, pod) !== undefined;
-  const cause = externalCause(fleet, involvementOf(pod, crashed)) ?? podCause(fleet, pod);
+  const cause = causeToMove(fleet, involvementOf(pod, crashed)) ?? podCause(fleet, pod);
   return cause && faultRecord(fleet, pod, cause);
 }
 

@@ -5,6 +5,7 @@ import {
   gangOf,
   hasEnded,
   hasLeft,
+  historyOf,
   type Instance,
   type InstanceJob,
   type InstanceSetRecord,
@@ -85,6 +86,8 @@ function keep(set: InstanceSetRecord, job: InstanceJob, isOld: boolean): Plan {
 function replaceEnded(world: World, set: InstanceSetRecord, job: InstanceJob): Plan {
   const { endedAt, index } = job.instance;
   if (endedAt === null) return [edit(job, { endedAt: world.now, leavingSince: null })];
+  // Its replacement would break three more hosts.
+  if (historyOf(world.fleet, job.id).some(({ blame }) => blame === 'Job')) return [];
   const failures = endedAt - job.createdAt < STEADY_MS ? job.instance.failures : 0;
   const retryAt = endedAt + backOffMs(failures, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
   if (world.now < retryAt) return [lookAgain(job.id, retryAt)];

@@ -29,6 +29,7 @@ import {
   type IncidentRecord,
   isCurrent,
   isForeign,
+  isOpen,
   isStopping,
   jobAsSeenFrom,
   type JobRecord,
@@ -46,9 +47,10 @@ import {
   tell,
   type World,
 } from '@muster/fleet';
-import { acquitHosts, blameHost, type Cause } from '@muster/health';
+import { acquitHosts, blameHost, bystandersOf, type Cause, excuseHosts } from '@muster/health';
 import { count, formatDuration, type IncidentStage, type JobSpec } from '@muster/model';
 import { verdictsOf, withCharge } from './budget.ts';
+import { accusationOf, describeTrail, isUnderSuspicion, tracedIncidents } from './culprits.ts';
 import { newFaultsOf } from './detect.ts';
 import { faultOf, faultRecord } from './faults.ts';
 import { finalExitOf, withFinalExit } from './final-exits.ts';
@@ -61,6 +63,7 @@ import { backOffOf, refillOf } from './retries.ts';
 import { accountOfStops, overdueAmong } from './stops.ts';
 import { wideningOf } from './widening.ts';
 import {
+  AWAITING_BLAME,
   AWAITING_FINAL_VERDICT,
   AWAITING_VERDICT,
   describeFaults,
@@ -107,6 +110,8 @@ export const TRANSITIONS: readonly Transition[] = [
   { name: 'complete the history', from: ANY, plan: completeHistory, role: 'observes' },
   { name: 'detect', from: LIVE, plan: detect, role: 'initiates' },
   { name: 'stop', from: ['Detected'], plan: inIncident(stop) },
+  { name: 'trace faults', from: LIVE, plan: traceFaults, role: 'observes' },
+  { name: 'judge trails', from: LIVE, plan: judgeTrails },
   { name: 'restart', from: WAITING, plan: inIncident(restart) },
   { name: 'track progress', from: ['Starting', 'Running'], plan: trackProgress, role: 'observes' },
   { name: 'time out the start', from: ['Starting'], plan: timeOutStart, role: 'initiates' },
@@ -204,8 +209,9 @@ function restart(world: World, job: JobRecord, incident: IncidentRecord): Plan {
       ...wait('Stopping', 'it restarts once the lease of a removed host has run out'),
       lookAgain(job.id, leasedUntil),
     ];
+  if (isUnderSuspicion(world, job)) return wait('AwaitingVerdict', AWAITING_BLAME);
 
-  const backOff = owner.placesPods ? backOffOf(job, incident) : undefined;
+  const backOff = owner.placesPods ? backOffOf(fleet, job, incident) : undefined;
   if (!backOff || now >= backOff.until) {
     return enter(world, job, incident, 'Placing', incident.stage === 'BackingOff' ? 'the back-off is over' : cleared);
   }
@@ -352,6 +358,34 @@ function settleCharges(world: World, job: JobRecord, changed: ChangedPods): Plan
     ...verdicts.flatMap(({ settled, waits = [] }) => (settled ? [put('incidents', settled)] : waits)),
     ...(spent ? blameHost(world, job, spent) : []),
     ...(returned > 0 ? [put('jobs', { ...job, retriesLeft })] : []),
+  ];
+}
+
+/** Notes which faults arose under the pods of its latest incidents. */
+function traceFaults(world: World, job: JobRecord, changed: ChangedPods): Plan {
+  return changed ? [] : tracedIncidents(world, job).map((incident) => put('incidents', incident));
+}
+
+/** → Ended, whatever retries it has left, once a fault has followed it to two new hosts and has spared the others. */
+function judgeTrails(world: World, job: JobRecord, changed: ChangedPods): Plan {
+  const { fleet, now } = world;
+  const accusation = changed ? undefined : accusationOf(world, job);
+  if (!accusation || now < accusation.dueAt) return lookAgainAt(job.id, accusation?.dueAt);
+  const [trail] = accusation.trails;
+  const { last } = trail;
+  const { length: others } = bystandersOf(fleet, trail);
+  if (others > 0) {
+    const message = `${describeTrail(trail)}, but ${count(others, 'host')} got it without the job, which is not blamed`;
+    return [put('incidents', { ...noted(last, now, message), blame: 'Shared' })];
+  }
+
+  const reason = `${describeTrail(trail)}, so the job is taken for its cause and gets no more hosts`;
+  const cost = Number(last.charge !== 'Provisional' && last.number > (job.refilledAfter ?? 0));
+  const closed = noted(last, now, `the job failed: ${reason}`, isOpen(last) ? 'JobFailed' : last.stage);
+  return [
+    ...failJob(world, { ...job, retriesLeft: job.retriesLeft - cost }, reason),
+    put('incidents', { ...closed, blame: 'Job', charge: 'Spent', involved: [] }),
+    ...excuseHosts(fleet, accusation.trails, job.namespace),
   ];
 }
 

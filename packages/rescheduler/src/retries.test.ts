@@ -110,6 +110,7 @@ describe('the retry budget', () => {
       const [host] = rig.hostsOf('train');
       await rig.setChip(host, 0, 'Critical');
       await rig.setChip(host, 0, 'OK');
+      await rig.pass(121_000);
     }
     expect(rig.job('train')).toMatchObject({ phase: 'Running', attempt: 15, incidents: 14 });
     expect(rig.list('Incident').map(({ spec }) => spec.number)).toEqual([14, 13, 12, 11, 10, 9, 8, 7, 6, 5]);

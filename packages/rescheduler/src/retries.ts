@@ -1,24 +1,68 @@
 // What a program's failures cost in time, and how it earns its retries back.
-import { gangOf, historyOf, type IncidentRecord, type JobRecord, timeOf, type World } from '@muster/fleet';
-import { count, formatDuration } from '@muster/model';
+import {
+  causeOf,
+  type FleetView,
+  gangOf,
+  historyOf,
+  type IncidentRecord,
+  type JobRecord,
+  timeOf,
+  type World,
+} from '@muster/fleet';
+import { suspectsJobs } from '@muster/health';
+import { count, type FaultReason, formatDuration } from '@muster/model';
 import { isCharged } from './budget.ts';
 
 /** From the first, second and later failures of a program to its restart. Three retries span 40 s, even if it fails at once. */
 const BACK_OFFS_MS = [0, 10_000, 30_000, 60_000, 120_000, 300_000];
 
-/** Undefined if the incident is not the program's doing. */
-export function backOffOf(
-  job: JobRecord,
-  incident: IncidentRecord,
-): { backOffMs: number; until: number; message: string } | undefined {
-  if (!isCharged(incident)) return undefined;
+/** A fault this soon after a recovery is one more in a row. */
+const IN_A_ROW_MS = 120_000;
+/** Someone asked for these, or they have a pause of their own. */
+const ON_PURPOSE: readonly FaultReason[] = ['Drained', 'PodDeleted', 'Preempted', 'NotReady'];
+
+interface BackOff {
+  backOffMs: number;
+  until: number;
+  message: string;
+}
+
+export function backOffOf(fleet: FleetView, job: JobRecord, incident: IncidentRecord): BackOff {
+  if (!isCharged(incident)) {
+    const faults = faultsInARow(fleet, incident);
+    // Two in a row are common in a large job.
+    return nthBackOff(incident, faults - 1, `${faults} faults in quick succession`);
+  }
   const used = job.spec.recovery.retries - job.retriesLeft;
   // An edit may have lowered `retries` below what was used.
   const failures = job.retriesLeft > 0 ? used : Math.max(used, BACK_OFFS_MS.indexOf(incident.backOffMs ?? 0) + 1);
-  const backOffMs = BACK_OFFS_MS[Math.min(failures, BACK_OFFS_MS.length) - 1] ?? 0;
-  const until = incident.openedAt + backOffMs;
-  const message = `backing off for ${formatDuration(backOffMs)} after ${count(failures, 'failure')}, until ${timeOf(until)}`;
-  return { backOffMs, until, message };
+  return nthBackOff(incident, failures, count(failures, 'failure'));
+}
+
+function nthBackOff({ openedAt }: IncidentRecord, nth: number, after: string): BackOff {
+  const backOffMs = BACK_OFFS_MS[Math.min(nth, BACK_OFFS_MS.length) - 1] ?? 0;
+  const until = openedAt + backOffMs;
+  return {
+    backOffMs,
+    until,
+    message: `backing off for ${formatDuration(backOffMs)} after ${after}, until ${timeOf(until)}`,
+  };
+}
+
+/** How many free restarts, ending with this one, each lost a pod that the recovery before had only just started. */
+function faultsInARow(fleet: FleetView, incident: IncidentRecord): number {
+  const isFault = (each: IncidentRecord): boolean =>
+    each.external && (!each.drill || each.struck !== undefined) && !ON_PURPOSE.includes(causeOf(each));
+  if (!isFault(incident) || !suspectsJobs(fleet)) return 0;
+  let [faults, later] = [1, incident];
+  for (const earlier of historyOf(fleet, incident.jobId).slice(1)) {
+    const isNew = (id: string): boolean => (fleet.pods.get(id)?.attempt ?? 0) > earlier.attempt;
+    if (later.openedAt - earlier.stageSince > IN_A_ROW_MS) break;
+    if (!later.faultyPodIds.some(isNew)) break;
+    faults += Number(isFault(earlier));
+    later = earlier;
+  }
+  return faults;
 }
 
 /** When a running job will have run well for long enough; undefined if it lacks no retry, or is not running well. */

@@ -34,6 +34,7 @@ export function whyUnsettled(world: World): string | null {
     const isIdle = (chip: number): boolean => !host.node?.givenToOthers?.includes(chip);
     if (host.chips.some(({ id, unproven }) => unproven && isIdle(id))) return `${name} still awaits a burn-in`;
   }
+  if (stored.hostsByCondemnation.has('Withheld')) return 'the breaker is still open';
   for (const { name, reason } of stored.restoreHolds.values()) return `${name} is still held (${reason})`;
   for (const set of stored.instanceSets.values()) {
     const problem = whySetUnsettled(world, set);

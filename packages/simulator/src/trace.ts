@@ -48,9 +48,10 @@ function describeChange({ table, id, ...change }: Change): string {
 
 /** By table, the states of a row that are counted as it enters them. */
 const STATES: { [T in TableName]?: (row: Records[T]) => Record<string, unknown> } = {
-  hosts: ({ state, task, chips }) => ({
+  hosts: ({ state, task, chips, condemnations }) => ({
     [`host ${state}`]: true,
     [`${task?.kind} started`]: task,
+    'fault withheld': condemnations?.some((each) => each.state === 'Withheld'),
     'burn-in failed': chips.some(({ latch }) => latch?.reason.includes('burn-in')),
   }),
   jobs: (job) => ({
@@ -78,8 +79,9 @@ const STATES: { [T in TableName]?: (row: Records[T]) => Record<string, unknown> 
   slices: ({ state }) => ({ [`slice ${state}`]: true }),
   pools: ({ failure }) => ({ 'pool backs off': failure }),
   claims: ({ terminating, losses }) => ({ 'claim terminating': terminating, 'claim lost a pod': losses.length > 0 }),
-  incidents: ({ stage, charge, faults }) => ({
+  incidents: ({ stage, charge, faults, blame }) => ({
     'incident opened': true,
+    [`blame ${blame}`]: blame,
     [`incident ${stage}`]: true,
     [`charge ${charge}`]: charge,
     ...Object.fromEntries(faults.map(({ reason }) => [`fault ${reason}`, true])),

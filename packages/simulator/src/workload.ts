@@ -1,5 +1,5 @@
 // What users and operators do. To add something, add an entry to `WORKLOAD`.
-import { clearFaults, deleteResource, injectFault, releaseHost as release } from '@muster/api';
+import { clearFaults, confirmSharedCauses, deleteResource, injectFault, releaseHost as release } from '@muster/api';
 import {
   type FleetView,
   type HostRecord,
@@ -42,6 +42,7 @@ export const WORKLOAD: readonly Activity[] = [
   { name: 'set quota', weight: 1, perform: setQuota },
   { name: 'delete quota', weight: 0.7, perform: onAny(rowsOf('quotas'), deleteQuota) },
   { name: 'reset breaker', weight: 2, perform: ({ coordinator }) => coordinator.resetBreaker() },
+  { name: 'confirm shared causes', weight: 2, perform: confirmCauses },
   ...POOL_WORKLOAD,
   ...DRAIN_WORKLOAD,
   ...REPAIR_WORKLOAD,
@@ -51,6 +52,11 @@ export const WORKLOAD: readonly Activity[] = [
 export function releaseHost({ coordinator }: World, { id }: HostRecord): boolean {
   // Its next fault may undo this at any time.
   return coordinator.request(release(id, undefined), { summary: `release host ${id}`, subject: `release of ${id}` });
+}
+
+function confirmCauses({ coordinator, stored }: World): boolean {
+  const request = { summary: 'confirm the shared causes', subject: 'shared causes' };
+  return stored.hostsByCondemnation.has('Withheld') && coordinator.request(confirmSharedCauses(), request);
 }
 
 function submitJob(world: World): boolean {

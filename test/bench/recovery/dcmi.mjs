@@ -13,6 +13,7 @@ const FORGIVING = {
   metadata: { name: 'default' },
   spec: {
     quarantine: { faults: 0 },
+    suspectJobs: false,
     frequency: [{ codes: [CODE], count: 1, windowSeconds: 0, becomes: 'NotHandleFault' }],
   },
 };

@@ -44,6 +44,8 @@ export class ScriptedAgent {
   /** Whether a deferred pod gets as far as waiting for its assignment. */
   finishesLoading = true;
   answersProbes = true;
+  /** What its checks would find. */
+  conditions = undefined;
   #session = null;
   /** Orders that wait for the pods whose chips they inherit. */
   #unstarted = new Map();
@@ -109,6 +111,10 @@ export class ScriptedAgent {
     this.send({ type: 'chips', chips: this.chips, error: null, askedAt: null, ...fields });
   }
 
+  reportConditions() {
+    if (this.conditions) this.send({ type: 'conditions', conditions: this.conditions });
+  }
+
   update(id, fields) {
     const { state, ready, exit, unasked, finishedProcesses } = Object.assign(this.pods.get(id), fields);
     this.send({ type: 'pod', id, state, ready, exit, unasked, finishedProcesses });
@@ -126,7 +132,10 @@ export class ScriptedAgent {
 
   #receive(message) {
     this.received.push(message);
-    if (message.type === 'probe' && this.answersProbes) this.reportChips({ askedAt: message.askedAt });
+    if (message.type === 'probe' && this.answersProbes) {
+      this.reportConditions();
+      this.reportChips({ askedAt: message.askedAt });
+    }
     if (message.type !== 'orders') return;
     for (const { id, signal } of message.stop) {
       this.#unstarted.delete(id);

@@ -44,9 +44,10 @@ pod)
   if [ -e "$MUSTER_FOLDER/stopping" ] || [ -e "$MUSTER_FOLDER/disconnected" ]; then exit 143; fi
   muster_prepare || exit 125
   if [ -e "$MUSTER_FOLDER/setup.sh" ]; then
-    trap 'status=$?; echo "muster: setup ended with status $status; the command was not started" >&2; exit $((status ? status : 1))' EXIT
+    trap '{ status=$?; set +x; } 2>/dev/null; echo "muster: setup ended with status $status; the command was not started" >&2; exit $((status ? status : 1))' EXIT
     muster_setup
-    case $? in 0) ;; *) exit ;; esac
+    { muster_status=$?; set +x; } 2>/dev/null
+    case $muster_status in 0) ;; *) exit "$muster_status" ;; esac
     trap - EXIT
     export PWD
     export -p >"$MUSTER_FOLDER/environment"

@@ -219,6 +219,16 @@ describe('starting', () => {
     expect(exit?.logTail).not.toContain('RAN');
   });
 
+  test.each([
+    ['set -x; KIT=1', 'RAN'],
+    ['set -x; KIT=1; exit 3', 'exit 3\nmuster: setup ended with status 3; the command was not started'],
+  ])('the setup `%s` traces only itself', async (setup, rest) => {
+    const host = new TestHost();
+    const id = host.start('echo RAN', { setup });
+    await host.exit(id);
+    expect(host.log(id).replace(/^\++ /gm, '')).toBe(`KIT=1\n${rest}\n`);
+  });
+
   test('the peers file is rewritten under a running pod', async () => {
     const host = new TestHost();
     const id = host.start(`cat "$MUSTER_PEERS"; ${WAIT_FOR_GO}; cat "$MUSTER_PEERS"`);

@@ -45,13 +45,13 @@ function linesOf({ state, reason, until }: Automation): string[] {
 export function addBreaker(program: CliCommand): void {
   const breaker = program
     .command('breaker')
-    .description('the guard that withholds Lost verdicts when many hosts fall silent together');
+    .description('the guard that keeps work in place when many hosts fall silent or fail together');
   const calls = [
     { name: 'status', route: 'getBreaker', description: 'show whether the breaker is open' },
     {
       name: 'reset',
       route: 'resetBreaker',
-      description: 'confirm that the silent hosts are down, so their work moves',
+      description: 'confirm that those hosts are really down or faulty, so their work moves',
     },
   ] as const;
 

@@ -41,7 +41,7 @@ async function uncordon({ client, show }: Session, hosts: string[], options: Opt
   await show(result, lines, 'nothing was cordoned');
 }
 
-function targeted(program: CliCommand, name: string, description: string): CliCommand {
+export function targeted(program: CliCommand, name: string, description: string): CliCommand {
   return program
     .command(name)
     .description(description)
@@ -87,6 +87,6 @@ function resultLines({ hosts, affected }: CordonResult, options: Options): strin
   ];
 }
 
-function hostLine(name: string, outcome: string, { chip, dryRun }: Options): string {
+export function hostLine(name: string, outcome: string, { chip, dryRun }: Options): string {
   return `${label({ kind: 'Host', name })}${chip === undefined ? '' : ` chip ${chip}`} ${outcome}${dryRun ? ' (dry run)' : ''}`;
 }

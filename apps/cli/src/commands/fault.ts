@@ -5,18 +5,21 @@ import {
   HEALTH_POLICY_NAME,
   healthPolicySpecSchema,
   type Host,
+  type Labels,
   mergeRules,
   parse,
   type PolicyRules,
+  releaseRequestSchema,
   vendorRulesSchema,
 } from '@muster/model';
 import { wholeNumberFrom } from '../arguments.ts';
-import type { CliCommand } from '../cli-command.ts';
-import { print } from '../output.ts';
+import type { CliCommand, Session } from '../cli-command.ts';
+import { type DataFormat, print } from '../output.ts';
 import { findingColumns, findingsOf } from '../views/findings.ts';
 import { hostView } from '../views/host.ts';
 import { label, referenceTo } from '../views/index.ts';
 import { tableOf } from '../views/view.ts';
+import { hostLine, targeted } from './cordon.ts';
 
 export function addFault(program: CliCommand): void {
   const fault = program.command('fault').description('run drills, release chips and hosts, and load fault tables');
@@ -45,17 +48,35 @@ export function addFault(program: CliCommand): void {
       await report(chip === undefined ? 'drills cleared' : `drill cleared on chip ${chip}`, host);
     });
 
-  fault
-    .command('release')
-    .description("lift a host's quarantine and its chips' latches, once a person has seen to it")
-    .argument('<host>')
-    .option('--chip <id>', "only this chip's latch", wholeNumberFrom(0))
-    .connectedAction(async ({ client }, name: string, { chip }: { chip?: number }) => {
-      const host = await client.call('releaseHost', { params: { name }, query: { chip } });
-      await report(chip === undefined ? 'released' : `chip ${chip} released`, host);
-    });
+  targeted(fault, 'release', "lift hosts' quarantines and their chips' latches, once a person has seen to them")
+    .option('--all', 'every host')
+    .option('--code <code>', 'only what this fault code has left; on every host, unless some are named')
+    .connectedAction(release);
 
   addFaultRules(fault);
+}
+
+interface ReleaseOptions {
+  selector?: Labels;
+  chip?: number;
+  all?: boolean;
+  code?: string;
+  dryRun?: boolean;
+  output?: DataFormat;
+}
+
+async function release({ client, show }: Session, hosts: string[], options: ReleaseOptions): Promise<void> {
+  const { selector, chip, all, code, dryRun, output } = options;
+  const body = parse(releaseRequestSchema, { hosts, selector, chip, all, code });
+  const [name, ...others] = hosts;
+  // Of one host there is room to say what is still wrong.
+  if (name !== undefined && others.length === 0 && !(code ?? dryRun ?? output)) {
+    const host = await client.call('releaseHost', { params: { name }, query: { chip } });
+    return report(chip === undefined ? 'released' : `chip ${chip} released`, host);
+  }
+  const result = await client.call('releaseHosts', { query: { dryRun }, body });
+  const lines = result.hosts.map((each) => hostLine(each, 'released', options));
+  await show(result, lines, 'nothing to release');
 }
 
 function report(outcome: string, host: Host): Promise<void> {

@@ -151,7 +151,10 @@ function samplesOf(plane: ControlPlane, caller: Caller, now: number): Record<str
       value: sum(own(fleet.claims.values()).map(needOf)),
     },
     muster_problems_needing_person: { help: 'What `muster status` says that Muster cannot mend', value: needingPerson },
-    muster_breaker_open: { help: '1 while Lost verdicts are withheld', value: Number(breaker.open) },
+    muster_breaker_open: {
+      help: '1 while work is kept on hosts that fell silent or failed together',
+      value: Number(breaker.open),
+    },
     muster_automation_running: {
       help: '0 while paused or only observing',
       value: Number(automation.state === 'Running'),

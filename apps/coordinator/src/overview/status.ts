@@ -1,4 +1,4 @@
-import type { ControlPlane } from '@muster/api';
+import { breakerOf, type ControlPlane } from '@muster/api';
 import { FLEET, type FleetView, incidentView, isOffered, isSchedulable, oldAgentsOf } from '@muster/fleet';
 import { DAY_MS, type FleetProblem, type FleetStatus, WHOLE_CHIP } from '@muster/model';
 import { type Caller, reaches } from '../access/caller.ts';
@@ -9,13 +9,20 @@ const PROBLEMS_LISTED = 200;
 const INCIDENTS_LISTED = 10;
 
 /** Only what is in the namespaces that the caller reaches is named or counted, apart from hosts and their chips. */
-export function statusOf({ engine, hosts: { breaker } }: ControlPlane, caller: Caller, now: number): FleetStatus {
-  const { fleet, revision, automation, commitError } = engine;
+export function statusOf(plane: ControlPlane, caller: Caller, now: number): FleetStatus {
+  const { fleet, revision, automation, commitError } = plane.engine;
+  const breaker = breakerOf(plane);
   const ofFleet = (message: string): FleetProblem => ({ ...FLEET, message, needsPerson: true });
   const oldAgents = oldAgentsOf(fleet);
   const problems = [
     ...(commitError === null ? [] : [ofFleet(commitError)]),
-    ...(breaker.open ? [ofFleet(`the breaker is open, so no silent host's work moves: ${breaker.reason}`)] : []),
+    ...(breaker.open
+      ? [
+          ofFleet(
+            `the breaker is open, so these hosts' work stays in place until muster breaker reset: ${breaker.reason}`,
+          ),
+        ]
+      : []),
     ...problemsOf(fleet, now).filter((problem) => mayRead(caller, fleet, problem)),
     ...(oldAgents ? [{ ...ofFleet(`has ${oldAgents}; see muster host upgrade`), needsPerson: false }] : []),
   ].sort((a, b) => Number(b.needsPerson) - Number(a.needsPerson));

@@ -23,13 +23,21 @@ export function Banners(): VNode {
       {breaker?.open && (
         <div class="note bad">
           <p>
-            <strong>The breaker is open.</strong> {number(breaker.silentHosts)} of {counted(breaker.hosts, 'host')} fell
-            silent together, so Muster suspects its own network and moves no work off them.
+            <strong>The breaker is open.</strong>{' '}
+            {breaker.sharedCauses.length > 0
+              ? `${sentence(breaker.reason)} Muster suspects the cause that they share, and moves no work off them.`
+              : `${number(breaker.silentHosts)} of ${counted(breaker.hosts, 'host')} fell silent together, so Muster suspects its own network and moves no work off them.`}
           </p>
           <ActionButton
             label="Reset breaker"
-            question="Are the silent hosts really down?"
-            explanation="They will be called lost, and their work will start elsewhere. If they are only cut off, it may then run twice."
+            question={
+              breaker.sharedCauses.length > 0 ? 'Are these hosts really faulty?' : 'Are the silent hosts really down?'
+            }
+            explanation={
+              breaker.sharedCauses.length > 0
+                ? 'Their work will be stopped, and will wait until there is room elsewhere.'
+                : 'They will be called lost, and their work will start elsewhere. If they are only cut off, it may then run twice.'
+            }
             isDestructive
             run={() => call('POST /api/v1/breaker/reset')}
           />

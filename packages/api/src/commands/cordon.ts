@@ -7,16 +7,14 @@ import {
   hostSubject,
   isCurrent,
   jobOfRank,
-  labelsOf,
   newId,
   type PodRecord,
   put,
   tell,
 } from '@muster/fleet';
-import { type CordonRequest, type CordonResult, MusterError, type Target } from '@muster/model';
-import { findHost } from '../resources.ts';
+import { type CordonRequest, type CordonResult, type Target } from '@muster/model';
 import { cordonView } from '../views/hosts.ts';
-import { requireChip } from './host.ts';
+import { hostsOf } from './host.ts';
 
 export function cordon(request: CordonRequest): Command<CordonResult> {
   return ({ fleet, now, random }) => {
@@ -73,21 +71,6 @@ export function uncordon(target: Target): Command<{ hosts: string[] }> {
       reply: () => ({ hosts: hosts.map(({ id }) => id) }),
     };
   };
-}
-
-function hostsOf(fleet: FleetView, { hosts: names, selector, chip }: Target): HostRecord[] {
-  const wanted = Object.entries(selector);
-  const hosts =
-    names.length > 0
-      ? [...new Set(names)].map((name) => findHost(fleet, name))
-      : [...fleet.hosts.values()]
-          .filter((host) => wanted.every(([name, value]) => labelsOf(host)[name] === value))
-          .sort((a, b) => a.id.localeCompare(b.id, 'en', { numeric: true }));
-  if (hosts.length === 0) {
-    throw new MusterError('notFound', `no host has ${wanted.map((pair) => pair.join('=')).join(' and ')}`);
-  }
-  for (const host of hosts) requireChip(host, chip);
-  return hosts;
 }
 
 function withCordon(host: HostRecord, chip: number | undefined, cordon: Cordon): HostRecord {

@@ -75,9 +75,11 @@ export function isOffered(chip: ChipRecord): boolean {
 }
 
 /** The chip after a reset, a reboot or a release, which ends the faults that no reading would. */
-export function withoutOneOffs(chip: ChipRecord, now: number): ChipRecord {
+export function withoutOneOffs(chip: ChipRecord, now: number, code?: string): ChipRecord {
   const faults = chip.faults.map((fault) =>
-    fault.source === 'oneOff' ? { ...fault, clearedAt: fault.clearedAt ?? now } : fault,
+    fault.source === 'oneOff' && (code ?? fault.code) === fault.code
+      ? { ...fault, clearedAt: fault.clearedAt ?? now }
+      : fault,
   );
   return { ...chip, faults };
 }

@@ -12,6 +12,25 @@ export interface ChipFault {
   readonly level: Level;
   readonly raisedAt: number;
   readonly clearedAt: number | null;
+  /** It came from a job or from a cause that many hosts shared, so no rule counts it. */
+  readonly excused?: boolean;
+}
+
+/** A failed check, or the faults of one chip, that would move work. It is kept for a while after it has ended. */
+export interface Condemnation {
+  /** Null for a check. */
+  readonly chip: number | null;
+  /** Fault codes, health words, or `check NAME`. */
+  readonly causes: readonly string[];
+  readonly since: number;
+  readonly endedAt: number | null;
+  /** `Doubted` until the breaker has either `Upheld` or `Withheld` it. A person's reset makes that `Confirmed`. */
+  readonly state: 'Doubted' | 'Upheld' | 'Withheld' | 'Confirmed';
+  readonly confirmedAt?: number;
+}
+
+export function isHeld({ state }: Condemnation): boolean {
+  return state === 'Doubted' || state === 'Withheld';
 }
 
 /** Holds a chip at a level though its faults have cleared. */
@@ -39,6 +58,8 @@ export interface Strike {
   readonly reason: string;
   /** What tells one crashing program from another; null for the host's own failure. */
   readonly program: string | null;
+  /** Those of its condemnation, if it had one. */
+  readonly causes?: readonly string[];
 }
 
 /** A command that Muster runs on a host's chips, in a pod of the host's own. */

@@ -11,7 +11,7 @@ import {
 } from '@muster/model';
 import type { Subject } from '../events.ts';
 import type { ChipRecord } from './chips.ts';
-import type { Cordon, HostTask, Strike } from './health.ts';
+import type { Condemnation, Cordon, HostTask, Strike } from './health.ts';
 import type { NodeRecord, NodeStatus, OtherPod } from './kubernetes.ts';
 import type { SliceMembership } from './slices.ts';
 import type { Term } from './terms.ts';
@@ -59,6 +59,7 @@ export interface HostRecord {
   readonly cordon: Cordon | null;
   /** As last judged, such as `chip 3`. */
   readonly failedParts: readonly string[];
+  readonly condemnations?: readonly Condemnation[];
   readonly strikes: readonly Strike[];
   readonly probation: { readonly since: number; readonly reason: string } | null;
   readonly quarantine: { readonly since: number; readonly reason: string } | null;

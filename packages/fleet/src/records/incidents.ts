@@ -21,6 +21,19 @@ export interface InvolvedPod {
   readonly crashed: boolean;
 }
 
+/** A host on which a fault arose under one of the job's pods. */
+export interface Struck {
+  readonly host: string;
+  /** A fault code, a health word, or `check NAME`. */
+  readonly cause: string;
+  /** When the pod was placed there. */
+  readonly since: number;
+  /** The chip had had it before, without this pod. */
+  readonly isRepeat: boolean;
+  /** What it adds to the job's trail for that cause. */
+  readonly shows: 'Began' | 'Followed' | 'Nothing';
+}
+
 export interface IncidentRecord {
   readonly id: string;
   readonly jobId: string;
@@ -44,6 +57,13 @@ export interface IncidentRecord {
   readonly charge: Charge | null;
   /** Empty unless it is still open whether hardware was the cause. */
   readonly involved: readonly InvolvedPod[];
+  /** When that was decided. */
+  readonly settledAt?: number;
+  readonly struck?: readonly Struck[];
+  /** Whose the fault was, if this incident made a trail long enough to ask. */
+  readonly blame?: 'Job' | 'Shared';
+  /** A drill brought it about, unless something is `struck`. */
+  readonly drill?: boolean;
   /** An exit with a code of `failOn`, which fails the job if the charge stands. */
   readonly finalExit?: { readonly at: number; readonly code: number; readonly message: string };
   /** How long after its opening the job may be placed again. */

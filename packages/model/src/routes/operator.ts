@@ -1,13 +1,15 @@
 import * as z from 'zod';
 import { applyQuerySchema } from '../api.ts';
-import { breakerSchema, drillSchema, hostSchema } from '../host.ts';
+import { drillSchema, hostSchema } from '../host.ts';
 import {
   automationSchema,
   cordonRequestSchema,
   cordonResultSchema,
   pauseRequestSchema,
+  releaseRequestSchema,
   targetSchema,
 } from '../maintenance.ts';
+import { breakerStatusSchema } from '../overview.ts';
 import { adoptionSchema, adoptRequestSchema, restoreStatusSchema, unconfirmedSchema } from '../restore.ts';
 import { teardownSchema } from '../scale-group.ts';
 import { route } from './route.ts';
@@ -33,6 +35,13 @@ export const operatorRoutes = {
     access: 'admin',
     query: chipQuery,
     response: hostSchema,
+  }),
+  releaseHosts: route('POST', '/release', {
+    summary: 'Release many hosts, or what one fault code has left on them',
+    access: 'admin',
+    query: applyQuerySchema,
+    body: releaseRequestSchema,
+    response: z.object({ hosts: z.array(z.string()).describe('Those that had something to release') }),
   }),
   setHostSsh: route('POST', '/hosts/:name/ssh', {
     summary: 'Note how a host is reached over SSH',
@@ -82,14 +91,14 @@ export const operatorRoutes = {
     response: teardownSchema,
   }),
   getBreaker: route('GET', '/breaker', {
-    summary: 'Whether Lost verdicts are being withheld',
+    summary: 'Whether work is kept in place, as many hosts fell silent or failed together',
     access: 'viewer',
-    response: breakerSchema,
+    response: breakerStatusSchema,
   }),
   resetBreaker: route('POST', '/breaker/reset', {
-    summary: 'Confirm that the silent hosts are really down',
+    summary: 'Confirm that the hosts behind the breaker are really down or faulty',
     access: 'admin',
-    response: breakerSchema,
+    response: breakerStatusSchema,
   }),
   restoreStatus: route('GET', '/restore', {
     summary: 'What is held after a restore, and the pods that the database did not know',

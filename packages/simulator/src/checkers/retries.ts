@@ -81,6 +81,8 @@ export const checkRetries: Checker = (world, fail) => {
   }
 
   function checkSpent(incident: IncidentRecord): void {
+    // That is checked with the trails.
+    if (incident.blame === 'Job') return;
     const origins = originsOf(incident);
     if (origins.some(isBug) || incident.faultyPodIds.some(diedAsReplacement)) return;
     if (origins.some((origin) => leftNoEvidence(origin, incident) || isLossUntold(origin))) return;
@@ -143,8 +145,8 @@ export const checkRetries: Checker = (world, fail) => {
 
   function checkBackOff(before: IncidentRecord | undefined, incident: IncidentRecord): void {
     const job = stored.jobs.get(incident.jobId);
-    // When a foreign job's pods come back is up to their owner.
-    if (!job || job.foreign || incident.stage === before?.stage) return;
+    // When a foreign job's pods come back is up to their owner. Free restarts are checked with the trails.
+    if (!job || job.foreign || incident.external || incident.stage === before?.stage) return;
     const isOwn = !incident.external && (incident.charge === 'Spent' || incident.charge === 'Provisional');
     const used = isOwn ? job.spec.recovery.retries - job.retriesLeft : 0;
     // A charge that this commit returned ends the back-off in the next.
@@ -172,7 +174,8 @@ export const checkRetries: Checker = (world, fail) => {
     }
     // That an instance's rank had exited is checked with the orders.
     const hasQuit = job.reason.endsWith('an instance must run on');
-    if (job.phase === 'Failed' && restart !== 'never' && spent <= retries && !madeFinalExit(job) && !hasQuit)
+    const isFinal = hasQuit || madeFinalExit(job) || historyOf(jobId).some(({ blame }) => blame === 'Job');
+    if (job.phase === 'Failed' && restart !== 'never' && spent <= retries && !isFinal)
       fail(`${job.name} failed with retries left`);
     if (job.phase === 'Running' && spent > retries) fail(`${job.name} runs on after its last retry`);
   }

@@ -56,7 +56,12 @@ export function deleteSet(world: World, { id, namespace, name }: InstanceSetReco
 }
 
 /** Instances that end by themselves are replaced for ever, so their set cannot settle until someone corrects it. */
-export function mendSet(world: World, { name, spec }: InstanceSetRecord): void {
+export function mendSet(world: World, { id, name, spec }: InstanceSetRecord): void {
+  for (const job of world.stored.jobsBySet.get(id)) {
+    const isBlamed = world.stored.incidentsByJob.get(job.id).some(({ blame }) => blame === 'Job');
+    if (isBlamed)
+      deleteNamed(world, { kind: 'Job', namespace: job.namespace, name: job.name }, (fleet) => !fleet.jobs.get(job.id));
+  }
   const { runMs, bugChance, crashesAtStart } = programOf(spec.template);
   if (runMs !== null || bugChance > 0 || crashesAtStart)
     apply(world, name, { ...spec, template: { ...spec.template, command: commandOf(SERVER) } });

@@ -74,11 +74,13 @@ export function runScenario(scenario: Scenario, settings: ReplaySettings): { led
   engine.drive({ converge: follow });
 
   // A trace's repair times already include whatever its operators did about hosts that kept failing.
-  const policy = manifestOf('HealthPolicy', { name: 'default' }, { quarantine: { faults: 0 } });
+  const policy = manifestOf('HealthPolicy', { name: 'default' }, { quarantine: { faults: 0 }, suspectJobs: false });
   engine.report('policy', manifestApplied(policy));
   for (const host of hosts) {
     for (const [step, fact] of hostArrival({ ...host, milliCpu: 0, memoryMiB: 0 }).entries())
       engine.report(`${host.name} ${step}`, fact);
+    // It tells of each fault unasked, so the breaker has nothing to wait for.
+    engine.contact.noteReading(host.name, Infinity);
   }
   engine.flush();
   inTurn(faults.outages, ({ startMs }) => startMs, failHost);
@@ -138,7 +140,8 @@ export function runScenario(scenario: Scenario, settings: ReplaySettings): { led
       const progress = owner.kind === 'Job' && !stop ? active.get(owner.name) : undefined;
       if (progress) interrupt(progress, 'undetected', 'redoneAfterFault');
     }
-    clock.after(detectMs, () => tell([FAILED_CHECK]));
+    // Each is the host's own, and real, however many come together.
+    clock.after(detectMs, () => tell([{ ...FAILED_CHECK, name: `${host} ${FAILED_CHECK.name}` }]));
     // Even the briefest fault is seen, and ends the work on its host.
     clock.after(Math.max(endMs - startMs, detectMs + 1), () => {
       const open = (openFaults.get(host) ?? 0) - 1;

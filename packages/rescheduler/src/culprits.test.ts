@@ -1,0 +1,233 @@
+import { breakerOf, clearFaults } from '@muster/api';
+import { describe, expect, it } from 'vitest';
+import { HOUR, MINUTE, startRig } from '../../../test/support/rigs/health-rig.mjs';
+import { manifest } from '../../../test/support/rigs/rig.mjs';
+
+const hostsUpTo = (size) => Array.from({ length: size }, (_, at) => `h${at}`);
+let events = 0;
+const raise = (rig, host, code) => rig.oneOff(host, 0, code, `event ${++events}`);
+
+/** Each attempt does `harm` to the hosts of its ranks, until the job ends. Returns the hosts that it ran on. */
+async function rampage(rig, harm, name = 'train') {
+  const used = new Set();
+  for (let [second, seen] = [0, 0]; second < 120 && rig.job(name).phase !== 'Failed'; second++) {
+    const { attempt } = rig.job(name);
+    if (attempt > seen) {
+      seen = attempt;
+      const hosts = rig.hostsOf(name);
+      for (const host of hosts) used.add(host);
+      await harm(hosts);
+    } else await rig.pass(1000);
+  }
+  return [...used];
+}
+
+describe('a job that breaks its chips', () => {
+  const harms = {
+    'and runs on': (rig, [host], code) => raise(rig, host, code),
+    'and crashes before the fault shows': async (rig, [host], code) => {
+      await rig.exit('train', 0, 1);
+      setTimeout(
+        () =>
+          rig.agents[host].reportChips({
+            events: [{ id: host, code, severity: null, vendor: 'ascend', card: 0, chip: 0 }],
+          }),
+        2000,
+      );
+    },
+  };
+  const cases = Object.keys(harms).flatMap((how) => [
+    [how, 'XID119', 0],
+    [how, 'XID94', 3],
+    [how, 'XID79', 100],
+  ]);
+
+  it.each(cases)('%s, with %s and %i retries, is stopped at its third host', async (how, code, retries) => {
+    const rig = await startRig(hostsUpTo(6), { quarantine: { faults: 1, maxShare: 1 } });
+    await rig.submit('train', { recovery: { retries } });
+    const [first, second, third, ...more] = await rampage(rig, (hosts) => harms[how](rig, hosts, code));
+    expect(more).toEqual([]);
+    expect(rig.job('train')).toMatchObject({
+      phase: 'Failed',
+      reason: expect.stringContaining(`fault ${code} followed the job from ${first} to ${second}, ${third}`),
+    });
+    expect(rig.incidents('train')[0]).toMatchObject({ charge: 'Spent', stage: 'JobFailed' });
+    expect(rig.events('Quarantined')).toHaveLength(3);
+    expect(rig.list('Host').filter(({ status }) => status.quarantine)).toEqual([]);
+    expect([...rig.plane.engine.fleet.hosts.values()].flatMap(({ strikes }) => strikes)).toEqual([]);
+    expect(breakerOf(rig.plane).open).toBe(false);
+  });
+
+  it('is stopped though its first host went after days, and across restarts of the coordinator', async () => {
+    const rig = await startRig(hostsUpTo(5));
+    await rig.submit('train');
+    await rig.pass(2 * HOUR);
+    const used = await rampage(rig, async ([host]) => {
+      await rig.pass(10 * MINUTE);
+      await raise(rig, host, 'XID119');
+      await rig.restartAndReconnect();
+    });
+    expect([used.length, rig.job('train').phase]).toEqual([3, 'Failed']);
+  });
+
+  it('is stopped though one of the three is a host that it had left before', async () => {
+    const rig = await startRig(hostsUpTo(2));
+    await rig.submit('train');
+    const [left] = rig.hostsOf('train');
+    await rig.drill(left, 0);
+    await rig.request(clearFaults(left));
+    await raise(rig, rig.hostsOf('train')[0], 'XID119');
+    for (const host of ['x', 'y']) await rig.addHost(host);
+    const used = await rampage(rig, ([host]) => raise(rig, host, 'XID119'));
+    expect([used[0], used.length, rig.job('train').phase]).toEqual([left, 2, 'Failed']);
+  });
+
+  it('is stopped when one rank of a gang does it', async () => {
+    const rig = await startRig(hostsUpTo(10));
+    await rig.submit('train', { replicas: 4 });
+    const used = await rampage(rig, (hosts) => raise(rig, hosts[2], 'XID119'));
+    expect([used.length, rig.job('train').phase]).toEqual([6, 'Failed']);
+  });
+
+  it('is stopped after its second attempt when every rank does it', async () => {
+    const rig = await startRig(hostsUpTo(12));
+    await rig.submit('train', { replicas: 3 });
+    const used = await rampage(rig, async (hosts) => {
+      await Promise.all([...hosts.map((host) => raise(rig, host, 'XID119')), rig.exit('train', 0, 1)]);
+    });
+    expect([used.length, rig.job('train').phase]).toEqual([6, 'Failed']);
+  });
+
+  it('is stopped when it makes a check fail', async () => {
+    const rig = await startRig(hostsUpTo(5));
+    await rig.submit('train');
+    const used = await rampage(rig, async ([host]) => {
+      rig.agents[host].conditions = [{ name: 'check ib', severity: 'Failed', message: 'down' }];
+      rig.agents[host].reportConditions();
+      await rig.pass();
+    });
+    expect(used).toHaveLength(3);
+    expect(rig.job('train').reason).toContain('the failure of check ib followed the job');
+  });
+
+  it('is not replaced if it is an instance, until its template changes', async () => {
+    const rig = await startRig(hostsUpTo(5));
+    const set = (command) =>
+      manifest('InstanceSet', 'llm', { instances: 1, template: { command: [command], chips: 8 } });
+    await rig.apply(set('v1'));
+    const [
+      {
+        metadata: { name },
+      },
+    ] = rig.list('Job');
+    await rampage(rig, ([host]) => raise(rig, host, 'XID119'), name);
+    await rig.pass(10 * MINUTE);
+    expect(rig.job(name).phase).toBe('Failed');
+    await rig.apply(set('v2'));
+    await rig.pass(1000);
+    expect(rig.job(name).phase).toBe('Running');
+  });
+});
+
+describe('a job is not blamed', () => {
+  async function expectUnharmed(rig) {
+    await rig.pass(6 * MINUTE);
+    expect(rig.job('train')).toMatchObject({ phase: 'Running', retriesLeft: 3 });
+  }
+
+  it('for one code on host after host of those that it began on, however quickly', async () => {
+    const rig = await startRig(hostsUpTo(16));
+    await rig.submit('train', { replicas: 8 });
+    for (const host of rig.hostsOf('train').slice(0, 6)) {
+      await raise(rig, host, 'XID94');
+      await rig.pass(6000);
+    }
+    await expectUnharmed(rig);
+  });
+
+  it('for one code on each replacement, hours apart', async () => {
+    const rig = await startRig(hostsUpTo(5));
+    await rig.submit('train');
+    for (let fault = 0; fault < 4; fault++) {
+      await raise(rig, rig.hostsOf('train')[0], 'XID79');
+      await rig.pass(1.1 * HOUR);
+    }
+    await expectUnharmed(rig);
+  });
+
+  it('for different codes', async () => {
+    const rig = await startRig(hostsUpTo(5));
+    await rig.submit('train');
+    for (const code of ['XID79', 'XID119', 'XID48']) await raise(rig, rig.hostsOf('train')[0], code);
+    await expectUnharmed(rig);
+  });
+
+  it('for different codes behind one health word', async () => {
+    const rig = await startRig(hostsUpTo(5));
+    await rig.submit('train');
+    for (const code of ['8FFF0001', '8FFF0002', '8FFF0003']) {
+      const [host] = rig.hostsOf('train');
+      await rig.setChip(host, 0, { reportedHealth: 'Critical', codesIncomplete: true });
+      await rig.setChip(host, 0, { codes: [{ code, severity: null }], codesIncomplete: false });
+      await rig.pass(6 * MINUTE);
+    }
+    await expectUnharmed(rig);
+  });
+
+  it('for chips that had the code before it came', async () => {
+    const rig = await startRig(hostsUpTo(4));
+    for (const host of hostsUpTo(4)) {
+      await raise(rig, host, 'XID94');
+      await rig.pass(10 * MINUTE);
+    }
+    await rig.submit('train');
+    for (let fault = 0; fault < 3; fault++) await raise(rig, rig.hostsOf('train')[0], 'XID94');
+    await expectUnharmed(rig);
+  });
+
+  it('for a fault that reaches a host without it too', async () => {
+    const rig = await startRig(hostsUpTo(6));
+    await rig.submit('train');
+    const used = [];
+    for (let fault = 0; fault < 3; fault++) await raise(rig, (used[fault] = rig.hostsOf('train')[0]), 'XID119');
+    await raise(
+      rig,
+      hostsUpTo(6).find((host) => !used.includes(host)),
+      'XID119',
+    );
+    await expectUnharmed(rig);
+    expect(JSON.stringify(rig.incidents('train')[0].timeline)).toContain('but 1 host got it without the job');
+  });
+});
+
+describe('free restarts', () => {
+  /** How long each took, in whole seconds, on a host that the job cannot leave. */
+  async function restartTimes(rig, times, cause, apartMs = 1000) {
+    await rig.submit('train', { chips: 1 });
+    const seconds = [];
+    for (let attempt = 1; attempt <= times; attempt++) {
+      const since = Date.now();
+      await cause(Number(/\d+$/.exec(rig.job('train').pods[0].chips[0])[0]));
+      while (rig.job('train').attempt === attempt) await rig.pass(500);
+      seconds.push(Math.floor((Date.now() - since) / 1000));
+      await rig.pass(apartMs);
+    }
+    expect(rig.job('train')).toMatchObject({ phase: 'Running', retriesLeft: 3 });
+    return seconds;
+  }
+  const fault = (rig) => (chip) => rig.oneOff('a', chip, 'XID94', `event ${++events}`);
+
+  it('back off from the third in quick succession', async () => {
+    const rig = await startRig(['a']);
+    expect(await restartTimes(rig, 5, fault(rig))).toEqual([0, 0, 10, 30, 60]);
+  });
+
+  it('do not when they are minutes apart, are drills, or the policy says so', async () => {
+    let rig = await startRig(['a']);
+    expect(await restartTimes(rig, 4, fault(rig), 3 * MINUTE)).toEqual([0, 0, 0, 0]);
+    rig = await startRig(['a']);
+    expect(await restartTimes(rig, 4, (chip) => rig.drill('a', chip))).toEqual([0, 0, 0, 0]);
+    rig = await startRig(['a'], { suspectJobs: false });
+    expect(await restartTimes(rig, 4, fault(rig))).toEqual([0, 0, 0, 0]);
+  });
+});
