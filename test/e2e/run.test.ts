@@ -111,7 +111,9 @@ it('asks a terminal for a secret without showing it', async () => {
   await terminal.answer('Value of hub:', 'hunter2\r');
   expect(await terminal.code).toBe(0);
   expect(terminal.screen).not.toContain('hunter2');
-  expect((await cluster.muster(['run', '--secret', 'A=hub', '--', 'printenv', 'A'])).stdout).toBe('hunter2\n');
+  expect(
+    (await cluster.muster(['run', '--secret', 'A=hub', '--', 'sh', '-c', 'echo $A; echo $A | tr a-z A-Z'])).stdout,
+  ).toBe('*******\nHUNTER2\n');
 });
 
 it("shows a pod's output on a terminal as text, and gives a pipe its bytes", async () => {

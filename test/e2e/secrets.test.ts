@@ -64,12 +64,21 @@ it('gives a secret to the pods that name it, and shows it nowhere else', async (
 it('gives a spare the value as of when it takes a rank', async () => {
   const { cluster } = await startFleet(['a', 'b']);
   await setSecret(cluster, 'hub', 'old');
-  await cluster.apply(job('train', { script: 'echo "$TOKEN"; exec sleep 600', secretEnv, chips: 8, spares: 1 }));
-  expect(await printedBy(cluster, 'train', { phase: 'Running' })).toBe('old\n');
+  await cluster.apply(
+    job('train', {
+      script: 'echo "$(echo "$TOKEN" | tr a-z A-Z; echo "$TOKEN")"; exec sleep 600',
+      secretEnv,
+      chips: 8,
+      spares: 1,
+    }),
+  );
+  expect(await printedBy(cluster, 'train', { phase: 'Running' })).toBe('OLD\nold\n');
   await until('a spare', async () => (await cluster.get('jobs', 'train')).status.spares[0].phase === 'Waiting');
   await setSecret(cluster, 'hub', `new 'line'\n$two`);
   cluster.setChips((await cluster.get('jobs', 'train')).status.pods[0].host, { 0: 'Critical' });
-  expect(await printedBy(cluster, 'train', { phase: 'Running', attempt: 2 })).toBe(`new 'line'\n$two\n`);
+  expect(await printedBy(cluster, 'train', { phase: 'Running', attempt: 2 })).toBe(
+    `NEW 'LINE'\n$TWO\n**********\n****\n`,
+  );
 });
 
 it('keeps the key in backups, and says so when it is lost', async () => {
@@ -86,8 +95,8 @@ it('keeps the key in backups, and says so when it is lost', async () => {
   await cluster.kill(cluster.coordinator);
   await cluster.muster(['restore', join(cluster.dir, 'backup'), '--data-dir', cluster.dataDir, '--force']);
   await cluster.startCoordinator();
-  await cluster.apply(job('found', { script: 'echo $TOKEN', secretEnv }));
-  expect(await printedBy(cluster, 'found', { phase: 'Succeeded' })).toBe('value\n');
+  await cluster.apply(job('found', { script: 'echo $TOKEN | tr a-z A-Z', secretEnv }));
+  expect(await printedBy(cluster, 'found', { phase: 'Succeeded' })).toBe('VALUE\n');
 });
 
 it("refuses bad values without repeating them, and another namespace's secret", async () => {

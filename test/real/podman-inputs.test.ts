@@ -18,5 +18,5 @@ it('runs a container in its upload, with its secret', async () => {
     job('train', { image: IMAGE, script: 'sh lib/train.sh', upload: hash, secretEnv: { TOKEN: 'hub' } }),
   );
   const { pods } = await cluster.jobReaches('train', { phase: 'Succeeded' });
-  expect(await cluster.podLog(pods[0].name)).toBe('hunter2\n');
+  expect(await cluster.podLog(pods[0].name)).toBe('*******\n');
 });

@@ -61,7 +61,7 @@ test('uploaded code runs as the pod user, within its limits, with a secret that 
     memory: '64Mi',
   });
   const pod = await podOf('code', { phase: 'Running' });
-  await prints(pod, 'nobody hunter2 unset\n');
+  await prints(pod, 'nobody ******* unset\n');
   expect(await bed.sh('ps axww; podman inspect $(podman ps --quiet)')).not.toContain('hunter2');
 
   const facts = `cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes cpu.max cpu*/cpu.cfs_quota_us

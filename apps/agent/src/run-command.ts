@@ -25,6 +25,7 @@ import { type LeaseFlags, openLeases } from './lease/open-leases.ts';
 import { markFile } from './mark-file.ts';
 import { networkReader } from './network.ts';
 import type { HealthFlags, PodFlags } from './options.ts';
+import { POD_USER } from './process/accounts.ts';
 import { findHierarchies } from './process/cgroup-mounts.ts';
 import { PodCgroups } from './process/pod-cgroups.ts';
 import { PodUsers } from './process/pod-user.ts';
@@ -89,6 +90,9 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     logger,
     tools,
     users,
+    hostRoot: flags.hostRoot,
+    // A trial on someone's own machine leaves its accounts alone.
+    addsAccounts: flags.simulate === undefined || flags.podUser === POD_USER,
     cgroups,
     uploads: new PodUploads({ archives, tools, logger }),
     containers,

@@ -167,6 +167,8 @@ export class Orders {
         upload: template.upload,
         refusal: secrets.refusal,
         user,
+        unprivileged: (job ?? this.#fleet.pools.get(pod.owner.uid))?.unprivileged,
+        secretNames: template.secretEnv && Object.keys(template.secretEnv),
         readiness,
         progress,
         preload,

@@ -2,6 +2,9 @@ import {
   chipModelOfPod,
   hasEnded,
   jobAsSeenFrom,
+  qualifiedName,
+  FLEET,
+  tell,
   type JobRecord,
   lastChipModelOf,
   type Plan,
@@ -53,6 +56,10 @@ export function planAttempt(
     plan: [
       ...displaced.map((spare) => stopWaitingPod(world, spare, `it yielded to ${jobAsSeenFrom(spare.namespace, job)}`)),
       ...pods.map((pod) => put('pods', pod)),
+      // Neither job's own events name the other. Only tokens that reach every namespace get this one.
+      ...victims
+        .filter((victim) => victim.isRunning && victim.job.namespace !== job.namespace)
+        .map((victim) => tell(FLEET, 'Preempting', `${qualifiedName(job)} preempts ${qualifiedName(victim.job)}`)),
     ],
     victims: victims.filter(({ isRunning }) => isRunning).map((victim) => victim.job),
     chipModel: pods[0] && chipModelOfPod(world.fleet, pods[0]),

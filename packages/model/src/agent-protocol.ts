@@ -211,6 +211,10 @@ export const podOrderSchema = z.object({
   /** The pod fails with this message instead of starting. */
   refusal: z.string().optional(),
   user: unixUserSchema.optional(),
+  /** Without a `user`, it is not to be root even where the agent's pods are. */
+  unprivileged: z.boolean().optional(),
+  /** The variables whose values are masked in its output. */
+  secretNames: z.array(z.string()).optional(),
   readiness: readinessSchema.optional(),
   progress: progressSchema.optional(),
   stopOnDisconnect: z.boolean(),

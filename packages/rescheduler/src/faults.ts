@@ -81,7 +81,7 @@ function podCause(fleet: FleetView, pod: PodRecord): Cause | undefined {
   if (stuck && pod.state !== 'running') {
     return {
       reason: 'PredecessorStuck',
-      message: `${subjectOf(job, [pod])} cannot start on ${pod.host}: ${stuck.namespace === pod.namespace ? stuck.name : `a pod of namespace ${stuck.namespace}`} will not end`,
+      message: `${subjectOf(job, [pod])} cannot start on ${pod.host}: ${stuck.namespace === pod.namespace ? stuck.name : 'a pod of another namespace'} will not end`,
     };
   }
   return undefined;

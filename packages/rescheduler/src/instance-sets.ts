@@ -15,6 +15,7 @@ import {
   type Plan,
   put,
   qualifiedName,
+  withRights,
   type World,
 } from '@muster/fleet';
 import { backOffMs, instanceName, type JobSpec, limitOf } from '@muster/model';
@@ -78,7 +79,9 @@ function retire(world: World, job: InstanceJob, reason: string): Plan {
 /** What may change under a running job is passed on in place. */
 function keep(set: InstanceSetRecord, job: InstanceJob, isOld: boolean): Plan {
   const instance = { ...job.instance, leavingSince: null, leaveMs: set.spec.leaveSeconds * 1000 };
-  const kept = isOld ? { ...job, instance } : withSpec({ ...job, instance, labels: set.labels }, jobSpecOf(set));
+  const kept = isOld
+    ? { ...job, instance }
+    : withRights(withSpec({ ...job, instance, labels: set.labels }, jobSpecOf(set)), set);
   return isDeepStrictEqual(kept, job) ? [] : [put('jobs', kept)];
 }
 
@@ -105,7 +108,10 @@ function instanceJob(world: World, set: InstanceSetRecord, index: number, failur
   const { service, role, leader = {}, leaveSeconds } = spec;
   const leaveMs = leaveSeconds * 1000;
   return {
-    ...newJob(world, { namespace, name: instanceName({ service, role, index }), labels, spec: jobSpecOf(set) }),
+    ...withRights(
+      newJob(world, { namespace, name: instanceName({ service, role, index }), labels, spec: jobSpecOf(set) }),
+      set,
+    ),
     instance: {
       setId,
       setName,

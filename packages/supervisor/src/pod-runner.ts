@@ -80,6 +80,7 @@ export interface PodRunner {
   lookAtProgress?(id: string, done: (file: ProgressFile | null) => void): void;
   /** Runs a command as the pod's user, in its folder and environment. This one throws if it cannot. */
   exec?(id: string, command: string[]): PodCommand;
+  runsAsRoot?(id: string): boolean;
   /** Null when the log is no longer kept. */
   readLog(id: string, range: { offset: number; maxBytes: number }): LogSlice | null;
 }

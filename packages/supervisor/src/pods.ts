@@ -153,7 +153,7 @@ export class Pods {
     const { runner } = this.#options;
     const pod = this.#launched.get(podId);
     if (!pod || !runner.exec || pod.status.exit) throw new MusterError('conflict', 'the pod is not running');
-    const { user, identity, container } = pod.order;
+    const { user = runner.runsAsRoot?.(podId) ? 'root' : undefined, identity, container } = pod.order;
     if (user !== undefined && users?.includes(user) === false) {
       throw new MusterError('forbidden', `pod ${identity.name} runs as user ${user}, whom this token may not act as`);
     }

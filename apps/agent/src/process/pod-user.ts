@@ -38,10 +38,7 @@ export class PodUsers {
   }
 
   /** Null for a pod that stays the agent's own user. */
-  of(
-    { user, identity, unprivileged }: PodOrder & { unprivileged?: boolean },
-    options: NamespaceUsersOptions,
-  ): PodUser | null {
+  of({ user, identity, unprivileged }: PodOrder, options: NamespaceUsersOptions): PodUser | null {
     const usual = this.resolve(user);
     if (user !== undefined || !isRoot(null) || identity.owner.kind === 'Host') return usual;
     const { namespace } = identity;

@@ -20,6 +20,7 @@ import { ExitReader } from './pod-exit.ts';
 import type { Facts, PodFolder } from './pod-folder.ts';
 import { type ProcessTable, readProcessTable, readProcessTableSoon, sendSignal } from './process-table.ts';
 import { ProcessTree } from './process-tree.ts';
+import { SecretMask } from './secret-mask.ts';
 
 /** Events do the work. This catches what they miss, such as an adopted wrapper being killed. */
 const POLL_MS = 1000;
@@ -103,6 +104,10 @@ export class ProcessPod {
 
   get assignment(): Assignment | null {
     return this.#assignment;
+  }
+
+  get mask(): SecretMask | null {
+    return SecretMask.of(this.order, this.#assignment);
   }
 
   get identity(): PodIdentity {

@@ -28,8 +28,9 @@ import { checkExec, checkHttp, checkTcp } from './checks.ts';
 import { ForgottenPods } from './forgotten-pods.ts';
 import { Launcher, type LauncherOptions } from './launcher.ts';
 import { PodFolder } from './pod-folder.ts';
-import { readLog } from './pod-log.ts';
-import type { PodUsers } from './pod-user.ts';
+import { maskLog, readLog } from './pod-log.ts';
+import type { NamespaceUsersOptions } from './namespace-users.ts';
+import { isRoot, type PodUsers } from './pod-user.ts';
 import { ProcessPod } from './process-pod.ts';
 import { readBootId } from './process-table.ts';
 import { lookAtProgress } from './progress-file.ts';
@@ -37,7 +38,7 @@ import { lookAtProgress } from './progress-file.ts';
 const CGROUP_SWEEP_DELAY_MS = 1000;
 const SHUTDOWN_POLL_MS = 20;
 
-export interface ProcessRunnerOptions extends Omit<LauncherOptions, 'podsDir' | 'leasePaths'> {
+export interface ProcessRunnerOptions extends NamespaceUsersOptions, Omit<LauncherOptions, 'podsDir' | 'leasePaths'> {
   /** Absolute, and spelt the same on every start. */
   dataDir: string;
   logger: Logger;
@@ -107,7 +108,7 @@ export class ProcessRunner implements PodRunner {
   preparationOf(order: PodOrder): Prepare | undefined {
     if (order.upload === undefined) return undefined;
     try {
-      return this.#options.uploads?.preparationOf(order, this.#options.users.resolve(order.user));
+      return this.#options.uploads?.preparationOf(order, this.#options.users.of(order, this.#options));
     } catch {
       // No wait will make the user exist, so this is left for `start` to fail with.
       return undefined;
@@ -118,7 +119,7 @@ export class ProcessRunner implements PodRunner {
     const pod = this.#track(order, null);
     this.#forgotten.reuse(pod.folder.path);
     pod.launch((slowStart) => {
-      const user = this.#options.users.resolve(order.user);
+      const user = this.#options.users.of(order, this.#options);
       this.#options.uploads?.moveInto(pod.folder, order);
       if (order.refusal !== undefined) throw new Error(order.refusal);
       pod.folder.create({ order, bootId: this.#bootId, user }, peers, rankTable);
@@ -149,6 +150,9 @@ export class ProcessRunner implements PodRunner {
     const pod = this.#pods.get(id);
     if (pod?.order.container && pod.status.exit?.cause === 'vanished') this.#options.containers?.remove(pod.order);
     this.#pods.delete(id);
+    // The values go with the pod's record.
+    const mask = pod?.mask;
+    if (mask) this.#attempt("mask the secrets in a pod's log", () => maskLog(folder.logPath, mask));
     this.#attempt('forget a pod', () => folder.forget());
     this.#options.uploads?.removeUnchanged(folder);
     this.#forgotten.add(folder.path);
@@ -180,6 +184,10 @@ export class ProcessRunner implements PodRunner {
     return this.#launcher.runBeside(pod, command, 'exec');
   }
 
+  runsAsRoot(id: string): boolean {
+    return isRoot(this.#folderOf(id).user);
+  }
+
   lookAtProgress(id: string, done: (file: ProgressFile | null) => void): void {
     const pod = this.#pods.get(id);
     if (!pod) return;
@@ -189,7 +197,8 @@ export class ProcessRunner implements PodRunner {
   }
 
   readLog(id: string, range: { offset: number; maxBytes: number }): LogSlice | null {
-    return readLog(this.#folderOf(id).logPath, range);
+    const pod = this.#pods.get(id);
+    return readLog(this.#folderOf(id).logPath, range, pod && { mask: pod.mask, open: pod.status.state !== 'ended' });
   }
 
   /** For a host that is shutting down. Resolves once the pods that it has now have ended. */

@@ -20,10 +20,7 @@ export class SecretMask {
   readonly #byFirstByte: Buffer[][] = Array.from({ length: 256 }, () => []);
 
   /** Null for a pod without secrets. A spare may have been given a newer value with its rank. */
-  static of(
-    { secretNames = [], env }: PodOrder & { secretNames?: string[] },
-    assignment: Assignment | null,
-  ): SecretMask | null {
+  static of({ secretNames = [], env }: PodOrder, assignment: Assignment | null): SecretMask | null {
     const values = secretNames.flatMap((name) => [env[name] ?? [], assignment?.env[name] ?? []].flat());
     return values.length > 0 ? new SecretMask(values) : null;
   }

@@ -1,20 +1,25 @@
 // No job says how long it runs, so a reservation is of hosts, not of time: those nearest to being free.
 import {
   chipsHeldBy,
+  fleetPriorityOf,
   type FleetView,
+  isReserving,
   isWaitingPod,
   jobAsSeenFrom,
   type JobRecord,
+  outranks,
   type PodRecord,
   type World,
 } from '@muster/fleet';
 import { sum } from '@muster/model';
 import { Draft, type WhyBarred } from '../draft.ts';
 import { type Request, requestOf } from '../fit.ts';
+import { fitsEmptyFleet } from '../headroom.ts';
 import { outerScopeOf, scopesFor } from '../scopes.ts';
 import { bindingBlocks, type Domain } from '../topology.ts';
 import { vacanciesOf } from '../vacancies.ts';
 import { inQueueOrder } from './order.ts';
+import { chipsWanted, excessOf } from './quotas.ts';
 
 /** Among jobs that want the same kind of host. More would idle chips and shorten no wait. */
 const RESERVATIONS = 2;
@@ -32,12 +37,35 @@ interface Wait {
   readonly inTheWay: number;
 }
 
-export function reserversAhead(fleet: FleetView, job: JobRecord): JobRecord[] {
-  // Of two that tie, the one that reserved first keeps its hosts.
+/** The jobs whose reservations this one must respect. Of `queued`, only priorities past their limit matter. */
+export function reserversAhead(fleet: FleetView, job: JobRecord, queued?: readonly JobRecord[]): JobRecord[] {
   const reservers = fleet.reservingJobs();
+  if (reservers.length === 0) return [];
+  // Of two that tie, the one that reserved first keeps its hosts.
   const own = reservers.findIndex(({ id }) => id === job.id);
-  const queue = inQueueOrder(fleet, own < 0 ? [...reservers, job] : reservers.with(own, job));
-  return queue.slice(0, queue.indexOf(job));
+  const compared = own < 0 ? [...reservers, job] : reservers.with(own, job);
+  const others = (queued ?? fleet.queuedJobs()).filter((other) => other.id !== job.id && !isReserving(other));
+  const pushBack = others.filter((other) => compared.some((each) => outranksPastLimit(other, each)));
+  const queue = inQueueOrder(fleet, [...compared, ...pushBack]);
+  // Hosts that a job of its own has reserved are not for it to take while another namespace waits its turn for them.
+  const isAwaited = (reserver: JobRecord): boolean =>
+    others.some(
+      (other) =>
+        other.namespace !== job.namespace &&
+        inQueueOrder(fleet, [other, job])[0] === other &&
+        kindOfHost(fleet, other) === kindOfHost(fleet, reserver) &&
+        excessOf(fleet, other.namespace, chipsWanted(fleet, other)) === 0 &&
+        fitsEmptyFleet(fleet, other),
+    );
+  const place = queue.indexOf(job);
+  return queue.filter(
+    (other, at) =>
+      isReserving(other) && at !== place && (at < place || (outranksPastLimit(job, other) && isAwaited(other))),
+  );
+}
+
+function outranksPastLimit(job: JobRecord, other: JobRecord): boolean {
+  return job.namespace === other.namespace && outranks(job, other) && fleetPriorityOf(job) <= fleetPriorityOf(other);
 }
 
 /** Why a pod may not go on a host, given the jobs whose reservations it must respect. */

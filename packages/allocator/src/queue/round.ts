@@ -70,7 +70,8 @@ function queueShapeOf(fleet: FleetView, job: JobRecord): string {
     return job.id;
   const { replicas, priority, topology, template, recovery } = job.spec;
   const { command: _command, env: _env, setup: _setup, ...needs } = template;
-  const ahead = reserversAhead(fleet, job).length;
+  // Without a look at the whole queue, which only adds to what holds back the later of two such jobs.
+  const ahead = reserversAhead(fleet, job, []).length;
   const rules = [recovery.onSubHealth, recovery.onDisconnect, recovery.signal];
   const vendor = job.chipModel?.vendor;
   return JSON.stringify([job.namespace, replicas, priority, job.maxPriority, topology, needs, rules, ahead, vendor]);

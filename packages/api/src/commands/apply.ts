@@ -44,9 +44,9 @@ export function applyManifests(manifests: Manifest[], submitter: Rights = {}): C
 export function applyOne(world: World, manifest: Manifest, submitter: Rights): Outcome {
   switch (manifest.kind) {
     case 'Job':
-      return applyJob(world, manifest);
+      return applyJob(world, manifest, submitter);
     case 'InstanceSet':
-      return applyInstanceSet(world, manifest);
+      return applyInstanceSet(world, manifest, submitter);
     case 'Pool':
       return applyPool(world, manifest, submitter);
     case 'Claim':

@@ -1,12 +1,14 @@
-import { newId, qualifiedName, type World } from '@muster/fleet';
+import { type InstanceSetRecord, newId, qualifiedName, type Rights, type World } from '@muster/fleet';
 import { instanceName, type InstanceSetManifest } from '@muster/model';
 import { revisionOf } from '@muster/pools';
 import { instanceSetView } from '../views/instance-sets.ts';
 import { type Outcome, refused, stored } from './outcome.ts';
+import { priorityWarnings, submittedBy } from './rights.ts';
 
 export function applyInstanceSet(
   { fleet, now, random }: World,
   { metadata, spec: given }: InstanceSetManifest,
+  submitter: Rights,
 ): Outcome {
   const { namespace, name, labels } = metadata;
   const [existing] = fleet.instanceSetsByName.get(qualifiedName(metadata));
@@ -32,6 +34,17 @@ export function applyInstanceSet(
     // Stored revisions leave the default out, and a set must not roll for it.
     signal: recovery.signal === 'SIGTERM' ? undefined : recovery.signal,
   });
-  const set = { id: newId(random), namespace, name, createdAt: now, ...existing, labels, spec, revision };
-  return stored('instanceSets', existing, set, instanceSetView);
+  const set: InstanceSetRecord = {
+    id: newId(random),
+    namespace,
+    name,
+    createdAt: now,
+    ...existing,
+    labels,
+    spec,
+    revision,
+  };
+  return stored('instanceSets', existing, submittedBy(submitter, existing, set), instanceSetView, (_after, record) =>
+    priorityWarnings(record),
+  );
 }

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { headroomWarnings } from '@muster/allocator';
-import { hasEnded, type JobRecord, qualifiedName, type World } from '@muster/fleet';
+import { hasEnded, type JobRecord, qualifiedName, type Rights, type World } from '@muster/fleet';
 import type { JobManifest, Problem } from '@muster/model';
 import { newJob, withSpec } from '@muster/rescheduler';
 import { jobView } from '../views/views.ts';
 import { type Outcome, refused, stored } from './outcome.ts';
+import { priorityWarnings, submittedBy } from './rights.ts';
 
-export function applyJob(world: World, { metadata, spec }: JobManifest): Outcome {
+export function applyJob(world: World, { metadata, spec }: JobManifest, submitter: Rights): Outcome {
   const { fleet } = world;
   const { namespace, name, labels } = metadata;
   const [existing] = fleet.jobsByName.get(qualifiedName(metadata));
@@ -17,8 +18,10 @@ export function applyJob(world: World, { metadata, spec }: JobManifest): Outcome
   if (problems.length > 0) return { problems };
 
   const job = existing ? withSpec({ ...existing, labels }, spec) : newJob(world, { namespace, name, labels, spec });
-  return stored('jobs', existing, job, jobView, (after, record) =>
-    hasEnded(record) ? tooLateWarnings(existing, record) : headroomWarnings(after, record),
+  return stored('jobs', existing, submittedBy(submitter, existing, job), jobView, (after, record) =>
+    hasEnded(record)
+      ? tooLateWarnings(existing, record)
+      : [...priorityWarnings(record), ...headroomWarnings(after, record)],
   );
 }
 
