@@ -83,6 +83,9 @@ it('fails over to a second machine from a Litestream replica, under running jobs
     `${process.execPath} ${MUSTER} restore ${fleet.dir}/keys.backup --database replica.db --data-dir ${DATA_DIR}`,
   );
   address.port = await serve(second);
+  expect((await fleet.muster(['status'])).stderr).toContain('muster confirm token old-admin-token');
+  fleet.token = await second.sh(`cat ${DATA_DIR}/admin.token`);
+  await muster('confirm hosts --all');
   const status = async () => JSON.parse(await muster('adopt -o json'));
   await until('the hosts to confirm the job', async () => (await status()).held.length === 0);
   expect((await status()).strays.map(({ spec }) => spec.owner.name)).toEqual(['late']);

@@ -218,6 +218,8 @@ it("restores and adopts the release's backup, and disturbs no pod", async () => 
   await upgradeAgents(cluster);
   expect(await succeeds(cluster, ['adopt'])).toContain('pool/default/warm');
   await succeeds(cluster, ['adopt', '--all']);
+  for (const name of ['old-admin-token', 'old-join-token']) await succeeds(cluster, ['token', 'revoke', name]);
+  for (const what of ['tokens', 'hosts']) await succeeds(cluster, ['confirm', what, '--all']);
   await expectUnchanged(cluster, before);
 
   await expectStoredSparesToTakeOver(cluster);

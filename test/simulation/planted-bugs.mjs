@@ -4,6 +4,30 @@ import { fileURLToPath } from 'node:url';
 
 export const PLANTED_BUGS = [
   {
+    name: 'the engine takes a rolled-back database for current, as it knows the run of a lost revision',
+    file: 'engine/src/restore/lineage.ts',
+    find: 'return mark.revision < (runs[index + 1]?.from ?? revision + 1)',
+    replace: 'return true',
+  },
+  {
+    name: 'the coordinator believes a revision that an agent made up',
+    file: 'agents/src/marks.ts',
+    find: "text !== this.#signed(text.slice(0, text.lastIndexOf(' ')))",
+    replace: 'false',
+  },
+  {
+    name: 'the engine revives tokens when it starts with a slow clock',
+    file: 'engine/src/calendar.ts',
+    find: 'committedAt === 0 ? 0 : committedAt + stored.believedAheadMs - now',
+    replace: 'committedAt === 0 ? 0 : Math.min(committedAt + stored.believedAheadMs - now, 0)',
+  },
+  {
+    name: 'the engine revives tokens when its clock is set back',
+    file: 'engine/src/calendar.ts',
+    find: 'doubtMs < 0 ? shiftTokens(fleet, doubtMs, -Infinity) : []',
+    replace: '[]',
+  },
+  {
     name: 'the allocator lets a pod start on chips that their last holder has not left',
     file: 'allocator/src/attempt.ts',
     find: 'endingByHost.get(host)?.map(({ id }) => id) ?? []',

@@ -187,6 +187,8 @@ export class Rig {
   store = new RecordingStore();
   agents = {};
   logged = [];
+  /** How far the coordinator's wall clock is off. Its steady clock starts from that. */
+  wallErrorMs = 0;
 
   /** `hosts` is a list of names, or options by name. */
   static async start(hosts, settings) {
@@ -213,9 +215,10 @@ export class Rig {
     };
     const note = (_fields, message) => this.logged.push(message);
     const log = { info: note, warn: note, error: note };
+    const startErrorMs = this.wallErrorMs;
     this.plane = startControlPlane({
       store: this.store,
-      clock: { now: Date.now, after },
+      clock: { now: () => Date.now() + startErrorMs, wallNow: () => Date.now() + this.wallErrorMs, after },
       random: Math.random,
       settings: this.settings,
       provisioning: this.provision?.({ now: Date.now, after }),

@@ -3,6 +3,7 @@ import { FLEET, type FleetView, incidentView, isOffered, isSchedulable, oldAgent
 import { DAY_MS, type FleetProblem, type FleetStatus, WHOLE_CHIP } from '@muster/model';
 import { type Caller, reaches } from '../access/caller.ts';
 import { mayRead } from '../access/visibility.ts';
+import { doubtsOf } from './doubts.ts';
 import { problemsOf } from './problems.ts';
 
 const PROBLEMS_LISTED = 200;
@@ -15,6 +16,7 @@ export function statusOf(plane: ControlPlane, caller: Caller, now: number): Flee
   const ofFleet = (message: string): FleetProblem => ({ ...FLEET, message, needsPerson: true });
   const oldAgents = oldAgentsOf(fleet);
   const problems = [
+    ...doubtsOf(fleet),
     ...(commitError === null ? [] : [ofFleet(commitError)]),
     ...(breaker.open
       ? [
