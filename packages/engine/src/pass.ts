@@ -61,7 +61,7 @@ const HEALTH: Step[] = [
   {
     name: 'review the breaker',
     subjects: ({ world, work }) => breakerSubjects(world.fleet, work.ids),
-    plan: reviewBreaker,
+    plan: (world, _id, { work }) => reviewBreaker(world, work.ids),
     ...OBSERVES,
   },
   stepOver('hosts', 'judge reviewed hosts', judgeHost, {

@@ -151,6 +151,25 @@ describe('a code on many hosts', () => {
     expect([latched(rig), rig.events('Quarantined'), rig.stopped()]).toEqual([[], [], []]);
   });
 
+  it('latches nothing by one-off faults that keep coming', async () => {
+    const rig = await busyRig();
+    for (let time = 0; time < 4; time++)
+      await Promise.all(SIX.map((host) => rig.oneOff(host, 0, '80E01801', `event ${time}`)));
+    await rig.pass(MINUTE);
+    expect([latched(rig), rig.stopped(), rig.breaker().open]).toEqual([[], [], false]);
+  });
+
+  it('keeps the breaker open for the last of many hosts, and still moves work for another code', async () => {
+    const hosts = Array.from({ length: 130 }, (_, at) => `h${at}`);
+    const rig = await startRig(hosts);
+    await rig.submit('train', { replicas: 130, recovery: { restart: 'pod', widen: false } });
+    await raiseEverywhere(rig, hosts.slice(1), ['8FFF0001']);
+    await rig.raise('h0', 0, '8FFF0002');
+    expect(breakerOf(rig.plane).sharedCauses).toEqual([{ cause: '8FFF0001', hosts: 129 }]);
+    expect(rig.incidents('train')).toMatchObject([{ faults: [{ host: 'h0' }] }]);
+    expect(rig.events('BreakerOpened')).toHaveLength(1);
+  });
+
   it('latches once a person has confirmed it', async () => {
     const rig = await busyRig();
     await raiseEverywhere(rig, SIX, ['80E01801']);

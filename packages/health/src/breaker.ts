@@ -1,6 +1,5 @@
 // When one check, code or rule condemns many hosts at once, the check, the driver or the rule is the likelier fault.
 // The breaker then keeps their work in place and holds nothing against them, until it passes or a person decides.
-import { isDeepStrictEqual } from 'node:util';
 import {
   chipModelKeys,
   type Condemnation,
@@ -10,6 +9,7 @@ import {
   isHeld,
   isSpared,
   lookAgain,
+  lookAgainAt,
   type Plan,
   put,
   tell,
@@ -32,7 +32,8 @@ const AT_ONCE_MS = 300_000;
 const CLOSES_AFTER_MS = 15_000;
 /** How long other hosts have to answer. For chips it is shorter than a one-off fault, which must still move its work. */
 const ANSWER_WITHIN_MS = { chips: 3000, checks: 15_000 };
-const LOOK_AGAIN_MS = 1000;
+const ASK_AGAIN_MS = 1000;
+const ENOUGH_TO_TELL = 2 * ALWAYS_MANY;
 
 interface Case extends Condemnation {
   readonly host: HostRecord;
@@ -51,15 +52,29 @@ export function breakerSubjects(fleet: FleetView, ids: readonly string[]): strin
 }
 
 /** Decides each new condemnation, and opens and closes the breaker. */
-export function reviewBreaker(world: World): Plan {
+export function reviewBreaker(world: World, ids: readonly string[]): Plan {
+  const { condemnedHosts, hostsByCondemnation, hosts } = world.fleet;
+  // While it is open for thousands of hosts, a few of them are enough to show that it stays so.
+  if (hostsByCondemnation.count('Withheld') > ENOUGH_TO_TELL) {
+    const changed = [...ids.flatMap((id) => hosts.get(id) ?? []), ...hostsByCondemnation.get('Doubted')];
+    const few = review(world, [
+      ...new Set([...changed, ...hostsByCondemnation.get('Withheld').slice(-ENOUGH_TO_TELL)]),
+    ]);
+    if (few.staysOpen && !ids.includes(BREAKER_ID)) return few.plan;
+  }
+  return review(world, condemnedHosts()).plan;
+}
+
+function review(world: World, hosts: HostRecord[]): { plan: Plan; staysOpen: boolean } {
   const { fleet, now } = world;
-  const cases = casesOf(fleet.condemnedHosts()).filter((each) => isHeld(each) || isRecent(each, now));
+  const cases = casesOf(hosts).filter((each) => isHeld(each) || isRecent(each, now));
   const byCause = groupBy(
     cases.flatMap((each) => each.causes.map((cause) => ({ cause, each }))),
     ({ cause }) => cause,
   );
   const states = new Map<Condemnation, State>(cases.filter(isHeld).map(({ record }) => [record, 'Upheld']));
   const plan: Plan = [];
+  let closesAt = Infinity;
 
   for (const [cause, entries] of byCause) {
     const ofCause = entries.map(({ each }) => each);
@@ -69,6 +84,7 @@ export function reviewBreaker(world: World): Plan {
     const lastSeen = counted.reduce((last, { endedAt }) => Math.max(last, endedAt ?? now), 0);
     if (isWidespread(fleet, counted) && now < lastSeen + CLOSES_AFTER_MS) {
       for (const { record } of [...counted, ...ofCause.filter(isHeld)]) states.set(record, 'Withheld');
+      closesAt = Math.min(closesAt, lastSeen + CLOSES_AFTER_MS);
       const message = `${describeSharedCause({ cause, hosts: hostsOf(counted).length })}, so their work stays in place`;
       if (!ofCause.some(({ state }) => state === 'Withheld')) plan.push(warn(FLEET, 'BreakerOpened', message));
       continue;
@@ -82,9 +98,10 @@ export function reviewBreaker(world: World): Plan {
   const outcomes = new Set(states.values());
   if (!outcomes.has('Withheld') && cases.some(({ state }) => state === 'Withheld'))
     plan.push(tell(FLEET, 'BreakerClosed', 'no check or code condemns many hosts any more'));
-  if (outcomes.has('Withheld') || outcomes.has('Doubted')) plan.push(lookAgain(BREAKER_ID, now + LOOK_AGAIN_MS));
+  const staysOpen = plan.length === 0 && !outcomes.has('Upheld');
   const decided = hostsOf(cases.filter(({ record }) => states.has(record)));
-  return [...decided.flatMap((host) => withStates(host, (record) => states.get(record))), ...plan];
+  const writes = decided.flatMap((host) => withStates(host, (record) => states.get(record)));
+  return { plan: [...writes, ...plan, ...lookAgainAt(BREAKER_ID, closesAt)], staysOpen };
 }
 
 /** Takes a person's word that what is withheld is real. For a while that goes for more hosts with the same cause too. */
@@ -176,7 +193,7 @@ function canvass({ fleet, now, contact }: World, cases: readonly Case[]): Plan {
   if (unread.length === 0 || !isWidespread(fleet, cases, unread)) return [];
   return [
     ...unread.map(({ id: host }) => ({ type: 'readChips' as const, host, notBefore })),
-    lookAgain(BREAKER_ID, deadline),
+    lookAgain(BREAKER_ID, Math.min(deadline, now + ASK_AGAIN_MS)),
   ];
 }
 
@@ -201,16 +218,21 @@ function withStates(
   let host = before;
   const condemnations = (before.condemnations ?? []).map((each): Condemnation => {
     const state = stateOf(each);
-    if (!state) return each;
+    if (!state || (state === each.state && !hasRecurred(host, each))) return each;
     if (state === 'Withheld') host = excused(host, each.causes, each.since);
     else if (each.state === 'Withheld' && each.endedAt === null) host = counted(host, each);
     return { ...each, state, ...(confirmedAt && { confirmedAt }) };
   });
+  if (condemnations.every((each, at) => each === before.condemnations?.[at])) return [];
   const next = { ...host, condemnations };
-  if (isDeepStrictEqual(next, before)) return [];
   // Such a part has not recovered, so no probation follows.
   const failedParts = next.failedParts.filter((part) => !isSpared(next, part));
   return [put('hosts', { ...next, failedParts, judged: false })];
+}
+
+function hasRecurred({ chips }: HostRecord, { state, chip, causes, since }: Condemnation): boolean {
+  const { faults = [] } = (state === 'Withheld' && chips.find(({ id }) => id === chip)) || {};
+  return faults.some(({ code, excused, raisedAt }) => !excused && raisedAt >= since && causes.includes(code));
 }
 
 function counted(host: HostRecord, { chip: id, causes }: Condemnation): HostRecord {
