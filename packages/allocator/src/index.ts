@@ -3,7 +3,7 @@ export { capacityOf } from './capacity-report.ts';
 export { type Placed, placeGang } from './gang.ts';
 export { headroomWarnings } from './headroom.ts';
 export { launchPoolPods } from './launch.ts';
-export { inQueueOrder, queueOrder } from './queue/order.ts';
+export { inQueueOrder } from './queue/order.ts';
 export { allowanceOf, chipsWanted } from './queue/quotas.ts';
 export { queueRound, type Waiting } from './queue/round.ts';
 export { explainJob } from './queue/why.ts';

@@ -1,7 +1,7 @@
 import {
   launchPoolPods,
   launchSpares,
-  queueOrder,
+  inQueueOrder,
   queueRound,
   releaseEnded,
   rememberChipModel,
@@ -113,10 +113,8 @@ function placeStep({ ids }: Work, mayPreempt: boolean): Step {
       const { fleet } = pass.world;
       // An earlier step may have opened hosts, which a new job must not get out of turn.
       const jobs = pass.roomGrew() ? fleet.queuedJobs() : pass.idsOf('jobs').flatMap((id) => fleet.jobs.get(id) ?? []);
-      return jobs
-        .filter(({ queued }) => queued)
-        .sort(queueOrder(fleet))
-        .map(({ id }) => id);
+      const waiting = jobs.filter(({ queued }) => queued);
+      return inQueueOrder(fleet, waiting).map(({ id }) => id);
     },
   });
 }

@@ -77,12 +77,8 @@ export function addResourceRoutes(app: FastifyInstance, kind: Kind, parts: Parts
     ({ params: path, query, caller }, reply) => {
       const { fleet } = engine;
       const reference = { kind, ...path };
-      // Before it is looked for, so that the answer does not say whether it exists.
-      if (!mayRead(caller, fleet, reference))
-        throw new MusterError(
-          'forbidden',
-          `token ${caller.name} may read only the ${plural} of ${caller.namespaces.join(', ')}`,
-        );
+      // As if it did not exist.
+      if (!mayRead(caller, fleet, reference)) throw new MusterError('notFound', `${one} ${path.name} not found`);
       return settled(visibleTo(caller, fleet, [getResource(fleet, reference)])[0], query, reply);
     },
   );

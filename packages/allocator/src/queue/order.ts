@@ -45,7 +45,3 @@ function isRecovering({ attempt, yieldsUntil }: JobRecord): boolean {
 export function waitingSince({ createdAt, yieldsUntil }: JobRecord): number {
   return yieldsUntil ?? createdAt;
 }
-
-export function queueOrder(fleet: FleetView): (a: JobRecord, b: JobRecord) => number {
-  return orderBy(fleet, fleetPriorityOf);
-}
