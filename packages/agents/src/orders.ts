@@ -66,7 +66,7 @@ export class Orders {
       if (change.table === 'restoreHolds' && !change.after) this.#addAssignments(change.id);
       if (change.table !== 'pods' || !change.after) continue;
       const { before, after } = change;
-      const hasMoved = before?.owner.kind !== 'Job' || before.address !== after.address;
+      const hasMoved = before?.owner.kind !== 'Job' || before.kind !== after.kind || before.address !== after.address;
       if (after.owner.kind === 'Job' && hasMoved && isCurrent(after)) placedJobs.add(after.owner.uid);
       const isNews =
         !before || signalFor(before) !== signalFor(after) || (awaitsAssignment(after) && !awaitsAssignment(before));

@@ -153,7 +153,7 @@ describe('a recovery', () => {
     }
     await rig.delete('Host', 'h1');
     delete rig.agents.h1;
-    await rig.pass(2000);
+    await rig.pass(12_000);
     await rig.submit('behind');
     await rig.restartAndReconnect();
     await addHosts(rig, 'n1');

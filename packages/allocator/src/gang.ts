@@ -8,6 +8,7 @@ import {
   type Plan,
   type PodRecord,
   podsHoldingName,
+  qualifiedName,
   unknownPodsOf,
   type WaitingPod,
   type World,
@@ -50,6 +51,8 @@ export function placeGang(world: World, job: JobRecord, { mayPreempt = false } =
   }
   const namesakes = podsHoldingName(fleet, job);
   if (namesakes.length > 0) return { explain: () => explainNamesakes(fleet, namesakes) };
+  const until = Math.max(...fleet.leasedByJobName.get(qualifiedName(job)).map(({ mayRunUntil = 0 }) => mayRunUntil));
+  if (now < until) return { explain: () => 'waiting for the lease of a removed host to run out', until };
   // Until its chips have been released, it would simply be given them again.
   if (job.yieldsUntil !== undefined && (now < job.yieldsUntil || predecessorsOf(fleet, job).length > 0)) {
     return { explain: () => 'letting others go first, as it was not ready in time', until: job.yieldsUntil };

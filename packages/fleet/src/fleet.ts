@@ -151,7 +151,9 @@ export class Fleet {
   readonly troubledByOwner = this.pods.index((pod) => (pod.trouble && pod.state !== 'ended' ? [pod.owner.uid] : []));
   readonly holdersByHost = this.pods.index((pod) => (pod.holding ? [pod.host] : []));
   readonly podsByRemovedHost = this.pods.index((pod) => (pod.hostRemovedAt === undefined ? [] : [pod.host]));
-  readonly leasedByOwner = this.pods.index((pod) => (pod.mayRunUntil === undefined ? [] : [pod.owner.uid]));
+  readonly leasedByJobName = this.pods.index(({ mayRunUntil, namespace, owner }) =>
+    mayRunUntil === undefined || owner.kind !== 'Job' ? [] : [qualifiedName({ namespace, name: owner.name })],
+  );
   readonly holdersByEndpoint = this.pods.index(({ holding, address, port, namedPorts }) =>
     holding ? [port, ...Object.values(namedPorts)].map((each) => endpointOf(address, each)) : [],
   );

@@ -15,6 +15,9 @@ import { LINK_DOWN } from './ascend-codes.ts';
 
 const CRASHES_WORK: readonly ChipHealth[] = ['Degraded', 'Unhealthy'];
 
+/** A program that is thawed finds its timeouts over and its connections gone. */
+const THAW_SHOWS_WITHIN_MS = 30_000;
+
 export interface Cause {
   reason: FaultReason;
   message: string;
@@ -92,8 +95,14 @@ export function passedCause(
   return undefined;
 }
 
-/** A link that is down moves nothing by itself, but any rank of the gang may be the one to crash or hang from it. */
-export function linkCause(fleet: FleetView, involved: readonly InvolvedPod[]): Cause | undefined {
+/** A freeze, or a link that is down, moves nothing by itself, but any rank of the gang may crash or hang from it `at` that time. */
+export function linkCause(fleet: FleetView, involved: readonly InvolvedPod[], at: number): Cause | undefined {
+  for (const { podId, host: name } of involved) {
+    const { frozenUntil = -Infinity } = fleet.hosts.get(name) ?? {};
+    const pod = fleet.pods.get(podId);
+    if (pod?.freezes && frozenUntil > pod.createdAt && at - frozenUntil <= THAW_SHOWS_WITHIN_MS)
+      return { reason: 'Disconnected', message: `host ${name} had frozen its pods for lack of a lease` };
+  }
   if (involved.length < 2) return undefined;
   for (const { host: name, chips } of involved) {
     const host = fleet.hosts.get(name);

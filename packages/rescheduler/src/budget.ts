@@ -119,7 +119,7 @@ function verdictOn(world: World, incident: IncidentRecord): Verdict {
     const pod = fleet.pods.get(each.podId);
     return causeOf(each, each.crashed || crashedBeforeItsStop(fleet, pod) || endedUnseen(pod));
   });
-  const cause = causes.find(Boolean) ?? linkCause(fleet, incident.involved);
+  const cause = causes.find(Boolean) ?? linkCause(fleet, incident.involved, incident.openedAt);
   if (cause) return decide('Returned', `the retry is returned: ${cause.reason}: ${cause.message}`);
 
   const earlier = incident.charge === 'Free' ? [] : outlived(world, incident);

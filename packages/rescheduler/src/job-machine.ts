@@ -203,12 +203,6 @@ function restart(world: World, job: JobRecord, incident: IncidentRecord): Plan {
   }
   const cleared = owner.howOldPodsWent(fleet, job, incident);
   if (cleared === undefined) return wait('Stopping', 'it restarts once the old pods have ended');
-  const leasedUntil = Math.max(...fleet.leasedByOwner.get(job.id).map(({ mayRunUntil = 0 }) => mayRunUntil));
-  if (now < leasedUntil)
-    return [
-      ...wait('Stopping', 'it restarts once the lease of a removed host has run out'),
-      lookAgain(job.id, leasedUntil),
-    ];
   if (isUnderSuspicion(world, job)) return wait('AwaitingVerdict', AWAITING_BLAME);
 
   const backOff = owner.placesPods ? backOffOf(fleet, job, incident) : undefined;

@@ -203,7 +203,11 @@ describe('a provisional charge', () => {
     rig.restart();
     for (const name of ['a', 'c']) rig.agents[name].connect();
     await rig.pass(31_000);
-    expect([rig.host('b').state, rig.job('train').phase, charges(rig)]).toEqual(['Suspect', 'Running', ['Returned']]);
+    expect([rig.host('b').state, rig.job('train').phase, charges(rig)]).toEqual([
+      'Suspect',
+      'Recovering',
+      ['Returned'],
+    ]);
   });
 
   it('is not decided by time in which the coordinator was stalled', async () => {
@@ -213,7 +217,7 @@ describe('a provisional charge', () => {
     await rig.exit('train', 0, 1);
     await rig.pass(2500);
     vi.setSystemTime(Date.now() + 60_000);
-    await rig.pass(9000);
+    await rig.pass(11_000);
     expect([rig.job('train').phase, charges(rig)]).toEqual(['Running', ['Returned']]);
   });
 });

@@ -54,7 +54,9 @@ function nextStepOf(world: World, pod: PodRecord, stop: StopOrder): { at: number
       pod: { ...pod, stop: kill },
     };
   }
-  const onDisconnect = pod.freezes ? 'freeze' : (job?.spec.recovery.onDisconnect ?? 'keep');
+  // A job that is gone may have had `stop`, and a later one of its name may be waiting.
+  const asked = job?.spec.recovery.onDisconnect ?? (pod.kind === 'rank' ? 'stop' : 'keep');
+  const onDisconnect = pod.freezes ? 'freeze' : asked;
   if (host?.state === 'Lost') {
     const at = onDisconnect === 'freeze' ? stilledAt(world, host, pod) : now;
     return at === undefined ? undefined : { at, pod: { ...pod, stop: kill, abandoned: true } };

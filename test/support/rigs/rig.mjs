@@ -59,6 +59,7 @@ export class ScriptedAgent {
     this.facts = {
       agentVersion: 'test',
       agentLevel: AGENT_LEVEL,
+      canFreeze: true,
       address: `${name}.test`,
       labels,
       milliCpu: cpu * 1000,
@@ -148,6 +149,7 @@ export class ScriptedAgent {
           exit: { cause: 'vanished', code: null, logTail: '' },
         });
       else if (this.diesOn.includes(signal)) this.end(id, signal === 'SIGTERM' ? 143 : 137);
+      else if (signal === 'SIGKILL') setTimeout(() => this.send({ type: 'killed', id }), 1000);
     }
     for (const order of message.start) {
       if (!this.pods.has(order.identity.id)) this.#unstarted.set(order.identity.id, order);

@@ -1,5 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type FleetView, isCurrent, type JobRecord, podsHoldingName, unknownPodsOf, type World } from '@muster/fleet';
+import {
+  type FleetView,
+  isCurrent,
+  type JobRecord,
+  podsHoldingName,
+  qualifiedName,
+  unknownPodsOf,
+  type World,
+} from '@muster/fleet';
 import { count } from '@muster/model';
 import { type Placed, placeGang } from '../gang.ts';
 import { waitingSince } from './order.ts';
@@ -66,8 +74,8 @@ function keepWaiting({ now, settings }: World, job: JobRecord, refusal: Refusal)
 function queueShapeOf(fleet: FleetView, job: JobRecord): string {
   const hasPods =
     fleet.podsByOwner.get(job.id).some((pod) => pod.holding || isCurrent(pod)) || unknownPodsOf(fleet, job).length > 0;
-  if (hasPods || podsHoldingName(fleet, job).length > 0 || job.yieldsUntil !== undefined || job.reservedHosts?.length)
-    return job.id;
+  const awaitsOthers = podsHoldingName(fleet, job).length > 0 || fleet.leasedByJobName.has(qualifiedName(job));
+  if (hasPods || awaitsOthers || job.yieldsUntil !== undefined || job.reservedHosts?.length) return job.id;
   const { replicas, priority, topology, template, recovery } = job.spec;
   const { command: _command, env: _env, setup: _setup, ...needs } = template;
   // Without a look at the whole queue, which only adds to what holds back the later of two such jobs.

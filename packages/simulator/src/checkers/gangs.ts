@@ -22,7 +22,7 @@ export const checkGangs: Checker = ({ stored, processes }, fail) => {
   function checkName({ name, namespace, owner }: PodRecord): void {
     for (const other of stored.pods.values()) {
       const isNamesake = other.owner.kind === 'Job' && other.owner.name === owner.name && other.namespace === namespace;
-      const isAwaited = !other.abandoned || ('holdsName' in other && other.holdsName && !other.exit);
+      const isAwaited = !other.abandoned || ('holdsName' in other && other.holdsName && !other.freezes && !other.exit);
       if (isNamesake && !stored.jobs.get(other.owner.uid) && other.stop && other.state !== 'ended' && isAwaited)
         fail(`${name} was placed while ${other.name} was still ending`);
     }

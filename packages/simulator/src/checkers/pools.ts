@@ -64,8 +64,9 @@ export const checkPools: Checker = (world, fail) => {
     const isOld = pod.kind === 'pool' && 'revision' in pool && pod.revision !== pool.revision;
     const { ending, program } = processes.get(id) ?? {};
     // A crash on sick hardware is put down to that.
+    const host = stored.hosts.get(name);
     const sound =
-      stored.hosts.get(name)?.state === 'Ready' && chipsOf(stored, pod).every((chip) => chip.health === 'Healthy');
+      host?.state === 'Ready' && !host.slice?.fault && chipsOf(stored, pod).every((chip) => chip.health === 'Healthy');
     const isToBeReplaced = mustReplace !== null || world.explains({ reason: 'PodDeleted', podId: id, host: name });
     const ownFault = program?.crashesAtStart && ending?.cause === 'bug' && sound && !isToBeReplaced;
     const crashes = [...(crashTimes.get(pool.id) ?? []), clock.now()];

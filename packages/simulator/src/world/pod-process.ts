@@ -46,6 +46,7 @@ export class PodProcess {
   /** Null while the program executes. It holds its chips longer, until `gone`. */
   ending: Ending | null = null;
   wasSignalled = false;
+  wasFrozen = false;
   onStatus: (() => void) | undefined;
   readonly #context: Context;
   #exit: PodExit | null = null;
@@ -82,6 +83,7 @@ export class PodProcess {
   freeze(): void {
     if (!this.order.identity.freezes || this.ending || this.frozen) return;
     this.#postponed = [];
+    this.wasFrozen = true;
     this.#context.emit({ type: 'processFrozen', process: this });
   }
 
