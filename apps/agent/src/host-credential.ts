@@ -3,9 +3,17 @@ import { closeSync, existsSync, fsyncSync, openSync, readFileSync } from 'node:f
 import { dirname, join } from 'node:path';
 import { MusterError, parseJson, routes } from '@muster/model';
 import * as z from 'zod';
-import { replaceFile } from './files.ts';
+import { readText, replaceFile } from './files.ts';
+
+const FILE = 'credential.json';
 
 const savedSchema = routes.join.body.extend({ joined: z.boolean() });
+
+/** The name that the folder has joined under, if it has. */
+export function joinedName(dataDir: string): string | undefined {
+  const saved = load(join(dataDir, FILE));
+  return saved?.joined ? saved.name : undefined;
+}
 
 /** The secret with which this host speaks for itself. It is on disk before anyone else has seen it. */
 export class HostCredential {
@@ -17,7 +25,7 @@ export class HostCredential {
   #joined: boolean;
 
   constructor(dataDir: string, name: string) {
-    this.#file = join(dataDir, 'credential.json');
+    this.#file = join(dataDir, FILE);
     const saved = load(this.#file);
     if (saved?.joined && saved.name !== name) {
       throw new MusterError(
@@ -37,6 +45,18 @@ export class HostCredential {
   /** Ties the data folder to this name. */
   recordJoined(): void {
     if (!this.#joined) this.#save(true);
+  }
+
+  isAlsoIn(folder: string): boolean {
+    return savedSchema.safeParse(parseJson(readText(join(folder, FILE)))).data?.credential === this.secret;
+  }
+
+  get isOnDisk(): boolean {
+    return existsSync(this.#file);
+  }
+
+  saveAgain(): void {
+    this.#save(this.#joined);
   }
 
   #save(joined: boolean): void {

@@ -15,10 +15,11 @@ import { keepingMarks, startSupervisor } from '@muster/supervisor';
 import type { TlsOptions } from '@muster/service/trust';
 import { containersOf } from './container/options.ts';
 import { coordinatorTrust } from './coordinator-trust.ts';
-import { openDataDir } from './data-dir.ts';
+import { keepDataDir, openDataDir } from './data-dir.ts';
 import { Metadata } from './gcp/metadata.ts';
 import { GcpNotices, identifyWorker } from './gcp/worker.ts';
-import { HostCredential } from './host-credential.ts';
+import { Home } from './home.ts';
+import { HostCredential, joinedName } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
 import { kubernetesPodFinder } from './kubernetes-pods.ts';
 import { type LeaseFlags, openLeases } from './lease/open-leases.ts';
@@ -32,6 +33,7 @@ import { PodUsers } from './process/pod-user.ts';
 import { ProcessRunner } from './process/process-runner.ts';
 import { readBootId } from './process/process-table.ts';
 import { checkTools, findTools } from './process/tools.ts';
+import { refuseCopy } from './refused-copy.ts';
 import { isHostShuttingDown, SHUTDOWN_GRACE_MS } from './shutdown.ts';
 import { Archives } from './uploads/archives.ts';
 import { archiveFetcher } from './uploads/fetch.ts';
@@ -64,7 +66,6 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   const metadata = new Metadata(flags.gcpMetadataUrl, createLog('info'));
   const worker = flags.gcpSlice === undefined ? undefined : await identifyWorker(metadata, flags.gcpSlice);
   const notices = worker && new GcpNotices();
-  const name = worker?.name ?? flags.name ?? defaultName();
   // Pods and the vendors' tools need one, and a start script may have given none.
   process.env.PATH ||= USUAL_PATH;
   const tools = findTools(process.env.PATH);
@@ -72,18 +73,26 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   const isKubernetesPodGone = flags.kubernetesNode === undefined ? undefined : kubernetesPodFinder();
   const users = new PodUsers(tools, flags.podUser);
   const dataDir = await openDataDir(flags.dataDir);
+  const givenName = worker?.name ?? flags.name;
+  const name = givenName ?? joinedName(dataDir) ?? defaultName();
   const credential = new HostCredential(dataDir, name);
   const logger = createLog('info', { host: name });
 
   logger.info({ version: VERSION, coordinator: coordinator.origin, dataDir, simulate: flags.simulate }, 'starting');
+  const machineName = givenName === undefined && hostname() !== name ? hostname() : undefined;
+  if (machineName !== undefined) logger.warn({ machineName }, 'the hostname has changed; the host keeps its name');
+  const trust = (signal: AbortSignal): Promise<TlsOptions> =>
+    coordinatorTrust({ ...flags, coordinator, dataDir }, signal);
+  const transport = webSocketTransport({ coordinator, credential, joinTokenFile: flags.joinTokenFile, logger, trust });
+  const home = new Home(dataDir, credential, logger);
+  if (home.facts.copyOf !== undefined) await refuseCopy(transport, home.facts);
+  keepDataDir(home, credential, logger);
   const { probe, checks } = hostHealth(flags, dataDir, logger);
   const cgroups = new PodCgroups(flags.podCgroup === undefined ? [] : findHierarchies(flags.podCgroup), logger);
   if (flags.podCgroup !== undefined && cgroups.unenforced.length > 0) {
     logger.warn({ cgroup: flags.podCgroup }, `not delegated, so not enforced: ${cgroups.unenforced.join(' and ')}`);
   }
   const containers = await containersOf(flags, dataDir, logger);
-  const trust = (signal: AbortSignal): Promise<TlsOptions> =>
-    coordinatorTrust({ ...flags, coordinator, dataDir }, signal);
   const archives = new Archives({ dataDir, logger, fetch: archiveFetcher({ coordinator, credential, trust }) });
   const runner = new ProcessRunner({
     dataDir,
@@ -98,16 +107,15 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     containers,
     agentEnv: process.env,
     logLimitBytes: flags.logLimit,
+    host: `${coordinator.origin} ${name}`,
+    onReclaimed: () => supervisor.checkNow(),
   });
   const network = await networkReader(flags.address ?? worker?.address);
   const supervisor = startSupervisor({
     clock: systemClock,
     random: Math.random,
     logger,
-    transport: keepingMarks(
-      webSocketTransport({ coordinator, credential, joinTokenFile: flags.joinTokenFile, logger, trust }),
-      markFile(dataDir),
-    ),
+    transport: keepingMarks(transport, markFile(dataDir)),
     runner,
     probe,
     checks: notices ? { ...checks, list: () => [...checks.list(), notices] } : checks,
@@ -116,7 +124,9 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     probeIntervalMs: flags.probeInterval,
     probeTimeoutMs: flags.probeTimeout,
     network,
+    home: home.facts,
     host: {
+      machineName,
       agentVersion: VERSION,
       bootId: readBootId(),
       kubernetesNode: flags.kubernetesNode,

@@ -26,6 +26,8 @@ const LOGGED_CHARACTERS = 1000;
 /** Turns agents' sockets into sessions of the process runtime. Bad input ends the one connection that sent it. */
 export function agentGateway({ agents }: ControlPlane, log: Logger): SocketRoute {
   const sharedFrames = new WeakMap<CoordinatorMessage, Buffer>();
+  /** By host, the socket that was last welcomed. Copies of its agent's folder must not push it out. */
+  const welcomed = new Map<string, WebSocket>();
 
   /** A gang's peers go to thousands of hosts, from one buffer. */
   function frameOf(message: CoordinatorMessage): string | Buffer {
@@ -43,6 +45,7 @@ export function agentGateway({ agents }: ControlPlane, log: Logger): SocketRoute
     };
     let queuedFrames = 0;
     const send = (message: CoordinatorMessage): void => {
+      if (message.type === 'welcome') welcomed.set(host, socket);
       const { bufferedAmount } = socket;
       queuedFrames = bufferedAmount > BUSY_BYTES ? queuedFrames + 1 : 0;
       if (bufferedAmount > BACKLOG_BYTES || queuedFrames > BACKLOG_FRAMES) socket.terminate();
@@ -65,6 +68,7 @@ export function agentGateway({ agents }: ControlPlane, log: Logger): SocketRoute
     socket.on('error', (error) => close(error.message));
     socket.on('close', () => {
       clearTimeout(helloDeadline);
+      if (welcomed.get(host) === socket) welcomed.delete(host);
       session.closed();
     });
   }
@@ -72,6 +76,7 @@ export function agentGateway({ agents }: ControlPlane, log: Logger): SocketRoute
   return {
     maxFrameBytes: limits.agentFrameBytes,
     sockets: { most: SOCKETS_PER_HOST, loser: 'oldest' },
+    isKept: (socket, { name }) => welcomed.get(name) === socket,
     access: 'host',
     waitsInLine: true,
     accept: (caller) => (socket) => serve(caller.name, socket),

@@ -16,6 +16,8 @@ export interface SocketRoute {
   readonly maxFrameBytes: number;
   /** How many sockets one credential may hold, and which of them loses when there is one more. */
   readonly sockets: { readonly most: number; readonly loser: 'oldest' | 'newest' };
+  /** One that never loses its place to a newer socket. */
+  isKept?(socket: WebSocket, caller: Caller): boolean;
   /** For those that come in thousands, and so let other connections go first. */
   readonly waitsInLine?: true;
   /** Throws to refuse the request; otherwise returns what to do with its socket. */
@@ -57,7 +59,7 @@ export function serveWebSockets(
     const caller = credentials.admit(request, route.access);
     const serve = route.accept(caller, searchParams, request.socket.remoteAddress ?? '');
     const sockets = open.get(caller.hash) ?? new Set();
-    makeRoom(sockets, route);
+    makeRoom(sockets, route, caller);
     upgrader.handleUpgrade(request, stream, head, (socket) => {
       open.set(caller.hash, sockets.add(socket));
       const stopWatching = credentials.whenInvalid(caller, (reason) => socket.close(POLICY_VIOLATION, reason));
@@ -86,8 +88,9 @@ export function serveWebSockets(
   };
 }
 
-function makeRoom(open: Set<WebSocket>, { sockets: { most, loser } }: SocketRoute): void {
-  const [oldest] = open;
+function makeRoom(open: Set<WebSocket>, route: SocketRoute, caller: Caller): void {
+  const { most, loser } = route.sockets;
+  const oldest = [...open].find((socket) => !route.isKept?.(socket, caller));
   if (!oldest || open.size < most) return;
   if (loser === 'newest') throw new MusterError('unavailable', `this token is at its limit of ${most} such sockets`);
   open.delete(oldest);

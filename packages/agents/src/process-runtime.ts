@@ -2,6 +2,7 @@ import type { CalendarKeeper, Engine, EngineOptions, Exec, Runtime } from '@must
 import type { Change, Fact, PodRecord } from '@muster/fleet';
 import { chipsReported, hostUpdated } from '@muster/health';
 import {
+  type AgentHome,
   type AgentMessage,
   type AgentMessageOf,
   type ChipSeries,
@@ -18,8 +19,10 @@ import {
 import type { OpenSecret } from './environment/secret-env.ts';
 import { ExecSessions } from './exec-sessions.ts';
 import { hostGreeted } from './facts/address.ts';
+import { copyRefused, describeHome, homeFound } from './facts/home.ts';
 import { leaseLapsed, termReleased, termTaken } from './facts/lease.ts';
 import { podDelayed, podKilled, podReported, podsListed } from './facts/pod.ts';
+import { whyRefused } from './homes.ts';
 import type { HostMonitor } from './host-monitor.ts';
 import { hostsConcerned, leaseOrdersFor } from './lease-orders.ts';
 import { type MarkOptions, Marks } from './marks.ts';
@@ -53,6 +56,7 @@ interface Connection {
   /** Whether its agent has any use for lease orders. */
   keepsLease?: boolean;
   askedAt: number;
+  heardAt: number;
   /** When its latest heartbeat was sent, if that has had no answer. */
   unansweredAt: number | null;
   /** The latest lease orders that it was sent. */
@@ -70,6 +74,9 @@ export class ProcessRuntime implements Runtime {
   readonly #connections = new Map<string, Connection>();
   /** By host, the number of the latest connection to have said hello, though it may have closed since. */
   readonly #latestGreeted = new Map<string, number>();
+  /** By host, that of the same connection. */
+  readonly #homes = new Map<string, AgentHome | undefined>();
+  readonly #suspectAfterMs: number;
   readonly #openSecret: OpenSecret | undefined;
   /** Hosts whose lease orders are due, though the commit may not touch them. */
   readonly #greeted = new Set<string>();
@@ -86,6 +93,7 @@ export class ProcessRuntime implements Runtime {
     this.#monitor = monitor;
     this.#calendar = calendar;
     this.#clock = clock;
+    this.#suspectAfterMs = settings.suspectAfterMs;
     this.#openSecret = openSecret;
     this.#orders = new Orders(engine.fleet, openSecret);
     engine.onCommit(({ changes }) => this.#dropRemoved(changes));
@@ -108,6 +116,7 @@ export class ProcessRuntime implements Runtime {
       execs: new ExecSessions(host, this.#clock, (message) => link.send(message)),
       synced: false,
       askedAt: -Infinity,
+      heardAt: -Infinity,
       unansweredAt: null,
     };
     const uid = this.#engine.fleet.hosts.get(host)?.uid;
@@ -117,6 +126,8 @@ export class ProcessRuntime implements Runtime {
       receive: (message) => {
         if (greeted === (message.type === 'hello')) return link.close('hello must come first, and only once');
         if (!greeted && this.#engine.fleet.hosts.get(host)?.uid !== uid) return link.close('this host was removed');
+        const refusal = message.type === 'hello' ? this.#refuseCopy(host, message) : null;
+        if (refusal !== null) return link.close(refusal);
         if (message.type === 'hello' && this.#changesRuntime(host, message.host.kubernetesNode)) {
           return link.close('this host still has pods, so --kubernetes-node cannot be added, changed or dropped');
         }
@@ -198,6 +209,17 @@ export class ProcessRuntime implements Runtime {
     connection.leaseText = text;
   }
 
+  /** Returns why, if the hello is from a copy of the host's data folder. */
+  #refuseCopy(host: string, hello: AgentMessageOf<'hello'>): string | null {
+    const { fleet } = this.#engine;
+    const record = fleet.hosts.get(host);
+    const isHeard = this.#clock.now() - (this.#connections.get(host)?.heardAt ?? -Infinity) < this.#suspectAfterMs;
+    const why = record ? whyRefused(fleet, record, hello, { home: this.#homes.get(host), isHeard }) : null;
+    if (why !== null)
+      this.#engine.report(`copy ${host}`, copyRefused(host, describeHome(hello.host.address, hello.home), why));
+    return why;
+  }
+
   /** What the old runtime started, the new one could neither see nor stop. */
   #changesRuntime(host: string, kubernetesNode: string | undefined): boolean {
     const { hosts, holdersByHost } = this.#engine.fleet;
@@ -210,6 +232,7 @@ export class ProcessRuntime implements Runtime {
   #receive(connection: Connection, message: AgentMessage): void {
     const { host } = connection;
     this.#monitor.heard(host);
+    connection.heardAt = this.#clock.now();
     switch (message.type) {
       case 'hello':
         return this.#greet(connection, message);
@@ -250,7 +273,7 @@ export class ProcessRuntime implements Runtime {
   }
 
   #greet(connection: Connection, hello: AgentMessageOf<'hello'>): void {
-    const { host: facts, chips, conditions, pods } = hello;
+    const { host: facts, home, chips, conditions, pods } = hello;
     const { host, link } = connection;
     connection.keepsLease = facts.peerPort !== undefined;
     // Not kept for after the commit: a database that takes no writes must not run the leases out.
@@ -258,6 +281,15 @@ export class ProcessRuntime implements Runtime {
     link.send({ spreadMs, ...this.#welcome });
     if (hello.mark) this.#marks.check(host, hello.mark);
     this.#engine.report(`hello ${host}`, hostGreeted(host, facts, chips));
+    this.#homes.set(host, home);
+    this.#engine.report(
+      `home ${host}`,
+      homeFound(
+        host,
+        home,
+        pods.map(({ id }) => id),
+      ),
+    );
     if (conditions) this.#engine.report(`conditions ${host}`, hostUpdated(host, { conditions }));
     const inventory = (): Fact => {
       // Noted on every try at the commit: until one succeeds, the agent has a lease but no order to stop anything.
@@ -284,6 +316,7 @@ export class ProcessRuntime implements Runtime {
     for (const change of changes) {
       if (change.table !== 'hosts' || change.before?.uid === change.after?.uid) continue;
       this.#latestGreeted.delete(change.id);
+      this.#homes.delete(change.id);
       const connection = this.#connections.get(change.id);
       this.#sendLeaseOrders(connection);
       if (connection) this.#drop(connection, 'this host was removed');

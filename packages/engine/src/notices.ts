@@ -26,7 +26,11 @@ const WITHOUT_RECOVERY: Partial<Record<IncidentStage, string>> = {
 /** The events that follow from a change alone: a host's state, a job's phase, each step of an incident, a pool's troubles. */
 export function noticesOf(change: Change): Notice[] {
   if (change.table === 'hosts' && change.after)
-    return [...stateNotices(change.before, change.after), ...outageNotices(change.before, change.after)];
+    return [
+      ...stateNotices(change.before, change.after),
+      ...hostnameNotices(change.before, change.after),
+      ...outageNotices(change.before, change.after),
+    ];
   if (change.table === 'jobs') {
     const { before, after } = change;
     return [...jobNotices(before, after), ...failureNotices('Job', after, before?.spareLaunch, after?.spareLaunch)];
@@ -54,6 +58,14 @@ function failureNotices(
 function stateNotices(before: HostRecord | undefined, { id: name, state, reason }: HostRecord): Notice[] {
   const say = state === 'Lost' ? warn : tell;
   return before?.state === state ? [] : [say({ kind: 'Host', name }, state, reason || 'its agent is heard').notice];
+}
+
+function hostnameNotices(before: HostRecord | undefined, { id: name, facts: { machineName } }: HostRecord): Notice[] {
+  if (machineName === undefined || machineName === before?.facts.machineName) return [];
+  return [
+    warn({ kind: 'Host', name }, 'HostnameChanged', `keeps its name, though its machine's hostname is ${machineName}`)
+      .notice,
+  ];
 }
 
 function incidentNotices(before: IncidentRecord | undefined, after: IncidentRecord | undefined): Notice[] {

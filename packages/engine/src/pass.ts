@@ -13,6 +13,7 @@ import {
   advanceRollout,
   breakerSubjects,
   expireCordons,
+  expireStartFailure,
   followTask,
   judgeHost,
   reviewBreaker,
@@ -53,6 +54,7 @@ const STARVED_JOBS_TOO = along('jobs', ({ world, work }) => (work.roomGrew ? wor
 const HEALTH: Step[] = [
   stepOver('pauses', 'expire pauses', expirePause, OBSERVES),
   stepOver('hosts', 'expire cordons', expireCordons, OBSERVES),
+  stepOver('hosts', 'expire start failures', expireStartFailure, OBSERVES),
   stepOver('hosts', 'advance rollouts', advanceRollout, INITIATES),
   stepOver('hosts', 'issue terms', issueTerm, OBSERVES),
   stepOver('hosts', 'revoke terms', revokeTerms),

@@ -101,6 +101,7 @@ export function whyUnschedulable(host: HostRecord): string | null {
   if (host.slice?.closed) return host.slice.closed;
   const barred = whyBarred(host);
   if (barred) return barred;
+  if (host.startFailure?.paused) return 'failing to start pods';
   // The repair holds the chips that were known, but its reset may bring others to light.
   if (host.task?.spec.needsIdle === 'host') return 'being repaired';
   if (!host.connected) return 'disconnected';

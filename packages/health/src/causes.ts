@@ -49,6 +49,9 @@ function causeOn(
   if (hostFault) return { reason: 'NodeUnhealthy', message: hostFault };
   if (!host) return undefined;
   if (host.slice?.fault) return { reason: 'NodeUnhealthy', message: host.slice.fault };
+  if (exit?.hostFault !== undefined)
+    return { reason: 'NodeUnhealthy', message: `host ${name} could not start the pod: ${exit.hostFault}` };
+  if (crashed && pod?.folderLost) return { reason: 'NodeUnhealthy', message: `host ${name} lost the pod's folder` };
   if (exit?.cause === 'vanished' && pod?.mustReplace !== ENDED_SINCE_BACKUP) {
     const what =
       exit.code === null ? 'restarted or lost the pod' : `was shutting down when the pod ${describeExit(exit)}`;

@@ -6,5 +6,6 @@ export { advanceRollout, expireCordons } from './cordons.ts';
 export { chipsReported, editHost, hostUpdated, nodeLost, withChips, withChipsReport, withFacts } from './host-facts.ts';
 export { judgeHost } from './judge.ts';
 export { Liveness, type Verdict } from './liveness.ts';
+export { expireStartFailure, startFailed } from './start-failures.ts';
 export { followTask, startTask } from './tasks.ts';
 export { bystandersOf, excuseHosts, struckIn, suspectsJobs, type Trail, trailsOf } from './trails.ts';

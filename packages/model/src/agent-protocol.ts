@@ -1,6 +1,7 @@
 // The messages between an agent and the coordinator: one JSON object per WebSocket text frame.
 // Unknown fields are dropped, so either side can add one without a new protocol version.
 import * as z from 'zod';
+import { agentHomeSchema } from './agent-home.ts';
 import { chipEventSchema, chipFactsSchema } from './chip.ts';
 import { chipIdSchema, idSchema, labelsSchema, nameSchema } from './common.ts';
 import { containerOrderSchema, containerSupportSchema } from './container.ts';
@@ -48,6 +49,8 @@ export const podExitSchema = z.object({
   logTail: z.string().max(limits.logTailBytes),
   /** With a process for each chip: the rank of the one that failed. The others run on until the pod is stopped. */
   processRank: z.int().min(0).optional(),
+  /** What was wrong with the host, if that is why the command could not start. */
+  hostFault: z.string().max(TROUBLE_CHARACTERS).optional(),
 });
 export type PodExit = z.infer<typeof podExitSchema>;
 
@@ -70,6 +73,10 @@ export const podReportSchema = z.object({
   finishedProcesses: z.array(z.int().min(0)).max(limits.chipsPerHost).optional(),
   /** Present from the instant that its progress is overdue until it makes some: how long ago it last did. */
   stalledMs: z.number().min(0).optional(),
+  /** Its folder was deleted under it. */
+  folderLost: z.boolean().optional(),
+  /** It cannot go on without that folder, and holds its chips until it is stopped. */
+  stranded: z.boolean().optional(),
   /** What a pod that is `starting` is waiting on, such as an image that cannot be pulled. */
   trouble: z.string().max(TROUBLE_CHARACTERS).optional(),
 });
@@ -103,6 +110,8 @@ export const hostFactsSchema = z.object({
   kubernetesNode: nodeNameSchema.optional(),
   /** Left out when the host has no container engine. */
   containers: containerSupportSchema.optional(),
+  /** Its hostname, if the host was named after one that it no longer has. */
+  machineName: z.string().max(255).optional(),
   agentVersion: z.string().max(64),
   /** Its `AGENT_LEVEL`. Left out, it is 1. */
   agentLevel: z.int().min(1).optional(),
@@ -152,6 +161,7 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
     v,
     type: z.literal('hello'),
     host: hostFactsSchema,
+    home: agentHomeSchema.optional(),
     chips: chipsReportSchema,
     /** Left out until every check has run once. */
     conditions: conditionsSchema.optional(),

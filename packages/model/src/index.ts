@@ -1,5 +1,6 @@
 export * from './access.ts';
 export * from './address.ts';
+export * from './agent-home.ts';
 export * from './agent-protocol.ts';
 export * from './api.ts';
 export * from './back-off.ts';

@@ -4,6 +4,7 @@ export { detectVendor, NO_VENDOR_FOUND } from './detect.ts';
 export { examineAscendNetwork, examineDcmi, examineKernelLog, examineTpus, type Finding } from './findings.ts';
 export { diskCheck } from './host/disk.ts';
 export { KernelLog } from './host/kernel-log.ts';
+export { type Room, shortfallOf } from './host/room.ts';
 export { scriptChecks } from './host/scripts.ts';
 export { NvidiaProbe } from './nvidia/probe.ts';
 export type { HostCheck, News, Probe, ProbeContext } from './probe.ts';

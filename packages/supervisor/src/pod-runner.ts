@@ -2,7 +2,10 @@ import type { Readable, Writable } from 'node:stream';
 import type { Assignment, Peer, PodOrder, PodReport, Readiness, StopSignal } from '@muster/model';
 
 /** What a runner knows of a pod. `ended` is final and always has an `exit`. */
-export type RunStatus = Pick<PodReport, 'state' | 'exit' | 'trouble' | 'finishedProcesses'> & { frozen?: boolean };
+export type RunStatus = Pick<
+  PodReport,
+  'state' | 'exit' | 'trouble' | 'finishedProcesses' | 'folderLost' | 'stranded'
+> & { frozen?: boolean };
 
 export interface LaunchedPod {
   /** Once the pod is assigned, this has its new identity and is no longer `deferred`. */

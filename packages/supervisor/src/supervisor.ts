@@ -1,5 +1,6 @@
 import {
   AGENT_LEVEL,
+  type AgentHome,
   type CancelTimer,
   type Clock,
   type HostFacts,
@@ -42,6 +43,7 @@ export interface SupervisorOptions {
   leases: LeaseHost;
   /** Without an address, the host gives that of its end of the connection. */
   host: Omit<HostFacts, 'address'> & { address?: string };
+  home?: AgentHome;
   /** Asked on each connection, as interfaces come and go. What it says replaces those facts of `host`. */
   network?: (localAddress: string, remoteAddress?: string) => NetworkFacts;
 }
@@ -151,6 +153,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
         cannotFreeze: leases.freezer ? undefined : true,
         peerPort: leases.peers.port,
       },
+      home: options.home,
       chips: probeLoop.report,
       conditions: checkLoop?.conditions,
       pods: identities,

@@ -14,6 +14,8 @@ export class ExitReader {
   vanished = false;
   /** Why the agent itself ended the pod, for the end of its log tail. */
   failure = '';
+  /** What was wrong with the host, if that kept the command from starting. */
+  hostFault: string | undefined;
   readonly #order: PodOrder;
   readonly #logPath: string;
   readonly #ranOutOfMemory: () => boolean;
@@ -44,7 +46,8 @@ export class ExitReader {
     const note = code !== 0 && this.#ranOutOfMemory() ? outOfMemoryNote(identity) : '';
     const logTail = (output + note + this.failure).slice(-limits.logTailBytes);
     const cause = disconnected ? 'disconnected' : this.vanished || shutdown ? 'vanished' : 'exited';
-    return { ...failed, cause, code, logTail };
+    const hostFault = this.hostFault ?? (facts.hostFault ? 'its log says why' : undefined);
+    return { ...failed, cause, code, logTail, ...(hostFault !== undefined && { hostFault }) };
   }
 }
 

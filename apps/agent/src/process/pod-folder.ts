@@ -1,5 +1,5 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import {
   type Assignment,
   assignmentSchema,
@@ -30,8 +30,23 @@ const recordSchema = z.object({
   order: podOrderSchema,
   bootId: z.string(),
   user: podUserSchema.nullish(),
+  /** Where its folder was made, which its marks come from. */
+  path: z.string().optional(),
+  /** The fleet and the host that it was started for. */
+  host: z.string().optional(),
 });
 export type PodRecord = z.infer<typeof recordSchema>;
+
+export function parseRecord(text: string | null | undefined): PodRecord | null {
+  return recordSchema.safeParse(parseJson(text ?? null)).data ?? null;
+}
+
+/** What a pod's helpers hold open: its record, and the texts of `pid` and `assigned.json`. */
+export interface HeldRecords {
+  record: PodRecord;
+  wrapper: string;
+  assignment: string | undefined;
+}
 
 /** What the names of the folder's files say. All but `stopping` and `exitSeen` are written by wrapper.sh, run-setup.sh or inside.sh. */
 export interface Facts {
@@ -50,6 +65,10 @@ export interface Facts {
   exitCode: number | null;
   /** An agent saw the pod end. */
   exitSeen: boolean;
+  /** The folder was deleted, and has been put back. */
+  lost: boolean;
+  /** It could not start, and that was its host's fault. */
+  hostFault: boolean;
 }
 
 /**
@@ -83,7 +102,7 @@ export class PodFolder {
   }
 
   get marks(): Marks {
-    return (this.#marks ??= marksOf(this.path));
+    return (this.#marks ??= marksOf(this.readRecord()?.path ?? this.path));
   }
 
   progressPath({ progress, workingDir }: PodOrder): string {
@@ -102,13 +121,10 @@ export class PodFolder {
   /** Nothing is synced: after a power cut the pod is gone anyway. */
   create(record: PodRecord, peers: Peer[], rankTable?: string): void {
     const { order, user = null } = record;
-    this.#user = user;
-    mkdirSync(this.logPath, { recursive: true, mode: 0o700 });
-    mkdirSync(this.workPath, { recursive: true, mode: 0o700 });
-    if (user !== null) {
-      chmodSync(this.path, 0o711);
-      chownSync(this.workPath, user.uid, user.gid);
-    }
+    makePodsDir(dirname(this.path));
+    this.#marks = marksOf(this.path);
+    this.#makeFolders(user);
+    if (order.deferred) this.#writePrivate('assigned.json', '');
     writeFileFor('everyone', this.peersPath, JSON.stringify(peers));
     if (rankTable !== undefined) writeFileFor('everyone', this.#file(RANK_TABLE), rankTable);
     if (order.setup !== undefined) {
@@ -120,7 +136,28 @@ export class PodFolder {
     if (order.processes !== undefined) writeFileFor(user?.uid, this.#file(FINISHED), '');
     this.handover.prepare(order, { ...withoutStartDefaults(order.env), ...this.gangVariables(order) }, user?.uid);
     // Last, so that a folder with a record is complete.
-    writeFileSync(this.#file('pod.json'), JSON.stringify(record), { mode: 0o600 });
+    this.#writePrivate('pod.json', JSON.stringify({ ...record, path: this.path }));
+  }
+
+  /** Puts back enough of a folder that was deleted to follow its pod to the end. */
+  restore({ record, wrapper, assignment }: HeldRecords): void {
+    makePodsDir(dirname(this.path));
+    this.#marks = marksOf(record.path ?? this.path);
+    this.#makeFolders(record.user ?? null);
+    this.mark('lost');
+    this.#writePrivate('pid', wrapper);
+    if (assignment !== undefined) this.#writePrivate('assigned.json', assignment);
+    this.#writePrivate('pod.json', JSON.stringify(record));
+  }
+
+  get isWhole(): boolean {
+    return existsSync(this.#file('pod.json')) && existsSync(this.#file('pid'));
+  }
+
+  /** Whether the process works in another folder than this. False once it has gone. */
+  isApartFrom({ pid }: ProcessId): boolean {
+    const [here, there] = [this.path, `/proc/${pid}/cwd`].map((path) => quietly(() => statSync(path)));
+    return there !== undefined && (there.ino !== here?.ino || there.dev !== here.dev);
   }
 
   /** See preforked-shell.ts. */
@@ -130,12 +167,13 @@ export class PodFolder {
 
   /** Null for a pod that is forgotten, or whose folder was never finished. */
   readRecord(): PodRecord | null {
-    return recordSchema.safeParse(parseJson(readText(this.#file('pod.json')))).data ?? null;
+    return parseRecord(readText(this.#file('pod.json')));
   }
 
   /** From here on the pod is assigned: should this agent die, the next one delivers it. */
   recordAssignment(assignment: Assignment): void {
-    replaceFile(this.#file('assigned.json'), JSON.stringify(assignment));
+    // In place, as the helpers hold this file. Part of it is no JSON, and so no assignment.
+    this.#writePrivate('assigned.json', JSON.stringify(assignment));
   }
 
   readAssignment(): Assignment | null {
@@ -165,6 +203,8 @@ export class PodFolder {
       finishedProcesses: finished.filter((line) => /^\d{1,9}$/.test(line)).map(Number),
       exitCode: exit === undefined ? null : Number(exit),
       exitSeen: names.includes('seen'),
+      lost: names.includes('lost'),
+      hostFault: names.includes('host-fault'),
     };
   }
 
@@ -191,7 +231,7 @@ export class PodFolder {
   }
 
   /** See `Facts`. */
-  mark(fact: 'stopping' | 'shutdown' | 'seen'): void {
+  mark(fact: 'stopping' | 'shutdown' | 'seen' | 'lost' | 'host-fault'): void {
     writeFileSync(this.#file(fact), '');
   }
 
@@ -206,8 +246,9 @@ export class PodFolder {
     return told.map(([, pid, startTicks]) => ({ pid: Number(pid), startTicks: Number(startTicks) }));
   }
 
-  recordFailureToStart(exitCode: number, explanation: string): void {
+  recordFailureToStart(exitCode: number, explanation: string, isHostFault: boolean): void {
     mkdirSync(this.logPath, { recursive: true, mode: 0o700 });
+    if (isHostFault) this.mark('host-fault');
     writeFileSync(this.#file(`exit.${exitCode}`), '');
     writeLog(this.logPath, explanation);
   }
@@ -218,6 +259,19 @@ export class PodFolder {
     const assignments = this.#list().filter((name) => /^assignment.*\.json$/.test(name));
     const paths = [...names, ...assignments].map((name) => this.#file(name));
     for (const path of [...paths, this.handover.launchPath]) rmSync(path, { force: true });
+  }
+
+  #makeFolders(user: PodUser | null): void {
+    this.#user = user;
+    mkdirSync(this.logPath, { recursive: true, mode: 0o700 });
+    mkdirSync(this.workPath, { recursive: true, mode: 0o700 });
+    if (user === null) return;
+    chmodSync(this.path, 0o711);
+    chownSync(this.workPath, user.uid, user.gid);
+  }
+
+  #writePrivate(name: string, text: string): void {
+    writeFileSync(this.#file(name), text, { mode: 0o600 });
   }
 
   /** The pod's own script has these files open, and could fill them. */
@@ -233,6 +287,12 @@ export class PodFolder {
   #file(name: string): string {
     return `${this.path}/${name}`;
   }
+}
+
+/** Pods that run as other users pass through it to their own folders. */
+export function makePodsDir(path: string): void {
+  mkdirSync(path, { recursive: true, mode: 0o711 });
+  chmodSync(path, 0o711);
 }
 
 /** With a process for each chip, each has a FIFO of its own to come and wait at. */

@@ -1,8 +1,8 @@
 import { type ChildProcess, spawn, type StdioOptions } from 'node:child_process';
 import type { Socket } from 'node:net';
 
-/** Without a whole line, as when the agent dies, it just exits. */
-const SCRIPT = 'read -r id && cd "./$id" && . ./wrapper.env && exec "$0" -c "$1" muster-pod "$id" </dev/null';
+/** Without a whole line, as when the agent dies, it just exits. The folder that it waits in may have been made anew. */
+const SCRIPT = 'read -r id && cd "$2/$id" && . ./wrapper.env && exec "$0" -c "$1" muster-pod "$id" </dev/null';
 /** The next one must not compete with the pod that is starting. */
 const REFILL_DELAY_MS = 30;
 
@@ -28,7 +28,7 @@ export class PreforkedShell {
     clearTimeout(this.#refill);
     const { sh, podsDir, script, stdio } = this.#options;
     try {
-      const shell = spawn(sh, ['-c', SCRIPT, sh, script], {
+      const shell = spawn(sh, ['-c', SCRIPT, sh, script, podsDir], {
         cwd: podsDir,
         env: {},
         detached: true,

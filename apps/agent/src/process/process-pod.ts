@@ -6,6 +6,7 @@ import {
   limits,
   type Logger,
   messageOf,
+  MusterError,
   type PodExit,
   type PodIdentity,
   type PodOrder,
@@ -16,6 +17,8 @@ import {
 import type { RunStatus } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
 import { GracefulStop } from '../stop/graceful-stop.ts';
+import { FolderLoss } from './folder-loss.ts';
+import { hostFaultIn } from './host-faults.ts';
 import { ExitReader } from './pod-exit.ts';
 import type { Facts, PodFolder } from './pod-folder.ts';
 import { type ProcessTable, readProcessTable, readProcessTableSoon, sendSignal } from './process-table.ts';
@@ -37,6 +40,7 @@ const DRAIN_MS = 2000;
 const COULD_NOT_START = 125;
 
 const STOPPED = 143;
+const WRAPPER_GAVE_UP = 'its wrapper gave up; the host may be out of processes, files or disk';
 
 /**
  * For a start that takes time, as when an image is pulled. It is aborted when the pod is stopped, and says meanwhile
@@ -67,6 +71,7 @@ export class ProcessPod {
   readonly folder: PodFolder;
   readonly #options: ProcessPodOptions;
   readonly #exit: ExitReader;
+  readonly #loss: FolderLoss;
   #status: RunStatus = { state: 'starting', exit: null };
   #assignment: Assignment | null;
   #tree: ProcessTree | null = null;
@@ -91,6 +96,7 @@ export class ProcessPod {
     this.folder = options.folder;
     this.#assignment = options.assignment;
     this.#options = options;
+    this.#loss = new FolderLoss(options.folder, options.logger);
     this.#exit = new ExitReader(options.order, options.folder.logPath, options.ranOutOfMemory);
   }
 
@@ -122,7 +128,7 @@ export class ProcessPod {
     };
     const fail = (error: unknown): void =>
       void setImmediate(() =>
-        this.#stopping ? this.#failToStart('it was stopped first', STOPPED) : this.#failToStart(messageOf(error)),
+        this.#stopping ? this.#failToStart('it was stopped first', STOPPED) : this.#failToStart(error),
       );
     if (this.#stopping) preparing.abort();
     try {
@@ -140,6 +146,11 @@ export class ProcessPod {
     const facts = this.folder.readFacts();
     if (facts.stopping) this.#beginStop();
     const tree = this.#findTree();
+    if (facts.lost || (tree?.isWrapperAlive() && this.folder.isApartFrom(tree.wrapper))) {
+      // Its helpers know only the path that it was started in.
+      const isElsewhere = this.folder.readRecord()?.path !== this.folder.path;
+      this.#loss.note({ stranded: isElsewhere || (this.order.deferred && this.#assignment === null) });
+    }
     if (tree !== null) {
       this.#exit.vanished = facts.exitCode === null && !tree.isWrapperAlive();
       this.#watch();
@@ -164,13 +175,14 @@ export class ProcessPod {
 
   /** `handOver` must be safe to repeat. A pod that it fails for is killed, or it would wait for ever. */
   assign(assignment: Assignment, handOver: () => void): void {
-    if (this.#closed || this.#stopping) return;
+    if (this.#closed || this.#stopping || this.#loss.status.stranded) return;
     this.#assignment = assignment;
     try {
       handOver();
       this.#lookAfter(0);
     } catch (error) {
       this.#exit.failure = `muster: the pod could not be given its assignment: ${messageOf(error)}\n`;
+      this.#exit.hostFault = hostFaultIn(error);
       this.stop('SIGKILL');
     }
   }
@@ -201,6 +213,7 @@ export class ProcessPod {
     this.#preparing?.abort();
     this.#cancelLook?.();
     this.#watcher?.close();
+    this.#loss.close();
     this.#gracefulStop?.close();
   }
 
@@ -219,7 +232,7 @@ export class ProcessPod {
   #follow(child: ChildProcess): void {
     this.#preparing = null;
     this.#child = child;
-    child.on('error', (error) => this.#failToStart(error.message));
+    child.on('error', (error) => this.#failToStart(error));
     child.on('exit', () => this.#wake());
     child.unref();
     this.#watch();
@@ -229,6 +242,7 @@ export class ProcessPod {
   #watch(): void {
     const fallBack = (error: unknown): void =>
       this.#options.logger.warn({ reason: messageOf(error) }, 'cannot watch the folder of a pod; polling it instead');
+    this.#watcher?.close();
     try {
       this.#watcher = watch(this.folder.path, () => this.#wake()).on('error', fallBack);
     } catch (error) {
@@ -247,7 +261,7 @@ export class ProcessPod {
     if (this.#closed || this.#preparing) return;
     const tree = this.#findTree();
     if (tree === null) return this.#awaitClaim();
-    const facts = this.folder.readFacts();
+    const facts = this.#readFacts(tree);
     const ending = this.#killing || this.#stopping || facts.disconnected || hasExited(facts, tree);
     if (ending && performance.now() - this.#sweptAtMs < WRAPPER_ENDS_MS && tree.isWrapperAlive())
       return this.#recheck();
@@ -262,7 +276,7 @@ export class ProcessPod {
     const tree = this.#tree;
     if (tree === null) return this.#look();
     const processes = tree.findProcesses(table);
-    const facts = this.folder.readFacts();
+    const facts = this.#readFacts(tree);
     const exited = hasExited(facts, tree);
     const now = (this.#sweptAtMs = performance.now());
 
@@ -284,12 +298,37 @@ export class ProcessPod {
     this.#emptyAtMs = exited && processes.members.length === 0 ? (this.#emptyAtMs ?? now) : null;
     if (this.#emptyAtMs !== null && (processes.helpers.length === 0 || now - this.#emptyAtMs >= DRAIN_MS)) {
       tree.dismissHelpers();
+      if (this.#hasWrapperGivenUp(facts)) this.#exit.hostFault ??= WRAPPER_GAVE_UP;
       return this.#end(this.#exitOf(facts), this.#statusOf(facts));
     }
     this.#recheck();
     const status = this.#statusOf(facts);
     this.#publish(isOverdue || othersRunOn ? { ...status, state: 'running', exit: this.#exitOf(facts) } : status);
   };
+
+  /** Makes up for what a deleted folder no longer says. */
+  #readFacts(tree: ProcessTree): Facts {
+    const facts = this.folder.readFacts();
+    const wasRunning = this.#status.state === 'running';
+    const { isWhole } = this.folder;
+    // The FIFO that would wake it is gone.
+    if (facts.lost || !isWhole) this.#loss.note({ stranded: this.order.deferred && !wasRunning });
+    if (!isWhole) this.#restoreSoon(tree.wrapper.pid);
+    return { ...facts, started: facts.started || wasRunning || this.#loss.status.folderLost === true };
+  }
+
+  #restoreSoon(wrapperPid: number): void {
+    this.#loss.restoreSoon(wrapperPid, () => {
+      if (this.#stopping) this.#record(() => this.folder.mark('stopping'));
+      this.#watch();
+      this.#wake();
+    });
+  }
+
+  /** A shell exits when it cannot fork or make a file. */
+  #hasWrapperGivenUp({ started, exitCode }: Facts): boolean {
+    return !started && exitCode === null && !this.#stopping && typeof this.#child?.exitCode === 'number';
+  }
 
   /** A process that exits with code 0 because it was asked to has not finished. */
   #noteFinished({ finishedProcesses, shutdown }: Facts): void {
@@ -322,10 +361,15 @@ export class ProcessPod {
   /** When this agent's wrapper has gone without a claim, a rival still gets a moment to finish writing its own. */
   #awaitClaim(): void {
     const gone = this.#child !== null && (this.#child.exitCode ?? this.#child.signalCode) !== null;
+    // Its claim may have been deleted before it was read.
+    if (!gone && this.#child?.pid && this.folder.readRecord() === null) this.#restoreSoon(this.#child.pid);
     if (!gone) return this.#lookAfter(POLL_MS);
     this.#unclaimedAtMs ??= performance.now();
     if (performance.now() - this.#unclaimedAtMs < POLL_MS) this.#recheck();
-    else this.#failToStart(`its wrapper could not write to ${this.folder.path}; the disk may be full`);
+    else
+      this.#failToStart(
+        new MusterError('unavailable', `its wrapper could not write to ${this.folder.path}; the disk may be full`),
+      );
   }
 
   #recheck(): void {
@@ -342,11 +386,12 @@ export class ProcessPod {
     return this.#exit.read(facts, this.identity, this.#child?.signalCode);
   }
 
-  #failToStart(reason: string, code = COULD_NOT_START): void {
+  #failToStart(error: unknown, code = COULD_NOT_START): void {
     if (this.#closed) return;
-    const logTail = `muster: the pod could not start: ${reason}\n`.slice(0, limits.logTailBytes);
-    this.#record(() => this.folder.recordFailureToStart(code, logTail));
-    this.#end({ cause: 'exited', code, logTail });
+    const logTail = `muster: the pod could not start: ${messageOf(error)}\n`.slice(0, limits.logTailBytes);
+    const hostFault = hostFaultIn(error);
+    this.#record(() => this.folder.recordFailureToStart(code, logTail, hostFault !== undefined));
+    this.#end({ cause: 'exited', code, logTail, ...(hostFault !== undefined && { hostFault }) });
   }
 
   #record(write: () => void): void {
@@ -359,10 +404,12 @@ export class ProcessPod {
     this.#publish({ ...last, state: 'ended', exit });
   }
 
-  #publish(status: RunStatus): void {
-    const { state, exit, trouble, frozen, finishedProcesses = [] } = this.#status;
+  #publish(seen: RunStatus): void {
+    const status = { ...seen, ...this.#loss.status };
+    const { state, exit, trouble, frozen, folderLost, finishedProcesses = [] } = this.#status;
     const isNews = (status.finishedProcesses?.length ?? 0) > finishedProcesses.length || (status.exit && !exit);
-    if (status.state === state && status.trouble === trouble && status.frozen === frozen && !isNews) return;
+    const isSame = status.trouble === trouble && status.frozen === frozen && status.folderLost === folderLost;
+    if (status.state === state && isSame && !isNews) return;
     this.#status = status;
     this.#options.onChange(status);
   }

@@ -185,6 +185,16 @@ describe('starting', () => {
     expect((await host.exit(host.start('true', { workingDir: '/no/such' })))?.logTail).toContain('/no/such');
   });
 
+  test("a wrapper that cannot make its files is the host's fault, and what the pod asks for is not", async () => {
+    const host = new TestHost();
+    const order = orderOf('true', { deferred: true });
+    mkdirSync(join(host.folder(order.identity.id).path, 'wake.fifo'), { recursive: true });
+    host.runner.start(order, []);
+    expect((await host.exit(order.identity.id))?.hostFault).toContain('its wrapper gave up');
+    for (const changes of [{ command: ['no-such-program'] }, { workingDir: '/no/such' }, { user: 'no-such-user' }])
+      expect(await host.exit(host.start('true', changes))).not.toHaveProperty('hostFault');
+  });
+
   test('a folder that cannot be written fails the pod with the cause', async () => {
     const host = new TestHost();
     const order = orderOf('true');
@@ -192,7 +202,7 @@ describe('starting', () => {
     mkdirSync(host.folder(id).path);
     symlinkSync('/dev/full', host.folder(id).peersPath);
     host.runner.start(order, []);
-    expect(await host.exit(id)).toMatchObject({ code: 125, logTail: expect.stringContaining('no space left') });
+    expect(await host.exit(id)).toMatchObject({ code: 125, hostFault: expect.stringContaining('no space left') });
     expect(host.log(id)).toContain('no space left');
   });
 
@@ -287,22 +297,13 @@ describe('after a restart of the agent', () => {
     expect(host.liveness(stranger)).toEqual([true, true, true]);
   });
 
-  test('a forgotten pod is not adopted, and keeps its log until 200 newer ones are forgotten', async () => {
+  test('a forgotten pod is not adopted, and keeps its log', async () => {
     const host = new TestHost();
     const id = host.start('echo kept');
     await host.exit(id);
     host.runner.forget(id);
     host.restartAgent();
     expect([host.statuses.size, host.runner.hasRun(id), host.log(id)]).toEqual([0, true, 'kept\n']);
-
-    for (let newer = 0; newer < 200; newer++) {
-      const other = orderOf('true').identity.id;
-      mkdirSync(host.folder(other).path);
-      host.runner.forget(other);
-    }
-    await until(() => !existsSync(host.folder(id).path));
-    expect(readdirSync(join(host.dataDir, 'pods'))).toHaveLength(200);
-    expect(host.runner.readLog(id, { offset: 0, maxBytes: 1 })).toBeNull();
   });
 
   test('a pod whose folder was deleted can still be killed', async () => {

@@ -1,5 +1,5 @@
-import { chmodSync, mkdirSync, readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { readdirSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type Assignment,
@@ -22,12 +22,14 @@ import type {
   RunStatus,
 } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
+import { hasRunningAgent } from '../data-dir.ts';
 import { LeaseFile, leasePathsIn } from '../lease/lease-file.ts';
 import type { PodUploads } from '../uploads/pod-uploads.ts';
 import { checkExec, checkHttp, checkTcp } from './checks.ts';
-import { ForgottenPods } from './forgotten-pods.ts';
+import { ForgottenPods, readShortfall } from './forgotten-pods.ts';
 import { Launcher, type LauncherOptions } from './launcher.ts';
-import { PodFolder } from './pod-folder.ts';
+import { findHeldRecords } from './lost-pods.ts';
+import { makePodsDir, PodFolder } from './pod-folder.ts';
 import { maskLog, readLog } from './pod-log.ts';
 import type { NamespaceUsersOptions } from './namespace-users.ts';
 import { isRoot, type PodUsers } from './pod-user.ts';
@@ -44,6 +46,10 @@ export interface ProcessRunnerOptions extends NamespaceUsersOptions, Omit<Launch
   logger: Logger;
   users: PodUsers;
   uploads?: PodUploads;
+  /** Names the fleet and the host, by which its pods are known even to an agent with a new folder. */
+  host: string;
+  /** Room was made on a disk that lacked it. */
+  onReclaimed?: () => void;
 }
 
 /** Runs pods as plain processes or in containers, each under a wrapper that outlives the agent. */
@@ -66,16 +72,20 @@ export class ProcessRunner implements PodRunner {
     const leasePaths = leasePathsIn(dataDir);
     this.#stopLease = new LeaseFile(leasePaths.stop, logger);
     this.#launcher = new Launcher({ ...options, podsDir: this.#podsDir, leasePaths });
-    this.#forgotten = new ForgottenPods({ logger, toolPath: tools.path });
-    mkdirSync(this.#podsDir, { recursive: true });
-    chmodSync(this.#podsDir, 0o711);
+    this.#forgotten = new ForgottenPods({
+      ...options,
+      toolPath: tools.path,
+      readShortfall: () => readShortfall(dataDir),
+    });
+    makePodsDir(this.#podsDir);
   }
 
   adopt(onChange: (id: string, status: RunStatus) => void): LaunchedPod[] {
-    for (const folder of this.#foldersOldestFirst()) {
+    this.#restoreLostFolders();
+    for (const { folder, changedAtMs } of this.#foldersOldestFirst()) {
       const record = folder.readRecord();
       if (record === null) {
-        this.#forgotten.add(folder.path);
+        this.#forgotten.add(folder, { sinceMs: changedAtMs });
         continue;
       }
       const pod = this.#track(record.order, folder.readAssignment());
@@ -106,6 +116,10 @@ export class ProcessRunner implements PodRunner {
   }
 
   preparationOf(order: PodOrder): Prepare | undefined {
+    return this.#forgotten.before(this.#uploadPreparationOf(order));
+  }
+
+  #uploadPreparationOf(order: PodOrder): Prepare | undefined {
     if (order.upload === undefined) return undefined;
     try {
       return this.#options.uploads?.preparationOf(order, this.#options.users.of(order, this.#options));
@@ -117,12 +131,12 @@ export class ProcessRunner implements PodRunner {
 
   start(order: PodOrder, peers: Peer[], rankTable?: string): void {
     const pod = this.#track(order, null);
-    this.#forgotten.reuse(pod.folder.path);
+    this.#forgotten.reuse(pod.folder);
     pod.launch((slowStart) => {
       const user = this.#options.users.of(order, this.#options);
       this.#options.uploads?.moveInto(pod.folder, order);
       if (order.refusal !== undefined) throw new Error(order.refusal);
-      pod.folder.create({ order, bootId: this.#bootId, user }, peers, rankTable);
+      pod.folder.create({ order, bootId: this.#bootId, user, host: this.#options.host }, peers, rankTable);
       return this.#launcher.start(pod.folder, order, slowStart);
     });
   }
@@ -155,7 +169,7 @@ export class ProcessRunner implements PodRunner {
     if (mask) this.#attempt("mask the secrets in a pod's log", () => maskLog(folder.logPath, mask));
     this.#attempt('forget a pod', () => folder.forget());
     this.#options.uploads?.removeUnchanged(folder);
-    this.#forgotten.add(folder.path);
+    this.#forgotten.add(folder, { owner: pod?.identity.owner.uid });
     if (this.#cgroupSweep !== undefined) return;
     // Pods are forgotten in the middle of a recovery, which comes first.
     this.#cgroupSweep = setTimeout(() => this.#removeOldCgroups(), CGROUP_SWEEP_DELAY_MS).unref();
@@ -212,6 +226,20 @@ export class ProcessRunner implements PodRunner {
   close(): void {
     for (const pod of this.#pods.values()) pod.close();
     this.#launcher.preforkedShell.close();
+    this.#forgotten.close();
+  }
+
+  /** For this host's pods that still run, though their folders were deleted or belong to an agent that is gone. */
+  #restoreLostFolders(): void {
+    for (const held of findHeldRecords()) {
+      const { order, host, path = '' } = held.record;
+      const folder = this.#folderOf(order.identity.id);
+      const isOurs = path === folder.path || (host === this.#options.host && !hasRunningAgent(dirname(dirname(path))));
+      if (!isOurs || folder.isWhole) continue;
+      this.#options.logger.warn({ pod: order.identity.name, path }, 'found a pod that runs without its folder');
+      // Without this its chips would be given out again, so an agent that cannot do it does not start.
+      folder.restore(held);
+    }
   }
 
   #removeOldCgroups(): void {
@@ -234,13 +262,12 @@ export class ProcessRunner implements PodRunner {
     return new PodFolder(join(this.#podsDir, id));
   }
 
-  #foldersOldestFirst(): PodFolder[] {
+  #foldersOldestFirst(): { folder: PodFolder; changedAtMs: number }[] {
     return readdirSync(this.#podsDir)
       .filter((name) => idSchema.safeParse(name).success)
       .map((id) => this.#folderOf(id))
       .map((folder) => ({ folder, changedAtMs: statSync(folder.path, { throwIfNoEntry: false })?.mtimeMs ?? 0 }))
-      .toSorted((a, b) => a.changedAtMs - b.changedAtMs)
-      .map(({ folder }) => folder);
+      .toSorted((a, b) => a.changedAtMs - b.changedAtMs);
   }
 
   #attempt(what: string, write: () => void): void {

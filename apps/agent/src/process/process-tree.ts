@@ -21,6 +21,11 @@ export function carriesPodMark(pid: number): boolean {
   return (readMark(pid) ?? 0) >= LEAST_MARK;
 }
 
+/** The mark of the pod that a process with this mark is a helper or the watchdog of; null for any other. */
+export function podMarkOfHelper(mark: number | null): number | null {
+  return mark !== null && mark >= LEAST_MARK && mark % 4 !== 0 ? mark - (mark % 4) : null;
+}
+
 /** Taken from the folder, so that agents sharing a machine never share a mark. */
 export function marksOf(podFolder: string): Marks {
   const pod = LEAST_MARK + 4 * createHash('sha256').update(podFolder).digest().readUIntBE(0, 6);
@@ -34,7 +39,7 @@ export interface PodProcesses {
 
 /** Finds and signals the processes of one pod, and never another's. */
 export class ProcessTree {
-  readonly #wrapper: ProcessId;
+  readonly wrapper: ProcessId;
   readonly #marks: Marks;
   /** Start times by pid, so that a member without the mark is still known once its parent has gone. */
   #known = new Map<number, number>();
@@ -42,17 +47,17 @@ export class ProcessTree {
   #ownsSession: boolean;
 
   constructor(wrapper: ProcessId, marks: Marks, { justLaunched }: { justLaunched: boolean }) {
-    this.#wrapper = wrapper;
+    this.wrapper = wrapper;
     this.#marks = marks;
     this.#ownsSession = justLaunched || isAlive(wrapper);
   }
 
   isWrapperAlive(): boolean {
-    return isAlive(this.#wrapper);
+    return isAlive(this.wrapper);
   }
 
   findProcesses(table: ProcessTable): PodProcesses {
-    const candidates = table.processes.filter((each) => each.alive && each.startTicks >= this.#wrapper.startTicks);
+    const candidates = table.processes.filter((each) => each.alive && each.startTicks >= this.wrapper.startTicks);
     this.#ownsSession = this.#stillOwnsSession(candidates, table);
     const helpers = candidates.filter(({ pid }) => table.markOf(pid) === this.#marks.helper);
     const others = candidates.filter(({ pid }) => {
@@ -64,7 +69,7 @@ export class ProcessTree {
         ({ pid, startTicks, sessionId }) =>
           table.markOf(pid) === this.#marks.pod ||
           this.#known.get(pid) === startTicks ||
-          (this.#ownsSession && sessionId === this.#wrapper.pid),
+          (this.#ownsSession && sessionId === this.wrapper.pid),
       ),
     );
     for (const member of members) {
@@ -81,11 +86,11 @@ export class ProcessTree {
 
   /** Ends the helpers and the watchdog, which never leave the wrapper's group. Call it straight after `findProcesses`. */
   dismissHelpers(): void {
-    if (this.#ownsSession) sendSignal(-this.#wrapper.pid, 'SIGKILL');
+    if (this.#ownsSession) sendSignal(-this.wrapper.pid, 'SIGKILL');
   }
 
   #stillOwnsSession(candidates: ProcessInfo[], table: ProcessTable): boolean {
-    const { pid, startTicks } = this.#wrapper;
+    const { pid, startTicks } = this.wrapper;
     const session = candidates.filter(({ sessionId }) => sessionId === pid);
     if (session.length === 0 || session.some((each) => each.pid === pid && each.startTicks !== startTicks)) {
       return false;

@@ -111,6 +111,7 @@ export class TestHost {
     const tools = { ...findTools(), sh: this.#options.sh };
     const runner = new ProcessRunner({
       dataDir: this.dataDir,
+      host: this.dataDir,
       logger,
       tools,
       users: new PodUsers(tools),

@@ -32,6 +32,30 @@ claim() {
   set -C
   echo "$stat" >pid || exit 1
   set +C
+  # Held by every helper, so that an agent can read them should the folder be deleted. See lost-pods.ts.
+  exec 5<pid 6<pod.json
+  [ -z "$DEFERRED" ] || exec 7<assigned.json
+}
+
+# Goes to the folder that an agent has put back, or keeps up with a data folder that was renamed. Fails if there is none.
+follow_folder() {
+  if [ -e "$FOLDER/pid" ]; then
+    cd "$FOLDER"
+  else
+    [ pid -ef "../../pods/${FOLDER##*/}/pid" ] && cd -P . || return
+  fi
+  LEASE_FILE=${PWD%/*/*}/${LEASE_FILE##*/}
+}
+
+# For a command that ends before any agent has done this. The pod's variables go back only into a data folder that remains.
+restore_folder() {
+  umask 077
+  [ -d "${FOLDER%/*/*}" ] && has_data_dir=yes
+  mkdir -p "$FOLDER/log" && cd "$FOLDER" && true >lost || return
+  [ -n "$has_data_dir" ] || return
+  cat /proc/self/fd/5 >pid
+  [ -z "$DEFERRED" ] || cat /proc/self/fd/7 >assigned.json
+  cat /proc/self/fd/6 >pod.json
 }
 
 run_command() {
@@ -41,11 +65,7 @@ run_command() {
     # The agent writes the file and then looks for the mark, so one side always sees the other.
     while [ -e frozen ] && [ ! -e stopping ]; do sleep 0.2; done
     if [ -e stopping ] || [ -e disconnected ]; then exit 143; fi
-    exec 2>&1
-    if [ -n "$DEFERRED" ] && [ ! -p wake.fifo ]; then
-      echo "muster: the pod could not start: cannot make a FIFO in $PWD"
-      exit 125
-    fi
+    exec 2>&1 5<&- 6<&- 7<&-
     enter_cgroups "$POD_CGROUPS"
     # Drivers pin memory. Only root can raise the hard limit.
     ulimit -l unlimited 2>/dev/null || ulimit -l "$LOCKABLE_KIB"
@@ -66,7 +86,9 @@ run_command() {
     # The user changes first, so that variables such as LD_PRELOAD never reach a program of root's.
     exec $AS_USER env -S "$WORDS"
   )
-  true >"exit.$?"
+  code=$?
+  follow_folder || restore_folder
+  true >"exit.$code"
 }
 
 # Answers the command's read of its assignment. cat is running beforehand, so that waking it starts no process.
@@ -88,7 +110,8 @@ answer_read() {
 
 write_log() {
   # A full disk loses the rest of that segment, but never breaks the command's pipe.
-  SHELL=/bin/sh split -b "$SEGMENT_BYTES" -d -a 12 --filter='
+  FOLDER=$FOLDER SHELL=/bin/sh split -b "$SEGMENT_BYTES" -d -a 12 --filter='
+    [ ! -d "$FOLDER/log" ] || cd "$FOLDER"
     set -- log/*
     [ "$#" -lt "$SEGMENTS" ] || rm -f "$1"
     cat >"$FILE" || cat >/dev/null' - "log/$SEGMENT_BYTES."
@@ -113,7 +136,7 @@ members() {
 }
 
 await_lease_end() {
-  while has_lease; do sleep "${left_ms}e-3"; done
+  while follow_folder; has_lease; do sleep "${left_ms}e-3"; done
 }
 
 # The agent kills either watchdog when the pod has ended. This one also sweeps up after a command that exits while no agent runs.
@@ -135,7 +158,7 @@ kill_pod() {
 
 # A pod whose folder is gone may be unknown to the agent that now writes the lease.
 may_thaw() {
-  has_lease && [ -e pod.json ] || return
+  follow_folder && has_lease && [ -e pod.json ] || return
   case " $stay_frozen " in *" ${PWD##*/} "*) false ;; esac
 }
 
@@ -145,6 +168,7 @@ freeze_pod() {
     true >frozen
     frozen= looks=0
     until may_thaw; do
+      [ -e frozen ] || true >frozen
       # Now and then, for a process that has started or been woken since.
       [ $((looks % 10)) != 0 ] || freeze
       [ -n "$pids" ] || kill -0 $$ || return
@@ -159,6 +183,7 @@ freeze_pod() {
   done
 }
 
+FOLDER=$PWD
 mark "$HELPER_MARK"
 claim
 enter_cgroups "$HELPER_CGROUPS"
@@ -168,12 +193,14 @@ if [ -n "$WATCHDOG" ]; then
   { mark "$WATCHDOG_MARK" && "$WATCHDOG"; } &
 fi
 case $DEFERRED in
-command) mkfifo -m 600 wake.fifo ;;
+command) mkfifo -m 600 wake.fifo || exit ;;
 read)
   for reader in ${READERS:-""}; do set -- "$@" "assignment$reader.fifo"; done
-  mkfifo -m 600 "$@" wake.fifo && for reader in ${READERS:-""}; do answer_read "$reader"; done
+  mkfifo -m 600 "$@" wake.fifo || exit
+  for reader in ${READERS:-""}; do answer_read "$reader"; done
   ;;
 esac
 run_command | write_log | record_shutdown
 # Wakes an agent that is not this shell's parent.
+follow_folder
 true >drained

@@ -12,6 +12,7 @@ import {
   reasonOf,
 } from '@muster/fleet';
 import { DAY_MS, type FleetProblem, SLICE_LABEL } from '@muster/model';
+import { agentProblems } from './agent-problems.ts';
 
 /** A fault that should clear by itself, and has not after this long, will not. */
 const CLEARS_WITHIN_MS = 600_000;
@@ -75,6 +76,7 @@ function hostProblems(fleet: FleetView, host: HostRecord, now: number): FleetPro
   if (state !== 'Ready') add(`is ${state.toLowerCase()}: ${reason}`, state === 'Lost');
   if (quarantine) add(`is quarantined: ${quarantine.reason}`, true);
   if (state === 'Ready' && probeError !== null) add(`has no chip reading: ${probeError}`, host.chips.length > 0);
+  for (const { message, needsPerson } of agentProblems(host, now)) add(message, needsPerson);
   for (const { name: check, severity, message } of conditions) {
     if (severity !== 'Note') add(`fails its ${check} check: ${message}`, true);
   }

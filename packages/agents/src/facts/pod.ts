@@ -16,8 +16,9 @@ import {
   vanished,
   type World,
 } from '@muster/fleet';
-import { editHost } from '@muster/health';
+import { editHost, startFailed } from '@muster/health';
 import type { PodIdentity, PodReport } from '@muster/model';
+import { folderLost } from './home.ts';
 
 /** The pod as its runtime says it is now. */
 export function withReport({ now }: World, pod: PodRecord, report: Omit<PodReport, 'id'>): PodRecord {
@@ -32,6 +33,8 @@ export function withReport({ now }: World, pod: PodRecord, report: Omit<PodRepor
     ready: ready && !exit,
     ...(trouble !== pod.trouble && pod.runtime === 'process' && { trouble }),
     exit: neverStarted ? { ...exit, cause: 'exited' } : exit,
+    ...(report.folderLost && { folderLost: true }),
+    ...(report.stranded && !pod.stop && { mustReplace: pod.mustReplace ?? `its folder on host ${pod.host} was lost` }),
     ...(isStopUnknown && { mustReplace: ENDED_SINCE_BACKUP, exit: exit && { ...exit, cause: 'vanished' } }),
     ...(exit && !pod.exit && { exitedAt: now }),
     ...(unasked && pod.stop && { stop: { ...pod.stop, interrupted: false } }),
@@ -65,8 +68,19 @@ export function editPod({ fleet }: World, id: string, edit: (pod: PodRecord) => 
 export const podReported = factType('pod', (world, host: string, report: PodReport) =>
   report.state === 'ended' && !world.fleet.pods.get(report.id)
     ? editHost(world, host, (record) => withoutOtherPod(record, report.id))
-    : editPod(world, report.id, (pod) => (pod.host === host ? withReport(world, pod, report) : pod)),
+    : [
+        ...hostTroubleIn(world, host, report),
+        ...editPod(world, report.id, (pod) => (pod.host === host ? withReport(world, pod, report) : pod)),
+      ],
 );
+
+/** What the report newly says of the host. It shares the pod's commit, so that the replacement is not sent straight back. */
+function hostTroubleIn(world: World, host: string, report: PodReport): Plan {
+  const pod = world.fleet.pods.get(report.id);
+  if (pod?.host !== host || pod.exit) return [];
+  if (report.exit?.hostFault !== undefined) return startFailed(world, host, report.exit.hostFault);
+  return report.folderLost && !pod.folderLost ? folderLost(world, pod) : [];
+}
 
 function withoutOtherPod(host: HostRecord, id: string): HostRecord {
   return host.otherPods ? { ...host, otherPods: host.otherPods.filter((pod) => pod.id !== id) } : host;

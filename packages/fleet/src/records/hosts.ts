@@ -1,4 +1,5 @@
 import {
+  type AgentHome,
   type ChipEvent,
   type Host,
   HOST_NAME_LABEL,
@@ -27,6 +28,14 @@ export interface HostRecord {
   /** Set by the operator; they win over the agent's. */
   readonly labels: Labels;
   readonly facts: HostFacts;
+  readonly home?: AgentHome | undefined;
+  /** The latest agent from another home to be turned away. */
+  readonly refusedCopy?: { readonly at: number; readonly from: string; readonly message: string } | undefined;
+  /** When its pods' folders were last found to have been deleted. */
+  readonly podsLostAt?: number;
+  /** The latest of `streak` pods in a row that it could not start. While `paused`, it takes no work. */
+  readonly startFailure?:
+    { readonly reason: string; readonly streak: number; readonly paused: boolean; readonly until: number } | undefined;
   /** As `[user@]host[:port]`, if it was added over SSH. */
   readonly ssh?: string;
   readonly slice?: SliceMembership | undefined;

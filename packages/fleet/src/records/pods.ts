@@ -48,6 +48,7 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly hostRemovedAt?: number | undefined;
   /** Until when it may really be running then, on what is left of that host's lease. */
   readonly mayRunUntil?: number | undefined;
+  readonly folderLost?: true;
   readonly kubernetes?: PodObjectRecord;
   /** Why its runtime cannot start it or stop it. */
   readonly trouble?: string | undefined;

@@ -3,11 +3,8 @@ import type { HostCondition } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
 import type { HostCheck } from '../probe.ts';
 import { errorOutputOf, runTool } from '../tool.ts';
+import { isLow, shortfallOf } from './room.ts';
 
-const LOW_SHARE = 0.1;
-/** A tenth of a large disk is plenty, so a low share only warns until one of these is reached too. */
-const FEWEST_BYTES = 5 * 2 ** 30;
-const FEWEST_INODES = 50_000;
 const NO_ROOM = ['No space left on device', 'Disk quota exceeded'];
 
 /** In a process of its own, because a dead network mount blocks whoever touches it. */
@@ -47,13 +44,13 @@ function troubleIn(output: string): Omit<HostCondition, 'name'> | null {
     return NO_ROOM.includes(writeError) ? { ...full, message } : { severity: 'Degraded', message };
   }
 
-  const lowOnSpace = freeBlocks < blocks * LOW_SHARE;
-  const lowOnInodes = freeInodes < inodes * LOW_SHARE;
-  if (lowOnSpace && freeBlocks * blockBytes < FEWEST_BYTES)
-    return { ...full, message: 'under 10% and under 5 GiB is free' };
-  if (lowOnInodes && freeInodes < FEWEST_INODES)
-    return { ...full, message: 'under 10% and under 50,000 of the inodes are free' };
-  if (lowOnSpace) return { severity: 'Note', message: 'under 10% is free' };
-  if (lowOnInodes) return { severity: 'Note', message: 'under 10% of the inodes are free' };
+  const short = shortfallOf(
+    { bytes: freeBlocks * blockBytes, inodes: freeInodes },
+    { bytes: blocks * blockBytes, inodes },
+  );
+  if (short.bytes > 0) return { ...full, message: 'under 10% and under 5 GiB is free' };
+  if (short.inodes > 0) return { ...full, message: 'under 10% and under 50,000 of the inodes are free' };
+  if (isLow(freeBlocks, blocks)) return { severity: 'Note', message: 'under 10% is free' };
+  if (isLow(freeInodes, inodes)) return { severity: 'Note', message: 'under 10% of the inodes are free' };
   return isRefusal ? { severity: 'Note', message: 'the agent may not write here, so it checks only for room' } : null;
 }
