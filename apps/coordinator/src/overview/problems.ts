@@ -11,7 +11,7 @@ import {
   NO_LAUNCH,
   reasonOf,
 } from '@muster/fleet';
-import { DAY_MS, type FleetProblem, SLICE_LABEL } from '@muster/model';
+import { checkNameOf, DAY_MS, type FleetProblem, SLICE_LABEL } from '@muster/model';
 import { agentProblems } from './agent-problems.ts';
 
 /** A fault that should clear by itself, and has not after this long, will not. */
@@ -78,7 +78,7 @@ function hostProblems(fleet: FleetView, host: HostRecord, now: number): FleetPro
   if (state === 'Ready' && probeError !== null) add(`has no chip reading: ${probeError}`, host.chips.length > 0);
   for (const { message, needsPerson } of agentProblems(host, now)) add(message, needsPerson);
   for (const { name: check, severity, message } of conditions) {
-    if (severity !== 'Note') add(`fails its ${check} check: ${message}`, true);
+    if (severity !== 'Note') add(`fails its ${checkNameOf({ name: check })} check: ${message}`, true);
   }
   for (const chip of host.chips) {
     if (chip.health === 'Healthy' && chip.networkHealthy) continue;
