@@ -1,6 +1,6 @@
 // How users' requests are made, each with what its acknowledgement promises of the stored state.
 import { applyManifests, deleteResource } from '@muster/api';
-import { type FleetView, qualifiedName } from '@muster/fleet';
+import { type FleetView, qualifiedName, type Rights } from '@muster/fleet';
 import {
   API_VERSION,
   DEFAULT_NAMESPACE,
@@ -27,10 +27,11 @@ export function applySpec(
   { kind, ...metadata }: Reference,
   spec: unknown,
   find: (fleet: FleetView) => { spec: object } | undefined,
+  submitter?: Rights,
 ): boolean {
   const manifest = manifestOf(kind, metadata, spec);
   const [subject, text] = [subjectOf({ kind, ...metadata }), textOf('spec' in manifest ? manifest.spec : undefined)];
-  return coordinator.request(applyManifests([manifest]), {
+  return coordinator.request(applyManifests([manifest], submitter), {
     summary: `apply ${subject} ${text}`,
     subject,
     holds: (fleet) => textOf(find(fleet)?.spec) === text,

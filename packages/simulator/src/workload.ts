@@ -6,6 +6,7 @@ import {
   type JobRecord,
   type PodRecord,
   qualifiedName,
+  type Rights,
   type QuotaRecord,
 } from '@muster/fleet';
 import { DEFAULT_NAMESPACE } from '@muster/model';
@@ -77,16 +78,20 @@ function editJob(world: World, { namespace, name, spec, foreign }: JobRecord): b
     retries,
   };
   const spares = spec.template.slice ? 0 : dice.between(0, 2);
-  return applyJob(world, { namespace, name }, { ...spec, priority: dice.between(0, 9), spares, recovery });
+  const priority = dice.between(0, 9);
+  // An admin sets the even ones, and an operator with a limit the odd.
+  const editor = priority % 2 === 0 ? {} : { maxPriority: priority % 3 };
+  return applyJob(world, { namespace, name }, { ...spec, priority, spares, recovery }, editor);
 }
 
 export function applyJob(
   world: World,
   { namespace, name }: Pick<JobRecord, 'namespace' | 'name'>,
   spec: unknown,
+  submitter?: Rights,
 ): boolean {
   const key = qualifiedName({ namespace, name });
-  return applySpec(world, { kind: 'Job', namespace, name }, spec, (fleet) => fleet.jobsByName.get(key)[0]);
+  return applySpec(world, { kind: 'Job', namespace, name }, spec, (fleet) => fleet.jobsByName.get(key)[0], submitter);
 }
 
 export function deleteJob(world: World, { id, namespace, name }: JobRecord): boolean {
