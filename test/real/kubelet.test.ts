@@ -1,5 +1,7 @@
 // Real containers, through a real kubelet, containerd and runc.
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import leaseScript from '../../apps/agent/src/lease/lease.sh';
+import watchdogScript from '../../apps/agent/src/lease/node-watchdog.sh';
 import { IMAGE, startKubelet } from '../beds/kubelet.mjs';
 import { KubernetesBed } from '../beds/kubernetes.mjs';
 import { Cluster, job, until } from '../support/cluster.mjs';
@@ -12,11 +14,13 @@ const template = { image: IMAGE, podTemplate };
 let bed: KubernetesBed;
 let cluster: Cluster;
 
+const startAgent = () => cluster.addHost('real', { args: ['--simulate', '910b:8', '--kubernetes-node', 'real'] });
+
 beforeAll(async () => {
   bed = await KubernetesBed.start({ controllerManager: false });
   await startKubelet(bed, 'real');
   cluster = await Cluster.start({ serveArgs: ['--kubeconfig', bed.kubeconfig, '--lost-after', '10m'] });
-  await cluster.addHost('real', { args: ['--simulate', '910b:8', '--kubernetes-node', 'real'] });
+  await startAgent();
 });
 afterAll(async () => {
   await cluster?.stop();
@@ -26,7 +30,7 @@ afterAll(async () => {
 runtimeContract(() => ({ cluster, host: 'real', template }));
 
 test('after a forced deletion, the chips stay held for as long as the container lives', async () => {
-  await cluster.apply(job('forced', { ...template, chips: 8, recovery: { mode: 'force' } }));
+  await cluster.apply(job('forced', { ...template, chips: 8, recovery: { mode: 'force', onDisconnect: 'keep' } }));
   const { pods } = await cluster.jobReaches('forced', { phase: 'Running' }, 90_000);
   // A frozen kubelet would never confirm the end of an earlier test's pod.
   await until('earlier pods to go', async () => (await bed.list(`${CORE}/pods`)).length === 1, 90_000);
@@ -67,4 +71,50 @@ test('a process starts for each chip, and an incident names the one that failed'
   await cluster.jobReaches('one', { phase: 'Failed' }, 90_000);
   const { status } = await cluster.get('incidents', 'one-1');
   expect(status.faults).toMatchObject([{ exitCode: 3, processRank: 1 }]);
+});
+
+describe('one copy of a rank', () => {
+  const states = async () => (await bed.box.sh('ps -o state= -p "$(pgrep -d, -xf "sleep 777")" || true')).trim();
+  const reaches = (wanted: string) => until(`the program to be "${wanted}"`, async () => (await states()) === wanted);
+
+  async function start() {
+    await cluster.apply(job('single', { ...template, script: 'exec sleep 777', recovery: { mode: 'force' } }));
+    return cluster.jobReaches('single', { phase: 'Running' }, 90_000);
+  }
+
+  test('a container is frozen while its agent is dead, and thawed by the next', async () => {
+    await start();
+    await cluster.kill(cluster.agents.get('real').process);
+    await reaches('T');
+    await startAgent();
+    await reaches('S');
+    expect((await cluster.get('jobs', 'single')).status).toMatchObject({ attempt: 1 });
+  });
+
+  test('the agent kills a container that its kubelet does not', async () => {
+    const { pods } = await start();
+    await bed.box.sh('kill -STOP $(<kubelet.pid)');
+    try {
+      await cluster.delete('pods', pods[0].name);
+      await cluster.jobReaches('single', { attempt: 2 });
+      expect(await states()).toBe('');
+    } finally {
+      await bed.box.sh('kill -CONT $(<kubelet.pid)');
+    }
+    expect(await cluster.jobReaches('single', { phase: 'Running' }, 90_000)).toMatchObject({ retriesLeft: 3 });
+  });
+
+  test("the watchdog outlives the agent's own container", async () => {
+    await start();
+    const variables = { SCRIPT: leaseScript + watchdogScript, LEASE_FILE: 'lease', MOUNTS: '/run/muster/lease/real/', LEAVE: 'yes' };
+    const agent = `cd /tmp; read -r now _ </proc/uptime; echo $((\${now%.*} * 1000 + 8000)) >lease
+      AGENT_PID=$$$$ setsid sh -c 'eval "$SCRIPT"' >/dev/null 2>&1 & sleep 1`;
+    const env = Object.entries(variables).map(([name, value]) => ({ name, value: value.replaceAll('$', '$$$$') }));
+    const container = { name: 'agent', image: IMAGE, imagePullPolicy: 'Never', command: ['sh', '-c', agent], env };
+    const spec = { nodeName: 'real', hostPID: true, hostNetwork: true, restartPolicy: 'Never', automountServiceAccountToken: false };
+    const containers = [{ ...container, securityContext: { privileged: true } }];
+    await bed.api('POST', `${CORE}/pods`, { metadata: { name: 'agent' }, spec: { ...spec, containers } });
+    await until('the container to end', async () => (await bed.api('GET', `${CORE}/pods/agent`)).status.phase === 'Succeeded');
+    await reaches('T');
+  });
 });

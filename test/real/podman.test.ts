@@ -172,6 +172,18 @@ test("a container ends when the engine's command is killed, and is cleared away 
   expect(await cluster.jobReaches('orphan', { phase: 'Running', attempt: 3 })).toMatchObject({ retriesLeft: 2 });
 });
 
+test('a container is frozen with no agent running, and thawed by the next', async () => {
+  const state = () => bed.sh('ps -o state= -p "$(pgrep -xf "sleep 777")"');
+  await run('single', { script: 'echo up; exec sleep 777' });
+  await prints(await podOf('single', { phase: 'Running' }), 'up');
+  await cluster.muster(['pause', '--reason', 'so that it is not replaced']);
+  await killAgent();
+  await until('it to freeze', async () => (await state()) === 'T');
+  await cluster.addHost('a');
+  await until('it to thaw', async () => (await state()) === 'S');
+  await cluster.muster(['resume']);
+});
+
 test('onDisconnect: stop ends a container with no agent running', async () => {
   await run('leased', { recovery: { onDisconnect: 'stop' } });
   await cluster.jobReaches('leased', { phase: 'Running' });

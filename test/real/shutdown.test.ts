@@ -5,6 +5,9 @@ import { expect, onTestFinished, test } from 'vitest';
 import { SystemdHost } from '../beds/systemd-host.mjs';
 import { Cluster, job, ROOT, until } from '../support/cluster.mjs';
 
+// It outlasts the lease that a stopped agent would leave.
+const SAVE = 'for _ in $(seq 100); do sleep 0.1; done; exit 0';
+
 test('the job goes on when the host is back, at no cost in retries', async () => {
   const [host, cluster] = await Promise.all([SystemdHost.start(), Cluster.start()]);
   onTestFinished(() => cluster.stop().then(() => host.stop()));
@@ -14,7 +17,7 @@ test('the job goes on when the host is back, at no cost in retries', async () =>
     `/mnt/muster-agent install --coordinator ${cluster.url} --join-token-file - --simulate 910b:8 --data-dir /mnt/agent`,
     { input: cluster.read('coordinator/join.token') },
   );
-  await cluster.apply(job('train', { script: 'trap "exit 0" TERM; echo up; while :; do sleep 0.1; done' }));
+  await cluster.apply(job('train', { script: `trap '${SAVE}' TERM; echo up; while :; do sleep 0.1; done` }));
   const [{ name }] = (await cluster.jobReaches('train', { phase: 'Running' })).pods;
   await until('its output', () => cluster.podLog(name));
 
