@@ -106,15 +106,29 @@ describe('one copy of a rank', () => {
 
   test("the watchdog outlives the agent's own container", async () => {
     await start();
-    const variables = { SCRIPT: leaseScript + watchdogScript, LEASE_FILE: 'lease', MOUNTS: '/run/muster/lease/real/', LEAVE: 'yes' };
+    const variables = {
+      SCRIPT: leaseScript + watchdogScript,
+      LEASE_FILE: 'lease',
+      MOUNTS: '/run/muster/lease/real/',
+      LEAVE: 'yes',
+    };
     const agent = `cd /tmp; read -r now _ </proc/uptime; echo $((\${now%.*} * 1000 + 8000)) >lease
       AGENT_PID=$$$$ setsid sh -c 'eval "$SCRIPT"' >/dev/null 2>&1 & sleep 1`;
     const env = Object.entries(variables).map(([name, value]) => ({ name, value: value.replaceAll('$', '$$$$') }));
     const container = { name: 'agent', image: IMAGE, imagePullPolicy: 'Never', command: ['sh', '-c', agent], env };
-    const spec = { nodeName: 'real', hostPID: true, hostNetwork: true, restartPolicy: 'Never', automountServiceAccountToken: false };
+    const spec = {
+      nodeName: 'real',
+      hostPID: true,
+      hostNetwork: true,
+      restartPolicy: 'Never',
+      automountServiceAccountToken: false,
+    };
     const containers = [{ ...container, securityContext: { privileged: true } }];
     await bed.api('POST', `${CORE}/pods`, { metadata: { name: 'agent' }, spec: { ...spec, containers } });
-    await until('the container to end', async () => (await bed.api('GET', `${CORE}/pods/agent`)).status.phase === 'Succeeded');
+    await until(
+      'the container to end',
+      async () => (await bed.api('GET', `${CORE}/pods/agent`)).status.phase === 'Succeeded',
+    );
     await reaches('T');
   });
 });

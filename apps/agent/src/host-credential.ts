@@ -9,6 +9,11 @@ const FILE = 'credential.json';
 
 const savedSchema = routes.join.body.extend({ joined: z.boolean() });
 
+/** For a command beside the agent, which must not make one. */
+export function savedSecret(dataDir: string): string | undefined {
+  return load(join(dataDir, FILE))?.credential;
+}
+
 /** The name that the folder has joined under, if it has. */
 export function joinedName(dataDir: string): string | undefined {
   const saved = load(join(dataDir, FILE));

@@ -6,6 +6,7 @@ import {
   labelKey,
   lookAgain,
   type Plan,
+  type PodRecord,
   podsOnSlice,
   put,
   remove,
@@ -86,7 +87,10 @@ function windDown({ fleet, now }: World, slice: SliceRecord): Plan {
   // Without its group, only an operator's word deletes a slice.
   if (marks.length > 0 || slice.deleteOrdered || (!group && slice.state === 'FAILED')) return marks;
   const hasMachines = slice.status?.state !== 'FAILED' && slice.status?.state !== 'DELETING';
-  if (hasMachines && podsOnSlice(fleet, slice).some(isStopping)) return [];
+  // On a lost host, deleting the machine is what ends a pod. One that was only lent is not switched off.
+  const isAwaited = (pod: PodRecord): boolean =>
+    isStopping(pod) && (fleet.hosts.get(pod.host)?.state !== 'Lost' || fleet.loansByHost.has(pod.host));
+  if (hasMachines && podsOnSlice(fleet, slice).some(isAwaited)) return [];
   if (group && deletesAllowed(group, now) <= 0) return [lookAgain(slice.id, now + RETHINK_MS)];
   return [
     put('slices', { ...slice, state: 'DELETING', deleteOrdered: true }),

@@ -17,6 +17,7 @@ import type { HealthFlags, PodFlags } from '../options.ts';
 import { checkTools, findTools } from '../process/tools.ts';
 import { within } from '../read-once.ts';
 import { examineLimits, examinePodUser } from './pod-checks.ts';
+import { examineWitnesses } from './witness-checks.ts';
 
 export interface DoctorFlags extends HealthFlags, PodFlags {
   dataDir?: string;
@@ -98,4 +99,5 @@ export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
   'kernel log': ({ vendor, flags, context }) =>
     vendor === 'nvidia' || wantsHostChecks(flags) ? examineKernelLog(context) : [],
   'host checks': examineFolders,
+  witnesses: ({ flags, context }) => examineWitnesses(flags.dataDir, context.logger),
 };

@@ -1,6 +1,7 @@
 // What is wrong in the fleet, and which of it Muster cannot mend.
 import { claimView, listResources } from '@muster/api';
 import {
+  blockedWitnessesOf,
   causeOf,
   type ChipRecord,
   type FleetView,
@@ -10,8 +11,9 @@ import {
   type Launch,
   NO_LAUNCH,
   reasonOf,
+  whyMayRunOn,
 } from '@muster/fleet';
-import { checkNameOf, DAY_MS, type FleetProblem, SLICE_LABEL } from '@muster/model';
+import { checkNameOf, DAY_MS, type FleetProblem, SLICE_LABEL, withPort } from '@muster/model';
 import { agentProblems } from './agent-problems.ts';
 
 /** A fault that should clear by itself, and has not after this long, will not. */
@@ -74,6 +76,14 @@ function hostProblems(fleet: FleetView, host: HostRecord, now: number): FleetPro
     found.push(problem('Host', { name }, message, needsPerson && unattended));
   };
   if (state !== 'Ready') add(`is ${state.toLowerCase()}: ${reason}`, state === 'Lost');
+  const blocked = state === 'Ready' ? blockedWitnessesOf(fleet, host) : [];
+  if (blocked.length > 0) {
+    const where = blocked.map(({ id, facts }) => `${id} at ${withPort(facts.address, facts.peerPort?.port ?? 0)}`);
+    add(
+      `cannot reach ${where.join(', ')}, so an outage of the coordinator would freeze its pods; open that port`,
+      true,
+    );
+  }
   if (quarantine) add(`is quarantined: ${quarantine.reason}`, true);
   if (state === 'Ready' && probeError !== null) add(`has no chip reading: ${probeError}`, host.chips.length > 0);
   for (const { message, needsPerson } of agentProblems(host, now)) add(message, needsPerson);
@@ -89,6 +99,8 @@ function hostProblems(fleet: FleetView, host: HostRecord, now: number): FleetPro
     );
   }
   for (const pod of fleet.holdersByHost.get(name)) {
+    const doubt = whyMayRunOn(fleet, pod);
+    if (doubt) found.push(problem('Pod', pod, doubt, true));
     if (pod.kind === 'unknown' && !pod.stop) found.push(problem('Pod', pod, pod.placement, true));
     else if (pod.abandoned && pod.state !== 'ended' && state === 'Ready') add('has a pod that outlives SIGKILL', true);
   }
