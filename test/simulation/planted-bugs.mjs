@@ -46,6 +46,18 @@ export const PLANTED_BUGS = [
     replace: 'withReport(world, pod, report)',
   },
   {
+    name: "the coordinator lets in a copy of a silent agent's folder",
+    file: 'agents/src/homes.ts',
+    find: 'if (isSameFolder) return null;',
+    replace: 'if (home.path) return null;',
+  },
+  {
+    name: 'the agent leaves a pod that has lost its folder out of its list',
+    file: 'supervisor/src/pods.ts',
+    find: 'const pods = [...this.#launched.values()];',
+    replace: 'const pods = [...this.#launched.values()].filter(({ status }) => !status.folderLost);',
+  },
+  {
     name: 'the rescheduler calls a job running with a rank missing',
     file: 'rescheduler/src/job-machine.ts',
     find: "succeeded + gang.count('ready') < ranks",

@@ -5,6 +5,7 @@ import { whyNotEmpty, whyUnsettled } from './convergence.ts';
 import { CALM, type Intensity, ROUGH, STORM } from './fault-phase.ts';
 import { CHIP_FAULTS } from './faults/chips.ts';
 import type { Fault } from './faults/fault.ts';
+import { CLONED_FOLDER, LOST_RECORDS } from './faults/folders.ts';
 import { NETWORK_FAULTS } from './faults/network.ts';
 import { PROGRAM_FAULTS } from './faults/programs.ts';
 import { confirmClock, MAKE_TOKEN, WRONG_CLOCK } from './operations/clocks.ts';
@@ -33,14 +34,20 @@ export interface Realm {
   readonly whyNotEmpty: (world: World) => string | null;
 }
 
-export const FAULTS: readonly Fault[] = [...CHIP_FAULTS, ...NETWORK_FAULTS, ...PROGRAM_FAULTS, WRONG_CLOCK];
+export const FAULTS: readonly Fault[] = [
+  ...CHIP_FAULTS,
+  ...NETWORK_FAULTS,
+  ...PROGRAM_FAULTS,
+  WRONG_CLOCK,
+  CLONED_FOLDER,
+];
 
 /** A fixed fleet whose agents run the pods. */
 export const HOSTS: Realm = {
   name: 'hosts',
   build: (dice, tampering) => new World(dice, randomWorld(dice, { withGpus: true }), tampering),
   workload: [...WORKLOAD, ADOPT, MAKE_TOKEN],
-  faults: [...FAULTS, RESTORE, ROLLBACK, FORGED_MARK],
+  faults: [...FAULTS, RESTORE, ROLLBACK, FORGED_MARK, LOST_RECORDS],
   checkers: CHECKERS,
   intensities: [CALM, ROUGH, STORM, STORM],
   tidyUp(world) {

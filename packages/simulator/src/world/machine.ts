@@ -1,4 +1,4 @@
-import { type HostFacts, type LeaseOrders, PROTOCOL_VERSION } from '@muster/model';
+import { type AgentHome, type HostFacts, type LeaseOrders, PROTOCOL_VERSION } from '@muster/model';
 import { type LeaseHost, startSupervisor, keepingMarks } from '@muster/supervisor';
 import { Chips } from './chips.ts';
 import { Lifetime } from './lifetime.ts';
@@ -31,6 +31,7 @@ export class Machine {
   powered = true;
   /** The one in its agent's data folder. */
   mark: string | null = null;
+  home: AgentHome;
   /** Those that its agent runs. On a Kubernetes node these are only repairs and burn-ins. */
   readonly #ownProcesses: ProcessTable;
   readonly #world: World;
@@ -42,6 +43,7 @@ export class Machine {
     this.#world = world;
     this.name = spec.name;
     this.facts = spec.facts;
+    this.home = { hardware: [spec.name], bootId: '0', pidNamespace: '', folderId: 'original', path: '/data' };
     this.chips = new Chips(world, spec.chips);
     this.processes = new ProcessTable(world, spec.name);
     this.#ownProcesses = spec.facts.kubernetesNode ? new ProcessTable(world, spec.name) : this.processes;
@@ -69,6 +71,7 @@ export class Machine {
       probeIntervalMs: PROBE_INTERVAL_MS,
       probeTimeoutMs: PROBE_TIMEOUT_MS,
       host: this.facts,
+      home: this.home,
       isKubernetesPodGone: this.#world.isKubernetesPodGone?.bind(this.#world, this.name),
       ...(this.facts.kubernetesNode && {
         killKubernetesPod: (id) => agent.effect(() => this.processes.records.get(id)?.signal('SIGKILL')),
@@ -99,6 +102,15 @@ export class Machine {
     this.#world.emit({ type: 'agentCrashed', host: this.name });
   }
 
+  /** Deletes `pods/` while its agent is down. Nothing is left of a pod that has ended. */
+  loseRecords(): void {
+    const { records, everStarted } = this.processes;
+    this.processes.loseFolders();
+    for (const { id, gone } of records.values()) if (gone) records.delete(id);
+    for (const id of everStarted) if (!records.has(id)) everStarted.delete(id);
+    this.home = { ...this.home, lossId: String(Number(this.home.lossId ?? 0) + 1) };
+  }
+
   /** Returns whether one was open. */
   resetConnection(): boolean {
     const socket = this.#socket;
@@ -119,6 +131,7 @@ export class Machine {
   /** Unlike a crash of the agent, this leaves the coordinator with a connection that only falls silent. */
   powerOff(): void {
     this.powered = false;
+    this.home = { ...this.home, bootId: String(Number(this.home.bootId) + 1) };
     this.agent?.kill();
     this.agent = null;
     this.#socket = null;

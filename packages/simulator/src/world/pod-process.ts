@@ -46,6 +46,8 @@ export class PodProcess {
   /** Null while the program executes. It holds its chips longer, until `gone`. */
   ending: Ending | null = null;
   wasSignalled = false;
+  /** Set once its folder has been deleted. */
+  loss: Pick<RunStatus, 'folderLost' | 'stranded'> | undefined;
   wasFrozen = false;
   onStatus: (() => void) | undefined;
   readonly #context: Context;
@@ -96,7 +98,7 @@ export class PodProcess {
   }
 
   assign({ identity, env }: Assignment, peers: Peer[]): void {
-    if (!this.order.deferred || this.ending || this.#terminating) return;
+    if (!this.order.deferred || this.ending || this.#terminating || this.loss) return;
     this.order = { ...this.order, identity, env: { ...this.order.env, ...env }, deferred: false };
     this.chips = visibleChips(this.order);
     this.peers = peers;
@@ -126,6 +128,11 @@ export class PodProcess {
 
   loseLease(): void {
     this.#stop('lease', SIGKILL_CODE);
+  }
+
+  loseFolder(): void {
+    this.loss ??= { folderLost: true, ...(this.order.deferred && { stranded: true }) };
+    this.#publish(this.status);
   }
 
   losePower(): void {
@@ -188,7 +195,7 @@ export class PodProcess {
 
   #publish(status: RunStatus): void {
     if (this.gone) return;
-    this.status = status;
+    this.status = { ...status, ...this.loss };
     this.onStatus?.();
   }
 }

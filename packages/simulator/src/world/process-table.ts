@@ -31,6 +31,12 @@ export class ProcessTable {
     return process;
   }
 
+  /** Returns whether there were any. */
+  loseFolders(): boolean {
+    for (const process of this.records.values()) process.loseFolder();
+    return this.records.size > 0;
+  }
+
   renewLease(remainingMs: number): void {
     this.#cancelLeaseEnd?.();
     this.#cancelLeaseEnd = this.#context.clock.after(remainingMs, () => {

@@ -85,8 +85,11 @@ export class World implements Context {
   }
 
   /** Whether something that only this kind of world has really caused the fault. */
-  explains(_fault: Blame): boolean {
-    return false;
+  explains({ reason, podId, host }: Blame): boolean {
+    const process = this.processes.get(podId);
+    if (reason === 'PodDeleted') return process?.loss?.stranded === true;
+    // An agent that has lost its records cannot say that it never started a pod.
+    return reason === 'NodeUnhealthy' && (process ? process.loss : this.machine(host)?.home.lossId) !== undefined;
   }
 
   /** What a Kubernetes node's agent says when asked whether any process of a pod is left. */
