@@ -125,3 +125,13 @@ it('gives a pod its whole grace through a correction and the restart after it', 
   await rig.pass(10_000);
   expect(isKilled()).toBe(true);
 });
+
+it('counts an outage against a token that a fast clock made', async () => {
+  const rig = await ClockRig.start(['a']);
+  await rig.restartWith(8 * HOUR_MS);
+  await rig.makeToken('brief', 60);
+  rig.plane.stop();
+  await rig.pass(61_000);
+  await rig.restartWith(0);
+  expect(rig.works('brief')).toBe(false);
+});

@@ -27,7 +27,12 @@ export const calendarOpened = factType('calendar opened', (world, committedAt: n
   const carriedAheadMs = committedAt === 0 ? 0 : committedAt + stored.believedAheadMs - now;
   const opened = { ...stored, wallAheadMs: 0, believedAheadMs: carriedAheadMs, notedAt: now };
   const wasAheadMs = committedAt + Math.max(stored.believedAheadMs, stored.wallAheadMs) - now;
-  return [...follow(world, opened), ...shiftTokensMadeLater(world, wasAheadMs, Math.max(carriedAheadMs, 0))];
+  // They go back to the believed date, so that the outage counts against them.
+  const isCorrected = wasAheadMs > Math.max(carriedAheadMs, 0);
+  return [
+    ...follow(world, opened),
+    ...(isCorrected ? shiftTokens(fleet, carriedAheadMs - wasAheadMs, now + Math.max(carriedAheadMs, 0)) : []),
+  ];
 });
 
 /** Stores the date, and any step that the wall clock has taken. */
