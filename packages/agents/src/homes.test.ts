@@ -71,6 +71,18 @@ it('lets another machine have a lost host that has no pods', async () => {
   expect(greet(rig, {})).toContain('is connected');
 });
 
+it('starts no replacement beside a pod whose deleted host has joined again', async () => {
+  const rig = await start();
+  await rig.addHost('b');
+  rig.agents.a.diesOn = [];
+  await rig.delete('Host', 'a');
+  await rig.addHost('a');
+  expect(rig.agents.b.orders('start')).toEqual([]);
+  for (const id of rig.agents.a.pods.keys()) rig.agents.a.end(id, 137);
+  await rig.pass();
+  expect(rig.job('train')).toMatchObject({ phase: 'Running', attempt: 2 });
+});
+
 it('does not order again a pod that an agent which lost its records may have run', async () => {
   const rig = await start({ withJob: false });
   rig.agents.a.goSilent();

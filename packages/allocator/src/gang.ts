@@ -4,6 +4,7 @@ import {
   type FleetView,
   gangOf,
   isLastChoice,
+  isStopping,
   type JobRecord,
   type Plan,
   type PodRecord,
@@ -51,7 +52,10 @@ export function placeGang(world: World, job: JobRecord, { mayPreempt = false } =
   }
   const namesakes = podsHoldingName(fleet, job);
   if (namesakes.length > 0) return { explain: () => explainNamesakes(fleet, namesakes) };
-  const until = Math.max(...fleet.leasedByJobName.get(qualifiedName(job)).map(({ mayRunUntil = 0 }) => mayRunUntil));
+  const leased = fleet.leasedByJobName.get(qualifiedName(job));
+  const returned = leased.find(isStopping);
+  if (returned) return { explain: () => `waiting for ${returned.name} to end, as its host has joined again` };
+  const until = Math.max(...leased.map(({ hostRemovedAt, mayRunUntil = 0 }) => (hostRemovedAt ? mayRunUntil : 0)));
   if (now < until) return { explain: () => 'waiting for the lease of a removed host to run out', until };
   // Until its chips have been released, it would simply be given them again.
   if (job.yieldsUntil !== undefined && (now < job.yieldsUntil || predecessorsOf(fleet, job).length > 0)) {

@@ -140,7 +140,7 @@ function holdingAgain(pod: PodRecord, now: number): PodRecord {
     exit: null,
     holding: true,
     hostRemovedAt: undefined,
-    mayRunUntil: undefined,
+    mayRunUntil: stop ? pod.mayRunUntil : undefined,
     stop,
     // Its job waits for it as for any other, unless it has already gone on.
     abandoned: stop !== null && now >= (pod.mayRunUntil ?? 0),
