@@ -100,6 +100,24 @@ export const PLANTED_BUGS = [
     replace: 'const BREAKER_SHARE = 0.9',
   },
   {
+    name: 'the breaker lets a shared cause condemn nine hosts',
+    file: 'health/src/breaker.ts',
+    find: 'const LEAST_HOSTS = 3',
+    replace: 'const LEAST_HOSTS = 10',
+  },
+  {
+    name: 'the rescheduler lets a job that breaks its chips have a fourth host',
+    file: 'rescheduler/src/culprits.ts',
+    find: 'const FOLLOWS_TO_HOSTS = 2',
+    replace: 'const FOLLOWS_TO_HOSTS = 3',
+  },
+  {
+    name: 'the rescheduler blames a job that breaks its chips, or seems to, at its second host',
+    file: 'rescheduler/src/culprits.ts',
+    find: 'const FOLLOWS_TO_HOSTS = 2',
+    replace: 'const FOLLOWS_TO_HOSTS = 1',
+  },
+  {
     name: 'the rescheduler trusts a reading begun right after a crash',
     file: 'rescheduler/src/budget.ts',
     find: 'const FAULT_SHOWS_WITHIN_MS = 3000',

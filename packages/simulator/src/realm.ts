@@ -9,6 +9,7 @@ import { CLONED_FOLDER, LOST_RECORDS } from './faults/folders.ts';
 import { NETWORK_FAULTS } from './faults/network.ts';
 import { PROGRAM_FAULTS } from './faults/programs.ts';
 import { confirmClock, MAKE_TOKEN, WRONG_CLOCK } from './operations/clocks.ts';
+import { WIDE_FAULTS } from './faults/wide.ts';
 import { liftFinishedCordons } from './operations/drains.ts';
 import { deleteSet, mendSet } from './operations/instance-sets.ts';
 import { mendBurnIn } from './operations/repairs.ts';
@@ -36,6 +37,7 @@ export interface Realm {
 
 export const FAULTS: readonly Fault[] = [
   ...CHIP_FAULTS,
+  ...WIDE_FAULTS,
   ...NETWORK_FAULTS,
   ...PROGRAM_FAULTS,
   WRONG_CLOCK,

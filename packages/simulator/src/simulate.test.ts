@@ -19,6 +19,8 @@ const OUTCOMES = [
   'job ended with its leader',
   'job failed on a final exit',
   'fault LeftEarly',
+  'fault withheld',
+  'blame Job',
   'charge Free',
   'charge Spent',
   'charge Returned',

@@ -23,6 +23,8 @@ import { checkReasons } from './reasons.ts';
 import { checkRepairs } from './repairs.ts';
 import { checkRestores } from './restores.ts';
 import { checkRetries } from './retries.ts';
+import { checkSharedCauses } from './shared-causes.ts';
+import { checkTrails } from './trails.ts';
 import { checkRollbacks } from './rollbacks.ts';
 
 /** Each with the promise that it guards, by its number in docs/simulation.md. */
@@ -39,7 +41,9 @@ const PROMISES = new Map<Checker, string>([
   [checkCopies, 'promise 5'],
   [checkLiveness, 'promise 6'],
   [checkBreaker, 'promise 6'],
+  [checkSharedCauses, 'promise 6'],
   [checkRetries, 'promise 7'],
+  [checkTrails, 'promise 7'],
   [checkPreemption, 'preemption'],
   [checkPlacement, 'placement'],
   [checkReasons, 'promise 9'],

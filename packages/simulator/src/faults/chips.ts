@@ -30,9 +30,10 @@ function flapping(name: string, symptoms: [ChipFault['symptom'], ...ChipFault['s
     briefMs: [1000, 8000],
     inject(world, machine, forMs, chip) {
       const symptom = world.dice.pick(symptoms);
+      const code = codeOf(world, symptom);
       return flap(world, forMs, () => {
         if (machine.chips.faults.has(chip)) return null;
-        const fault = { symptom, showsAt: world.clock.now(), crashesPrograms: false };
+        const fault = { symptom, code, showsAt: world.clock.now(), crashesPrograms: false };
         world.failChip(machine, chip, fault);
         return () => {
           world.repairChip(machine, chip);
@@ -44,16 +45,24 @@ function flapping(name: string, symptoms: [ChipFault['symptom'], ...ChipFault['s
 }
 
 function failChip(world: World, machine: Machine, _forMs: number, chip: number): Mend | null {
+  const { dice } = world;
+  // The last chip never drops off the bus: a tool that lists none is taken for a broken tool.
+  const mayDrop = chip < machine.chips.count - 1;
+  const symptom = dice.pick(['Critical', 'Critical', 'Alarm', mayDrop ? 'missing' : 'Critical'] as const);
+  return breakChip(world, machine, chip, { symptom, code: codeOf(world, symptom), crashesPrograms: dice.chance(0.7) });
+}
+
+/** Were they all alike, dense faults would only ever open the breaker. */
+function codeOf({ dice }: World, symptom: ChipFault['symptom']): string | undefined {
+  return symptom === 'Critical' && dice.chance(0.8) ? `8FFF00${dice.between(10, 39)}` : undefined;
+}
+
+/** Null if it has a fault already. */
+export function breakChip(world: World, machine: Machine, chip: number, how: Omit<ChipFault, 'showsAt'>): Mend | null {
   const { clock, dice } = world;
   const { name: host, chips } = machine;
   if (chips.faults.has(chip)) return null;
-  // The last chip never drops off the bus: a tool that lists none is taken for a broken tool.
-  const mayDrop = chip < chips.count - 1;
-  const fault: ChipFault = {
-    symptom: dice.pick(['Critical', 'Critical', 'Alarm', mayDrop ? 'missing' : 'Critical']),
-    showsAt: clock.now() + dice.between(0, SHOWS_WITHIN_MS),
-    crashesPrograms: dice.chance(0.7),
-  };
+  const fault = { ...how, showsAt: clock.now() + dice.between(0, SHOWS_WITHIN_MS) };
   world.failChip(machine, chip, fault);
 
   // Nobody repairs a chip before Muster shows it as sick.

@@ -8,9 +8,16 @@ const VENDORS: Record<string, ChipReading['vendor']> = { H100: 'nvidia', v5e: 't
 export interface ChipFault {
   /** What the vendor's tool shows. */
   readonly symptom: 'Critical' | 'Alarm' | 'missing' | 'linkDown';
+  /** Shown beside the symptom. */
+  readonly code?: string | undefined;
   /** Until then the tool shows a healthy chip. */
   readonly showsAt: number;
   readonly crashesPrograms: boolean;
+}
+
+/** The word and the code by which Muster knows it. */
+export function signsOf({ symptom, code }: ChipFault): string[] {
+  return [symptom === 'missing' ? 'Missing' : symptom, ...(code ? [code] : [])];
 }
 
 /** One machine's chips, and the vendor's tool that reads them. */
@@ -53,12 +60,13 @@ export class Chips {
       const fault = this.faults.get(id);
       const shown = fault && fault.showsAt <= this.#context.clock.now() ? fault : undefined;
       if (shown) this.faultsRead.add(shown);
-      return shown?.symptom === 'missing' ? [] : [readingOf(id, this, shown?.symptom)];
+      return shown?.symptom === 'missing' ? [] : [readingOf(id, this, shown)];
     });
   }
 }
 
-function readingOf(id: number, { vendor, model }: Chips, symptom = 'OK'): ChipReading {
+function readingOf(id: number, { vendor, model }: Chips, fault?: ChipFault): ChipReading {
+  const symptom = fault?.symptom ?? 'OK';
   return {
     vendor,
     card: id,
@@ -67,6 +75,7 @@ function readingOf(id: number, { vendor, model }: Chips, symptom = 'OK'): ChipRe
     physicalId: id,
     model,
     reportedHealth: symptom === 'linkDown' ? 'OK' : symptom,
+    ...(fault?.code && { codes: [{ code: fault.code, severity: null }] }),
     networkUp: symptom !== 'linkDown',
     simulated: true,
     busId: null,
