@@ -98,10 +98,25 @@ function adoptPods(world: World, job: JobRecord, found: UnknownPod[]): Outcome {
     ...adoptAttempt(world, { ...job, id }, attempt, reason),
     ...current.filter((pod) => !gang.has(pod)).map((pod) => put('pods', stopped(pod, order))),
     ...adopted.map((pod) =>
-      put('pods', { ...pod, kind: 'rank', role: MAIN_ROLE, deferred: false, placement: 'adopted where it was found' }),
+      put('pods', {
+        ...pod,
+        after: endingOnChipsOf(fleet, pod),
+        kind: 'rank',
+        role: MAIN_ROLE,
+        deferred: false,
+        placement: 'adopted where it was found',
+      }),
     ),
   ];
   return { plan, reason };
+}
+
+/** The backup may still show a pod on these chips, which has not been seen to end. */
+function endingOnChipsOf(fleet: FleetView, { id, host, chips }: PodRecord): string[] {
+  return fleet.holdersByHost
+    .get(host)
+    .filter((other) => other.id !== id && other.stop && other.chips.some((chip) => chips.includes(chip)))
+    .map((other) => other.id);
 }
 
 function whyNotAdoptable(job: JobRecord, found: PodRecord[], ranks: number[]): string | null {
