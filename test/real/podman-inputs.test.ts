@@ -20,3 +20,11 @@ it('runs a container in its upload, with its secret', async () => {
   const { pods } = await cluster.jobReaches('train', { phase: 'Succeeded' });
   expect(await cluster.podLog(pods[0].name)).toBe('*******\n');
 });
+
+it("runs another namespace's container as that namespace's user, and traces no more than its setup", async () => {
+  const { cluster } = bed;
+  const manifest = job('theirs', { image: IMAGE, setup: 'set -x; : mine', script: 'touch new && id -un' });
+  await cluster.apply({ ...manifest, metadata: { name: 'theirs', namespace: 'vision' } });
+  const { stdout } = await cluster.muster(['logs', '-f', 'theirs', '-n', 'vision']);
+  expect(stdout).toBe('+ : mine\nmuster-ns-vision\n');
+});

@@ -171,7 +171,7 @@ export function bystandersOf(fleet: FleetView, { cause, first, hosts }: Trail): 
 }
 
 /** Takes back what was held against the hosts that a job has broken. */
-export function excuseHosts(fleet: FleetView, trails: readonly Trail[], namespace: string): Plan {
+export function excuseHosts(fleet: FleetView, trails: readonly Trail[]): Plan {
   const struck = trails.flatMap(({ hosts }) => hosts);
   return [...groupBy(struck, ({ host }) => host)].flatMap(([name, ofHost]) => {
     const host = fleet.hosts.get(name);
@@ -180,7 +180,7 @@ export function excuseHosts(fleet: FleetView, trails: readonly Trail[], namespac
     return [
       put('hosts', { ...excused(host, causes, Math.min(...ofHost.map(({ since }) => since))), judged: false }),
       // Every namespace can read a host.
-      tell(hostSubject(host), 'Excused', `${causes.join(', ')} came with a job of namespace ${namespace}`),
+      tell(hostSubject(host), 'Excused', `${causes.join(', ')} came with a job`),
     ];
   });
 }

@@ -379,7 +379,7 @@ function judgeTrails(world: World, job: JobRecord, changed: ChangedPods): Plan {
   return [
     ...failJob(world, { ...job, retriesLeft: job.retriesLeft - cost }, reason),
     put('incidents', { ...closed, blame: 'Job', charge: 'Spent', involved: [] }),
-    ...excuseHosts(fleet, accusation.trails, job.namespace),
+    ...excuseHosts(fleet, accusation.trails),
   ];
 }
 

@@ -2,6 +2,7 @@ import { constants } from 'node:os';
 import { failedProcessOf, KIB, limits, markOfRank, type PodExit, type PodIdentity, type PodOrder } from '@muster/model';
 import type { Facts } from './pod-folder.ts';
 import { readLogTail } from './pod-log.ts';
+import type { SecretMask } from './secret-mask.ts';
 
 /** The other processes go on writing after one has failed. */
 const SEARCHED_BYTES = 256 * KIB;
@@ -19,9 +20,11 @@ export class ExitReader {
   readonly #order: PodOrder;
   readonly #logPath: string;
   readonly #ranOutOfMemory: () => boolean;
+  readonly #mask: () => SecretMask | null;
   #failedProcess: FailedProcess | undefined;
 
-  constructor(order: PodOrder, logPath: string, ranOutOfMemory: () => boolean) {
+  constructor(order: PodOrder, logPath: string, ranOutOfMemory: () => boolean, mask: () => SecretMask | null) {
+    this.#mask = mask;
     this.#order = order;
     this.#logPath = logPath;
     this.#ranOutOfMemory = ranOutOfMemory;
@@ -34,7 +37,7 @@ export class ExitReader {
 
   /** The process that failed first, with its own last lines. */
   failedProcess(facts: Facts): FailedProcess | undefined {
-    if (this.mayNameProcess(facts)) this.#failedProcess ??= readFailedProcess(this.#logPath);
+    if (this.mayNameProcess(facts)) this.#failedProcess ??= readFailedProcess(this.#logPath, this.#mask());
     return this.#failedProcess;
   }
 
@@ -42,7 +45,10 @@ export class ExitReader {
     const { exitCode, disconnected, shutdown } = facts;
     const failed = this.failedProcess(facts);
     const code = exitCode ?? (wrapperSignal ? 128 + constants.signals[wrapperSignal] : null);
-    const output = code === 0 && !disconnected ? '' : (failed?.logTail ?? readLogTail(this.#logPath));
+    const output =
+      code === 0 && !disconnected
+        ? ''
+        : (failed?.logTail ?? readLogTail(this.#logPath, limits.logTailBytes, this.#mask()));
     const note = code !== 0 && this.#ranOutOfMemory() ? outOfMemoryNote(identity) : '';
     const logTail = (output + note + this.failure).slice(-limits.logTailBytes);
     const cause = disconnected ? 'disconnected' : this.vanished || shutdown ? 'vanished' : 'exited';
@@ -51,10 +57,10 @@ export class ExitReader {
   }
 }
 
-function readFailedProcess(logPath: string): FailedProcess | undefined {
-  const log = readLogTail(logPath, SEARCHED_BYTES);
-  const processRank = failedProcessOf(log);
+function readFailedProcess(logPath: string, mask: SecretMask | null): FailedProcess | undefined {
+  const processRank = failedProcessOf(readLogTail(logPath, SEARCHED_BYTES));
   if (processRank === undefined) return undefined;
+  const log = readLogTail(logPath, SEARCHED_BYTES, mask);
   const own = log.split(/(?<=\n)/).filter((line) => line.startsWith(markOfRank(processRank)));
   let length = 0;
   const tooEarly = own.findLastIndex((line) => (length += line.length) > limits.logTailBytes);

@@ -97,7 +97,7 @@ export class ProcessPod {
     this.#assignment = options.assignment;
     this.#options = options;
     this.#loss = new FolderLoss(options.folder, options.logger);
-    this.#exit = new ExitReader(options.order, options.folder.logPath, options.ranOutOfMemory);
+    this.#exit = new ExitReader(options.order, options.folder.logPath, options.ranOutOfMemory, () => this.mask);
   }
 
   get status(): RunStatus {
