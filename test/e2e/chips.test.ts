@@ -58,7 +58,12 @@ it('kills a pod that ignores SIGTERM when its grace runs out, and restarts the j
 it('hands a forced job its own chips ahead of a waiting job, once their holder is dead', async () => {
   const { cluster, ledger } = await startFleet(['a'], ['--no-preemption']);
   const onTerm = `echo term >"${cluster.dir}/signals"`;
-  await ledger.run('forced', { chips: 7, onTerm, script: 'sleep 600 & wait', recovery: { mode: 'force' } });
+  await ledger.run('forced', {
+    chips: 7,
+    onTerm,
+    script: 'sleep 600 & wait',
+    recovery: { mode: 'force', onDisconnect: 'keep' },
+  });
   await cluster.apply(ledger.job('waiting', { chips: 7, priority: 10 }));
 
   // With the agent frozen, the next attempt is placed while the first certainly still runs.

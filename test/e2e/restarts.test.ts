@@ -64,6 +64,12 @@ it('finishes a recovery once, with its history and budget, when the coordinator 
 
 it.each(['force', 'grace'])('recovers once in %s mode however soon after the fault it is killed', async (mode) => {
   const { cluster, ledger } = await startFleet(['a']);
+  await cluster.apply({
+    apiVersion: 'muster.dev/v1',
+    kind: 'HealthPolicy',
+    metadata: { name: 'default' },
+    spec: { suspectJobs: false },
+  });
   await ledger.run('train', { replicas: 2, chips: 1, recovery: { mode } });
   const faults: Record<number, string> = {};
 

@@ -4,6 +4,37 @@ import { fileURLToPath } from 'node:url';
 
 export const PLANTED_BUGS = [
   {
+    name: "the rescheduler replaces a lost host's pods while its witnesses still vouch for it",
+    file: 'rescheduler/src/stops.ts',
+    find: 'return isFenced(fleet, host) ?',
+    replace: 'return true ?',
+  },
+  {
+    name: 'a witness releases a term before the lease that it gave has run out',
+    file: 'supervisor/src/vouching.ts',
+    find: 'Math.max(overAt - this.#clock.now(), 0)',
+    replace: '0',
+  },
+  {
+    name: 'a witness goes on vouching for a term that it has released',
+    file: 'supervisor/src/vouching.ts',
+    find: 'const vouchFor = orders.vouchFor.filter(({ term, connected }) => connected || held.has(term));',
+    replace:
+      'const vouchFor = [...(this.#orders?.vouchFor ?? []), ...orders.vouchFor.filter(({ term }) => !held.has(term))];',
+  },
+  {
+    name: 'the agent thaws its pods before it has heard which the witnesses gave up',
+    file: 'supervisor/src/lease.ts',
+    find: 'if (this.#isUpToDate || (this.#options.freezer?.leftMs() ?? 0) > 0)',
+    replace: 'if (true)',
+  },
+  {
+    name: 'the agent lets its pods freeze without asking its witnesses',
+    file: 'supervisor/src/lease.ts',
+    find: 'witnesses.map((witness) => this.#askToVouch(witness, term.id))',
+    replace: '[]',
+  },
+  {
     name: 'the engine takes a rolled-back database for current, as it knows the run of a lost revision',
     file: 'engine/src/restore/lineage.ts',
     find: 'return mark.revision < (runs[index + 1]?.from ?? revision + 1)',

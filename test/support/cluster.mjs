@@ -107,6 +107,11 @@ export class Cluster {
   async addHost(name, options) {
     this.startAgent(name, options);
     await this.reaches('hosts', name, { schedulable: true });
+    // A host that was alone and is lost before it hears of this one would wait for a person. It may be frozen on purpose.
+    const isAlone = ({ metadata, status }) =>
+      metadata.name !== name && this.agents.has(metadata.name) && status.schedulable && status.witnesses?.length === 0;
+    for (let tries = 0; this.agents.size > 1 && tries < 20 && (await this.list('hosts')).some(isAlone); tries++)
+      await sleep(50);
   }
 
   /** Starts it, or starts it again as it was. With `isEnrolled`, its `args` say whom it joins and under what name. */
