@@ -19,9 +19,12 @@ export const WIDE_FAULTS: readonly Fault[] = [
     lastsMs: [20_000, 60_000],
     briefMs: [5000, 20_000],
     inject(world) {
-      const process = world.dice.pick(
-        [...world.liveProcesses].filter((each) => isRank(world, each) && each.chips.length > 0),
-      );
+      const ranks = [...world.liveProcesses].filter((each) => isRank(world, each) && each.chips.length > 0);
+      // A job of one pod moves soonest, and so gets furthest.
+      const process = world.dice.pick([
+        ...ranks,
+        ...ranks.flatMap((each) => (isAlone(world, each) ? [each, each, each, each] : [])),
+      ]);
       return process ? followRank(world, process) : null;
     },
   },
@@ -53,6 +56,11 @@ function shareCause(world: World): Mend {
 
 function isRank(world: World, { id, order, ending }: PodProcess): boolean {
   return order.identity.owner.kind === 'Job' && !order.deferred && !ending && !world.isForeign(id);
+}
+
+function isAlone({ stored }: World, { order }: PodProcess): boolean {
+  const { spec } = stored.jobs.get(order.identity.owner.uid) ?? {};
+  return spec?.replicas === 1 && spec.recovery.restart !== 'never';
 }
 
 /** Breaks the first chip of this process, and of each that takes its rank. */
