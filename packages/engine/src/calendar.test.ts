@@ -135,3 +135,11 @@ it('counts an outage against a token that a fast clock made', async () => {
   await rig.restartWith(0);
   expect(rig.works('brief')).toBe(false);
 });
+
+it('revives no token when a clock that is in doubt goes back a little', async () => {
+  const rig = await ClockRig.start(['a']);
+  await rig.makeToken('ended', 3600);
+  await rig.restartWith(HOUR_MS + 10_000);
+  await rig.restartWith(HOUR_MS - 10_000);
+  expect(rig.works('ended')).toBe(false);
+});

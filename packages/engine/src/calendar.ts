@@ -27,12 +27,7 @@ export const calendarOpened = factType('calendar opened', (world, committedAt: n
   const carriedAheadMs = committedAt === 0 ? 0 : committedAt + stored.believedAheadMs - now;
   const opened = { ...stored, wallAheadMs: 0, believedAheadMs: carriedAheadMs, notedAt: now };
   const wasAheadMs = committedAt + Math.max(stored.believedAheadMs, stored.wallAheadMs) - now;
-  // They go back to the believed date, so that the outage counts against them.
-  const isCorrected = wasAheadMs > Math.max(carriedAheadMs, 0);
-  return [
-    ...follow(world, opened),
-    ...(isCorrected ? shiftTokens(fleet, carriedAheadMs - wasAheadMs, now + Math.max(carriedAheadMs, 0)) : []),
-  ];
+  return [...follow(world, opened), ...keepTokensEnded(world, wasAheadMs, opened)];
 });
 
 /** Stores the date, and any step that the wall clock has taken. */
@@ -51,7 +46,7 @@ export const calendarNoted = factType('calendar noted', (world) => {
     ),
     // Someone has looked at the clock, and following it back ends no work.
     ...(stepMs < 0 && wasAheadMs === stored.believedAheadMs ? believe(world, stepped) : follow(world, stepped)),
-    ...shiftTokensMadeLater(world, wasAheadMs, Math.max(stepped.wallAheadMs, stored.believedAheadMs)),
+    ...keepTokensEnded(world, wasAheadMs, stepped),
     ...putOffRenewals(fleet, stepped.wallAheadMs - wasAheadMs),
   ];
 });
@@ -115,9 +110,14 @@ function believe({ fleet, now }: World, calendar: CalendarRecord): Plan {
   return [put('calendars', believed), ...(doubtMs < 0 ? shiftTokens(fleet, doubtMs, -Infinity) : [])];
 }
 
-/** A token that was made by a fast clock gets no longer a life for that. */
-function shiftTokensMadeLater({ fleet, now }: World, wasAheadMs: number, isAheadMs: number): Plan {
-  return isAheadMs < wasAheadMs ? shiftTokens(fleet, isAheadMs - wasAheadMs, now + isAheadMs) : [];
+/** For when the later of the two dates goes back from `wasAheadMs`. */
+function keepTokensEnded({ fleet, now }: World, wasAheadMs: number, calendar: CalendarRecord): Plan {
+  const { wallAheadMs, believedAheadMs } = calendar;
+  const isAheadMs = Math.max(wallAheadMs, believedAheadMs);
+  if (isAheadMs >= wasAheadMs) return [];
+  if (wasAheadMs - isAheadMs <= BELIEVED_JUMP_MS) return shiftTokens(fleet, isAheadMs - wasAheadMs, -Infinity);
+  // A fast clock has been corrected. What it made goes back to the believed date, so that an outage counts against it.
+  return shiftTokens(fleet, believedAheadMs - wasAheadMs, now + isAheadMs);
 }
 
 /** A claim that was renewed by a slow clock keeps the time that it had left. */

@@ -38,7 +38,8 @@ export class FolderStore extends SqliteStore {
 
   /** Why a restart would not find what is written from now on. SQLite goes on writing to a file that has no name. */
   loss(): string | undefined {
-    for (const [name, inode] of this.#loss === undefined ? this.#inodes : []) {
+    if (this.#loss !== undefined) return this.#loss;
+    for (const [name, inode] of this.#inodes) {
       const { ino, size = 0 } = statOf(this.#folder, name) ?? {};
       // The log is emptied by tools that copy it, but the database never shrinks.
       const isCut = name === DATABASE && size < this.#sizeBytes;

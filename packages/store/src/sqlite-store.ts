@@ -34,7 +34,7 @@ export class SqliteStore implements Store {
       ]),
     );
     this.#commit = db.transaction(
-      (revision: number, changes: readonly Change[], events: readonly EventRecord[] = [], at = 0) => {
+      (revision: number, changes: readonly Change[], events: readonly EventRecord[] = [], at: number = 0) => {
         setRevision.run(revision, at, crc32(`${revision} ${Math.trunc(at)}`));
         for (const event of events) this.events.append(event);
         for (const change of changes) {
