@@ -1,6 +1,6 @@
-import { CALENDAR_ID, CLOCK_NOISE_MS, datesOf } from '@muster/fleet';
+import { CALENDAR_ID, datesOf } from '@muster/fleet';
 import { type CancelTimer, type Clock, DAY_MS, every } from '@muster/model';
-import { BELIEVED_JUMP_MS, calendarBelieved, calendarNoted, doubtMsOf } from './calendar.ts';
+import { BELIEVED_JUMP_MS, calendarBelieved, calendarNoted, doubtMsOf, hasStepped } from './calendar.ts';
 import type { Engine } from './engine.ts';
 
 const LOOK_EVERY_MS = 1000;
@@ -29,7 +29,7 @@ export class CalendarKeeper {
 
   #look(): void {
     const { moment } = this.#engine;
-    const { fleet, now, wallNow = now } = moment;
+    const { fleet, now } = moment;
     const calendar = fleet.calendars.get(CALENDAR_ID);
     if (!calendar) return;
     const { latest } = datesOf(moment);
@@ -38,8 +38,7 @@ export class CalendarKeeper {
     const hasTokenExpired = [...fleet.tokens.values()].some(
       ({ expiresAt }) => expiresAt !== null && expiresAt > notedDate && expiresAt <= latest,
     );
-    if (hasTokenExpired || Math.abs(wallNow - now - calendar.wallAheadMs) >= CLOCK_NOISE_MS)
-      return this.#engine.report('calendar noted', calendarNoted());
+    if (hasTokenExpired || hasStepped(moment)) return this.#engine.report('calendar noted', calendarNoted());
 
     if (doubtMsOf(calendar) === 0) {
       this.#doubtedSince = undefined;

@@ -143,3 +143,11 @@ it('revives no token when a clock that is in doubt goes back a little', async ()
   await rig.restartWith(HOUR_MS - 10_000);
   expect(rig.works('ended')).toBe(false);
 });
+
+it('gives no longer a life to a token made while the clock was wrong for an instant', async () => {
+  const rig = await ClockRig.start(['a']);
+  rig.wallErrorMs = 8 * HOUR_MS;
+  await rig.makeToken('brief', 2);
+  await rig.setClock(0);
+  expect(rig.works('brief')).toBe(false);
+});

@@ -6,6 +6,7 @@ import {
   factType,
   FLEET,
   type FleetView,
+  type Moment,
   type Plan,
   put,
   renewedUntil,
@@ -35,7 +36,7 @@ export const calendarNoted = factType('calendar noted', (world) => {
   const { fleet, now, wallNow = now } = world;
   const stored = { ...(fleet.calendars.get(CALENDAR_ID) ?? UNSET), notedAt: now };
   const stepMs = wallNow - now - stored.wallAheadMs;
-  if (Math.abs(stepMs) < CLOCK_NOISE_MS) return [put('calendars', stored)];
+  if (!hasStepped(world)) return [put('calendars', stored)];
   const stepped = { ...stored, wallAheadMs: wallNow - now };
   const wasAheadMs = Math.max(stored.wallAheadMs, stored.believedAheadMs);
   return [
@@ -63,6 +64,10 @@ export function believeClock(world: World, why: string): Plan {
 
 export function isClockInDoubt(fleet: FleetView): boolean {
   return doubtMsOf(fleet.calendars.get(CALENDAR_ID)) !== 0;
+}
+
+export function hasStepped({ fleet, now, wallNow = now }: Moment): boolean {
+  return Math.abs(wallNow - now - (fleet.calendars.get(CALENDAR_ID)?.wallAheadMs ?? 0)) >= CLOCK_NOISE_MS;
 }
 
 /** How far the wall clock is ahead of the date that is believed. */

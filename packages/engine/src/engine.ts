@@ -27,7 +27,7 @@ import type { Driver, Runtime, Store } from './adapters.ts';
 import { Agenda, type Work } from './agenda.ts';
 import { Backlog } from './backlog.ts';
 import { Batch } from './batch.ts';
-import { calendarOpened } from './calendar.ts';
+import { calendarNoted, calendarOpened, hasStepped } from './calendar.ts';
 import { clockChanged } from './clock.ts';
 import { ContactLog } from './contact-log.ts';
 import { Deadlines } from './deadlines.ts';
@@ -207,6 +207,8 @@ export class Engine {
     this.#cancelTimers();
     const world = this.#world();
     const batch = new Batch(this.#fleet, this.#agenda);
+    // A date that this batch uses must be stored, or its correction would go unseen.
+    if (hasStepped(world)) this.#reports.set('calendar noted', { fact: calendarNoted(), committed: undefined });
     const reports = this.#applyFacts(world, batch);
     const accepted = this.#applyRequests(world, batch);
     const work = this.#takeWork();
