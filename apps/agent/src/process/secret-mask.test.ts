@@ -53,8 +53,13 @@ it('shows a follower the same, however the output is written, cut into files and
       }
     }
     const isSecret = (at: number) =>
-      values.some((value) => [...value].some((_, back) => back <= at && output.startsWith(value, at - back)));
-    expect(shown).toBe([...output].map((char, at) => (isSecret(at) ? '*' : char)).join(''));
+      values.some((value) => value.split('').some((_, back) => back <= at && output.startsWith(value, at - back)));
+    expect(shown).toBe(
+      output
+        .split('')
+        .map((char, at) => (isSecret(at) ? '*' : char))
+        .join(''),
+    );
   });
 });
 
