@@ -7,6 +7,7 @@ import {
   gangSizeOf,
   hasEnded,
   hasReportedPods,
+  historyOf,
   HOSTS_HOLD_ID,
   type JobRecord,
   lookAgain,
@@ -47,10 +48,16 @@ export function holdWork(fleet: FleetView): Plan {
   const unreported = [...fleet.pods.values()].filter(({ state }) => state === 'pending');
   // Likewise a slice may have been made and deleted since.
   const unanswered = [...fleet.slices.values()].filter(({ accepted, kind }) => !accepted && kind !== 'hosts');
+  // A foreign job has no hold, but the readings that would settle the charge for its last crash are lost too.
+  const unsettled = [...fleet.jobs.values()].flatMap((job) => {
+    const crash = job.foreign && historyOf(fleet, job.id).find(({ charge }) => charge === 'Provisional');
+    return crash ? [put('jobs', { ...job, confirmedAt: crash.openedAt })] : [];
+  });
   const reason = 'nothing is placed until the hosts have reconnected, for a minute at most';
   return [
     put('restoreHolds', { ...FLEET, id: HOSTS_HOLD_ID, table: null, fromBackup: true, reason, earlierReason: null }),
     ...holds,
+    ...unsettled,
     ...unreported.map((pod) => put('pods', { ...pod, state: 'starting' })),
     ...unanswered.map((slice) => put('slices', { ...slice, fromBackup: true })),
   ];
