@@ -16,6 +16,6 @@ it("gives a spare the rank that a backup promised it only once the job's hosts a
   await rig.pass();
   expect(spare.orders('assign')).toEqual([]);
   rig.agents[faulty].connect();
-  await rig.pass();
+  await rig.pass(1000);
   expect([spare.orders('assign').length, rig.job('train').phase]).toEqual([1, 'Running']);
 });

@@ -25,6 +25,8 @@ import {
 
 /** As long as a host that has not reconnected is only `Suspect`. */
 const HOSTS_WAIT_MS = 60_000;
+/** A hello only names a host's pods. The reports that follow it may say that one was told to stop. */
+const REPORTS_FOLLOW_MS = 500;
 
 const HELD_KINDS = {
   jobs: 'Job',
@@ -102,6 +104,9 @@ export function reviewHold(world: World, id: string): Plan {
 
   const reason = doubtAbout(fleet, job, hold);
   if (reason === null) {
+    const reportedBy =
+      Math.max(...currentPods(fleet, job).map(({ host }) => world.contact.connectedAt(host))) + REPORTS_FOLLOW_MS;
+    if (hold.fromBackup && world.now < reportedBy) return [lookAgain(id, reportedBy)];
     const confirmed = {
       ...job,
       reason: hold.earlierReason ?? job.reason,
