@@ -38,8 +38,9 @@ export function addOperatorRoutes(
   app.serve(routes.resumeAutomation, ({ commit }) => commit(resumeAutomation()));
 
   app.serve(routes.getBreaker, () => breakerOf(plane));
-  app.serve(routes.resetBreaker, async ({ commit }) => {
-    await commit(confirmSharedCauses());
+  app.serve(routes.resetBreaker, async () => {
+    // Not through `commit`, so that it is audited even when only silent hosts were held back.
+    await plane.engine.request(confirmSharedCauses());
     hosts.resetBreaker();
     return breakerOf(plane);
   });

@@ -15,6 +15,7 @@ export const checkCopies: Checker = (world, fail) => {
   const untold = new Set<string>();
   const removals: { at: number; witnesses: string[]; excuse(): void }[] = [];
   const witnessesOf = (host: HostRecord | undefined): string[] => host?.terms?.flatMap((term) => term.witnesses) ?? [];
+  const leftBehind = new Set<string>();
   const removed = new Set<string>();
   const isWronglyDown = (name: string): boolean =>
     world.machine(name)?.powered !== false && (stored.hosts.get(name)?.confirmedDown ?? removed.has(name));
@@ -34,6 +35,12 @@ export const checkCopies: Checker = (world, fail) => {
   const isGuarded = ({ id, order }: PodProcess): boolean =>
     (order.stopOnDisconnect || order.identity.freezes === true) && !saidToBeGone.has(id);
 
+  /** Its rank may be given away at any moment, even if there is no room for that yet. */
+  function checkLeftBehind(process: PodProcess | undefined): void {
+    if (process && leftBehind.has(process.id) && isRunning(process) && isGuarded(process))
+      fail(`${process.name} runs on ${process.host} though it was abandoned`);
+  }
+
   function check(process: PodProcess): void {
     const { owner, namespace, rank } = process.order.identity;
     if (owner.kind !== 'Job' || !isRunning(process) || !isGuarded(process)) return;
@@ -47,13 +54,17 @@ export const checkCopies: Checker = (world, fail) => {
   }
 
   return {
+    ofStore: [leftBehind],
     observe(event) {
       if (isStart(event) || event.type === 'processThawed') check(event.process);
+      if (event.type === 'processThawed') checkLeftBehind(event.process);
       for (const { after: pod } of changesTo('pods', event)) {
         if (!pod) continue;
         const isLeftOnAWord =
           pod.abandoned && [pod.host, ...witnessesOf(stored.hosts.get(pod.host))].some(isWronglyDown);
         if (isLeftOnAWord || (pod.hostRemovedAt && !pod.freezes)) saidToBeGone.add(pod.id);
+        if (pod.abandoned && pod.freezes) leftBehind.add(pod.id);
+        checkLeftBehind(world.processes.get(pod.id));
       }
       for (const { id, before, after } of changesTo('hosts', event)) {
         if (before && !after) noteRemoval(before);
