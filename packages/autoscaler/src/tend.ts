@@ -103,9 +103,10 @@ function forget(world: World, slice: SliceRecord): Plan {
   const { fleet } = world;
   const hosts = workersOf(slice).filter((host) => fleet.hosts.get(host));
   const pods = hosts.flatMap((host) => fleet.holdersByHost.get(host)).filter(({ state }) => state !== 'ended');
-  // A pass ahead of the rest, so that their jobs count as demand without a break.
-  if (pods.length > 0) return pods.map((pod) => put('pods', vanished(pod)));
-  const removals = hosts.map((host) => remove('hosts', host));
+  const endings = pods.map((pod) => put('pods', vanished(pod)));
+  // A pass ahead of the rest, so that their jobs count as demand without a break. A task would only be started again.
+  if (pods.some(({ kind }) => kind !== 'task')) return endings;
+  const removals = [...endings, ...hosts.map((host) => remove('hosts', host))];
   if (slice.createUnanswered) return removals.length > 0 ? removals : windDown(world, slice);
   return [
     remove('slices', slice.id),
