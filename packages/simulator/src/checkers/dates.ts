@@ -1,4 +1,5 @@
 import { datesOf } from '@muster/fleet';
+import { LARGEST_SMALL_ERROR_MS } from '../operations/clocks.ts';
 import { changesTo, type Checker } from './checker.ts';
 
 /** Clocks that differ by less count as one. */
@@ -21,8 +22,12 @@ export const checkDates: Checker = ({ clock, coordinator, stored }, fail) => {
       for (const { before, after } of changesTo('tokens', event))
         if (!before && after?.expiresAt) ends.set(after.hash, clock.now() + after.expiresAt - after.createdAt);
       if (coordinator.clockErrorMs !== 0) return;
-      for (const { hash } of stored.tokens.values())
-        if (clock.now() > (ends.get(hash) ?? Infinity) + NOISE_MS) over.add(hash);
+      for (const { hash, expiresAt } of stored.tokens.values()) {
+        const end = ends.get(hash) ?? Infinity;
+        // A small error that an outage made up for cannot be seen, so a token that it made may last as much longer.
+        const storedEnd = Math.min(Math.max(end, expiresAt ?? Infinity), end + LARGEST_SMALL_ERROR_MS);
+        if (clock.now() > storedEnd + NOISE_MS) over.add(hash);
+      }
     },
     afterStep() {
       const engine = hasCommitted && over.size > 0 ? coordinator.serving?.plane.engine : undefined;

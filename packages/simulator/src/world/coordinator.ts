@@ -45,7 +45,7 @@ export class Coordinator {
     const { clock, dice, settings, log } = this.#world;
     const byMs = this.clockErrorMs - this.#steadyErrorMs;
     this.#steadyErrorMs = this.clockErrorMs;
-    if (byMs !== 0) this.#world.emit({ type: 'clockStepped', byMs });
+    if (byMs !== 0 || this.clockErrorMs !== 0) this.#world.emit({ type: 'clockStepped', byMs });
     const wallNow = (): number => clock.now() + this.clockErrorMs;
     const lifetime = Object.assign(new Lifetime(clock, this.#steadyErrorMs), { wallNow });
     this.#world.emit({ type: 'coordinatorStarted' });
