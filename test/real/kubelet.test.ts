@@ -129,6 +129,6 @@ describe('one copy of a rank', () => {
       'the container to end',
       async () => (await bed.api('GET', `${CORE}/pods/agent`)).status.phase === 'Succeeded',
     );
-    await reaches('T');
+    await expect.poll(states, { timeout: 30_000 }).toBe('T');
   });
 });

@@ -178,9 +178,9 @@ test('a container is frozen with no agent running, and thawed by the next', asyn
   await prints(await podOf('single', { phase: 'Running' }), 'up');
   await cluster.muster(['pause', '--reason', 'so that it is not replaced']);
   await killAgent();
-  await until('it to freeze', async () => (await state()) === 'T');
+  await expect.poll(state, { timeout: 30_000 }).toBe('T');
   await cluster.addHost('a');
-  await until('it to thaw', async () => (await state()) === 'S');
+  await expect.poll(state, { timeout: 30_000 }).toBe('S');
   await cluster.muster(['resume']);
 });
 

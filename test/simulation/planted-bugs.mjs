@@ -31,8 +31,8 @@ export const PLANTED_BUGS = [
   {
     name: 'the agent lets its pods freeze without asking its witnesses',
     file: 'supervisor/src/lease.ts',
-    find: 'witnesses.map((witness) => this.#askToVouch(witness, term.id))',
-    replace: '[]',
+    find: 'if (witness) this.#askToVouch',
+    replace: 'if (false) this.#askToVouch',
   },
   {
     name: 'the engine takes a rolled-back database for current, as it knows the run of a lost revision',

@@ -17,8 +17,8 @@ export interface PeerNetwork {
     address: string,
     handlers: { knows(key: string): boolean; answer(key: string, request: VouchRequest): VouchAnswer },
   ): void;
-  /** `done` gets null for a failure, and need never be called. Returns how to abandon it. */
-  ask(witness: Witness, request: VouchRequest, done: (answer: VouchAnswer | null) => void): () => void;
+  /** Gives up within seconds. `done` gets null for a failure, or is not called. */
+  ask(witness: Witness, request: VouchRequest, done: (answer: VouchAnswer | null) => void): void;
 }
 
 export interface LeaseStore {

@@ -30,7 +30,7 @@ export async function openPeerPort({ tls, dataDir, logger, port: chosen }: PeerP
   const last = Number(readText(file)) || DEFAULT_PEER_PORT;
   const port = await listenOnFirstFree(server, chosen === undefined ? [last, 0] : [chosen]);
   attempt(logger, 'record the peer port', () => replaceFile(file, `${port}\n`));
-  server.on('error', (error) => logger.error({ port, reason: error.message }, 'cannot listen for other agents'));
+  server.on('error', (error) => logger.error({ port, reason: messageOf(error) }, 'cannot listen for other agents'));
 
   let boundTo: string | undefined = LOOPBACK;
   return {

@@ -51,7 +51,7 @@ export class PeerTls {
     return server.on('tlsClientError', (_error, socket) => socket.destroy());
   }
 
-  ask({ address, port, key }: Witness, request: VouchRequest, done: (answer: VouchAnswer | null) => void): () => void {
+  ask({ address, port, key }: Witness, request: VouchRequest, done: (answer: VouchAnswer | null) => void): void {
     const psk = quietly(() => this.#sharedWith(key));
     const socket = connect({
       ...ONLY_BY_KEY,
@@ -65,7 +65,6 @@ export class PeerTls {
       socket.destroy();
       done(vouchAnswerSchema.safeParse(json).data ?? null);
     });
-    return () => socket.destroy();
   }
 
   #sharedWith(x: string): Buffer {

@@ -102,7 +102,7 @@ export function whyMayRunOn(fleet: FleetView, pod: PodRecord): string | undefine
 
 /** The witnesses that the host cannot reach, if the others are too few to keep its lease. */
 export function blockedWitnessesOf(fleet: FleetView, { terms }: HostRecord): HostRecord[] {
-  const [{ witnesses = [], unreachable = [] } = {}] = terms ?? [];
+  const { witnesses = [], unreachable = [] } = terms?.[0] ?? {};
   const blocked = unreachable.flatMap((name) => fleet.hosts.get(name) ?? []).filter(isHeard);
   return witnesses.length - blocked.length < quorumOf(witnesses.length) ? blocked : [];
 }

@@ -9,6 +9,7 @@ const KEY_LENGTH = 43;
 /** Now and then an exchange is slow enough for its answer to be stale. */
 const SLOW_CHANCE = 0.02;
 const SLOW_MS = 3500;
+const GIVES_UP_MS = 3000;
 
 /** The network between agents. */
 export class Peers {
@@ -39,7 +40,7 @@ export class Peers {
       port: { port: 1, key },
       serve: (_address, handlers) => this.#listeners.set(key, { machine, agent, handlers }),
       ask: (witness, request, done) => {
-        let isAbandoned = false;
+        const givesUpAt = clock.now() + GIVES_UP_MS;
         const [thereMs, backMs] = [delayMs(), delayMs()];
         const asked = { host: machine.name, witness: witness.host };
         if (!request.trial) this.#world.emit({ type: 'witnessAsked', ...asked });
@@ -49,13 +50,12 @@ export class Peers {
           listener.agent.run(() => {
             const answer = listener.handlers.knows(key) ? listener.handlers.answer(key, request) : null;
             agent.after(backMs, () => {
-              if (isAbandoned || !this.#connects(machine, listener.machine)) return;
+              if (clock.now() > givesUpAt || !this.#connects(machine, listener.machine)) return;
               if (!request.trial && answer?.leaseMs) this.#world.emit({ type: 'witnessVouched', ...asked });
               done(answer);
             });
           });
         });
-        return () => (isAbandoned = true);
       },
     };
   }
