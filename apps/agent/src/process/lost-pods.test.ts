@@ -1,7 +1,8 @@
 import { cpSync, existsSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { TestHost, until } from './test-host.ts';
+import { LeaseFile, leasePathsIn } from '../lease/lease-file.ts';
+import { orderOf, TestHost, until } from './test-host.ts';
 
 const losePods = (host: TestHost): void => rmSync(join(host.dataDir, 'pods'), { recursive: true });
 
@@ -62,6 +63,28 @@ test('a pod that waits for its assignment is stranded by the loss, and can be st
   host.runner.stop(id, 'SIGKILL');
   await host.exit(id);
   await until(() => host.countProcesses(id) === 0);
+});
+
+test.for(['deleted', 'renamed'])('a frozen pod whose folder is %s thaws with the next lease', async (what) => {
+  const host = new TestHost();
+  const renew = (dataDir: string, ms: number): void =>
+    new LeaseFile(leasePathsIn(dataDir).freeze, console).renew(() => ms);
+  renew(host.dataDir, 1000);
+  const id = await startGated(host, 0, { identity: { ...orderOf('true').identity, freezes: true } });
+  await until(() => host.folder(id).readFacts().frozen);
+  host.runner.close();
+  go(host);
+  const dataDir = what === 'renamed' ? `${host.dataDir}.moved` : host.dataDir;
+  if (what === 'renamed') renameSync(host.dataDir, dataDir);
+  else {
+    losePods(host);
+    host.restartAgent();
+    await until(() => host.folder(id).readFacts().frozen);
+  }
+  renew(dataDir, 60_000);
+  await until(() => !existsSync(join(dataDir, 'pods', id, 'frozen'))).finally(() => renameSync(dataDir, host.dataDir));
+  host.restartAgent();
+  expect(await host.exit(id)).toMatchObject({ code: 0 });
 });
 
 test("another host's pods are left alone", async () => {
