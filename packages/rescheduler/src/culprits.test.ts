@@ -9,7 +9,7 @@ const raise = (rig, host, code) => rig.oneOff(host, 0, code, `event ${++events}`
 
 /** Each attempt does `harm` to the hosts of its ranks, until the job ends. Returns the hosts that it ran on. */
 async function rampage(rig, harm, name = 'train') {
-  const used = new Set();
+  const used = new Set<string>();
   for (let [second, seen] = [0, 0]; second < 120 && rig.job(name).phase !== 'Failed'; second++) {
     const { attempt } = rig.job(name);
     if (attempt > seen) {
@@ -130,9 +130,10 @@ describe('a job that breaks its chips', () => {
 });
 
 describe('a job is not blamed', () => {
-  async function expectUnharmed(rig) {
+  const UNHARMED = { phase: 'Running', retriesLeft: 3 };
+  async function outcome(rig) {
     await rig.pass(6 * MINUTE);
-    expect(rig.job('train')).toMatchObject({ phase: 'Running', retriesLeft: 3 });
+    return rig.job('train');
   }
 
   it('for one code on host after host of those that it began on, however quickly', async () => {
@@ -142,7 +143,7 @@ describe('a job is not blamed', () => {
       await raise(rig, host, 'XID94');
       await rig.pass(6000);
     }
-    await expectUnharmed(rig);
+    expect(await outcome(rig)).toMatchObject(UNHARMED);
   });
 
   it('for one code on each replacement, hours apart', async () => {
@@ -152,14 +153,14 @@ describe('a job is not blamed', () => {
       await raise(rig, rig.hostsOf('train')[0], 'XID79');
       await rig.pass(1.1 * HOUR);
     }
-    await expectUnharmed(rig);
+    expect(await outcome(rig)).toMatchObject(UNHARMED);
   });
 
   it('for different codes', async () => {
     const rig = await startRig(hostsUpTo(5));
     await rig.submit('train');
     for (const code of ['XID79', 'XID119', 'XID48']) await raise(rig, rig.hostsOf('train')[0], code);
-    await expectUnharmed(rig);
+    expect(await outcome(rig)).toMatchObject(UNHARMED);
   });
 
   it('for different codes behind one health word', async () => {
@@ -171,7 +172,7 @@ describe('a job is not blamed', () => {
       await rig.setChip(host, 0, { codes: [{ code, severity: null }], codesIncomplete: false });
       await rig.pass(6 * MINUTE);
     }
-    await expectUnharmed(rig);
+    expect(await outcome(rig)).toMatchObject(UNHARMED);
   });
 
   it('for chips that had the code before it came', async () => {
@@ -182,7 +183,7 @@ describe('a job is not blamed', () => {
     }
     await rig.submit('train');
     for (let fault = 0; fault < 3; fault++) await raise(rig, rig.hostsOf('train')[0], 'XID94');
-    await expectUnharmed(rig);
+    expect(await outcome(rig)).toMatchObject(UNHARMED);
   });
 
   it('for a fault that reaches a host without it too', async () => {
@@ -195,7 +196,7 @@ describe('a job is not blamed', () => {
       hostsUpTo(6).find((host) => !used.includes(host)),
       'XID119',
     );
-    await expectUnharmed(rig);
+    expect(await outcome(rig)).toMatchObject(UNHARMED);
     expect(JSON.stringify(rig.incidents('train')[0].timeline)).toContain('but 1 host got it without the job');
   });
 });
