@@ -118,6 +118,8 @@ it('revives no credential in an empty folder, and drops those that a replaced da
   fs.renameSync(join(dir, 'lost'), dataDir);
   await succeeds(cluster, 'restore', join(dir, 'backup'), '--data-dir', dataDir, '--force');
   await cluster.startCoordinator();
+  await cluster.reaches('hosts', 'kept', { schedulable: true });
+  expect(await succeeds(cluster, 'events')).not.toContain('RolledBack');
   await succeeds(cluster, 'confirm', 'tokens', '--all');
   expect([await answerTo(cluster, kept), await answerTo(cluster, revoked)]).toEqual([200, 401]);
   const { credential } = JSON.parse(fs.readFileSync(join(goneDir, 'credential.json'), 'utf8'));

@@ -114,7 +114,7 @@ function markRestored(file: string, retired: TokenRecord[], later: Snapshot | un
     const fleet = new Fleet(snapshot);
     const apply = (plan: Plan): void => plan.forEach((action) => action.type === 'write' && fleet.apply(action));
     if (later && later.revision > snapshot.revision) apply(revokeAgain(fleet, later));
-    apply(planRestore(fleet, retired));
+    apply(planRestore(fleet, retired, Date.now()));
     const { notice } = warn(FLEET, 'Restored', `restored from a backup of revision ${snapshot.revision}`);
     store.commit(snapshot.revision + 1, fleet.pendingChanges(), [{ ...notice, at: Date.now() }], snapshot.committedAt);
     return snapshot.revision;

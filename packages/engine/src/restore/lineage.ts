@@ -38,9 +38,10 @@ export function markOf(fleet: FleetView, revision: number): Mark | undefined {
 }
 
 /** What turns a copy of the database into one that is safe to start from. */
-export function planRestore(fleet: FleetView, tokenFiles: readonly TokenRecord[] = []): Plan {
+export function planRestore(fleet: FleetView, tokenFiles: readonly TokenRecord[] = [], at = 0): Plan {
   const lineage = fleet.lineages.get(LINEAGE_ID) ?? NEW;
-  const generation = lineage.generation + 1;
+  // By the date, so that restoring a backup again also deals with what its first restore went on to do.
+  const generation = Math.max(lineage.generation + 1, at);
   return [
     put('lineages', { ...lineage, generation, tokenFilesSince: generation }),
     ...holdWork(fleet),
