@@ -72,6 +72,7 @@ it('goes on from a folder that was moved while its agent was stopped', async () 
   await cluster.addHost('a', { dataDir: join(cluster.dir, 'moved') });
   cluster.open('finish');
   await cluster.jobReaches('train', { phase: 'Succeeded', attempt: 1 });
+  expect(ledger.starts()).toHaveLength(1);
 });
 
 it.for([
