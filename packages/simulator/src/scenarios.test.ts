@@ -1,4 +1,5 @@
 // Coincidences that random faults reach too seldom, forced over and over.
+import { needsLease } from '@muster/model';
 import { expect, test } from 'vitest';
 import { CALM } from './fault-phase.ts';
 import type { Fault } from './faults/fault.ts';
@@ -13,7 +14,7 @@ const undeliveredStop: Fault = {
   weight: 1,
   lastsMs: [11_000, 14_000],
   inject(world) {
-    const process = world.dice.pick([...world.liveProcesses].filter(({ order }) => order.stopOnDisconnect));
+    const process = world.dice.pick([...world.liveProcesses].filter(({ order }) => needsLease(order)));
     const pod = process && world.stored.pods.get(process.id);
     if (!pod || world.store.failing) return null;
     deletePod(world, pod);

@@ -1,7 +1,9 @@
 import { cpSync, existsSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { readText } from '../files.ts';
 import { LeaseFile, leasePathsIn } from '../lease/lease-file.ts';
+import { readMark, readProcessTable } from './process-table.ts';
 import { orderOf, TestHost, until } from './test-host.ts';
 
 const losePods = (host: TestHost): void => rmSync(join(host.dataDir, 'pods'), { recursive: true });
@@ -71,7 +73,9 @@ test.for(['deleted', 'renamed'])('a frozen pod whose folder is %s thaws with the
     new LeaseFile(leasePathsIn(dataDir).freeze, console).renew(() => ms);
   renew(host.dataDir, 1000);
   const id = await startGated(host, 0, { identity: { ...orderOf('true').identity, freezes: true } });
-  await until(() => host.folder(id).readFacts().frozen);
+  const isStopped = (pid: number): boolean =>
+    readMark(pid) === host.folder(id).marks.pod && /\) T /.test(readText(`/proc/${pid}/stat`) ?? '');
+  await until(() => readProcessTable().processes.some(({ pid }) => isStopped(pid)));
   host.runner.close();
   go(host);
   const dataDir = what === 'renamed' ? `${host.dataDir}.moved` : host.dataDir;

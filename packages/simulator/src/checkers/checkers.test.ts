@@ -14,6 +14,7 @@ import type { Checker } from './checker.ts';
 import { checkChips } from './chips.ts';
 import { checkClaims } from './claims.ts';
 import { checkCommitFirst } from './commit-first.ts';
+import { checkCopies } from './copies.ts';
 import { checkDurability } from './durability.ts';
 import { checkErrors } from './errors.ts';
 import { checkGangs } from './gangs.ts';
@@ -204,7 +205,7 @@ const PLANTED_BUGS: [string, Checker, Tampering, RegExp, Focus?][] = [
   ],
   [
     'a rank replaced while it still runs',
-    checkLeases,
+    checkCopies,
     relaying({
       up: (message) =>
         message.type === 'pod' && message.ready

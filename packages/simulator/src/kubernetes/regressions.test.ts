@@ -6,10 +6,10 @@ import { stage } from '../test-stage.mjs';
 import { Cluster } from './cluster.ts';
 import { podIdOf } from './containers.ts';
 
-async function runningJob() {
+async function runningJob(recovery = {}) {
   const cluster = new Cluster(new Dice(seededRandom(1)), {});
   const play = await stage(cluster);
-  play.submit({ image: 'trainer' });
+  play.submit({ image: 'trainer' }, { recovery });
   await play.until(() => play.job()?.phase === 'Running');
   const { objects } = cluster.server;
   const [[object], [process]] = [objects.list('pods'), cluster.liveProcesses];
@@ -108,7 +108,7 @@ test("a chip's alarm excuses a peer's crash, though the crash on that chip is to
 });
 
 test('the pod of a removed host holds its chips again when the host is back, until it has really ended', async () => {
-  const { cluster, objects, object, process, machine, ask, pass } = await runningJob();
+  const { cluster, objects, object, process, machine, ask, pass } = await runningJob({ onDisconnect: 'keep' });
   const mend = cluster.kubelets.get(machine.name)!.cutOff();
   ask(deleteResource({ kind: 'Host', name: machine.name }));
   objects.deletePod(object, 0);
