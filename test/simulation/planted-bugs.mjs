@@ -6,8 +6,8 @@ export const PLANTED_BUGS = [
   {
     name: "the rescheduler replaces a lost host's pods while its witnesses still vouch for it",
     file: 'rescheduler/src/stops.ts',
-    find: 'return isFenced(fleet, host) ?',
-    replace: 'return true ?',
+    find: 'const at = fencedAt(host);',
+    replace: 'const at = now;',
   },
   {
     name: 'a witness releases a term before the lease that it gave has run out',

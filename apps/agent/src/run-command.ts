@@ -111,6 +111,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     onReclaimed: () => supervisor.checkNow(),
   });
   const network = await networkReader(flags.address ?? worker?.address);
+  const { leaseChecks, ...leasing } = await openLeases(flags, { dataDir, secret: credential.secret, tools, logger });
   const supervisor = startSupervisor({
     clock: systemClock,
     random: Math.random,
@@ -118,9 +119,9 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     transport: keepingMarks(transport, markFile(dataDir)),
     runner,
     probe,
-    checks: notices ? { ...checks, list: () => [...checks.list(), notices] } : checks,
+    checks: { ...checks, list: () => [...checks.list(), ...leaseChecks, ...(notices ? [notices] : [])] },
     isKubernetesPodGone,
-    ...(await openLeases(flags, { dataDir, secret: credential.secret, tools, logger })),
+    ...leasing,
     probeIntervalMs: flags.probeInterval,
     probeTimeoutMs: flags.probeTimeout,
     network,

@@ -28,7 +28,10 @@ export function releaseEnded({ fleet, now }: World, ownerId: string, changed: Ch
 
   return ended.flatMap((pod): Plan => {
     if (keepsRanks && !isWaitingPod(pod)) return [];
-    if (pod.kind === 'unknown' || (!ownerExists && !pod.stop)) return [remove('pods', pod.id)];
+    if (pod.kind === 'unknown' || (!ownerExists && !pod.stop)) {
+      const { mayRunUntil = now } = pod;
+      return now >= mayRunUntil ? [remove('pods', pod.id)] : [lookAgain(ownerId, mayRunUntil)];
+    }
     const isHistory = ownerExists && isGangPod(pod);
     // A job's incidents have copied the log tails that matter.
     const exit = isHistory && pod.exit ? { ...pod.exit, logTail: '' } : pod.exit;

@@ -110,6 +110,7 @@ export function markWorkers(fleet: FleetView, slice: SliceRecord): Plan {
       closed: whyClosed(slice),
       fault: isLive(slice) ? null : `slice ${id} is going: ${reason}`,
       down: !isLive(slice) || state === 'REPAIRING',
+      ...(slice.status?.state === 'FAILED' && { stopped: true }),
     };
     return !host || isDeepStrictEqual(host.slice, membership) ? [] : [put('hosts', { ...host, slice: membership })];
   });

@@ -103,7 +103,8 @@ export function linkCause(fleet: FleetView, involved: readonly InvolvedPod[], at
   for (const { podId, host: name } of involved) {
     const { frozenUntil = -Infinity } = fleet.hosts.get(name) ?? {};
     const pod = fleet.pods.get(podId);
-    if (pod?.freezes && frozenUntil > pod.createdAt && at - frozenUntil <= THAW_SHOWS_WITHIN_MS)
+    const ranThen = pod !== undefined && frozenUntil > pod.createdAt && frozenUntil <= (pod.exitedAt ?? Infinity);
+    if (pod?.freezes && ranThen && at - frozenUntil <= THAW_SHOWS_WITHIN_MS)
       return { reason: 'Disconnected', message: `host ${name} had frozen its pods for lack of a lease` };
   }
   if (involved.length < 2) return undefined;

@@ -1,4 +1,4 @@
-// What agents and the coordinator say about leases. docs/recovery.md explains the whole.
+// What agents and the coordinator say about leases. docs/leases.md explains the whole.
 import * as z from 'zod';
 import { idSchema } from './common.ts';
 

@@ -1,9 +1,9 @@
 import {
+  fencedAt,
   graceMsOf,
   historyOf,
   type HostRecord,
   type IncidentRecord,
-  isFenced,
   isKnownDown,
   isOpen,
   isStopping,
@@ -77,11 +77,12 @@ function nextStepOf(world: World, pod: PodRecord, stop: StopOrder): { at: number
 }
 
 /** From when a pod on a lost host is known not to run. One that should freeze and cannot needs a person's word. */
-function stilledAt({ fleet, now, contact, settings }: World, host: HostRecord, pod: PodRecord): number | undefined {
+function stilledAt({ now, contact, settings }: World, host: HostRecord, pod: PodRecord): number | undefined {
   if (pod.stop?.killConfirmed) return now;
   if (!pod.freezes) return isKnownDown(host) ? now : undefined;
+  const at = fencedAt(host);
   // The last coordinator may have renewed the lease and died before it stored that the host was back.
-  return isFenced(fleet, host) ? contact.listeningSince + settings.lostAfterMs : undefined;
+  return at === undefined ? undefined : Math.max(at, contact.listeningSince + settings.lostAfterMs);
 }
 
 /** It goes in the incident that the ranks were stopped for. Without one, a kill is a warning, as it may have cost work. */

@@ -85,6 +85,19 @@ describe("a lost host's rank", () => {
     expect(rig.job('train').attempt).toBe(2);
   });
 
+  it('waits out the lease of a witness that was removed', async () => {
+    const rig = await start(['a', 'b', 'c']);
+    rig.agents.a.goSilent();
+    rig.agents.b.goSilent();
+    await rig.pass(11_000);
+    await release(rig, 'c');
+    await rig.delete('Host', 'b');
+    await rig.pass(9900);
+    expect(rig.job('train').attempt).toBe(1);
+    await rig.pass(200);
+    expect(rig.hostsOf('train')).toEqual(['c']);
+  });
+
   it('waits for a person if the host was alone in its fleet', async () => {
     const rig = await start(['a']);
     rig.agents.a.goSilent();

@@ -1,8 +1,12 @@
 // Gives each host its witnesses, and takes them away before its pods are replaced.
 import {
+  amended,
   bestWitnessesOf,
   type HostRecord,
+  isHeard,
+  isKnownDown,
   isStopping,
+  mayStillVouch,
   needsTerm,
   newId,
   type Plan,
@@ -10,6 +14,7 @@ import {
   type Term,
   type World,
 } from '@muster/fleet';
+import { quorumOf } from '@muster/model';
 
 export function issueTerm({ fleet, random }: World, host: HostRecord): Plan {
   if (!needsTerm(fleet, host)) return [];
@@ -18,9 +23,22 @@ export function issueTerm({ fleet, random }: World, host: HostRecord): Plan {
 }
 
 /** That freezes a host which is only cut off from the coordinator, so it waits until one of its pods has to stop. */
-export function revokeTerms({ fleet }: World, host: HostRecord): Plan {
+export function revokeTerms(world: World, host: HostRecord): Plan {
   const { state, terms = [] } = host;
-  if (state !== 'Lost' || terms.every(({ releasedBy }) => releasedBy)) return [];
-  if (!fleet.holdersByHost.get(host.id).some((pod) => pod.freezes && isStopping(pod))) return [];
-  return [put('hosts', { ...host, terms: terms.map((term) => ({ ...term, releasedBy: term.releasedBy ?? [] })) })];
+  if (state !== 'Lost' || terms.every(({ voidAt }) => voidAt !== undefined)) return [];
+  if (!world.fleet.holdersByHost.get(host.id).some((pod) => pod.freezes && isStopping(pod))) return [];
+  const revoked = terms.map((term) =>
+    amended(term, { releasedBy: term.releasedBy ?? [], voidAt: term.voidAt ?? voidAtOf(world, host, term) }),
+  );
+  return revoked.every((term, at) => term === terms[at]) ? [] : [put('hosts', { ...host, terms: revoked })];
+}
+
+function voidAtOf({ fleet, now, settings }: World, host: HostRecord, term: Term): number | undefined {
+  const quorum = quorumOf(term.witnesses.length);
+  if (term.witnesses.length - (term.releasedBy?.length ?? 0) < quorum) return now;
+  const remaining = mayStillVouch(fleet, term);
+  // Witnesses that can be asked are heard out even so, in case that word is wrong.
+  if (isKnownDown(host)) return remaining.some(isHeard) ? undefined : now;
+  // One that has just been switched off or removed may have vouched until then.
+  return remaining.filter((witness) => !isKnownDown(witness)).length < quorum ? now + settings.lostAfterMs : undefined;
 }

@@ -43,6 +43,8 @@ export class Lease {
   readonly #vouchedUntilMs = new Map<string, number>();
   #toldOfTerm: string | undefined;
   #hasLapsed = false;
+  /** On this connection. */
+  #toldOfLapse = false;
   #cancelRound: CancelTimer | undefined;
 
   constructor(options: LeaseOptions) {
@@ -75,8 +77,9 @@ export class Lease {
   greet(): void {
     this.#isUpToDate = false;
     this.#toldOfTerm = undefined;
+    this.#toldOfLapse = false;
     this.#noteLapse();
-    if (this.#hasLapsed) this.#options.send({ v, type: 'leaseLapsed' });
+    this.#tellOfLapse();
   }
 
   obey(message: CoordinatorMessageOf<'lease'>): void {
@@ -110,14 +113,15 @@ export class Lease {
   }
 
   #renew(untilMs: number): void {
-    const { isNeeded, onRenewed, clock, send } = this.#options;
+    const { isNeeded, onRenewed, clock, freezer } = this.#options;
     this.#untilMs = Math.max(this.#untilMs, untilMs);
     if (this.#untilMs <= clock.now()) return;
     this.#noteLapse();
     if (isNeeded()) this.cover();
     if (this.#hasLapsed && this.#isUpToDate && this.#coordinatorsUntilMs >= this.#untilMs) {
-      this.#hasLapsed = false;
-      send({ v, type: 'leaseLapsed' });
+      this.#tellOfLapse();
+      // The renewal may have failed, as on a disk that takes no writes.
+      this.#hasLapsed = this.#toldOfLapse = isNeeded() && (freezer?.leftMs() ?? 1) <= 0;
     }
     onRenewed();
   }
@@ -127,6 +131,11 @@ export class Lease {
     if (this.#hasLapsed || !isNeeded() || (freezer?.leftMs() ?? 1) > 0) return;
     this.#hasLapsed = true;
     logger.warn({}, 'the lease ran out, which froze the pods that depend on it');
+  }
+
+  #tellOfLapse(): void {
+    if (this.#hasLapsed && !this.#toldOfLapse) this.#options.send({ v, type: 'leaseLapsed' });
+    this.#toldOfLapse = this.#hasLapsed;
   }
 
   #round({ leaseMs, term }: LeaseOrders): void {

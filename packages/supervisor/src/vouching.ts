@@ -8,15 +8,17 @@ export class Vouching {
   readonly #clock: Clock;
   /** By term: when the last lease that was given under it is surely over. */
   readonly #overAt = new Map<string, number>();
-  /** The same for any term, as an earlier agent may have vouched until this one started. */
-  readonly #earlierOverAt: number;
+  /** An earlier agent may have vouched for any term until then, even if it left no orders. */
+  readonly #startedAt: number;
+  readonly #earlierLeaseMs: number;
   #orders: LeaseOrders | null;
   #cancelReleases: CancelTimer[] = [];
 
   constructor(clock: Clock, stored: LeaseOrders | null) {
     this.#clock = clock;
     this.#orders = stored;
-    this.#earlierOverAt = clock.now() + (stored?.leaseMs ?? 0) * MARGIN;
+    this.#startedAt = clock.now();
+    this.#earlierLeaseMs = stored?.leaseMs ?? 0;
   }
 
   knows(key: string): boolean {
@@ -42,8 +44,9 @@ export class Vouching {
   /** Calls back for each of these terms once no lease that was given under it can be left. */
   release(terms: readonly string[], onReleased: (term: string) => void): void {
     for (const cancel of this.#cancelReleases) cancel();
+    const earlierOverAt = this.#startedAt + Math.max(this.#earlierLeaseMs, this.#orders?.leaseMs ?? 0) * MARGIN;
     this.#cancelReleases = terms.map((term) => {
-      const overAt = Math.max(this.#overAt.get(term) ?? 0, this.#earlierOverAt);
+      const overAt = Math.max(this.#overAt.get(term) ?? 0, earlierOverAt);
       return this.#clock.after(Math.max(overAt - this.#clock.now(), 0), () => onReleased(term));
     });
   }

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Logger } from '@muster/model';
+import type { HostCondition, Logger } from '@muster/model';
+import type { HostCheck } from '@muster/probes';
 import type { Freezer } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
 import { readText, replaceFile } from '../files.ts';
@@ -12,16 +13,19 @@ export function leasePathsIn(dataDir: string): { stop: string; freeze: string } 
 }
 
 /** What the watchdogs read. Its lines: the uptime in ms at which the lease ends, the pods that stay frozen, and the boot. */
-export class LeaseFile implements Freezer {
+export class LeaseFile implements Freezer, HostCheck {
+  readonly name = 'lease';
   readonly #path: string;
   readonly #logger: Logger;
   readonly #bootId = readBootId();
+  /** What it should hold, if a renewal has failed. */
+  #unwritten: string | undefined;
 
   constructor(path: string, logger: Logger) {
     this.#path = path;
     this.#logger = logger;
     // An uptime means nothing after a reboot. And once the disk is full, it is too late to make the file.
-    if (this.leftMs() === undefined) this.#write(0, []);
+    if (this.leftMs() === undefined) this.#write(this.#textOf(0, []));
   }
 
   leftMs(): number | undefined {
@@ -31,11 +35,22 @@ export class LeaseFile implements Freezer {
   }
 
   renew(leftMs: () => number, stayFrozen: readonly string[] = []): void {
-    this.#write(Math.floor(readUptimeMs() + leftMs()), stayFrozen);
+    const text = this.#textOf(Math.floor(readUptimeMs() + leftMs()), stayFrozen);
+    this.#unwritten = this.#write(text) ? undefined : text;
   }
 
-  #write(untilMs: number, stayFrozen: readonly string[]): void {
-    const text = `${untilMs}\n${stayFrozen.join(' ')}\n${this.#bootId}\n`;
+  /** Pods that cannot be given their lease would stay frozen for ever, so they have to move. */
+  run(): Promise<HostCondition[]> {
+    if (this.#unwritten !== undefined && this.#write(this.#unwritten)) this.#unwritten = undefined;
+    const message = `${this.#path} cannot be written, which freezes the pods`;
+    return Promise.resolve(this.#unwritten === undefined ? [] : [{ name: this.name, severity: 'Failed', message }]);
+  }
+
+  #textOf(untilMs: number, stayFrozen: readonly string[]): string {
+    return `${untilMs}\n${stayFrozen.join(' ')}\n${this.#bootId}\n`;
+  }
+
+  #write(text: string): boolean {
     const write = (): void => {
       try {
         replaceFile(this.#path, text);
@@ -44,6 +59,6 @@ export class LeaseFile implements Freezer {
         writeFileSync(this.#path, text, { flag: 'r+' });
       }
     };
-    attempt(this.#logger, 'renew the lease of pods', write, 'error');
+    return attempt(this.#logger, 'renew the lease of pods', write, 'error');
   }
 }

@@ -5,7 +5,7 @@ import type { LeaseStore } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
 import { readText, replaceFile } from '../files.ts';
 
-/** An agent that has lost this file vouches for nobody and has nobody's word, which is safe. */
+/** An agent that has lost this file vouches for nobody and has nobody's word, until the coordinator tells it again. */
 export function leaseStoreIn(dataDir: string, logger: Logger): LeaseStore {
   const path = join(dataDir, 'witnesses.json');
   return {

@@ -19,7 +19,9 @@ thaw() {
   kept=
   for id in $stay_frozen; do kept="$kept $(echo $(holders_of "$MOUNTS$id ")) "; done
   for pid in $(members); do
-    case $kept in *" $pid "*) ;; *) kill -s CONT "$pid" ;; esac
+    case $kept in *" $pid "*) continue ;; esac
+    # A graceful stop pauses some processes itself. Only a full disk can have left no list.
+    case " ${frozen:-$pid} " in *" $pid "*) kill -s CONT "$pid" ;; esac
   done
 }
 
@@ -31,18 +33,20 @@ if [ -n "$LEAVE" ]; then
   done
 fi
 
+# An earlier agent's watchdog may have frozen some.
+read -r frozen <frozen
 thawed_but=unknown
 while :; do
   if ! has_lease; then
-    true >frozen
-    thawed_but=unknown frozen=
+    thawed_but=unknown frozen=${frozen:--}
     freeze
+    echo "$frozen" >frozen
     [ -n "$pids" ] || kill -0 "$AGENT_PID" || exit
     sleep 0.2
   elif [ -e frozen ]; then
     [ "$stay_frozen" = "$thawed_but" ] || thaw
     thawed_but=$stay_frozen
-    if [ -z "$stay_frozen" ]; then rm -f frozen; else sleep 0.2; fi
+    if [ -z "$stay_frozen" ]; then rm -f frozen && frozen=; else sleep 0.2; fi
   else
     sleep "${left_ms}e-3"
   fi

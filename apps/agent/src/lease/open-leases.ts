@@ -1,4 +1,5 @@
 import type { Logger } from '@muster/model';
+import type { HostCheck } from '@muster/probes';
 import type { SupervisorOptions } from '@muster/supervisor';
 import type { Tools } from '../process/tools.ts';
 import { LeaseFile, leasePathsIn } from './lease-file.ts';
@@ -16,14 +17,15 @@ export interface LeaseFlags {
 export async function openLeases(
   { peerPort: port, kubernetesNode: node }: LeaseFlags,
   host: { dataDir: string; secret: string; tools: Tools; logger: Logger },
-): Promise<Pick<SupervisorOptions, 'leases' | 'killKubernetesPod'>> {
+): Promise<Pick<SupervisorOptions, 'leases' | 'killKubernetesPod'> & { leaseChecks: HostCheck[] }> {
   const { dataDir, secret, logger } = host;
   const peers = await openPeerPort({ tls: new PeerTls(secret), dataDir, logger, port });
   const store = leaseStoreIn(dataDir, logger);
   // Only root may signal the containers of a kubelet.
-  if (node !== undefined && process.getuid?.() !== 0) return { leases: { peers, store } };
-  const leases = { peers, store, freezer: new LeaseFile(leasePathsIn(dataDir).freeze, logger) };
-  if (node === undefined) return { leases };
+  if (node !== undefined && process.getuid?.() !== 0) return { leases: { peers, store }, leaseChecks: [] };
+  const freezer = new LeaseFile(leasePathsIn(dataDir).freeze, logger);
+  const opened = { leases: { peers, store, freezer }, leaseChecks: [freezer] };
+  if (node === undefined) return opened;
   keepNodeWatchdog({ ...host, node });
-  return { leases, killKubernetesPod: (podId) => killKubernetesPod(node, podId) };
+  return { ...opened, killKubernetesPod: (podId) => killKubernetesPod(node, podId) };
 }

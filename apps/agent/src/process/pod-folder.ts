@@ -58,6 +58,7 @@ export interface Facts {
   stopping: boolean;
   disconnected: boolean;
   frozen: boolean;
+  watchdogPid: number | undefined;
   /** The host began to shut down while the pod ran. */
   shutdown: boolean;
   /** With a process for each chip: the ranks of those that have exited with code 0. */
@@ -199,6 +200,7 @@ export class PodFolder {
       stopping: names.includes('stopping'),
       disconnected: names.includes('disconnected'),
       frozen: names.includes('frozen'),
+      watchdogPid: Number(/^watchdog\.(\d+)$/m.exec(names.join('\n'))?.[1]) || undefined,
       shutdown: names.includes('shutdown'),
       finishedProcesses: finished.filter((line) => /^\d{1,9}$/.test(line)).map(Number),
       exitCode: exit === undefined ? null : Number(exit),

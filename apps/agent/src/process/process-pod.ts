@@ -16,12 +16,13 @@ import {
 } from '@muster/model';
 import type { RunStatus } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
+import { readText } from '../files.ts';
 import { GracefulStop } from '../stop/graceful-stop.ts';
 import { FolderLoss } from './folder-loss.ts';
 import { hostFaultIn } from './host-faults.ts';
 import { ExitReader } from './pod-exit.ts';
 import type { Facts, PodFolder } from './pod-folder.ts';
-import { type ProcessTable, readProcessTable, readProcessTableSoon, sendSignal } from './process-table.ts';
+import { parseStat, type ProcessTable, readProcessTable, readProcessTableSoon, sendSignal } from './process-table.ts';
 import { ProcessTree } from './process-tree.ts';
 import { SecretMask } from './secret-mask.ts';
 
@@ -262,6 +263,7 @@ export class ProcessPod {
     const tree = this.#findTree();
     if (tree === null) return this.#awaitClaim();
     const facts = this.#readFacts(tree);
+    this.#requireWatchdog(facts, tree);
     const ending = this.#killing || this.#stopping || facts.disconnected || hasExited(facts, tree);
     if (ending && performance.now() - this.#sweptAtMs < WRAPPER_ENDS_MS && tree.isWrapperAlive())
       return this.#recheck();
@@ -315,6 +317,16 @@ export class ProcessPod {
     if (facts.lost || !isWhole) this.#loss.note({ stranded: this.order.deferred && !wasRunning });
     if (!isWhole) this.#restoreSoon(tree.wrapper.pid);
     return { ...facts, started: facts.started || wasRunning || this.#loss.status.folderLost === true };
+  }
+
+  /** Without it the pod would run on beside its replacement, should the host be cut off. */
+  #requireWatchdog({ watchdogPid, disconnected }: Facts, tree: ProcessTree): void {
+    if (watchdogPid === undefined || this.#killing || disconnected || isRunning(watchdogPid)) return;
+    // It also ends with its pod, which may have been just now.
+    if (hasExited(this.folder.readFacts(), tree)) return;
+    this.#exit.vanished = true;
+    this.#exit.failure = 'muster: the pod was killed, as the watchdog of its lease had died\n';
+    this.#killing = true;
   }
 
   #restoreSoon(wrapperPid: number): void {
@@ -417,4 +429,8 @@ export class ProcessPod {
 
 function hasExited({ exitCode }: Facts, tree: ProcessTree): boolean {
   return exitCode !== null || !tree.isWrapperAlive();
+}
+
+function isRunning(pid: number): boolean {
+  return parseStat(readText(`/proc/${pid}/stat`) ?? '')?.alive === true;
 }

@@ -191,6 +191,7 @@ enter_cgroups "$HELPER_CGROUPS"
 if [ "$WATCHDOG" = freeze_pod ] && ! has_lease; then true >frozen; fi
 if [ -n "$WATCHDOG" ]; then
   { mark "$WATCHDOG_MARK" && "$WATCHDOG"; } &
+  true >"watchdog.$!"
 fi
 case $DEFERRED in
 command) mkfifo -m 600 wake.fifo || exit ;;

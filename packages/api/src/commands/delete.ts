@@ -1,7 +1,7 @@
 import { condemn } from '@muster/autoscaler';
 import type { Command } from '@muster/engine';
 import {
-  isFenced,
+  fencedAt,
   isForeign,
   isKnownDown,
   type Plan,
@@ -45,7 +45,8 @@ const PLANNERS: Record<Kind, (world: World, reference: Reference) => Plan> = {
     const host = findHost(fleet, name);
     const pods = fleet.holdersByHost.get(name).filter(({ state }) => state !== 'ended');
     // Its witnesses stop vouching for it as it goes, but the machine may well be running.
-    const lease = !isFenced(fleet, host) && !isKnownDown(host) && { mayRunUntil: now + settings.lostAfterMs };
+    const lease = (fencedAt(host) ?? Infinity) > now &&
+      !isKnownDown(host) && { mayRunUntil: now + settings.lostAfterMs };
     const removed = pods.map((pod) => ({
       ...vanished(pod),
       hostRemovedAt: now,

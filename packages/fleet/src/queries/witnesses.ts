@@ -63,7 +63,7 @@ export function needsTerm(fleet: FleetView, host: HostRecord): boolean {
 
 /** An operator or its provider has said that the host is really down. */
 export function isKnownDown({ state, confirmedDown, slice }: HostRecord): boolean {
-  return state !== 'Ready' && (confirmedDown === true || slice?.down === true);
+  return state === 'Lost' && (confirmedDown === true || slice?.stopped === true);
 }
 
 /** Removing a witness is the operator's word that it is gone. */
@@ -71,22 +71,21 @@ export function mayStillVouch(fleet: FleetView, { witnesses, releasedBy }: Term)
   return witnesses.flatMap((name) => (releasedBy?.includes(name) ? [] : (fleet.hosts.get(name) ?? [])));
 }
 
-/** Whether the host's lease has run out, and only the coordinator can renew it. */
-export function isFenced(fleet: FleetView, host: HostRecord): boolean {
-  const isVoid = (term: Term): boolean => {
-    if (!term.releasedBy) return false;
-    const remaining = mayStillVouch(fleet, term);
-    // Witnesses that can be asked are heard out even so, in case that word is wrong.
-    if (isKnownDown(host)) return !remaining.some(isHeard);
-    return remaining.filter((witness) => !isKnownDown(witness)).length < quorumOf(term.witnesses.length);
-  };
-  return host.state === 'Lost' && (host.terms ?? []).every(isVoid);
+/** From when a lost host has no lease, and only the coordinator can give it one. Undefined while that is not known. */
+export function fencedAt({ state, terms = [] }: HostRecord): number | undefined {
+  const at = Math.max(0, ...terms.map(({ voidAt = Infinity }) => voidAt));
+  return state === 'Lost' && at < Infinity ? at : undefined;
 }
 
 /** Why a pod on a lost host, which has been told to stop, cannot yet be left behind. */
 export function whyMayRunOn(fleet: FleetView, pod: PodRecord): string | undefined {
   const host = fleet.hosts.get(pod.host);
-  if (host?.state !== 'Lost' || !isStopping(pod) || pod.kind === 'foreign' || (pod.freezes && isFenced(fleet, host)))
+  if (
+    host?.state !== 'Lost' ||
+    !isStopping(pod) ||
+    pod.kind === 'foreign' ||
+    (pod.freezes && fencedAt(host) !== undefined)
+  )
     return undefined;
   const vouching = (host.terms ?? []).flatMap((term) => mayStillVouch(fleet, term));
   const named = (hosts: HostRecord[]): string => [...new Set(hosts.map(({ id }) => id))].join(', ');

@@ -111,6 +111,8 @@ export interface SliceMembership {
   readonly fault: string | null;
   /** Its silence has a known cause, and says nothing about the network. */
   readonly down: boolean;
+  /** Its provider says that its machines are stopping or have stopped, as when it was preempted. */
+  readonly stopped?: boolean;
 }
 
 /** Its hosts' names, by worker index. They need not have joined, and lent hosts keep their own names. */

@@ -6,4 +6,6 @@ export interface Term {
   readonly unreachable: readonly string[];
   /** Null until it is revoked. Then the witnesses that have released it, and whose vouching has run out. */
   readonly releasedBy: readonly string[] | null;
+  /** From when no lease that was given under it can be left. Set once too few witnesses remain to give another. */
+  readonly voidAt?: number;
 }
