@@ -28,6 +28,11 @@ it.each([
   ['first\nsecond\n}\n', 'first\nsecond\n}\n', '*****\n******\n*\n'],
   ['first\nsecond', '[rank 0] first\n[rank 0] second\n', '[rank 0] *****\n[rank 0] ******\n'],
   [`it's "so"`, `+ A='it'\\''s "so"' {"a":"it's \\"so\\""}`, `+ A='************' {"a":"***********"}`],
+  ['p@ss/word$1', String.raw`declare -x A="p@ss/word\$1"`, 'declare -x A="************"'],
+  ['a`b"c\\d', 'A="a\\`b\\"c\\\\d"', 'A="**********"'],
+  [`it's`, `export A='it'"'"'s'`, `export A='********'`],
+  [`it's "so"`, String.raw`{'A': 'it\'s "so"'}`, `{'A': '**********'}`],
+  ['"a"\\b\tc', String.raw`'"a"\\b\tc'`, `'*********'`],
   ['hunter2', 'killed at hunt', 'killed at ****'],
   ['on', 'one', 'one'],
 ])('masks %j in %j', (value, output, masked) => {

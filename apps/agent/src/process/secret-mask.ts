@@ -66,10 +66,24 @@ export class SecretMask {
   }
 }
 
-/** Each line counts alone, since loggers put a prefix before it, and so do JSON's and `set -x`'s ways of quoting it. */
+/** Each line counts alone, since loggers put a prefix before it, and so do the usual ways of quoting it. */
 function formsOf(value: string): string[] {
   const parts = [value.trim(), ...value.split(/[\r\n]+/).map((line) => line.trim())];
-  return parts.flatMap((part) => [part, JSON.stringify(part).slice(1, -1), part.replaceAll("'", String.raw`'\''`)]);
+  return parts.flatMap((part) => [
+    part,
+    JSON.stringify(part).slice(1, -1),
+    // A shell's `set -x`, then bash's `export -p` and dash's.
+    part.replaceAll("'", String.raw`'\''`),
+    part.replaceAll(/["$`\\]/g, String.raw`\$&`),
+    part.replaceAll(/'+/g, `'"$&"'`),
+    // Python's repr and bash's $'...', within single quotes and within double ones.
+    withEscapes(part).replaceAll("'", String.raw`\'`),
+    withEscapes(part),
+  ]);
+}
+
+function withEscapes(text: string): string {
+  return text.replaceAll(/[\\\t\r\n]/g, (character) => JSON.stringify(character).slice(1, -1));
 }
 
 function commonLength(a: Buffer, aFrom: number, b: Buffer, bFrom: number): number {
