@@ -57,3 +57,23 @@ test("an exit with code 0 on the node's shutdown is the kubelet's doing, and at 
   expect(seen({ phase: 'Succeeded' })).toMatchObject({ interference: undefined, exit: { code: 0 } });
   expect(seen({ phase: 'Failed', reason: 'DeadlineExceeded' }).exit?.code).toBeNull();
 });
+
+test.each([
+  [
+    { containers: [{ name: 'main', env: [{ name: 'A', valueFrom: { secretKeyRef: { name: 's', key: 'k' } } }] }] },
+    false,
+  ],
+  [{ initContainers: [{ name: 'first', envFrom: [{ secretRef: { name: 's' } }] }] }, false],
+  [{ volumes: [{ name: 'v', secret: { secretName: 's' } }] }, false],
+  [{ volumes: [{ name: 'v', projected: { sources: [{ secret: { name: 's' } }] } }] }, false],
+  [
+    { imagePullSecrets: [{ name: 'secret' }], volumes: [{ projected: { sources: [{ serviceAccountToken: {} }] } }] },
+    true,
+  ],
+])('whether the output of a pod with %j is stored: %s', (given, isStored) => {
+  const terminated = { exitCode: 7, reason: 'OOMKilled', message: 'hunter2\nmuster: rank 3 ended with status 7' };
+  const status = { phase: 'Failed', containerStatuses: containers({ terminated }) };
+  const { exit } = reportOf({ spec: { ...spec, ...given }, status } as never, false);
+  expect(exit).toMatchObject({ code: 7, processRank: 3, logTail: expect.stringContaining('ran out of memory') });
+  expect(['hunter2', 'Secret'].map((word) => exit?.logTail.includes(word))).toEqual([isStored, !isStored]);
+});

@@ -4,6 +4,10 @@ import { failedProcessOf, limits, type PodExit, type PodReport } from '@muster/m
 import { hasReadyCondition, isTerminating, labelOf, PLACEHOLDER } from './objects.ts';
 
 const USUAL_WAITS = ['ContainerCreating', 'PodInitializing'];
+const TAIL_WITHHELD =
+  'muster: no output is stored, as the pod uses a Kubernetes Secret, whose values Muster cannot mask';
+/** The fields that hand a Secret to a container: in `env`, in `envFrom`, and in plain, projected and CSI volumes. */
+const SECRET_FIELDS = ['secretKeyRef', 'secretRef', 'secret', 'nodePublishSecretRef', 'secretProviderClass'];
 
 export function isPlaceholder(object: V1Pod): boolean {
   return labelOf(object, PLACEHOLDER) !== undefined;
@@ -66,7 +70,8 @@ function exitOf(object: V1Pod, isInterfered: boolean): PodExit {
   const { status } = object;
   const failedInit = status?.initContainerStatuses?.find(({ state }) => state?.terminated?.exitCode);
   const end = mainStatusOf(object)?.state?.terminated ?? failedInit?.state?.terminated;
-  const notes = [end?.message ?? status?.message, end?.reason === 'OOMKilled' && 'the container ran out of memory'];
+  const output = end?.message && refersToSecret(object.spec) ? TAIL_WITHHELD : end?.message;
+  const notes = [output ?? status?.message, end?.reason === 'OOMKilled' && 'the container ran out of memory'];
   // The words of containerd and of the kubelet for a container that they no longer find, as after a reboot.
   // The kubelet says the same of one that was deleted or evicted before it had started.
   const isLost = end?.reason === 'Unknown' || (end?.reason === 'ContainerStatusUnknown' && !isInterfered);
@@ -80,6 +85,11 @@ function exitOf(object: V1Pod, isInterfered: boolean): PodExit {
     logTail: notes.filter(Boolean).join('\n').slice(-limits.logTailBytes),
     ...(processRank !== undefined && { processRank }),
   };
+}
+
+function refersToSecret(part: unknown): boolean {
+  if (typeof part !== 'object' || part === null) return false;
+  return Object.entries(part).some(([field, value]) => SECRET_FIELDS.includes(field) || refersToSecret(value));
 }
 
 function interferenceWith(object: V1Pod, gone: boolean): string | undefined {
