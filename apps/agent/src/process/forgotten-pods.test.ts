@@ -1,25 +1,32 @@
+import { randomBytes } from 'node:crypto';
 import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { DAY_MS } from '@muster/model';
+import { DAY_MS, KIB } from '@muster/model';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ForgottenPods } from './forgotten-pods.ts';
 import { PodFolder } from './pod-folder.ts';
 
-const [WORK_BYTES, LOG_BYTES] = [1000, 100];
+const [WORK_KIB, LOG_KIB] = [1000, 100];
 
-/** A disk that lacks so many bytes until the folders' files have gone. */
-function start(lackingBytes: number) {
+/** A disk that lacks so many KiB until the folders' files have gone. */
+function start(lackingKib: number) {
   const dir = mkdtempSync(join(tmpdir(), 'muster-forgotten-'));
   const folders: PodFolder[] = [];
   const left = (): string[] =>
     folders.map(({ workPath, logPath }) => (existsSync(workPath) ? 'all' : existsSync(logPath) ? 'log' : 'nothing'));
-  const freedBy: Record<string, number> = { all: 0, log: WORK_BYTES, nothing: WORK_BYTES + LOG_BYTES };
+  const sizes: number[] = [];
+  const disk = { lackingKib };
+  const freedBy = (state: string, at: number): number =>
+    (state === 'all' ? 0 : sizes[at]!) + (state === 'nothing' ? LOG_KIB : 0);
   const onReclaimed = vi.fn<() => void>();
   const forgotten = new ForgottenPods({
     logger: { info() {}, warn() {}, error() {} },
     toolPath: '/usr/bin:/bin',
-    readShortfall: () => ({ bytes: left().reduce((sum, each) => sum - freedBy[each]!, lackingBytes), inodes: 0 }),
+    readShortfall: () => ({
+      bytes: KIB * left().reduce((sum, each, at) => sum - freedBy(each, at), disk.lackingKib),
+      inodes: 0,
+    }),
     onReclaimed,
   });
   onTestFinished(() => {
@@ -28,17 +35,21 @@ function start(lackingBytes: number) {
   });
   let made = 0;
   const folderOf = (): PodFolder => new PodFolder(join(dir, String(made++)));
-  function add(details: { owner?: string; sinceMs?: number } = {}): void {
+  function add(details: { owner?: string; sinceMs?: number } = {}, workKib = WORK_KIB): string {
     const folder = folderOf();
     for (const path of [folder.workPath, folder.logPath]) mkdirSync(path, { recursive: true });
-    writeFileSync(join(folder.logPath, '100.0'), Buffer.alloc(LOG_BYTES));
+    writeFileSync(join(folder.logPath, '100.0'), Buffer.alloc(LOG_KIB * KIB));
+    const result = join(folder.workPath, 'result');
+    writeFileSync(result, randomBytes(workKib * KIB));
+    sizes.push(workKib);
     folders.push(folder);
     forgotten.add(folder, details);
+    return result;
   }
   const addEmpty = (count: number, details: { owner?: string; sinceMs?: number }): void => {
     for (let each = 0; each < count; each++) forgotten.add(folderOf(), details);
   };
-  return { forgotten, add, addEmpty, left, onReclaimed };
+  return { forgotten, add, addEmpty, left, onReclaimed, disk };
 }
 
 test.for<[number, string[]]>([
@@ -46,13 +57,30 @@ test.for<[number, string[]]>([
   [500, ['log', 'all', 'all']],
   [3000, ['log', 'log', 'log']],
   [3150, ['nothing', 'nothing', 'log']],
-  [9000, ['log', 'log', 'log']],
-])('a disk that lacks %i bytes is left with %j', async ([lacking, expected]) => {
+  [9000, ['all', 'all', 'all']],
+])('a disk that lacks %i KiB is left with %j', async ([lacking, expected]) => {
   const { forgotten, add, left, onReclaimed } = start(lacking);
   for (const _ of expected) add();
   await forgotten.tidy();
   expect(left()).toEqual(expected);
-  expect(onReclaimed).toHaveBeenCalledTimes(Math.sign(lacking));
+  expect(onReclaimed).toHaveBeenCalledTimes(expected.includes('log') ? 1 : 0);
+});
+
+test('small results are spared, be they older or newer than the folder that gives the room', async () => {
+  const { forgotten, add, left } = start(500);
+  for (const kib of [4, WORK_KIB, 4]) add({}, kib);
+  await forgotten.tidy();
+  expect(left()).toEqual(['all', 'log', 'all']);
+});
+
+test('a folder that has been emptied since it was measured is spared', async () => {
+  const { forgotten, add, left, disk } = start(9000);
+  const result = add();
+  await forgotten.tidy();
+  rmSync(result);
+  disk.lackingKib = 500;
+  await forgotten.tidy();
+  expect(left()).toEqual(['all']);
 });
 
 test('a start waits for the room of a pod that is forgotten just after its order', async () => {

@@ -18,13 +18,15 @@ const FOLDERS_PER_REMOVAL = 500;
 const LOOK_EVERY_MS = 1000;
 /** About what a folder has besides its log's segments. */
 const INODES_PER_FOLDER = 8;
+const NO_ROOM: Room = { bytes: 0, inodes: 0 };
 
 interface Kept {
   folder: PodFolder;
   /** Not known for one that an earlier agent forgot. */
   owner: string | undefined;
   sinceMs: number;
-  /** What it still takes, once its working folder has been removed. */
+  /** What its working folder and the rest of it take. Measured once the disk lacks room. */
+  work?: Room;
   rest?: Room;
 }
 
@@ -102,22 +104,51 @@ export class ForgottenPods {
   /** Returns how many removals that took. */
   async #reclaim(): Promise<number> {
     let removed = 0;
-    for (let most = 1; this.#isShort(); most = Math.min(most * 2, FOLDERS_PER_REMOVAL)) {
+    const measured = new Set<Kept>();
+    while (this.#isShort()) {
       const all = [...this.#kept.values()];
-      const withWork = all.filter(({ rest }) => rest === undefined).slice(0, most);
-      const whole = withWork.length > 0 ? [] : fewestThatMend(all, this.#options.readShortfall());
-      if (withWork.length + whole.length === 0) break;
-      await this.#remove(withWork.map(({ folder }) => folder.workPath));
-      for (const kept of withWork) kept.rest = await measureLog(kept.folder);
+      const unmeasured = all.filter(({ work }) => work === undefined);
+      const { work, whole } = whatMends(all, this.#options.readShortfall());
+      // Someone may have emptied a folder since it was measured.
+      const inDoubt = unmeasured.length > 0 ? unmeasured : work.filter((kept) => !measured.has(kept));
+      if (inDoubt.length > 0) {
+        const some = inDoubt.slice(0, FOLDERS_PER_REMOVAL);
+        await this.#measure(some);
+        for (const kept of some) measured.add(kept);
+        continue;
+      }
+      if (work.length + whole.length === 0) break;
+      await this.#remove(work.map(({ folder }) => folder.workPath));
+      for (const kept of work) kept.work = NO_ROOM;
       await this.#drop(whole);
-      removed += withWork.length + whole.length;
+      removed += work.length + whole.length;
     }
     return removed;
   }
 
+  async #measure(some: Kept[]): Promise<void> {
+    const paths = some.map(({ folder }) => folder.workPath);
+    const [bytes, inodes] = await Promise.all([this.#usage('--block-size=1', paths), this.#usage('--inodes', paths)]);
+    for (const kept of some) {
+      const { workPath } = kept.folder;
+      kept.work = { bytes: bytes.get(workPath) ?? 0, inodes: inodes.get(workPath) ?? 0 };
+      kept.rest = await measureLog(kept.folder);
+    }
+  }
+
+  /** By path. `du` fails if one is missing, and still gives the others. */
+  #usage(unit: string, paths: string[]): Promise<Map<string, number>> {
+    const args = ['--summarize', '--one-file-system', '--null', unit, '--', ...paths];
+    return new Promise((resolve) => {
+      execFile('du', args, { env: { PATH: this.#options.toolPath }, maxBuffer: Infinity }, (_error, output) => {
+        const rows = [...output.matchAll(/(\d+)\t([^\0]*)/g)];
+        resolve(new Map(rows.map(([, amount, path = '']) => [path, Number(amount)])));
+      });
+    });
+  }
+
   #isShort(): boolean {
-    const { bytes, inodes } = this.#options.readShortfall();
-    return bytes > 0 || inodes > 0;
+    return isLacking(this.#options.readShortfall());
   }
 
   #surplus(): Kept[] {
@@ -159,15 +190,37 @@ export class ForgottenPods {
   }
 }
 
-/** The oldest, as many as give the disk room. None if all of them would not, as it is then something else that fills it. */
-function fewestThatMend(all: Kept[], shortfall: Room): Kept[] {
-  let { bytes, inodes } = shortfall;
-  const last = all.findIndex(({ rest }) => {
-    bytes -= rest?.bytes ?? 0;
-    inodes -= rest?.inodes ?? 0;
-    return bytes <= 0 && inodes <= 0;
+/** What to remove next: working folders, or else whole ones. None if all would not do, as something else then fills the disk. */
+function whatMends(all: Kept[], shortfall: Room): { work: Kept[]; whole: Kept[] } {
+  const withWork = all.filter(({ work = NO_ROOM }) => work.bytes + work.inodes > 0);
+  const enough = fewestThatMend(withWork, 'work', shortfall);
+  if (enough.length > 0) return { work: enough.slice(0, FOLDERS_PER_REMOVAL), whole: [] };
+  const beyondWork = withWork.reduce((left, { work }) => less(left, work), shortfall);
+  const whole = fewestThatMend(all, 'rest', beyondWork).slice(0, FOLDERS_PER_REMOVAL);
+  if (whole.length === 0 || withWork.length === 0) return { work: [], whole };
+  return { work: withWork.slice(0, FOLDERS_PER_REMOVAL), whole: [] };
+}
+
+/** The oldest, as many as give the disk room, but for the small ones that it can then do without. */
+function fewestThatMend(all: Kept[], part: 'work' | 'rest', shortfall: Room): Kept[] {
+  if (!isLacking(shortfall)) return [];
+  let left = shortfall;
+  const oldest = all.slice(0, all.findIndex((kept) => !isLacking((left = less(left, kept[part])))) + 1);
+  const unit = shortfall.bytes > 0 ? 'bytes' : 'inodes';
+  const smallestFirst = oldest.toReversed().toSorted((a, b) => (a[part]?.[unit] ?? 0) - (b[part]?.[unit] ?? 0));
+  return smallestFirst.filter(({ [part]: { bytes, inodes } = NO_ROOM }) => {
+    const without = { bytes: left.bytes + bytes, inodes: left.inodes + inodes };
+    if (!isLacking(without)) left = without;
+    return isLacking(without);
   });
-  return all.slice(0, Math.min(last + 1, FOLDERS_PER_REMOVAL));
+}
+
+function less({ bytes, inodes }: Room, freed = NO_ROOM): Room {
+  return { bytes: bytes - freed.bytes, inodes: inodes - freed.inodes };
+}
+
+function isLacking({ bytes, inodes }: Room): boolean {
+  return bytes > 0 || inodes > 0;
 }
 
 async function measureLog({ logPath }: PodFolder): Promise<Room> {
