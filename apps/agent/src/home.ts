@@ -1,6 +1,6 @@
 // Works out the machine and the folder that this agent runs from, so that the coordinator can tell it from a copy.
 import { createHash, randomUUID } from 'node:crypto';
-import { existsSync, readdirSync, readlinkSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { type AgentHome, type Logger, MOST_HARDWARE_IDS, parseJson, quietly } from '@muster/model';
 import * as z from 'zod';
@@ -29,7 +29,7 @@ export class Home {
     const isCopy = saved !== undefined && !isSame && saved.path !== dataDir && credential.isAlsoIn(saved.path);
     const hasLostPods = saved !== undefined && !credential.isNew && !existsSync(join(dataDir, 'pods'));
     this.facts = {
-      hardware: readHardware(),
+      ...readMachine('/sys'),
       bootId: readBootId(),
       pidNamespace: quietly(() => readlinkSync('/proc/self/ns/pid')) ?? '',
       // Not random, so that a disk too full to save it gives the next agent the same.
@@ -56,11 +56,23 @@ function stampOf(folder: string): Stamp {
 }
 
 /** /etc/machine-id would not do, as a disk image carries it along. */
-function readHardware(): string[] {
-  const cards = (quietly(() => readdirSync('/sys/class/net')) ?? [])
-    .map((name) => `/sys/class/net/${name}`)
-    .filter((path) => existsSync(`${path}/device`))
-    .map((path) => `${path}/address`);
-  const ids = (cards.length > 0 ? cards : ['/sys/class/dmi/id/product_uuid']).map((file) => readText(file)?.trim());
-  return ids.flatMap((id) => (id && /[1-9a-f]/.test(id) ? [id.slice(0, 64)] : [])).slice(0, MOST_HARDWARE_IDS);
+export function readMachine(sys: string): Pick<AgentHome, 'hardware' | 'firmwareUuid'> {
+  const cards = (quietly(() => readdirSync(`${sys}/class/net`)) ?? []).map((name) => `${sys}/class/net/${name}`);
+  const addresses = cards.filter(hasOwnAddress).flatMap((card) => readId(`${card}/address`) ?? []);
+  return {
+    hardware: [...new Set(addresses)].slice(0, MOST_HARDWARE_IDS),
+    firmwareUuid: readId(`${sys}/class/dmi/id/product_uuid`),
+  };
+}
+
+/** A BMC's USB card may have the same address in every server, and a random one changes with each boot. */
+function hasOwnAddress(card: string): boolean {
+  const device = quietly(() => realpathSync(`${card}/device`));
+  const isRandom = readText(`${card}/addr_assign_type`)?.trim() === '1';
+  return device !== undefined && !/\/usb\d+\//.test(device) && !isRandom;
+}
+
+function readId(file: string): string | undefined {
+  const id = readText(file)?.trim().slice(0, 64);
+  return id && /[1-9a-f]/.test(id) ? id : undefined;
 }

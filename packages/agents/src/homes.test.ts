@@ -1,9 +1,17 @@
+import { put } from '@muster/fleet';
 import type { AgentHome } from '@muster/model';
 import { expect, it, vi } from 'vitest';
 import { Rig } from '../../../test/support/rigs/rig.mjs';
 
-const HOME: AgentHome = { hardware: ['aa'], bootId: '1', pidNamespace: 'p', folderId: 'f', path: '/data' };
-const OTHER_MACHINE = { hardware: ['bb'], bootId: '2' };
+const HOME: AgentHome = {
+  hardware: ['aa', 'ab'],
+  firmwareUuid: 'u',
+  bootId: '1',
+  pidNamespace: 'p',
+  folderId: 'f',
+  path: '/data',
+};
+const OTHER_MACHINE = { hardware: ['bb'], firmwareUuid: 'v', bootId: '2' };
 
 /** Says hello from a home that differs so, and returns why that was refused, if it was. */
 function greet(rig: Rig, changes: Partial<AgentHome>, pods: unknown[] = []): string | undefined {
@@ -31,8 +39,23 @@ it.for<[string, Partial<AgentHome>, boolean[]]>([
   ['a restart', {}, [true, true, true]],
   ['a renamed folder', { path: '/moved' }, [true, true, true]],
   ['a reboot', { bootId: '2' }, [false, true, true]],
-  ['a reboot with a card added', { bootId: '2', hardware: ['bb', 'aa'] }, [false, true, true]],
-  ['a reboot at the same address, on unknown hardware', { bootId: '2', hardware: [] }, [false, true, true]],
+  [
+    'a reboot with a card added',
+    { bootId: '2', hardware: ['bb', 'aa', 'ab'], firmwareUuid: undefined },
+    [false, true, true],
+  ],
+  ['a reboot with a card replaced', { bootId: '2', hardware: ['bb', 'aa'] }, [false, true, true]],
+  ['an image with the same cards and another UUID', { bootId: '2', firmwareUuid: 'v' }, [false, false, false]],
+  [
+    'an image that shares one address',
+    { bootId: '2', hardware: ['bb', 'aa'], firmwareUuid: undefined },
+    [false, false, false],
+  ],
+  [
+    'a reboot at the same address, on unknown hardware',
+    { bootId: '2', hardware: [], firmwareUuid: undefined },
+    [false, true, true],
+  ],
   ['a folder moved to another disk', { folderId: 'g' }, [false, false, true]],
   ['a copy beside its original', { folderId: 'g', copyOf: '/data' }, [false, false, false]],
   ['a copy in a container', { folderId: 'g', pidNamespace: 'q' }, [false, false, false]],
@@ -69,6 +92,21 @@ it('lets another machine have a lost host that has no pods', async () => {
   await rig.pass();
   expect(hostOf(rig)?.refusedCopy).toBeUndefined();
   expect(greet(rig, {})).toContain('is connected');
+});
+
+it.for<[string[] | null, boolean]>([
+  [null, false],
+  [[], false],
+  [['a'], true],
+])('lets another machine have a lost witness of a term released by %j: %s', async ([releasedBy, isAdmitted]) => {
+  const rig = await start({ withJob: false });
+  await rig.addHost('b');
+  for (const name of ['a', 'b']) rig.agents[name].disconnect();
+  await rig.pass(20_000);
+  const { fleet } = rig.plane.engine;
+  const terms = [{ id: 't', witnesses: ['a'], unreachable: [], releasedBy }];
+  fleet.apply(put('hosts', { ...fleet.hosts.get('b'), terms }));
+  expect(greet(rig, OTHER_MACHINE)).toEqual(isAdmitted ? undefined : expect.stringContaining('may still vouch'));
 });
 
 it('starts no replacement beside a pod whose deleted host has joined again', async () => {

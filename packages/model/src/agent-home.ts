@@ -4,8 +4,10 @@ export const MOST_HARDWARE_IDS = 32;
 
 /** The machine and the folder that an agent runs from. A copy of the folder has its credential, and another home. */
 export const agentHomeSchema = z.object({
-  /** The addresses of the machine's network cards, or else its firmware's UUID. Empty when neither can be read. */
+  /** The addresses of the machine's own network cards. */
   hardware: z.array(z.string().max(64)).max(MOST_HARDWARE_IDS),
+  /** Only root can read it, and some makers give every board the same. */
+  firmwareUuid: z.string().max(64).optional(),
   bootId: z.string().max(64),
   /** Agents of one boot that give the same see the same processes. */
   pidNamespace: z.string().max(64),
