@@ -113,7 +113,7 @@ it.concurrent.for([1, 2, 4])(
 it('says that the peer port is blocked, freezes in an outage, and thaws afterwards', async (context) => {
   const { network, ledger, journal } = await startJob(context, ['a', 'b']);
   expect(await network.doctor('a')).toMatchObject({
-    stdout: expect.stringMatching(/ok +witnesses +b at 192\.0\.2\.3:7421/),
+    stdout: expect.stringMatching(/ok +witnesses +b at 192\.0\.2\.3:7463/),
   });
   await network.separate(['a']);
   await network.crash('a').then(() => network.startAgent('a'));

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { idSchema } from './common.ts';
 
-export const DEFAULT_PEER_PORT = 7421;
+export const DEFAULT_PEER_PORT = 7463;
 export const WITNESSES_PER_HOST = 3;
 
 /** How many of its witnesses must vouch for a host: with the host itself, they are a majority. */

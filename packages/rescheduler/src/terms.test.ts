@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { Rig } from '../../../test/support/rigs/rig.mjs';
 
-const facts = { peerPort: { port: 7421, key: 'k'.repeat(43) } };
+const facts = { peerPort: { port: 7463, key: 'k'.repeat(43) } };
 const ordersOf = (agent) => agent.received.findLast(({ type }) => type === 'lease');
 const witnessesOf = (rig, name) => ordersOf(rig.agents[name]).term.witnesses.map(({ host }) => host);
 

@@ -114,7 +114,7 @@ export class TestBench {
         },
       },
       leases: {
-        peers: { port: { port: 7421, key: 'k'.repeat(43) }, serve() {}, ask() {} },
+        peers: { port: { port: 7463, key: 'k'.repeat(43) }, serve() {}, ask() {} },
         store: { load: () => null, save: () => true },
       },
       probeIntervalMs: 2000,
