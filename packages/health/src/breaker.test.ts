@@ -86,6 +86,21 @@ describe('a check that fails on many hosts', () => {
     expect(rig.events('OnProbation')).toEqual([]);
   });
 
+  it.each([
+    [30_000, 20_000],
+    [90_000, 10_000],
+  ])('opens it at the third host by failing on each in turn for %i ms, with %i ms between', async (forMs, gapMs) => {
+    const rig = await busyRig(SIX, { recovery: { restart: 'never' } });
+    for (const host of SIX) {
+      await failCheck(rig, [host]);
+      await rig.pass(forMs);
+      await failCheck(rig, [host], []);
+      await rig.pass(gapMs);
+    }
+    await rig.pass(MINUTE);
+    expect([rig.breaker().open, rig.stopped()]).toEqual([false, ['a', 'b']]);
+  });
+
   it('moves the work of a host on which it goes on failing alone', async () => {
     const rig = await busyRig();
     await failCheck(rig, SIX);

@@ -17,7 +17,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { count, groupBy, type SharedCause } from '@muster/model';
-import { excused } from './condemnations.ts';
+import { AT_ONCE_MS, excused } from './condemnations.ts';
 import { followedAJob } from './trails.ts';
 
 /** The subject under which the breaker is reviewed. No host can have this name. */
@@ -27,7 +27,8 @@ const LEAST_HOSTS = 3;
 const LEAST_SHARE = 0.1;
 /** This many are too many in a fleet of any size. */
 const ALWAYS_MANY = 50;
-const AT_ONCE_MS = 300_000;
+/** Longer than a round of checks, so that the last hosts to find that they have recovered keep their work. */
+const LAGS_BY_MS = 60_000;
 /** So that a cause that comes and goes does not open and close it each time. */
 const CLOSES_AFTER_MS = 15_000;
 /** How long other hosts have to answer. For chips it is shorter than a one-off fault, which must still move its work. */
@@ -80,11 +81,19 @@ function review(world: World, hosts: HostRecord[]): { plan: Plan; staysOpen: boo
     const ofCause = entries.map(({ each }) => each);
     if (!ofCause.some(isHeld) || ofCause.some(({ state, endedAt }) => state === 'Confirmed' && endedAt === null))
       continue;
-    const counted = ofCause.filter((each) => counts(fleet, each, cause));
+    const alike = ofCause.filter((each) => counts(fleet, each, cause));
+    const latest = alike.reduce((last, { since }) => Math.max(last, since), 0);
+    // A host that has recovered speaks for those that fail after it, but only briefly for those that it leaves behind.
+    const lapsesAt = ({ endedAt }: Case): number =>
+      endedAt === null || endedAt < latest ? Infinity : endedAt + LAGS_BY_MS;
+    const counted = alike.filter((each) => now < lapsesAt(each));
     const lastSeen = counted.reduce((last, { endedAt }) => Math.max(last, endedAt ?? now), 0);
     if (isWidespread(fleet, counted) && now < lastSeen + CLOSES_AFTER_MS) {
       for (const { record } of [...counted, ...ofCause.filter(isHeld)]) states.set(record, 'Withheld');
-      closesAt = Math.min(closesAt, lastSeen + CLOSES_AFTER_MS);
+      closesAt = counted.reduce(
+        (at, each) => Math.min(at, lapsesAt(each)),
+        Math.min(closesAt, lastSeen + CLOSES_AFTER_MS),
+      );
       const message = `${describeSharedCause({ cause, hosts: hostsOf(counted).length })}, so their work stays in place`;
       if (!ofCause.some(({ state }) => state === 'Withheld')) plan.push(warn(FLEET, 'BreakerOpened', message));
       continue;

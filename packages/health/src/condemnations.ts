@@ -8,8 +8,8 @@ import {
   partOf,
 } from '@muster/fleet';
 
-/** Longer than a round of checks, so that hosts that fail and recover in turn still add up. */
-const ENDED_KEPT_MS = 60_000;
+/** Hosts that are condemned within this time add up, even if they fail and recover in turn. */
+export const AT_ONCE_MS = 300_000;
 
 type Finding = Pick<Condemnation, 'chip' | 'causes'>;
 
@@ -44,10 +44,10 @@ export function trackCondemnations(
   const ended = earlier
     .filter((each) => !lasting.includes(each) && !begun.some((other) => overlap(each, other)))
     .map((each) => ({ ...each, endedAt: each.endedAt ?? now }))
-    .filter(({ endedAt }) => now < endedAt + ENDED_KEPT_MS);
+    .filter(({ endedAt }) => now < endedAt + AT_ONCE_MS);
   return {
     condemnations: [...ended, ...lasting, ...begun],
-    dueAt: Math.min(...ended.map(({ endedAt }) => endedAt + ENDED_KEPT_MS)),
+    dueAt: Math.min(...ended.map(({ endedAt }) => endedAt + AT_ONCE_MS)),
   };
 }
 

@@ -1,4 +1,4 @@
-import { type ChipRecord, chipsInUse, type HostRecord, isHeld, type PodRecord } from '@muster/fleet';
+import { type ChipRecord, chipsInUse, type HostRecord, isHeld, type PodRecord, type Strike } from '@muster/fleet';
 import { LEVELS } from '@muster/model';
 import { signsOf } from '../world/chips.ts';
 import { changesTo, type Checker } from './checker.ts';
@@ -9,6 +9,10 @@ function graveCodesOf({ faults }: ChipRecord): string[] {
   return faults.flatMap(({ code, level, clearedAt }) =>
     clearedAt === null && LEVELS[level].health === 'Unhealthy' ? code : [],
   );
+}
+
+function countOf({ reason }: Strike, strikes: readonly Strike[]): number {
+  return strikes.filter((each) => each.reason === reason).length;
 }
 
 /** A code that many hosts got at once ends no running pod and counts against no host. A lone chip's is never held back. */
@@ -67,8 +71,14 @@ export const checkSharedCauses: Checker = (world, fail) => {
       const own = causes.filter((code) =>
         condemnations.every((other) => isHeld(other) || !other.causes.includes(code)),
       );
-      const wasWithheld = before?.condemnations?.some((old) => old.state === state && old.since === since);
-      const unchecked = strikes.filter(({ at }) => !wasWithheld || !before?.strikes.some((old) => old.at === at));
+      // A corrected clock rewrites every time, and may make them equal, so records are not told apart by theirs.
+      const wasWithheld = before?.condemnations?.some(
+        (old) => old.state === state && old.chip === each.chip && old.causes.join() === causes.join(),
+      );
+      const checked = wasWithheld ? (before?.strikes ?? []) : [];
+      const unchecked = strikes.filter(
+        (strike, at) => countOf(strike, strikes.slice(0, at + 1)) > countOf(strike, checked),
+      );
       if (unchecked.some((strike) => strike.at >= since && strike.causes?.some((code) => own.includes(code))))
         fail(`${causes.join()} counts against ${id}, though the breaker is open for it`);
     }
