@@ -72,7 +72,8 @@ export class Cloud extends World {
   }
 
   /** One bad worker spoils its slice. That a slice is given up only for a cause is checked with the slices. */
-  override explains({ reason, host }: Blame): boolean {
-    return reason === 'NodeUnhealthy' && Boolean(this.stored.hosts.get(host)?.slice?.fault);
+  override explains(blame: Blame): boolean {
+    const isSpoiled = blame.reason === 'NodeUnhealthy' && Boolean(this.stored.hosts.get(blame.host)?.slice?.fault);
+    return isSpoiled || super.explains(blame);
   }
 }

@@ -143,3 +143,14 @@ test("no slice is bought for a spare outside its ranks' domain", async () => {
   await pass(30_000);
   expect([job().phase, cloud.stored.jobsShortOfSpares().length, cloud.stored.slices.size]).toEqual(['Running', 1, 0]);
 });
+
+test("a pod's lost folder explains its failure, as in a world of fixed hosts", async () => {
+  const cloud = new Cloud(new Dice(seededRandom(1)), {});
+  const { submit, until } = await stage(cloud);
+  submit();
+  const process = await until(() => [...cloud.liveProcesses][0]);
+  const blame = { reason: 'NodeUnhealthy', podId: process.id, host: process.host } as const;
+  expect(cloud.explains(blame)).toBe(false);
+  process.loseFolder();
+  expect(cloud.explains(blame)).toBe(true);
+});
