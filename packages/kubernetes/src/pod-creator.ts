@@ -13,6 +13,11 @@ const HOSTS_AT_ONCE = 32;
 const AFTER_REJECTION_MS = 5000;
 const NANOSECONDS_PER_MS = 1_000_000n;
 
+/** A restore leaves a pod so when it may have run and gone since the backup. It must not start twice. */
+export function mayHaveRun({ state, kubernetes }: PodRecord): boolean {
+  return state === 'starting' && !kubernetes;
+}
+
 /** Creates pods, one at a time on each host: the Ascend plugin tells them apart only by the order of their times. */
 export class PodCreator {
   readonly #context: Context;
@@ -55,6 +60,8 @@ export class PodCreator {
     const host = fleet.hosts.get(pod?.host ?? '');
     if (!pod || !host?.node || !isCurrent(pod) || pod.state === 'ended' || pod.mustReplace || this.#tracker.isSeen(pod))
       return;
+    // Only the agent's hello can show that the database was rolled back, and that the pod may have run already.
+    if (!host.connected || mayHaveRun(pod)) return;
     const job = jobOfRank(fleet, pod);
     const template = templateOf(fleet, pod);
     // The pod is added again when what it waits for has happened.

@@ -6,7 +6,7 @@ import { isPromoted, podDisappeared, podEnded, podSeen, podTroubled, reportTroub
 import { JobObjects } from './job-objects.ts';
 import { hostOfNode } from './node-facts.ts';
 import { isTerminating, podIdOf } from './objects.ts';
-import { PodCreator } from './pod-creator.ts';
+import { mayHaveRun, PodCreator } from './pod-creator.ts';
 import { needsPlaceholder, possibleNames } from './pod-manifest.ts';
 import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, reportOf, wasRejected } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
@@ -124,10 +124,8 @@ export class PodTracker {
       this.#report(`pod ${pod.id}`, podDisappeared(pod.id));
       this.#awaitProof(pod.id);
     } else if (pod.stop) this.#deletions.add(pod.id);
-    // A restore leaves a pod so when it may have run and gone since the backup. It must not start twice.
-    else if (pod.state === 'starting' && !pod.kubernetes) {
-      this.#report(`pod ${pod.id}`, podEnded(pod.id, 'vanished'));
-    } else this.#creator.add(pod);
+    else if (mayHaveRun(pod)) this.#report(`pod ${pod.id}`, podEnded(pod.id, 'vanished'));
+    else this.#creator.add(pod);
   }
 
   /** The grace period with which the object must be deleted now; undefined when it need not be. */

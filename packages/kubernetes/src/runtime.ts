@@ -167,8 +167,10 @@ export class KubernetesRuntime implements Runtime {
     for (const name of new Set([before, after].map((host) => host?.facts.kubernetesNode))) this.#lookAtNode(name);
     const nodeName = after?.facts.kubernetesNode;
     if (after) this.#tracker.lookAtOtherPods(after.id);
-    if (!after || before?.node || nodeName === undefined) return;
-    if (after.node) this.#tracker.lookAtUnseen(this.#context.engine.fleet.holdersByHost.get(after.id));
+    if (!after || nodeName === undefined) return;
+    if (after.node && (!before?.node || (after.connected && !before.connected)))
+      this.#tracker.lookAtUnseen(this.#context.engine.fleet.holdersByHost.get(after.id));
+    if (before?.node) return;
     // Also before it has a node, so that pods which the database lacks are stored in the same commit as that.
     for (const object of this.#context.pods.where(boundNodeOf, nodeName)) this.#tracker.objectChanged(object, false);
   }

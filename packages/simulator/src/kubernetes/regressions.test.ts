@@ -1,6 +1,7 @@
 import { deleteResource } from '@muster/api';
 import { ApiError } from '@muster/kubernetes';
 import { expect, test } from 'vitest';
+import { rollBack } from '../operations/restores.ts';
 import { Dice, seededRandom } from '../random.ts';
 import { stage } from '../test-stage.mjs';
 import { Cluster } from './cluster.ts';
@@ -243,4 +244,43 @@ test('a group that counts its members by role is left while its gang runs, and m
   await pass(20_000);
   expect(job()).toMatchObject(UNHARMED);
   expect(objects.get('pods', kept!.metadata)?.status?.phase).toBe('Running');
+});
+
+async function withPendingPod() {
+  const cluster = new Cluster(new Dice(seededRandom(1)), {});
+  const play = await stage(cluster);
+  let backup: ReturnType<typeof cluster.store.load> | undefined;
+  const starts: string[] = [];
+  cluster.listen((event) => {
+    if (event.type === 'committed' && cluster.stored.pods.size > 0) backup ??= cluster.store.load();
+    if (event.type === 'processStarted') starts.push(event.process.id);
+  });
+  play.submit({ image: 'trainer' });
+  return { ...play, cluster, starts, backup: () => backup };
+}
+
+test('a database that was put back does not create again a pod that has since run and gone', async () => {
+  const { cluster, starts, backup, ask, job, pass, until } = await withPendingPod();
+  await until(() => job()?.phase === 'Running');
+  ask(deleteResource({ kind: 'Job', namespace: 'default', name: 'train' }));
+  await pass(60_000);
+  for (const machine of cluster.machines) machine.crashAgent();
+  rollBack(cluster, backup()!);
+  await pass(2000);
+  for (const machine of cluster.machines) machine.startAgent();
+  await pass(10_000);
+  expect(starts).toHaveLength(1);
+});
+
+test("a pod that has waited for its host's agent is created when that is back", async () => {
+  const { cluster, backup, job, pass } = await withPendingPod();
+  while (!backup()) cluster.clock.step(Infinity);
+  cluster.coordinator.crash();
+  for (const machine of cluster.machines) machine.crashAgent();
+  cluster.coordinator.start();
+  await pass(2000);
+  expect(cluster.server.objects.list('pods')).toEqual([]);
+  for (const machine of cluster.machines) machine.startAgent();
+  await pass(5000);
+  expect(job()).toMatchObject({ phase: 'Running', attempt: 1 });
 });
