@@ -29,7 +29,7 @@ import type { HealthFlags, PodFlags } from './options.ts';
 import { POD_USER } from './process/accounts.ts';
 import { findHierarchies } from './process/cgroup-mounts.ts';
 import { PodCgroups } from './process/pod-cgroups.ts';
-import { PodUsers } from './process/pod-user.ts';
+import { isRoot, PodUsers } from './process/pod-user.ts';
 import { ProcessRunner } from './process/process-runner.ts';
 import { readBootId } from './process/process-table.ts';
 import { checkTools, findTools } from './process/tools.ts';
@@ -133,6 +133,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
       kubernetesNode: flags.kubernetesNode,
       tpuEnv: worker?.tpuEnv,
       containers: containers?.support,
+      defaultsToRoot: isRoot(users.resolve(undefined)),
       labels: flags.label ?? {},
       milliCpu: flags.cpu ?? availableParallelism() * 1000,
       memoryMiB: flags.memory ?? Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / MIB),

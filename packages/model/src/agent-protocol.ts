@@ -117,6 +117,8 @@ export const hostFactsSchema = z.object({
   agentLevel: z.int().min(1).optional(),
   /** As on a Kubernetes node, where that takes root. */
   cannotFreeze: z.boolean().optional(),
+  /** An admin's pods are root here, unless they name another user. */
+  defaultsToRoot: z.boolean().optional(),
   peerPort: peerPortSchema.optional(),
   /** Where other hosts reach this one. */
   address: addressSchema,

@@ -4,6 +4,7 @@ import { needOf } from '@muster/fleet';
 export interface ClaimLists<Id> {
   readonly id: Id;
   readonly terminating: boolean;
+  readonly refusesRoot?: true;
   readonly spec: { readonly replicas: number; readonly release: readonly string[] };
   readonly allocated: readonly (string | null)[];
   readonly released: readonly string[];
@@ -45,7 +46,7 @@ export function pack<Id, Pod>(
  * Packs a pool's claims, and says what they return. `ledger` gives each claimed pod's claim, by the pod's name; a pod
  * under no listed claim is an orphan, and is returned. It reads no further into `readyPods` than it grants.
  */
-export function allocate<Id, Pod extends { readonly name: string }>(pool: {
+export function allocate<Id, Pod extends { readonly name: string; readonly mayBeRoot?: true | undefined }>(pool: {
   readonly ledger: ReadonlyMap<string, Id>;
   readonly readyPods: Iterable<Pod>;
   readonly claims: readonly ClaimLists<Id>[];
@@ -59,7 +60,9 @@ export function allocate<Id, Pod extends { readonly name: string }>(pool: {
     );
     if (returning.length > 0) returned.set(claim.id, returning);
     // A pod that this claim gave back is still in its lists, and would go straight back again.
-    return { id: claim.id, need: needOf(claim), refuses: ({ name }: Pod) => gone.has(name) || ledger.has(name) };
+    const refuses = ({ name, mayBeRoot }: Pod): boolean =>
+      gone.has(name) || ledger.has(name) || (mayBeRoot === true && claim.refusesRoot === true);
+    return { id: claim.id, need: needOf(claim), refuses };
   });
   const known = new Set(claims.map(({ id }) => id));
   for (const [name, id] of ledger) {

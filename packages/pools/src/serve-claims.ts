@@ -4,6 +4,7 @@ import {
   disown,
   datesOf,
   lookAgain,
+  needOf,
   oldestFirst,
   type Plan,
   type PoolPod,
@@ -65,7 +66,7 @@ export function serveClaims(world: World, pool: PoolRecord): Plan {
       saveClaim({ ...claim, allocated: withGranted(claim, granted), released: [...claim.released, ...released] }),
     );
   }
-  return allocation.shortfall > 0 ? [...plan, ...evictUngrantable(world, pool, allocation.grant)] : plan;
+  return allocation.shortfall > 0 ? [...plan, ...evictUngrantable(world, pool, claims, allocation.grant)] : plan;
 }
 
 /** A replacement takes the position of the pod that was lost. */
@@ -75,9 +76,16 @@ function withGranted({ allocated }: ClaimRecord, granted: PoolPod[]): (string | 
 }
 
 /** A pod left idle while claims wait is one that they have all given back. It would pass for their supply for ever. */
-function evictUngrantable({ fleet }: World, pool: PoolRecord, grant: Map<string, PoolPod[]>): Plan {
+function evictUngrantable(
+  { fleet }: World,
+  pool: PoolRecord,
+  claims: ClaimRecord[],
+  grant: Map<string, PoolPod[]>,
+): Plan {
+  // One that is refused for being root stays, as its replacement would be root too.
+  const isRootWanted = claims.some((claim) => !claim.refusesRoot && needOf(claim) > (grant.get(claim.id)?.length ?? 0));
   const granted = new Set([...grant.values()].flat());
   return [...availablePods(fleet, pool)]
-    .filter((pod) => !granted.has(pod))
+    .filter((pod) => !granted.has(pod) && (isRootWanted || !pod.mayBeRoot))
     .map((pod) => put('pods', { ...pod, evicted: 'the claims that wait have given it back before' }));
 }

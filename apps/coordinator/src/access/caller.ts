@@ -1,6 +1,6 @@
 // What a caller may do, once it is known who it is.
 import { templateIn } from '@muster/api';
-import { type FleetView, qualifiedName, type Rights, type TokenRecord } from '@muster/fleet';
+import { type FleetView, qualifiedName, type Submitter, type TokenRecord } from '@muster/fleet';
 import {
   type Access,
   type Manifest,
@@ -59,8 +59,8 @@ function outOfReach({ name, namespaces }: Caller, namespace: string | undefined)
   return `token ${name} does not reach namespace ${namespace}, only ${namespaces.join(', ')}`;
 }
 
-export function rightsOf({ role, maxPriority = 0 }: Caller): Rights {
-  return role === 'admin' ? {} : { maxPriority, unprivileged: true };
+export function rightsOf({ role, users, maxPriority = 0 }: Caller): Submitter {
+  return role === 'admin' ? {} : { maxPriority, unprivileged: true, mayNameRoot: users.includes('root') };
 }
 
 /** Throws unless the caller may apply every one. */

@@ -7,6 +7,7 @@ import {
   type HostRecord,
   isEarlyPod,
   isWarm,
+  mayBeRoot,
   newPod,
   type Plan,
   type PodRecord,
@@ -21,7 +22,7 @@ import type { PodIdentity, PodReport } from '@muster/model';
 import { folderLost } from './home.ts';
 
 /** The pod as its runtime says it is now. */
-export function withReport({ now }: World, pod: PodRecord, report: Omit<PodReport, 'id'>): PodRecord {
+export function withReport({ fleet, now }: World, pod: PodRecord, report: Omit<PodReport, 'id'>): PodRecord {
   const { state, ready, exit, trouble, unasked } = report;
   // A host knows nothing of a pod that was stopped before it started, and that is no fault of the host's.
   const neverStarted = pod.state === 'pending' && pod.stop !== null && exit?.cause === 'vanished' && exit.code === null;
@@ -34,6 +35,7 @@ export function withReport({ now }: World, pod: PodRecord, report: Omit<PodRepor
     ...(trouble !== pod.trouble && pod.runtime === 'process' && { trouble }),
     exit: neverStarted ? { ...exit, cause: 'exited' } : exit,
     ...(report.folderLost && { folderLost: true }),
+    ...(pod.kind === 'pool' && mayBeRoot(fleet, pod) && { mayBeRoot: true }),
     ...(report.stranded && !pod.stop && { mustReplace: pod.mustReplace ?? `its folder on host ${pod.host} was lost` }),
     ...(isStopUnknown && { mustReplace: ENDED_SINCE_BACKUP, exit: exit && { ...exit, cause: 'vanished' } }),
     ...(exit && !pod.exit && { exitedAt: now }),

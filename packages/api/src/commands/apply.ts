@@ -1,5 +1,5 @@
 import type { Command } from '@muster/engine';
-import { qualifiedName, type Rights, sourcedRecordNamed, whyNotEditable, type World } from '@muster/fleet';
+import { qualifiedName, sourcedRecordNamed, type Submitter, whyNotEditable, type World } from '@muster/fleet';
 import { type Applied, type Manifest, refuseItems } from '@muster/model';
 import { forbiddenMounts, privilegeProblems } from './admission.ts';
 import { applyClaim } from './claim.ts';
@@ -13,7 +13,7 @@ import { applyScaleGroup } from './scale-group.ts';
 import { missingSecrets } from './secret.ts';
 
 /** Creates or updates all of the resources, or none. By default, as an admin. */
-export function applyManifests(manifests: Manifest[], submitter: Rights = {}): Command<Applied[]> {
+export function applyManifests(manifests: Manifest[], submitter: Submitter = {}): Command<Applied[]> {
   return (world) => {
     const seen = new Set<string>();
     const outcomes = manifests.map((manifest): Outcome => {
@@ -41,7 +41,7 @@ export function applyManifests(manifests: Manifest[], submitter: Rights = {}): C
   };
 }
 
-export function applyOne(world: World, manifest: Manifest, submitter: Rights): Outcome {
+export function applyOne(world: World, manifest: Manifest, submitter: Submitter): Outcome {
   switch (manifest.kind) {
     case 'Job':
       return applyJob(world, manifest, submitter);
@@ -50,7 +50,7 @@ export function applyOne(world: World, manifest: Manifest, submitter: Rights): O
     case 'Pool':
       return applyPool(world, manifest, submitter);
     case 'Claim':
-      return applyClaim(world, manifest);
+      return applyClaim(world, manifest, submitter);
     case 'HealthPolicy':
       return applyHealthPolicy(world, manifest);
     case 'Quota':

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Command } from '@muster/engine';
 import {
   claimedNames,
@@ -10,6 +11,7 @@ import {
   poolOf,
   put,
   qualifiedName,
+  type Submitter,
   whyNotEditable,
   type World,
 } from '@muster/fleet';
@@ -18,7 +20,11 @@ import { findClaim } from '../resources.ts';
 import { claimView, isPoolFullFor } from '../views/pools.ts';
 import { type Outcome, refused, stored } from './outcome.ts';
 
-export function applyClaim({ fleet, now, random }: World, { metadata, spec }: ClaimManifest): Outcome {
+export function applyClaim(
+  { fleet, now, random }: World,
+  { metadata, spec }: ClaimManifest,
+  submitter: Submitter,
+): Outcome {
   const { namespace, name, labels } = metadata;
   const [existing] = fleet.claimsByName.get(qualifiedName(metadata));
   const locked = existing && whyLocked(existing);
@@ -36,8 +42,14 @@ export function applyClaim({ fleet, now, random }: World, { metadata, spec }: Cl
     return refused(['spec', 'env'], `would be ignored: it reaches pods through preload, which pool ${spec.pool} lacks`);
   }
 
+  const asksAnew =
+    !existing || moves || spec.replicas > existing.spec.replicas || !isDeepStrictEqual(spec.env, existing.spec.env);
+  const refusesRoot = asksAnew ? submitter.unprivileged && !submitter.mayNameRoot : existing.refusesRoot;
+  if (asksAnew && refusesRoot && !moves && fleet.podsByClaim.get(existing?.id ?? '').some((pod) => pod.mayBeRoot))
+    return refused(['spec'], 'cannot change while the claim holds pods that run as root; that needs --users root');
+
   // Leaving its pool leaves its history too, and any pods that it held become orphans.
-  const kept = moves ? undefined : existing;
+  const { refusesRoot: _before, ...kept }: Partial<ClaimRecord> = moves ? {} : (existing ?? {});
   const base: ClaimRecord = {
     id: existing?.id ?? newId(random),
     namespace,
@@ -50,8 +62,9 @@ export function applyClaim({ fleet, now, random }: World, { metadata, spec }: Cl
     losses: [],
     unreadable: false,
     ...kept,
+    ...(refusesRoot && { refusesRoot }),
     labels,
-    spec: { ...spec, release: kept?.spec.release ?? [] },
+    spec: { ...spec, release: kept.spec?.release ?? [] },
   };
   const { claim, ignored } = withRelease(base, spec.release);
   const outcome = stored('claims', existing, claim, viewAfterPass, (after, record, resource) =>

@@ -1,5 +1,6 @@
 // Pools and claims as the API shows them. Their counts are read from the indexes, so they are never stale or stored.
 import {
+  availablePods,
   claimedNames,
   type ClaimRecord,
   countOutOfReach,
@@ -90,6 +91,12 @@ function progressOf(fleet: FleetView, claim: ClaimRecord, starting: number): Pic
     return {
       phase: 'Blocked',
       reason: `asks for ${count(wanted, 'pod')}, but pool ${name} is full at its poolMax of ${poolMax}`,
+    };
+  const [idle] = claim.refusesRoot && countStanding(fleet, pool, 'cold') === 0 ? availablePods(fleet, pool) : [];
+  if (idle?.mayBeRoot)
+    return {
+      phase: 'Blocked',
+      reason: `the idle pods of pool ${name} run as root, which needs a token with --users root`,
     };
   if (isPoolFullFor(fleet, claim)) {
     return {

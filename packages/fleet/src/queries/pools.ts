@@ -42,3 +42,14 @@ export function whyFrozen(fleet: FleetView, pool: PoolRecord): string | null {
     ? `frozen: the stored record of claim ${claim.name} is unreadable; delete that claim to take its pods back`
     : null;
 }
+
+/** Whether a pod that its host has just reported may run as root. */
+export function mayBeRoot(fleet: FleetView, pod: PoolPod): boolean {
+  const pool = fleet.pools.get(pod.owner.uid);
+  if (pod.mayBeRoot || !pool || pod.runtime !== 'process') return pod.mayBeRoot === true;
+  // The template that it was ordered from is no longer known.
+  if (pod.revision !== pool.revision && pod.warmAt === undefined) return true;
+  const { user } = pool.spec.template;
+  if (user !== undefined) return user === 'root';
+  return !pool.unprivileged && fleet.hosts.get(pod.host)?.facts.defaultsToRoot === true;
+}

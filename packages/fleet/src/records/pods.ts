@@ -125,6 +125,8 @@ export interface PoolPod extends Early {
   readonly grant: Grant | null;
   /** While it is being restarted for its next claim: when to delete it instead. */
   readonly restartBy: number | null;
+  /** Set before it is warm. It stays, as the process keeps its user when its pool or its agent changes. */
+  readonly mayBeRoot?: true | undefined;
 }
 
 /** A repair or a burn-in. */

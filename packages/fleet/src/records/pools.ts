@@ -52,6 +52,8 @@ export interface ClaimRecord {
   readonly allocated: readonly (string | null)[];
   /** Pods whose recycling has finished. */
   readonly released: readonly string[];
+  /** Its submitter may not name root, so it is granted no pod that may be root. */
+  readonly refusesRoot?: true;
   readonly guarded: boolean;
   /** Deleted, and kept by its guard. */
   /** The end that its last renewal gave it, which is only as right as the coordinator's clock was. */

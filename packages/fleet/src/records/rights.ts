@@ -6,6 +6,11 @@ export interface Rights {
   readonly unprivileged?: true;
 }
 
+export interface Submitter extends Rights {
+  /** Though it is `unprivileged`. */
+  readonly mayNameRoot?: boolean;
+}
+
 type Prioritised = Rights & { readonly namespace: string; readonly spec: { readonly priority: number } };
 
 /** The record with these rights in place of its own. */
