@@ -1,21 +1,12 @@
 // What the last release wrote must open whole with today's programs, while its pods run on. Only the API, the CLI and the
 // pods themselves are asked, so the stored records are free to change behind a migration.
 import { once } from 'node:events';
-import { rmSync } from 'node:fs';
+import { chmodSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { buildRelease } from '../beds/release.mjs';
-import { AGENT, Cluster, MUSTER, signal, until } from '../support/cluster.mjs';
-import {
-  failChipOf,
-  HOSTS,
-  populate,
-  recorded,
-  SECRET,
-  sparesWait,
-  starts,
-  succeeds,
-} from '../support/populated-fleet.ts';
+import { AGENT, Cluster, job, MUSTER, signal, until } from '../support/cluster.mjs';
+import { failChipOf, HOSTS, populate, SECRET, sparesWait, starts, succeeds } from '../support/populated-fleet.ts';
 
 const TODAY = { muster: MUSTER, agent: AGENT };
 /** Long enough for a heartbeat from every host, and for the passes that it starts. */
@@ -174,7 +165,9 @@ async function expectWorkToGoOn(cluster: Cluster) {
 
   // With no variables, the command has only the saved context and the token in it.
   const script = `test "$TOKEN" = ${SECRET}`;
-  const input = JSON.stringify(recorded(cluster, 'new', { script, secretEnv: { TOKEN: 'hub' } }));
+  const input = JSON.stringify(job('new', { script, secretEnv: { TOKEN: 'hub' }, hostSelector: { room: 'main' } }));
+  // An operator's pod is no longer root, so it needs the changelog's step.
+  chmodSync(cluster.dir, 0o711);
   await succeeds(cluster, ['apply', '-f', '-'], { input, env: { MUSTER_URL: undefined, MUSTER_TOKEN: undefined } });
   await cluster.jobReaches('new', { phase: 'Succeeded', attempt: 1 });
   expect(await cluster.list('audit', '?actor=alice')).toHaveLength(1);

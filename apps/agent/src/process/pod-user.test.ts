@@ -1,7 +1,9 @@
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { TestHost } from './test-host.ts';
+import { PodUsers } from './pod-user.ts';
+import { orderOf, TestHost } from './test-host.ts';
+import { findTools } from './tools.ts';
 
 const WHO = 'echo "$(id -un) $(id -Gn) $HOME $USER" >/dev/stdout; touch mine; cat "$MUSTER_PEERS"';
 const NOBODY = 'nobody nogroup /nonexistent nobody\n[]';
@@ -72,4 +74,16 @@ describe.runIf(process.getuid?.() === 0)('a pod with a user', () => {
     const readiness = { exec: ['sh', '-c', 'test "$(id -un)" = "$EXPECTED"'], periodSeconds: 1, timeoutSeconds: 9 };
     expect(await new Promise((done) => host.runner.check(id, readiness, done))).toBe(true);
   });
+});
+
+test.runIf(process.getuid?.() === 0)("says so when a namespace's user cannot reach the data folder", () => {
+  const { dataDir } = new TestHost();
+  const [tools, inner] = [findTools(), join(dataDir, 'agent')];
+  mkdirSync(inner, { mode: 0o711 });
+  const userOf = () =>
+    new PodUsers(tools).of(orderOf('true', { unprivileged: true }), { tools, logger: console, dataDir: inner });
+  chmodSync(dataDir, 0o700);
+  expect(userOf).toThrow(/cannot reach the agent's folder .*chmod o\+x/);
+  chmodSync(dataDir, 0o711);
+  expect(userOf()?.uid).toBeGreaterThan(0);
 });

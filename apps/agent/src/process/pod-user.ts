@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { DEFAULT_NAMESPACE, MusterError, type PodOrder, quietly } from '@muster/model';
-import { findUser, type PodUser } from './accounts.ts';
+import { ask, findUser, type PodUser } from './accounts.ts';
 import { type NamespaceUsersOptions, userOfNamespace } from './namespace-users.ts';
 import type { Tools } from './tools.ts';
 
@@ -24,6 +24,14 @@ export function isRoot(user: PodUser | null): boolean {
   return (user?.uid ?? process.getuid?.()) === 0;
 }
 
+/** A data folder under a private one, such as /root, serves root's pods and no others. */
+function requireWayIn(user: PodUser, { dataDir, tools }: NamespaceUsersOptions): PodUser {
+  const [program = '', ...words] = asUser(user);
+  if (ask(program, [...words, tools.sh, '-c', 'cd "$0" || exit 3', dataDir], tools).status !== 3) return user;
+  const remedy = 'give the folders above it "chmod o+x", or start the agent with another --data-dir';
+  throw new MusterError('invalid', `its user ${user.name} cannot reach the agent's folder ${dataDir}; ${remedy}`);
+}
+
 /** Decides whom each pod runs as. */
 export class PodUsers {
   readonly #tools: Tools;
@@ -45,7 +53,9 @@ export class PodUsers {
     if (isRoot(usual) ? !unprivileged : namespace === DEFAULT_NAMESPACE) return usual;
     // So that a change of groups counts from the next pod on, as it does for other users.
     const key = `${namespace}:${quietly(() => statSync('/etc/group').mtimeMs)}`;
-    return this.#switchTo(this.#remember(key, () => userOfNamespace(namespace, isRoot(usual) ? null : usual, options)));
+    const find = (): PodUser =>
+      requireWayIn(userOfNamespace(namespace, isRoot(usual) ? null : usual, options), options);
+    return this.#switchTo(this.#remember(key, find));
   }
 
   /** The user of that name, or else the agent's pod user. Null for the agent's own. */
