@@ -136,6 +136,7 @@ export class Fleet {
   readonly queuedJobs = this.jobs.subset((job) => job.queued);
   readonly reservingJobs = this.jobs.subset(isReserving);
   readonly placedJobs = this.jobs.subset((job) => job.attempt > 0 && !hasEnded(job));
+  readonly heldJobs = this.jobs.subset((job) => job.held !== undefined && !hasEnded(job));
   readonly incidentsByJob = this.incidents.index((incident) => [incident.jobId]);
   readonly openIncidentsByJob = this.incidents.index((incident) => (isOpen(incident) ? [incident.jobId] : []));
   readonly incidentsByStruckHost = this.incidents.index(({ struck = [] }) => struck.map(({ host }) => host));

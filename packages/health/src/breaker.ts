@@ -18,7 +18,7 @@ import {
 } from '@muster/fleet';
 import { count, groupBy, type SharedCause } from '@muster/model';
 import { AT_ONCE_MS, excused } from './condemnations.ts';
-import { followedAJob } from './trails.ts';
+import { followedAJob, type Trail } from './trails.ts';
 
 /** The subject under which the breaker is reviewed. No host can have this name. */
 const BREAKER_ID = '(breaker)';
@@ -95,7 +95,9 @@ function review(world: World, hosts: HostRecord[]): { plan: Plan; staysOpen: boo
         Math.min(closesAt, lastSeen + CLOSES_AFTER_MS),
       );
       const message = `${describeSharedCause({ cause, hosts: hostsOf(counted).length })}, so their work stays in place`;
-      if (!ofCause.some(({ state }) => state === 'Withheld')) plan.push(warn(FLEET, 'BreakerOpened', message));
+      const holdsJobs = fleet.heldJobs().some(({ held }) => held?.cause === cause);
+      if (!holdsJobs && !ofCause.some(({ state }) => state === 'Withheld'))
+        plan.push(warn(FLEET, 'BreakerOpened', message));
       continue;
     }
     const questions = canvass(world, counted);
@@ -105,7 +107,7 @@ function review(world: World, hosts: HostRecord[]): { plan: Plan; staysOpen: boo
   }
 
   const outcomes = new Set(states.values());
-  if (!outcomes.has('Withheld') && cases.some(({ state }) => state === 'Withheld'))
+  if (!outcomes.has('Withheld') && fleet.heldJobs().length === 0 && cases.some(({ state }) => state === 'Withheld'))
     plan.push(tell(FLEET, 'BreakerClosed', 'no check or code condemns many hosts any more'));
   const staysOpen = plan.length === 0 && !outcomes.has('Upheld');
   const decided = hostsOf(cases.filter(({ record }) => states.has(record)));
@@ -116,23 +118,35 @@ function review(world: World, hosts: HostRecord[]): { plan: Plan; staysOpen: boo
 /** Takes a person's word that what is withheld is real. For a while that goes for more hosts with the same cause too. */
 export function confirmWithheld({ fleet, now }: World): Plan {
   const hosts = fleet.hostsByCondemnation.get('Withheld');
-  if (hosts.length === 0) return [];
+  if (hosts.length === 0 && fleet.heldJobs().length === 0) return [];
+  const confirms = hosts.length > 0 ? `, which confirms the faults of ${count(hosts.length, 'host')}` : '';
   return [
     ...hosts.flatMap((host) => withStates(host, ({ state }) => (state === 'Withheld' ? 'Confirmed' : undefined), now)),
-    tell(FLEET, 'BreakerClosed', `it was reset, which confirms the faults of ${count(hosts.length, 'host')}`),
+    tell(FLEET, 'BreakerClosed', `it was reset${confirms}`),
   ];
 }
 
 /** What the breaker is open for, the most widespread first. */
 export function sharedCausesOf(fleet: FleetView): SharedCause[] {
-  const causes = fleet.hostsByCondemnation
-    .get('Withheld')
-    .flatMap(({ condemnations = [] }) => [
-      ...new Set(condemnations.flatMap(({ state, causes }) => (state === 'Withheld' ? causes : []))),
-    ]);
-  return [...groupBy(causes, (cause) => cause)]
-    .map(([cause, { length }]) => ({ cause, hosts: length }))
+  const withheld = casesOf(fleet.hostsByCondemnation.get('Withheld')).flatMap(({ state, causes, host }) =>
+    state === 'Withheld' ? causes.map((cause) => ({ cause, hosts: [host.id] })) : [],
+  );
+  const ofJobs = fleet.heldJobs().flatMap(({ held }) => held ?? []);
+  return [...groupBy([...withheld, ...ofJobs], ({ cause }) => cause)]
+    .map(([cause, all]) => ({ cause, hosts: new Set(all.flatMap(({ hosts }) => hosts)).size }))
     .sort((a, b) => b.hosts - a.hosts);
+}
+
+/** Whether a job that is held for a cause must go on waiting: its hosts have not recovered, or others' work is kept in place. */
+export function causeLasts({ fleet, now }: World, { cause, hosts }: Trail): boolean {
+  const lastsOn = ({ condemnations = [] }: HostRecord): boolean =>
+    condemnations.some(({ causes, endedAt }) => causes.includes(cause) && now < (endedAt ?? now) + CLOSES_AFTER_MS);
+  const isWithheldOn = ({ condemnations = [] }: HostRecord): boolean =>
+    condemnations.some(({ causes, state }) => causes.includes(cause) && state === 'Withheld');
+  return (
+    hosts.flatMap(({ host }) => fleet.hosts.get(host) ?? []).some(lastsOn) ||
+    fleet.hostsByCondemnation.get('Withheld').some(isWithheldOn)
+  );
 }
 
 export function describeSharedCause({ cause, hosts }: SharedCause): string {

@@ -21,7 +21,7 @@ import { excused, stoodFor } from './condemnations.ts';
 import { rulesOf } from './rules.ts';
 
 /** For each host that is struck, how long the job's new hosts may have run it between them. */
-const FOLLOWS_WITHIN_MS = HOUR_MS;
+const FOLLOWS_WITHIN_MS = { soon: HOUR_MS, slowly: DAY_MS };
 /** How long after a pod's end its fault may show, unless the verdict on its crash takes longer. */
 const SHOWS_WITHIN_MS = 5000;
 /** A host elsewhere may have shown a shared cause a round of checks before the job met it. */
@@ -82,23 +82,48 @@ export function struckIn(
     const fresh = struck.filter(({ host, isRepeat }) => !isRepeat && !trail?.hosts.some((each) => each.host === host));
     // The hosts that it had when the trail began may share a rack, a power supply or a bad batch with the first.
     const had = hostsAt(all, trail?.first.attempt ?? 0);
-    const newHosts = new Set(pods.flatMap(({ host }) => (had.has(host) ? [] : host)));
-    const followed = fresh.filter(({ host }) => trail && newHosts.has(host));
-    // A spare is older than its work.
-    const startedAt = followed.reduce((last, { since }) => Math.max(last, since), earlier[0]?.openedAt ?? 0);
-    const isSoon = (incident.openedAt - startedAt) * newHosts.size <= FOLLOWS_WITHIN_MS * followed.length;
-    const [evidence, shows] =
-      followed.length > 0 && isSoon ? ([new Set(followed), 'Followed'] as const) : ([new Set(fresh), 'Began'] as const);
-    return struck.map((each) => ({ ...each, shows: evidence.has(each) ? shows : 'Nothing' }));
+    const stays = new Map(trail ? [...staysAt(all, incident, earlier)].filter(([host]) => !had.has(host)) : []);
+    const followed = fresh.filter(({ host }) => stays.has(host));
+    const ranMs = [...stays.values()].reduce((sum, since) => sum + incident.openedAt - since, 0);
+    const isWithin = (ms: number): boolean => followed.length > 0 && ranMs <= ms * followed.length;
+    const [evidence, shown] = isWithin(FOLLOWS_WITHIN_MS.slowly)
+      ? ([new Set(followed), { shows: 'Followed', isSlow: !isWithin(FOLLOWS_WITHIN_MS.soon) }] as const)
+      : ([new Set(fresh), { shows: 'Began' }] as const);
+    return struck.map((each) => {
+      const { isSlow: _earlier, ...rest } = each;
+      return { ...rest, ...(evidence.has(each) ? shown : { shows: 'Nothing' }) };
+    });
   });
 }
 
-/** Where the job's ranks were in that attempt. */
-function hostsAt(pods: readonly GangPod[], attempt: number): Set<string> {
-  const byRank = new Map<string, string>();
-  for (const { role, rank, host } of pods.filter((pod) => pod.attempt <= attempt).sort((a, b) => a.attempt - b.attempt))
-    byRank.set(`${role} ${rank}`, host);
-  return new Set(byRank.values());
+/** Where the job's ranks were in that attempt, with a pod of each host. */
+function hostsAt(pods: readonly GangPod[], attempt: number): Map<string, GangPod> {
+  const byRank = new Map<string, GangPod>();
+  for (const pod of pods.filter((each) => each.attempt <= attempt).sort((a, b) => a.attempt - b.attempt))
+    byRank.set(`${pod.role} ${pod.rank}`, pod);
+  return new Map([...byRank.values()].map((pod) => [pod.host, pod]));
+}
+
+/** The job's hosts when the incident opened, each with the start of its unbroken stay there. A restart in place is no break. */
+function staysAt(
+  pods: readonly GangPod[],
+  incident: IncidentRecord,
+  earlier: readonly IncidentRecord[],
+): Map<string, number> {
+  const attempts = [...new Set(pods.map(({ attempt }) => attempt))].filter((attempt) => attempt <= incident.attempt);
+  let stays = new Map<string, number>();
+  for (const attempt of attempts.sort((a, b) => a - b)) {
+    const before = stays;
+    // A spare is older than its work.
+    const neededAt = earlier.find((each) => each.attempt < attempt)?.openedAt ?? 0;
+    stays = new Map(
+      [...hostsAt(pods, attempt)].map(([host, { createdAt }]) => [
+        host,
+        before.get(host) ?? Math.max(createdAt, neededAt),
+      ]),
+    );
+  }
+  return stays;
 }
 
 function faultsUnder({ fleet, now }: World, pod: PodRecord, { settledAt = 0 }: IncidentRecord): Struck[] {
@@ -150,7 +175,28 @@ function struckAt(fleet: FleetView, host: string, cause: string, at: number): St
 }
 
 export function followedAJob(fleet: FleetView, host: string, cause: string, at: number): boolean {
-  return struckAt(fleet, host, cause, at).some(({ shows }) => shows === 'Followed');
+  return struckAt(fleet, host, cause, at).some(({ shows, isSlow }) => shows === 'Followed' && !isSlow);
+}
+
+/** Whether the fault has struck other jobs on other hosts, more than chance explains. A bad driver follows every job. */
+export function struckOtherJobs(fleet: FleetView, { cause, first, hosts }: Trail): boolean {
+  const signs = fleet.condemnedHosts().flatMap(({ id, condemnations = [] }) => {
+    const latest = condemnations.findLast(({ causes }) => causes.includes(cause));
+    if (!latest || hosts.some(({ host }) => host === id)) return [];
+    const isWithheld = latest.state === 'Withheld';
+    const isMeanwhile = isWithheld || latest.since >= first.openedAt - SAME_TIME_MS;
+    return fleet.incidentsByStruckHost
+      .get(id)
+      .filter(({ jobId, blame }) => jobId !== first.jobId && (isMeanwhile || blame === 'Shared'))
+      .filter(({ jobId }) => !fleet.incidentsByJob.get(jobId).some(({ blame }) => blame === 'Job'))
+      .flatMap(({ struck = [] }) => struck.filter((each) => each.host === id && each.cause === cause))
+      .map(({ shows }) => ({ id, isStrong: isWithheld || shows === 'Followed' }));
+  });
+  return (
+    fleet.heldJobs().some(({ held }) => held?.cause === cause) ||
+    signs.some(({ isStrong }) => isStrong) ||
+    new Set(signs.map(({ id }) => id)).size >= fleet.hosts.size * CHANCE_SHARE
+  );
 }
 
 /** The hosts that got the same fault meanwhile without a job bringing it, if they are more than chance explains. */

@@ -1,4 +1,7 @@
-import { breakerOf, clearFaults } from '@muster/api';
+import { breakerOf, clearFaults, confirmSharedCauses, releaseHosts } from '@muster/api';
+import { gangOf, historyOf } from '@muster/fleet';
+import { struckIn } from '@muster/health';
+import { parse, releaseRequestSchema } from '@muster/model';
 import { describe, expect, it } from 'vitest';
 import { HOUR, MINUTE, startRig } from '../../../test/support/rigs/health-rig.mjs';
 import { manifest } from '../../../test/support/rigs/rig.mjs';
@@ -68,6 +71,16 @@ describe('a job that breaks its chips', () => {
       await rig.restartAndReconnect();
     });
     expect([used.length, rig.job('train').phase]).toEqual([3, 'Failed']);
+  });
+
+  it('is stopped at its fourth host if it takes over an hour to break each', async () => {
+    const rig = await startRig(hostsUpTo(6));
+    await rig.submit('train');
+    const used = await rampage(rig, async ([host]) => {
+      await rig.pass(61 * MINUTE);
+      await raise(rig, host, 'XID119');
+    });
+    expect([used.length, rig.job('train').phase]).toEqual([4, 'Failed']);
   });
 
   it('is stopped though one of the three is a host that it had left before', async () => {
@@ -146,14 +159,45 @@ describe('a job is not blamed', () => {
     expect(await outcome(rig)).toMatchObject(UNHARMED);
   });
 
-  it('for one code on each replacement, hours apart', async () => {
+  it('for one code on a replacement after hours there, however lately it was restarted', async () => {
     const rig = await startRig(hostsUpTo(5));
-    await rig.submit('train');
-    for (let fault = 0; fault < 4; fault++) {
-      await raise(rig, rig.hostsOf('train')[0], 'XID79');
+    await rig.submit('train', { replicas: 2 });
+    await raise(rig, rig.hostsOf('train')[1], 'XID79');
+    for (let round = 0; round < 2; round++) {
       await rig.pass(1.1 * HOUR);
+      const hosts = rig.hostsOf('train');
+      await rig.exit('train', 0, 1);
+      await rig.pass(5 * MINUTE);
+      expect(rig.hostsOf('train')[1]).toBe(hosts[1]);
+      await raise(rig, hosts[1], 'XID79');
     }
-    expect(await outcome(rig)).toMatchObject(UNHARMED);
+    expect(await outcome(rig)).toMatchObject({ phase: 'Running' });
+  });
+
+  it('for one code on a replacement, once its new hosts have run it for over a day between them', async () => {
+    const rig = await startRig(hostsUpTo(20));
+    await rig.submit('train', { replicas: 8, recovery: { restart: 'pod' } });
+    await raise(rig, rig.hostsOf('train')[0], 'XID79');
+    await Promise.all(
+      rig
+        .hostsOf('train')
+        .slice(1)
+        .map((host) => rig.drill(host, 0)),
+    );
+    await rig.pass(5000);
+    await raise(rig, rig.hostsOf('train')[0], 'XID79');
+
+    const { fleet } = rig.plane.engine;
+    const [job] = fleet.jobs.values();
+    const [last, ...earlier] = historyOf(fleet, job.id);
+    const faulty = last.faultyPodIds.map((id) => fleet.pods.get(id));
+    const after = (ms) => {
+      const later = { ...last, openedAt: last.openedAt + ms };
+      return struckIn({ fleet, now: later.openedAt }, later, earlier, faulty, gangOf(fleet, job).pods('all'));
+    };
+    expect(after(7 * MINUTE)).toMatchObject([{ shows: 'Followed', isSlow: false }]);
+    expect(after(2.9 * HOUR)).toMatchObject([{ shows: 'Followed', isSlow: true }]);
+    expect(after(3.1 * HOUR)).toMatchObject([{ shows: 'Began' }]);
   });
 
   it('for different codes', async () => {
@@ -198,6 +242,76 @@ describe('a job is not blamed', () => {
     );
     expect(await outcome(rig)).toMatchObject(UNHARMED);
     expect(JSON.stringify(rig.incidents('train')[0].timeline)).toContain('but 1 host got it without the job');
+  });
+});
+
+describe('a fault that follows several jobs', () => {
+  /** As a bad driver does under any load. Returns how many hosts each job has had. */
+  async function underLoad(rig, names) {
+    const used = new Map(names.map((name) => [name, new Set()]));
+    const seen = new Map(names.map((name) => [name, rig.job(name).attempt - 1]));
+    for (let second = 0; second < 120; second++) {
+      for (const name of names) {
+        const { attempt, phase } = rig.job(name);
+        if (attempt === seen.get(name) || phase !== 'Running') continue;
+        const [host] = rig.hostsOf(name);
+        seen.set(name, attempt);
+        used.get(name).add(host);
+        await raise(rig, host, 'XID119');
+        if (rig.job(name).attempt === attempt && rig.job(name).phase === 'Running') await rig.exit(name, 0, 1);
+      }
+      await rig.pass(1000);
+    }
+    return [...used.values()].map(({ size }) => size);
+  }
+
+  async function heldRig(jobs) {
+    const rig = await startRig(hostsUpTo(20));
+    const names = ['a', 'b', 'c', 'd', 'e'].slice(0, jobs);
+    for (const name of names) await rig.submit(name);
+    expect(await underLoad(rig, names)).toEqual(names.map(() => 3));
+    return Object.assign(rig, { names, phases: () => [...new Set(names.map((name) => rig.job(name).phase))] });
+  }
+
+  it.each([2, 5])('holds all %i at their third host, with the breaker open, until it is reset', async (jobs) => {
+    const rig = await heldRig(jobs);
+    await rig.restartAndReconnect();
+    await rig.pass(6 * MINUTE);
+    expect(rig.phases()).toEqual(['Recovering']);
+    expect(rig.job('a').reason).toContain('has struck other jobs too');
+    expect(breakerOf(rig.plane).sharedCauses).toEqual([{ cause: 'XID119', hosts: 3 * jobs }]);
+    expect(rig.events('BreakerOpened')).toHaveLength(1);
+
+    await rig.request(confirmSharedCauses());
+    await rig.pass(1000);
+    expect([rig.phases(), breakerOf(rig.plane).open]).toEqual([['Running'], false]);
+    expect(rig.job('a').retriesLeft).toBe(3);
+  });
+
+  it('holds a job again that it follows after a reset', async () => {
+    const rig = await heldRig(2);
+    await rig.pass(6 * MINUTE);
+    await rig.request(confirmSharedCauses());
+    await rig.pass(1000);
+    expect(await underLoad(rig, ['a'])).toEqual([3]);
+    expect([rig.job('a').phase, breakerOf(rig.plane).open]).toEqual(['Recovering', true]);
+  });
+
+  it('lets them go on once their hosts have recovered', async () => {
+    const rig = await heldRig(5);
+    await rig.request(releaseHosts(parse(releaseRequestSchema, { all: true })));
+    await rig.pass(MINUTE);
+    expect([rig.phases(), breakerOf(rig.plane).open]).toEqual([['Running'], false]);
+    expect(rig.events('BreakerClosed')).toHaveLength(1);
+  });
+
+  it('still fails a second run of a job that was taken for its cause', async () => {
+    const rig = await startRig(hostsUpTo(40));
+    for (const name of ['a', 'b']) {
+      await rig.submit(name);
+      await rampage(rig, ([host]) => raise(rig, host, 'XID119'), name);
+      expect(rig.job(name).phase).toBe('Failed');
+    }
   });
 });
 

@@ -16,6 +16,8 @@ import { isUndecided } from './budget.ts';
 
 /** With the host where it began, these are three. */
 const FOLLOWS_TO_HOSTS = 2;
+/** A fault that takes hours to follow is likelier to be chance. */
+const FOLLOWS_SLOWLY_TO_HOSTS = 3;
 /** Time for other hosts' probes to show that the fault is not the job's alone. */
 const OTHERS_SHOW_WITHIN_MS = 3000;
 /** Other ranks' hosts may show the fault a little after the first. */
@@ -54,14 +56,19 @@ export function accusationOf(
   { fleet, contact }: World,
   job: JobRecord,
 ): { trails: [Trail, ...Trail[]]; dueAt: number } | undefined {
-  const [trail, ...others] = trailsIn(fleet, job).filter(
-    ({ hosts }) => hosts.filter(({ shows }) => shows === 'Followed').length >= FOLLOWS_TO_HOSTS,
-  );
+  const [trail, ...others] = trailsIn(fleet, job).filter(isLong);
   if (!trail) return undefined;
   return {
     trails: [trail, ...others],
     dueAt: Math.max(trail.last.openedAt, contact.listeningSince) + OTHERS_SHOW_WITHIN_MS,
   };
+}
+
+function isLong({ hosts }: Trail): boolean {
+  const followed = hosts.filter(({ shows }) => shows === 'Followed');
+  return (
+    followed.length >= FOLLOWS_SLOWLY_TO_HOSTS || followed.filter(({ isSlow }) => !isSlow).length >= FOLLOWS_TO_HOSTS
+  );
 }
 
 /** Whether it gets no more hosts for now. A crash that is yet to be explained may have been the end of a trail. */

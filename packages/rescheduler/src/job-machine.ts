@@ -14,6 +14,7 @@ import {
   type ChangedPods,
   currentPods,
   type FaultRecord,
+  FLEET,
   type FleetView,
   type ForeignJobRecord,
   type ForeignPod,
@@ -45,9 +46,20 @@ import {
   rolesOf,
   stopped,
   tell,
+  warn,
   type World,
 } from '@muster/fleet';
-import { acquitHosts, blameHost, bystandersOf, type Cause, excuseHosts } from '@muster/health';
+import {
+  acquitHosts,
+  blameHost,
+  bystandersOf,
+  type Cause,
+  causeLasts,
+  excuseHosts,
+  sharedCausesOf,
+  struckOtherJobs,
+  type Trail,
+} from '@muster/health';
 import { count, formatDuration, type IncidentStage, type JobSpec } from '@muster/model';
 import { verdictsOf, withCharge } from './budget.ts';
 import { accusationOf, describeTrail, isUnderSuspicion, tracedIncidents } from './culprits.ts';
@@ -69,6 +81,7 @@ import {
   describeFaults,
   describeIncident,
   describeStopping,
+  HELD,
 } from './wording.ts';
 
 /** The stage of the job's open incident, or without one, the nearest of those. */
@@ -90,6 +103,9 @@ export interface Transition {
   readonly afterRestore?: 'exempt';
   readonly plan: (world: World, job: JobRecord, changed: ChangedPods) => Plan;
 }
+
+/** How often a held job looks whether its cause has cleared. */
+const HELD_LOOKS_EVERY_MS = 5000;
 
 const WAITING: JobState[] = ['Stopping', 'AwaitingVerdict', 'BackingOff'];
 const LIVE: JobState[] = ['Placing', 'Starting', 'Running', 'Detected', ...WAITING];
@@ -203,7 +219,7 @@ function restart(world: World, job: JobRecord, incident: IncidentRecord): Plan {
   }
   const cleared = owner.howOldPodsWent(fleet, job, incident);
   if (cleared === undefined) return wait('Stopping', 'it restarts once the old pods have ended');
-  if (isUnderSuspicion(world, job)) return wait('AwaitingVerdict', AWAITING_BLAME);
+  if (isUnderSuspicion(world, job)) return wait('AwaitingVerdict', job.held ? HELD : AWAITING_BLAME);
 
   const backOff = owner.placesPods ? backOffOf(fleet, job, incident) : undefined;
   if (!backOff || now >= backOff.until) {
@@ -360,11 +376,20 @@ function traceFaults(world: World, job: JobRecord, changed: ChangedPods): Plan {
   return changed ? [] : tracedIncidents(world, job).map((incident) => put('incidents', incident));
 }
 
-/** → Ended, whatever retries it has left, once a fault has followed it to two new hosts and has spared the others. */
+/** → Ended, whatever retries it has left, once a fault has followed it to enough new hosts and has spared the others. */
 function judgeTrails(world: World, job: JobRecord, changed: ChangedPods): Plan {
   const { fleet, now } = world;
-  const accusation = changed ? undefined : accusationOf(world, job);
+  if (changed) return [];
+  const accusation = accusationOf(world, job);
+  if (job.held)
+    return keepOrRelease(
+      world,
+      job,
+      accusation?.trails.find(({ cause }) => cause === job.held?.cause),
+    );
   if (!accusation || now < accusation.dueAt) return lookAgainAt(job.id, accusation?.dueAt);
+  const shared = accusation.trails.find((each) => struckOtherJobs(fleet, each));
+  if (shared) return hold(world, job, shared);
   const [trail] = accusation.trails;
   const { last } = trail;
   const { length: others } = bystandersOf(fleet, trail);
@@ -380,6 +405,41 @@ function judgeTrails(world: World, job: JobRecord, changed: ChangedPods): Plan {
     ...failJob(world, { ...job, retriesLeft: job.retriesLeft - cost }, reason),
     put('incidents', { ...closed, blame: 'Job', charge: 'Spent', involved: [] }),
     ...excuseHosts(fleet, accusation.trails),
+  ];
+}
+
+/** → AwaitingVerdict, with the breaker open. Only a person can tell a bad driver from several runs of one bad program. */
+function hold(world: World, job: JobRecord, trail: Trail): Plan {
+  const { fleet } = world;
+  const { cause, hosts } = trail;
+  const reason = `${describeTrail(trail)}; ${HELD}`;
+  const held: JobRecord = { ...job, held: { cause, hosts: hosts.map(({ host }) => host) } };
+  const incident = openIncident(fleet, job.id);
+  const waits = incident && ['AwaitingVerdict', 'BackingOff', 'Placing'].includes(incident.stage);
+  const wasOpen = sharedCausesOf(fleet).some((each) => each.cause === cause);
+  return [
+    ...(waits ? enter(world, { ...held, reason }, incident, 'AwaitingVerdict', reason) : [put('jobs', held)]),
+    ...(wasOpen
+      ? []
+      : [warn(FLEET, 'BreakerOpened', `${cause} strikes several jobs, so those that it follows get no more hosts`)]),
+    ...excuseHosts(fleet, [trail]),
+    lookAgain(job.id, world.now + HELD_LOOKS_EVERY_MS),
+  ];
+}
+
+function keepOrRelease(world: World, job: JobRecord, trail: Trail | undefined): Plan {
+  const { fleet, now } = world;
+  if (trail && causeLasts(world, trail)) return [lookAgain(job.id, now + HELD_LOOKS_EVERY_MS)];
+  const isLast = fleet.heldJobs().length === 1 && !fleet.hostsByCondemnation.has('Withheld');
+  return [...releaseJob(world, job), ...(isLast ? [tell(FLEET, 'BreakerClosed', 'no job is held any more')] : [])];
+}
+
+/** Ends the hold of a job, which is not blamed, and whose trail begins afresh. */
+export function releaseJob({ fleet, now }: World, job: JobRecord): Plan {
+  const last = historyOf(fleet, job.id).find(({ struck }) => struck?.some(({ cause }) => cause === job.held?.cause));
+  return [
+    put('jobs', amended(job, { held: undefined })),
+    ...(last ? [put('incidents', { ...noted(last, now, 'the job is no longer held'), blame: 'Shared' })] : []),
   ];
 }
 

@@ -11,6 +11,8 @@ import {
 import { count, formatDuration, nameRanks, processesPerPod } from '@muster/model';
 
 export const AWAITING_VERDICT = 'no retries are left; checking whether hardware was the cause';
+export const HELD =
+  'the fault has struck other jobs too, so it gets no more hosts until the breaker closes or is reset';
 export const AWAITING_BLAME = 'checking whether the fault follows the job, before it gets another host';
 export const AWAITING_FINAL_VERDICT = 'it is not retried, unless hardware turns out to have been the cause';
 

@@ -2,6 +2,7 @@
 import type { Command } from '@muster/engine';
 import { confirmWithheld, describeSharedCause, sharedCausesOf } from '@muster/health';
 import type { BreakerStatus } from '@muster/model';
+import { releaseJob } from '@muster/rescheduler';
 import type { ControlPlane } from '../control-plane.ts';
 
 const CAUSES_NAMED = 3;
@@ -15,5 +16,8 @@ export function breakerOf({ engine, hosts: { breaker: ofSilence } }: ControlPlan
 }
 
 export function confirmSharedCauses(): Command<void> {
-  return (world) => ({ plan: confirmWithheld(world), reply: () => {} });
+  return (world) => ({
+    plan: [...confirmWithheld(world), ...world.fleet.heldJobs().flatMap((job) => releaseJob(world, job))],
+    reply: () => {},
+  });
 }

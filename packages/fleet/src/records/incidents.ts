@@ -32,6 +32,8 @@ export interface Struck {
   readonly isRepeat: boolean;
   /** What it adds to the job's trail for that cause. */
   readonly shows: 'Began' | 'Followed' | 'Nothing';
+  /** It followed only after hours, which is weaker evidence. */
+  readonly isSlow?: boolean;
 }
 
 export interface IncidentRecord {

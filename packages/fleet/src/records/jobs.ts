@@ -54,6 +54,8 @@ export interface JobRecord extends Rights {
   readonly confirmedAt?: number;
   /** Set while some of its ranks have finished and others run on, and `Overdue` once that has lasted. */
   readonly partlyFinished?: 'Lately' | 'Overdue' | undefined;
+  /** Set while it gets no more hosts, since the fault that followed it over these has struck other jobs too. */
+  readonly held?: { readonly cause: string; readonly hosts: readonly string[] } | undefined;
   readonly incidentCount: number;
   /** While it keeps spares or successors: how starting them is going. */
   readonly spareLaunch?: Launch | undefined;
