@@ -33,10 +33,12 @@ export function hasRunningAgent(dataDir: string): boolean {
 /** Writes back what makes the folder this host's, should it be wiped under the running agent. */
 export function keepDataDir(home: Home, credential: HostCredential, logger: Logger): void {
   const mend = (): void => {
-    if (credential.isOnDisk) return;
+    if (credential.isOnDisk && home.isOnDisk) return;
     makeFolder(home.facts.path);
-    credential.saveAgain();
+    // First, as an agent that found only the credential would pass for a copy.
     home.save();
+    if (credential.isOnDisk) return;
+    credential.saveAgain();
     logger.warn({}, "the data folder was wiped, so the host's credential is written again");
   };
   setInterval(() => attempt(logger, 'mend the data folder', mend), LOOK_EVERY_MS).unref();

@@ -41,6 +41,10 @@ export class Home {
     if (!isCopy) this.save();
   }
 
+  get isOnDisk(): boolean {
+    return existsSync(join(this.facts.path, FILE));
+  }
+
   /** Makes the folder that is now at the path this agent's own. */
   save(): void {
     const { folderId, path, lossId } = this.facts;

@@ -106,7 +106,7 @@ it.for<[string[] | null, boolean]>([
   const { fleet } = rig.plane.engine;
   const terms = [{ id: 't', witnesses: ['a'], unreachable: [], releasedBy }];
   fleet.apply(put('hosts', { ...fleet.hosts.get('b'), terms }));
-  expect(greet(rig, OTHER_MACHINE)).toEqual(isAdmitted ? undefined : expect.stringContaining('may still vouch'));
+  expect(greet(rig, OTHER_MACHINE) ?? 'admitted').toContain(isAdmitted ? 'admitted' : 'may still vouch');
 });
 
 it('starts no replacement beside a pod whose deleted host has joined again', async () => {
