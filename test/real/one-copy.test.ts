@@ -59,22 +59,25 @@ it.concurrent.for(Object.keys(SHAPES))('replaces a rank with no overlap when %s'
   expect(journal.overlaps()).toEqual([]);
 });
 
-it('keeps a replaced rank frozen when its host finds the others again, and the coordinator is gone', async (context) => {
-  const { network, ledger, journal } = await startJob(context, ['a', 'b', 'c']);
-  const mend = await isolate(network, ['a']);
-  await ledger.running('train', 2);
-  await network.crash(COORDINATOR);
-  for (const host of ['a', 'b', 'c']) await network.crash(host).then(() => network.startAgent(host));
-  await mend();
-  await sleep(LOST_AFTER_MS);
-  expect(isFrozen(network, 'a')).toBe(true);
+it.concurrent(
+  'keeps a replaced rank frozen when its host finds the others again, and the coordinator is gone',
+  async (context) => {
+    const { network, ledger, journal } = await startJob(context, ['a', 'b', 'c']);
+    const mend = await isolate(network, ['a']);
+    await ledger.running('train', 2);
+    await network.crash(COORDINATOR);
+    for (const host of ['a', 'b', 'c']) await network.crash(host).then(() => network.startAgent(host));
+    await mend();
+    await sleep(LOST_AFTER_MS);
+    expect(isFrozen(network, 'a')).toBe(true);
 
-  await network.startCoordinator();
-  await converged(network, ledger);
-  expect(journal.overlaps()).toEqual([]);
-});
+    await network.startCoordinator();
+    await converged(network, ledger);
+    expect(journal.overlaps()).toEqual([]);
+  },
+);
 
-it('replaces nothing while most hosts are cut off together, and pauses nothing either', async (context) => {
+it.concurrent('replaces nothing while most hosts are cut off together, and pauses nothing either', async (context) => {
   const { network, ledger, journal } = await startJob(context, ['a', 'b', 'c']);
   const mend = await isolate(network, ['a', 'b']);
   await network.jobReaches('train', { phase: 'Recovering', reason: /for as long as b may vouch for it/ });
@@ -110,7 +113,7 @@ it.concurrent.for([1, 2, 4])(
   },
 );
 
-it('says that the peer port is blocked, freezes in an outage, and thaws afterwards', async (context) => {
+it.concurrent('says that the peer port is blocked, freezes in an outage, and thaws afterwards', async (context) => {
   const { network, ledger, journal } = await startJob(context, ['a', 'b']);
   expect(await network.doctor('a')).toMatchObject({
     stdout: expect.stringMatching(/ok +witnesses +b at 192\.0\.2\.3:7463/),

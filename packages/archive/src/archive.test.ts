@@ -81,6 +81,7 @@ const HEX = 'ab'.repeat(32);
 
 it('leaves out likely secrets, by name and by content, and not what only looks like one', () => {
   const secrets = {
+    '.config/env.sh': `export MUSTER_TOKEN=${'a'.repeat(64)}\n`,
     '.docker/config.json': '{}',
     '.env': 'A=1',
     '.ssh/config': '',

@@ -14,6 +14,7 @@ const SECRET_NAMES = ignore({ allowRelativePaths: true }).add(
   `*.env .env.* .envrc !*example* !*sample* !*template* !.env.dist
    .netrc .git-credentials .pypirc .npmrc .pgpass .s3cfg .vault-token kaggle.json application_default_credentials.json
    **/.docker/config.json **/huggingface/token **/huggingface/stored_tokens
+   kubeconfig *.kubeconfig secrets.yaml secrets.yml secrets.toml secrets.json
    id_rsa id_dsa id_ecdsa id_ed25519 *.p12 *.pfx *.ppk *.token`.split(/\s+/),
 );
 /** A file that is a key or a cloud's key file, and not a program that mentions one. */
@@ -21,6 +22,8 @@ const PRIVATE_KEY = [
   /^\s*(?=-----BEGIN |Bag Attributes)[^]*-----BEGIN [A-Z ]*PRIVATE KEY/,
   /^\s*\{[^]*"private_key":\s*"-----BEGIN /,
 ];
+/** As in a script that sets up a shell. */
+const TOKEN_IN_TEXT = /MUSTER_TOKEN\W{1,5}[0-9a-f]{64}|[0-9a-f]{64}\.ca-[0-9a-f]{64}/;
 const PINNED_TOKEN = /^\s*\S+\.ca-[0-9a-f]{64}\s*$/;
 /** A token of a coordinator without TLS, which looks like any SHA-256. */
 const BARE_TOKEN = /^\s*[0-9a-f]{64}\s*$/;
@@ -56,7 +59,7 @@ export function secretIn(file: string): 'own' | 'likely' | undefined {
     return headOf(file, SCHEMA_BYTES).includes('CREATE TABLE restoreHolds') ? 'own' : undefined;
   if (PINNED_TOKEN.test(head) || isHostCredential(head) || isContexts(head)) return 'own';
   if (BARE_TOKEN.test(head) && !CHECKSUM_NAME.test(basename(file))) return 'own';
-  return PRIVATE_KEY.some((pattern) => pattern.test(head)) ? 'likely' : undefined;
+  return [...PRIVATE_KEY, TOKEN_IN_TEXT].some((pattern) => pattern.test(head)) ? 'likely' : undefined;
 }
 
 function isHostCredential(text: string): boolean {

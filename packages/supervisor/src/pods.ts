@@ -346,6 +346,6 @@ function reportOf(pod: Pod): PodReport {
   const unasked = (pod.unasked && pod.status.exit?.code === 0) || undefined;
   const stopping = (pod.stopping && !unasked) || undefined;
   const { frozen, ...status } = pod.status;
-  const known = { ...status, ...(frozen && { trouble: FROZEN }), unasked, stopping };
+  const known = { ...status, ...(frozen && isLive(pod) && { trouble: FROZEN }), unasked, stopping };
   return { id: pod.order.identity.id, ready, ...known, stalledMs: pod.progress?.stalledMs };
 }

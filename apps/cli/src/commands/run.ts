@@ -52,7 +52,7 @@ export function addRun(program: CliCommand): void {
     .option('--signal <name>', 'what a graceful stop sends, such as SIGUSR1 (default: SIGTERM)')
     .option('--grace <duration>', 'from that signal to SIGKILL (default: 30s)', parseDuration)
     .option('--on-sub-health <action>', 'ignore, graceExit, forceExit or hotSwitch (default: ignore)')
-    .option('--on-disconnect <action>', 'keep or stop (default: keep)')
+    .option('--on-disconnect <action>', 'freeze, keep or stop (default: freeze)')
     .option('-d, --detach', "print the job's name and return at once")
     .option('--dry-run', 'send and start nothing; show where it would run, or with -o the job')
     .addOption(outputOption('json', 'yaml').implies({ detach: true }))

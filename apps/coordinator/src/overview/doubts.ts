@@ -7,7 +7,7 @@ import { count, type FleetProblem } from '@muster/model';
 export function doubtsOf(fleet: FleetView): FleetProblem[] {
   const { tokens, hosts } = unconfirmedOf(fleet);
   const awaiting = ({ length }: string[], noun: string, what: string): FleetProblem[] => {
-    const message = `has ${count(length, noun)} from before a restore, which ${what}; see muster confirm`;
+    const message = `has ${count(length, noun)} from before a restore or rollback, which ${what}; see muster confirm`;
     return length === 0 ? [] : [{ ...FLEET, message, needsPerson: true }];
   };
   const clock = clockProblemOf(fleet);

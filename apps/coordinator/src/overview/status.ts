@@ -21,7 +21,7 @@ export function statusOf(plane: ControlPlane, caller: Caller, now: number): Flee
     ...(breaker.open
       ? [
           ofFleet(
-            `the breaker is open, so these hosts' work stays in place until muster breaker reset: ${breaker.reason}`,
+            `the breaker is open, so these hosts' work stays in place until the cause clears or muster breaker reset: ${breaker.reason}`,
           ),
         ]
       : []),

@@ -25,6 +25,7 @@ export const termReleased = factType('term released', (world, witness: string, i
 export const leaseLapsed = factType('lease lapsed', ({ fleet, now }, name: string) => {
   const host = fleet.hosts.get(name);
   if (!host || !fleet.holdersByHost.get(name).some(({ freezes }) => freezes)) return [];
-  const message = 'its pods were frozen for a time, as its agent was down or cut off';
+  const message =
+    'its pods were frozen for a time, as its agent was down, or reached neither the coordinator nor its witnesses';
   return [put('hosts', { ...host, frozenUntil: now }), warn(hostSubject(host), 'Frozen', message)];
 });

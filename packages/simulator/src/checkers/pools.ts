@@ -93,7 +93,9 @@ export const checkPools: Checker = (world, fail) => {
       for (const { id, before, after } of changesTo('pools', event)) {
         // Several edits in one commit may change the template and change it back.
         const edits = (after?.generation ?? 0) - (before?.generation ?? 0);
-        if (before?.revision !== after?.revision || edits > 1) crashLoops.delete(id);
+        // A start moves stored times when the clock has been set.
+        const wasMoved = before?.failure?.pod === after?.failure?.pod && before?.failure?.at !== after?.failure?.at;
+        if (before?.revision !== after?.revision || edits > 1 || wasMoved) crashLoops.delete(id);
       }
       for (const change of changesTo('pods', event)) {
         const { before, after } = change;

@@ -24,6 +24,8 @@ export const checkReasons: Checker = (world, fail) => {
     const cause = processes.get(podId)?.ending?.cause;
     switch (reason) {
       case 'pod-failed':
+        // Nothing in Kubernetes shows that an agent killed a pod, and a restore has lost the order.
+        if (cause === 'signal') return pod?.runtime === 'kubernetes' && endedByRestore.has(podId);
         return cause === 'bug' || cause === 'chip' || cause === 'peer';
       case 'LeftEarly':
         return cause === 'finished';
