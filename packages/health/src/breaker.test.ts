@@ -40,6 +40,13 @@ async function raiseEverywhere(rig, hosts, codes, cards = [0, 1, 2, 3, 4, 5, 6, 
 
 const latched = (rig) => SIX.filter((host) => rig.host(host).chips.some(({ latch }) => latch));
 
+it('stops nothing for a code that reaches every chip of one host after another, a moment apart', async () => {
+  const rig = await busyRig();
+  for (const host of SIX) await raiseEverywhere(rig, [host], ['8FFF0001']);
+  await rig.pass(MINUTE);
+  expect([rig.stopped(), rig.breaker().open]).toEqual([[], true]);
+});
+
 describe('a check that fails on many hosts', () => {
   it.each([2, 3, 6, 16])('stops nothing on %i hosts, though only one has run it yet', async (size) => {
     const hosts = Array.from({ length: size }, (_, at) => `h${at}`);

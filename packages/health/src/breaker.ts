@@ -34,6 +34,8 @@ const CLOSES_AFTER_MS = 15_000;
 /** How long other hosts have to answer. For chips it is shorter than a one-off fault, which must still move its work. */
 const ANSWER_WITHIN_MS = { chips: 3000, checks: 15_000 };
 const ASK_AGAIN_MS = 1000;
+/** What takes every chip of a host, such as a new driver or rule, reaches the others a moment apart. */
+const SPREADS_WITHIN_MS = 500;
 const ENOUGH_TO_TELL = 2 * ALWAYS_MANY;
 
 interface Case extends Condemnation {
@@ -209,11 +211,14 @@ function canvass({ fleet, now, contact }: World, cases: readonly Case[]): Plan {
   const first = cases.find(({ state, endedAt }) => state === 'Doubted' && endedAt === null);
   if (!first || (cases.length === 1 && first.chip !== null)) return [];
   const doubtedAt = cases.reduce((at, each) => (each.state === 'Doubted' ? Math.min(at, each.since) : at), now);
-  const notBefore = Math.max(doubtedAt, contact.listeningSince);
+  const takesHost =
+    first.chip !== null && cases.filter(({ host }) => host === first.host).length >= first.host.chips.length;
+  const notBefore = Math.max(doubtedAt + (takesHost ? SPREADS_WITHIN_MS : 0), contact.listeningSince);
   const deadline = notBefore + ANSWER_WITHIN_MS[first.chip === null ? 'checks' : 'chips'];
   if (now >= deadline) return [];
-  const unread = witnessesFor(fleet, first.host, hostsOf(cases)).filter(({ id }) => contact.readSince(id) < notBefore);
+  const unread = hostsToAsk(fleet, first.host, hostsOf(cases)).filter(({ id }) => contact.readSince(id) < notBefore);
   if (unread.length === 0 || !isWidespread(fleet, cases, unread)) return [];
+  if (now < notBefore) return [lookAgain(BREAKER_ID, notBefore)];
   return [
     ...unread.map(({ id: host }) => ({ type: 'readChips' as const, host, notBefore })),
     lookAgain(BREAKER_ID, Math.min(deadline, now + ASK_AGAIN_MS)),
@@ -221,15 +226,15 @@ function canvass({ fleet, now, contact }: World, cases: readonly Case[]): Plan {
 }
 
 /** Enough to open the breaker if half of them have it. Those with the same chips come first. */
-function witnessesFor(fleet: FleetView, like: HostRecord, known: HostRecord[]): HostRecord[] {
-  const witnesses = new Set<HostRecord>();
+function hostsToAsk(fleet: FleetView, like: HostRecord, known: HostRecord[]): HostRecord[] {
+  const asked = new Set<HostRecord>();
   for (const hosts of [...chipModelKeys(like).map((key) => fleet.hostsByChipModel.get(key)), fleet.hosts.values()]) {
     for (const host of hosts) {
-      if (witnesses.size === 2 * thresholdOf(fleet)) return [...witnesses];
-      if (host.state !== 'Lost' && !host.agentless && !known.includes(host)) witnesses.add(host);
+      if (asked.size === 2 * thresholdOf(fleet)) return [...asked];
+      if (host.state !== 'Lost' && !host.agentless && !known.includes(host)) asked.add(host);
     }
   }
-  return [...witnesses];
+  return [...asked];
 }
 
 /** What is withheld stops counting against the host, and counts again if it is let through while it lasts. */

@@ -17,7 +17,7 @@ const newWorkload = () => new Workload('$MUSTER_HOST');
 
 /** A pod takes every chip of its host. */
 function manifestOf({ name, script }, more) {
-  return job(name, { script, chips: 8, recovery: { mode: 'force' }, ...more });
+  return job(name, { script, chips: 8, recovery: { mode: 'force', onDisconnect: 'keep' }, ...more });
 }
 
 function withHosts(use, serveArgs = []) {
