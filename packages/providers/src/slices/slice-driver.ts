@@ -23,6 +23,8 @@ type News = Partial<
   Pick<SliceRecord, 'accepted' | 'createUnanswered' | 'operation' | 'status' | 'callError' | 'startup'>
 >;
 
+const AGENTS_RETURN_MS = 60_000;
+
 const sliceRead = factType('slice', ({ fleet }, id: string, news: News) => {
   const current = fleet.slices.get(id);
   const updated = current && { ...current, ...news };
@@ -36,6 +38,8 @@ interface Poller {
   isWantedAgain: boolean;
   /** When a create was last left without an answer. */
   unansweredAt?: number;
+  /** For a slice that the last coordinator may have created: until when its agents get to say so. */
+  awaitsAgentsUntil?: number;
 }
 
 /**
@@ -56,7 +60,8 @@ export class SliceDriver {
     // The last coordinator may have died in the middle of any create.
     for (const { id, kind, accepted, createUnanswered } of engine.fleet.slices.values()) {
       const isInDoubt = kind !== 'hosts' && (!accepted || createUnanswered);
-      this.#wait(id, { isWantedAgain: false, ...(isInDoubt && { unansweredAt: clock.now() }) }, 0);
+      const doubt = isInDoubt && { unansweredAt: clock.now(), awaitsAgentsUntil: clock.now() + AGENTS_RETURN_MS };
+      this.#wait(id, { isWantedAgain: false, ...doubt }, 0);
     }
   }
 
@@ -111,6 +116,12 @@ export class SliceDriver {
     );
   }
 
+  /** Only an agent's hello shows that the database was put back, and the slice may then have come and gone since. */
+  #mayBeRolledBack({ awaitsAgentsUntil = 0 }: Poller): boolean {
+    const hosts = this.#clock.now() < awaitsAgentsUntil ? [...this.#engine.fleet.hosts.values()] : [];
+    return hosts.length > 0 && !hosts.some(({ connected }) => connected);
+  }
+
   async #visit(slice: SliceRecord, poller: Poller): Promise<News> {
     const handle = (poller.handle ??= providerOf(this.#provisioning, slice.provider).slice(slice));
     // Its own timers wake it too, so it has to ask whether the gate is open.
@@ -123,7 +134,8 @@ export class SliceDriver {
     const isUnmade = !slice.accepted && status.gone && !wasMade;
     // A late create has overtaken this answer.
     if (isUnmade && this.#wasMade(slice.id)) return {};
-    if (isUnmade && isLive(slice) && !slice.fromBackup) return this.#create(slice.id, poller);
+    if (isUnmade && isLive(slice) && !slice.fromBackup)
+      return this.#mayBeRolledBack(poller) ? {} : this.#create(slice.id, poller);
     const isBooting = slice.phase === 'agents' && isLive(slice) && !slice.startup;
     // The log only adds to what the agent's joining shows, so being unable to read it is no fault.
     const startup = isBooting && (await handle.startupResult?.().catch(() => null));

@@ -1,4 +1,4 @@
-import type { FaultRecord } from '@muster/fleet';
+import { ENDED_SINCE_BACKUP, type FaultRecord } from '@muster/fleet';
 import { changesTo, type Checker } from './checker.ts';
 
 const UNREADABLE = /^\s*$|undefined|null|NaN|Infinity|\[object/;
@@ -52,6 +52,7 @@ export const checkReasons: Checker = (world, fail) => {
       case 'NotReady':
         return pod?.ready === false;
       case 'PodDeleted':
+        if (pod?.mustReplace === ENDED_SINCE_BACKUP && cause !== undefined) return true;
         return world.requested.has(`pod ${podId}`) || endedByRestore.has(podId) || isStopUnrecorded(podId);
       case 'PredecessorStuck':
         return pod?.after.some((id) => stored.pods.get(id)?.abandoned) ?? false;
