@@ -7,7 +7,7 @@ it('takes back the disk that a failed job filled, keeps its log, and runs the ne
   const { network } = await startNetwork(context, ['a']);
   await network.crash('a');
   await network.startAgent('a', ['--check-disk', '/var/lib/a/data', '--check-interval', '1h']);
-  const script = 'echo filling; cat /dev/zero >big';
+  const script = 'echo filling; sleep 1; cat /dev/zero >big';
   await network.apply(job('greedy', { script, recovery: { retries: 1 } }));
   const { pods } = await network.jobReaches('greedy', { phase: 'Failed', attempt: 2 });
   await network.apply(job('next', { script: 'head -c 16M /dev/zero >fits', recovery: { retries: 0 } }));
