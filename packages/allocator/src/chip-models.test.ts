@@ -159,7 +159,7 @@ describe('a recovery', () => {
     await addHosts(rig, 'n1');
     // Its refusal is not taken for that of a job that only looks the same.
     expect(rig.hostsOf('behind')).toEqual(['n1']);
-    await rig.pass(2000);
+    await rig.pass(12_000);
     expect(rig.job('train').reason).toContain('no host has nvidia chips for it, and a job keeps to the vendor');
     await addHosts(rig, 'a1');
     expect(rig.hostsOf('train')).toEqual(['a1']);

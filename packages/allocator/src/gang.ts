@@ -55,7 +55,11 @@ export function placeGang(world: World, job: JobRecord, { mayPreempt = false } =
   const leased = fleet.leasedByJobName.get(qualifiedName(job));
   const returned = leased.find(isStopping);
   if (returned) return { explain: () => `waiting for ${returned.name} to end, as its host has joined again` };
-  const until = Math.max(...leased.map(({ hostRemovedAt, mayRunUntil = 0 }) => (hostRemovedAt ? mayRunUntil : 0)));
+  // A start may have found the clock set ahead.
+  const sinceStart = leased.length > 0 ? world.contact.listeningSince + world.settings.lostAfterMs : 0;
+  const until = Math.max(
+    ...leased.map(({ hostRemovedAt, mayRunUntil = 0 }) => (hostRemovedAt ? Math.max(mayRunUntil, sinceStart) : 0)),
+  );
   if (now < until) return { explain: () => 'waiting for the lease of a removed host to run out', until };
   // Until its chips have been released, it would simply be given them again.
   if (job.yieldsUntil !== undefined && (now < job.yieldsUntil || predecessorsOf(fleet, job).length > 0)) {

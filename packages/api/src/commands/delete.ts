@@ -5,6 +5,7 @@ import {
   isForeign,
   isKnownDown,
   type Plan,
+  type PodRecord,
   put,
   remove,
   saveClaim,
@@ -47,10 +48,12 @@ const PLANNERS: Record<Kind, (world: World, reference: Reference) => Plan> = {
     // Its witnesses stop vouching for it as it goes, but the machine may well be running.
     const lease = (fencedAt(host) ?? Infinity) > now &&
       !isKnownDown(host) && { mayRunUntil: now + settings.lostAfterMs };
+    const hasLease = ({ freezes, abandoned, owner }: PodRecord): boolean =>
+      !abandoned && (freezes ?? fleet.jobs.get(owner.uid)?.spec.recovery.onDisconnect !== 'keep');
     const removed = pods.map((pod) => ({
       ...vanished(pod),
       hostRemovedAt: now,
-      ...(pod.freezes && !pod.abandoned && lease),
+      ...(hasLease(pod) && lease),
     }));
     return [remove('hosts', name), ...removed.map((pod) => put('pods', pod))];
   },

@@ -62,7 +62,7 @@ export const checkCopies: Checker = (world, fail) => {
         if (!pod) continue;
         const isLeftOnAWord =
           pod.abandoned && [pod.host, ...witnessesOf(stored.hosts.get(pod.host))].some(isWronglyDown);
-        if (isLeftOnAWord || (pod.hostRemovedAt && !pod.freezes)) saidToBeGone.add(pod.id);
+        if (isLeftOnAWord) saidToBeGone.add(pod.id);
         if (pod.abandoned && pod.freezes) leftBehind.add(pod.id);
         checkLeftBehind(world.processes.get(pod.id));
       }

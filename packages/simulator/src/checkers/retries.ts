@@ -96,7 +96,7 @@ export const checkRetries: Checker = (world, fail) => {
     const cause = processes.get(podId)?.ending?.cause;
     if (!host || host.state === 'Lost' || stored.pods.get(podId)?.hostRemovedAt) return true;
     if (cause === 'lease' || cause === 'power') return true;
-    if (processes.get(podId)?.wasFrozen && incident.openedAt - (host.frozenUntil ?? -Infinity) <= VERDICT_WITHIN_MS)
+    if (stored.pods.get(podId)?.freezes && incident.openedAt - (host.frozenUntil ?? -Infinity) <= VERDICT_WITHIN_MS)
       return true;
     if (world.explains({ reason: 'NodeUnhealthy', podId, host: name })) return true;
     // A clock that is set back makes old faults recent, and a foreign pod's record does not tell its age.

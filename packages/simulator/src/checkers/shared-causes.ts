@@ -87,6 +87,8 @@ export const checkSharedCauses: Checker = (world, fail) => {
   return {
     ofStore: [sickSince],
     observe(event) {
+      // A start with the clock set ahead is taken for a long outage.
+      if (event.type === 'clockStepped') sickSince.clear();
       const fault = event.type === 'chipFailed' && world.machine(event.host)?.chips.faults.get(event.chip);
       if (fault) {
         for (const sign of signsOf(fault))

@@ -48,7 +48,6 @@ export class PodProcess {
   wasSignalled = false;
   /** Set once its folder has been deleted. */
   loss: Pick<RunStatus, 'folderLost' | 'stranded'> | undefined;
-  wasFrozen = false;
   onStatus: (() => void) | undefined;
   readonly #context: Context;
   #exit: PodExit | null = null;
@@ -85,7 +84,6 @@ export class PodProcess {
   freeze(): void {
     if (!this.order.identity.freezes || this.ending || this.frozen) return;
     this.#postponed = [];
-    this.wasFrozen = true;
     this.#context.emit({ type: 'processFrozen', process: this });
   }
 
