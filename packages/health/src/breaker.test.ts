@@ -47,6 +47,17 @@ it('stops nothing for a code that reaches every chip of one host after another, 
   expect([rig.stopped(), rig.breaker().open]).toEqual([[], true]);
 });
 
+it('moves work at once for lone chips that fail and recover in turn, on however many hosts', async () => {
+  const rig = await busyRig();
+  for (const host of ['a', 'b', 'c']) {
+    await rig.delete('Job', host);
+    for (const card of [0, 1])
+      for (const codes of [['8FFF0001'], []]) await raiseEverywhere(rig, [host], codes, [card]);
+  }
+  await raiseEverywhere(rig, ['d'], ['8FFF0001'], [0]);
+  expect([rig.stopped().at(-1), rig.breaker().open]).toEqual(['d', false]);
+});
+
 describe('a check that fails on many hosts', () => {
   it.each([2, 3, 6, 16])('stops nothing on %i hosts, though only one has run it yet', async (size) => {
     const hosts = Array.from({ length: size }, (_, at) => `h${at}`);

@@ -174,9 +174,12 @@ function counts(fleet: FleetView, each: Case, cause: string): boolean {
   return !followedAJob(fleet, each.host.id, cause, each.since);
 }
 
-function isOfOneChip({ host, chip, causes, since }: Case): boolean {
+function isOfOneChip({ host, chip, causes, since, endedAt }: Case): boolean {
   const isAlike = (other: Condemnation): boolean =>
-    other.chip !== chip && (other.endedAt ?? Infinity) > since && other.causes.some((cause) => causes.includes(cause));
+    other.chip !== chip &&
+    (other.endedAt ?? Infinity) > since &&
+    other.since < (endedAt ?? Infinity) &&
+    other.causes.some((cause) => causes.includes(cause));
   return chip !== null && !host.condemnations?.some(isAlike);
 }
 
