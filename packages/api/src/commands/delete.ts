@@ -48,8 +48,10 @@ const PLANNERS: Record<Kind, (world: World, reference: Reference) => Plan> = {
     // Its witnesses stop vouching for it as it goes, but the machine may well be running.
     const lease = (fencedAt(host) ?? Infinity) > now &&
       !isKnownDown(host) && { mayRunUntil: now + settings.lostAfterMs };
-    const hasLease = ({ freezes, abandoned, owner }: PodRecord): boolean =>
-      !abandoned && (freezes ?? fleet.jobs.get(owner.uid)?.spec.recovery.onDisconnect !== 'keep');
+    // A job that is not known may have had `stop`.
+    const mayStop = ({ owner, runtime }: PodRecord): boolean =>
+      owner.kind === 'Job' && runtime === 'process' && fleet.jobs.get(owner.uid)?.spec.recovery.onDisconnect !== 'keep';
+    const hasLease = (pod: PodRecord): boolean => !pod.abandoned && (pod.freezes ?? mayStop(pod));
     const removed = pods.map((pod) => ({
       ...vanished(pod),
       hostRemovedAt: now,

@@ -214,7 +214,7 @@ test('no repair starts under an unknown pod while its Kubernetes node joins agai
   apply('HealthPolicy', 'default', { words, repair: { ...ENDLESS_TASK, needsIdle: 'host' } });
   await pass(100);
   const backup = world.store.load();
-  const pod = await runJob({ image: 'trainer' });
+  const pod = await runJob({ image: 'trainer' }, { recovery: { onDisconnect: 'keep' } });
   restore(world, backup);
   world.failChip(world.machine(pod.host)!, pod.chips[0]!, CRITICAL);
   await pass(10_000);
