@@ -122,7 +122,7 @@ it.concurrent('says that the peer port is blocked, freezes in an outage, and tha
   await network.crash('a').then(() => network.startAgent('a'));
   expect((await network.doctor('a')).stdout).toMatch(/problem +witnesses .*open the peer port/);
   const problems = async () => (await network.api('GET', 'status')).problems;
-  await expect
+  await context.expect
     .poll(problems, { timeout: 30_000 })
     .toContainEqual(
       expect.objectContaining({ name: 'a', needsPerson: true, message: expect.stringMatching(/cannot reach b/) }),
