@@ -1,4 +1,4 @@
-import { chmodSync, chownSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, closeSync, fsyncSync, openSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { quietly } from '@muster/model';
 
 /** Null when the file is missing or cannot be read. */
@@ -24,4 +24,14 @@ export function replaceFile(
   const partial = `${path}.partial`;
   writeFileFor(options.reader, partial, contents, options);
   renameSync(partial, path);
+}
+
+/** Makes the names in a folder outlast a power cut. */
+export function syncFolder(path: string): void {
+  const folder = openSync(path, 'r');
+  try {
+    fsyncSync(folder);
+  } finally {
+    closeSync(folder);
+  }
 }

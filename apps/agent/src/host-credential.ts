@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { closeSync, existsSync, fsyncSync, openSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { MusterError, parseJson, routes } from '@muster/model';
 import * as z from 'zod';
-import { readText, replaceFile } from './files.ts';
+import { readText, replaceFile, syncFolder } from './files.ts';
 
 const FILE = 'credential.json';
 
@@ -66,12 +66,7 @@ export class HostCredential {
 
   #save(joined: boolean): void {
     replaceFile(this.#file, JSON.stringify({ name: this.name, credential: this.secret, joined }), { durable: true });
-    const folder = openSync(dirname(this.#file), 'r');
-    try {
-      fsyncSync(folder);
-    } finally {
-      closeSync(folder);
-    }
+    syncFolder(dirname(this.#file));
     this.#joined = joined;
   }
 }

@@ -15,6 +15,14 @@ export function podUidsIn(cgroups: string): string[] {
   return [...cgroups.matchAll(/pod([0-9a-f]{8}(?:[-_][0-9a-f]+){4})/g)].map(([, uid = '']) => uid.replaceAll('_', '-'));
 }
 
+/** Every process of the host that is in a Kubernetes pod. */
+export function readPodProcesses(): { pid: string; uids: string[] }[] {
+  return readdirSync('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .map((pid) => ({ pid, uids: podUidsIn(cgroupsOf(pid) ?? '') }))
+    .filter(({ uids }) => uids.length > 0);
+}
+
 /** Returns a test of whether a pod has no process left. Throws if this agent could not see them. */
 export function kubernetesPodFinder(): (uid: string) => boolean {
   const first = cgroupsOf('1');
@@ -27,8 +35,7 @@ export function kubernetesPodFinder(): (uid: string) => boolean {
   let listing = { at: -Infinity, uids: new Set<string>() };
   return (uid) => {
     if (performance.now() - listing.at > LISTING_LASTS_MS) {
-      const pids = readdirSync('/proc').filter((name) => /^\d+$/.test(name));
-      listing = { uids: new Set(pids.flatMap((pid) => podUidsIn(cgroupsOf(pid) ?? ''))), at: performance.now() };
+      listing = { uids: new Set(readPodProcesses().flatMap(({ uids }) => uids)), at: performance.now() };
     }
     return !listing.uids.has(uid);
   };

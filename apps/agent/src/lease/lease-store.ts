@@ -1,9 +1,9 @@
-import { closeSync, fsyncSync, openSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { leaseOrdersSchema, type Logger, parseJson } from '@muster/model';
 import type { LeaseStore } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
-import { readText, replaceFile } from '../files.ts';
+import { readText, replaceFile, syncFolder } from '../files.ts';
 
 /** An agent that has lost this file vouches for nobody and has nobody's word, until the coordinator tells it again. */
 export function leaseStoreIn(dataDir: string, logger: Logger): LeaseStore {
@@ -17,13 +17,4 @@ export function leaseStoreIn(dataDir: string, logger: Logger): LeaseStore {
       return isReplaced && (!durable || attempt(logger, 'sync the data folder', () => syncFolder(dataDir)));
     },
   };
-}
-
-function syncFolder(path: string): void {
-  const folder = openSync(path, 'r');
-  try {
-    fsyncSync(folder);
-  } finally {
-    closeSync(folder);
-  }
 }

@@ -1,11 +1,10 @@
 // On a Kubernetes node the kubelet starts the pods, so one watchdog serves them all.
 import { spawn } from 'node:child_process';
-import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { leaseMountOf, type Logger } from '@muster/model';
 import { attempt } from '../attempt.ts';
 import { readText, replaceFile } from '../files.ts';
-import { podUidsIn } from '../kubernetes-pods.ts';
+import { readPodProcesses } from '../kubernetes-pods.ts';
 import { sealedStdio } from '../process/descriptors.ts';
 import { isAlive, parseStat, sendSignal } from '../process/process-table.ts';
 import type { Tools } from '../process/tools.ts';
@@ -47,9 +46,8 @@ export function keepNodeWatchdog(options: NodeWatchdogOptions): void {
 }
 
 export function killKubernetesPod(node: string, podId: string): void {
-  for (const pid of readdirSync('/proc').filter((name) => /^\d+$/.test(name))) {
-    const isInAPod = podUidsIn(readText(`/proc/${pid}/cgroup`) ?? '').length > 0;
-    if (isInAPod && readText(`/proc/${pid}/mountinfo`)?.includes(` ${leaseMountOf(node, podId)} `))
+  for (const { pid } of readPodProcesses()) {
+    if (readText(`/proc/${pid}/mountinfo`)?.includes(` ${leaseMountOf(node, podId)} `))
       sendSignal(Number(pid), 'SIGKILL');
   }
 }

@@ -1,14 +1,14 @@
 import { quorumOf } from '@muster/model';
 import type { Checker } from './checker.ts';
+import { promisedLeaseMs } from './leases.ts';
 
-const LONGEST_LEASE_MS = 8000;
 /** How long before its answer a witness may have been asked. */
 const LONGEST_EXCHANGE_SHARE = 0.625;
 
 /** No pod is frozen unless its agent was down or stalled, or had asked its witnesses and too few had vouched. */
 export const checkFreezes: Checker = (world, fail) => {
   const { clock } = world;
-  const leaseMs = Math.min(LONGEST_LEASE_MS, world.settings.lostAfterMs * 0.8);
+  const leaseMs = promisedLeaseMs(world.settings);
   const askedAt = new Map<string, number>();
   const vouchedAt = new Map<string, Map<string, number>>();
   /** When its agent was last down, stalled, or between two terms. */

@@ -1,13 +1,19 @@
+import type { Settings } from '@muster/fleet';
 import type { PodProcess } from '../world/pod-process.ts';
 import type { Checker } from './checker.ts';
 
 const LONGEST_LEASE_MS = 8000;
 const ROUNDING_MS = 1;
 
+/** As the docs give it. It is not taken from the coordinator, whose figure is being checked. */
+export function promisedLeaseMs({ lostAfterMs }: Settings): number {
+  return Math.min(LONGEST_LEASE_MS, lostAfterMs * 0.8);
+}
+
 /** Under `onDisconnect: stop` a pod dies when its lease ends and no sooner. */
 export const checkLeases: Checker = (world, fail) => {
   const { clock } = world;
-  const leaseMs = Math.min(LONGEST_LEASE_MS, world.settings.lostAfterMs * 0.8);
+  const leaseMs = promisedLeaseMs(world.settings);
   const lastWordAt = new Map<string, number>();
   /** When each host sent the latest heartbeat that it knows was heard. */
   const answeredAt = new Map<string, number>();
