@@ -6,10 +6,12 @@ import {
   detectVendor,
   diskCheck,
   type HostCheck,
+  KernelEvents,
   KernelLog,
   NO_VENDOR_FOUND,
   NvidiaProbe,
   type Probe,
+  realMachine,
   scriptChecks,
   SIMULATED_FAULTS_FILE,
   simulatedProbe,
@@ -51,13 +53,13 @@ export function hostHealth(flags: HealthFlags, dataDir: string, logger: Logger):
 
 export function probeContextOf({ hostRoot, probeTimeout }: ProbeFlags, logger: Logger): ProbeContext {
   if (hostRoot !== '/') orInvalid('--host-root needs a folder', () => readdirSync(hostRoot));
-  return { root: hostRoot, clock: systemClock, logger, timeoutMs: probeTimeout };
+  return { machine: realMachine(hostRoot), root: hostRoot, clock: systemClock, logger, timeoutMs: probeTimeout };
 }
 
 /** Null when the host has no real chips to read. */
 export function vendorOf({ vendor, simulate, hostRoot }: ProbeFlags): ChipFacts['vendor'] | null {
   if (simulate !== undefined || vendor === 'none') return null;
-  return vendor === 'auto' ? detectVendor(hostRoot) : vendor;
+  return vendor === 'auto' ? detectVendor(realMachine(hostRoot)) : vendor;
 }
 
 /** Null on a host without chips. Simulated chips fail as a file in the data folder says. */
@@ -65,6 +67,11 @@ export function hostProbe(flags: ProbeFlags, context: ProbeContext, agent?: Runn
   if (flags.simulate !== undefined) {
     return simulatedProbe(flags.simulate, agent && join(agent.dataDir, SIMULATED_FAULTS_FILE));
   }
+  const probe = vendorProbe(flags, context, agent);
+  return probe && agent?.kernelLog ? new KernelEvents(probe, agent.kernelLog) : probe;
+}
+
+function vendorProbe(flags: ProbeFlags, context: ProbeContext, agent?: RunningAgent): Probe | null {
   switch (vendorOf(flags)) {
     case 'ascend':
       return new AscendProbe(context, agent?.dcmi ? dcmiCommand() : undefined);
@@ -74,7 +81,7 @@ export function hostProbe(flags: ProbeFlags, context: ProbeContext, agent?: Runn
         removesLockfile: agent !== undefined,
       });
     case 'nvidia':
-      return new NvidiaProbe(context, agent?.kernelLog);
+      return new NvidiaProbe(context);
     case null:
       return null;
   }

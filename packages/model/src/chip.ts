@@ -2,11 +2,17 @@ import * as z from 'zod';
 import { chipIdSchema, text } from './common.ts';
 import { limits } from './limits.ts';
 
-/** Codes are numbers, so each is brought to one spelling: `80E01801` for Ascend, `XID79` for NVIDIA. */
+/**
+ * Each code is brought to one spelling: `80E01801` for Ascend, `XID79` for NVIDIA. A fault that its vendor does not
+ * number has a name, such as `PCIE_FATAL`.
+ */
 export const faultCodeSchema = text(
   z
     .string()
-    .regex(/^((0x)?[0-9a-f]{1,16}|xid[- ]?\d{1,4})$/i, 'must be a fault code, such as 80E01801 or XID79')
+    .regex(
+      /^((0x)?[0-9a-f]{1,16}|xid[- ]?\d{1,4}|[a-z]{2,16}(_[a-z]{2,16}){1,3})$/i,
+      'must be a fault code, such as 80E01801 or XID79',
+    )
     .overwrite((code) =>
       code
         .toUpperCase()
@@ -77,6 +83,12 @@ export const chipEventSchema = chipCodeSchema.extend({
 });
 export type ChipEvent = z.infer<typeof chipEventSchema>;
 
+export interface ChipProcess {
+  pid: number;
+  name: string;
+  memoryMb: number | null;
+}
+
 /** One probe's view of a chip. The measurements stay on the host. */
 export interface ChipReading extends ChipFacts {
   busId: string | null;
@@ -85,6 +97,8 @@ export interface ChipReading extends ChipFacts {
   utilizationPercent: number | null;
   memoryUsedMb: number | null;
   memoryTotalMb: number | null;
+  /** Those that the vendor's tool says compute on it, pods' included. Left out while that is not known. */
+  processes?: ChipProcess[];
   /** The first query for its codes since its word changed is under way. */
   awaitingCodes?: boolean;
 }

@@ -6,7 +6,6 @@ import { findHccnTool, parseLinkDowns } from './ascend/hccn.ts';
 import { runDcmiWatcher } from './dcmi/supervise.ts';
 import { openKernelLog } from './host/kernel-log.ts';
 import type { ProbeContext } from './probe.ts';
-import { runEach } from './tool.ts';
 import { TpuDevices } from './tpu/devices.ts';
 import { findHolders } from './tpu/holders.ts';
 import { TPU_LOCKFILE } from './tpu/probe.ts';
@@ -25,8 +24,12 @@ export async function examineDcmi(context: ProbeContext, command: string[]): Pro
   return [{ status: 'warning', text: `faults are found by polling alone: ${reason}` }];
 }
 
-export async function examineAscendNetwork(chips: ChipReading[], signal: AbortSignal): Promise<Finding[]> {
-  const tool = findHccnTool();
+export async function examineAscendNetwork(
+  { machine }: ProbeContext,
+  chips: ChipReading[],
+  signal: AbortSignal,
+): Promise<Finding[]> {
+  const tool = findHccnTool(machine);
   const findings: Finding[] = [];
   const warnOf = (what: string, isAffected: (chip: ChipReading) => boolean): void => {
     const some = chips.filter(isAffected);
@@ -40,7 +43,7 @@ export async function examineAscendNetwork(chips: ChipReading[], signal: AbortSi
 
   const numbered = chips.filter(({ physicalId }) => physicalId !== null);
   const calls = numbered.map(({ physicalId }) => `-i ${physicalId} -link_stat -g`);
-  for (const [index, output] of (tool === null ? [] : await runEach(tool, calls, signal)).entries()) {
+  for (const [index, output] of ((await tool?.runEach(calls, signal)) ?? []).entries()) {
     const downs = parseLinkDowns(output);
     if (downs.length > 1)
       warnOf(`link went down ${downs.length} times, last on ${downs[0]}`, (chip) => chip === numbered[index]);
@@ -48,8 +51,8 @@ export async function examineAscendNetwork(chips: ChipReading[], signal: AbortSi
   return findings.length > 0 ? findings : [{ status: 'ok', text: 'every chip has an address, and no link is down' }];
 }
 
-export async function examineTpus({ root }: ProbeContext): Promise<Finding[]> {
-  const devices = new TpuDevices(root);
+export async function examineTpus({ machine, root }: ProbeContext): Promise<Finding[]> {
+  const devices = new TpuDevices(machine);
   const losses = devices.scan().flatMap((chip) => devices.lossOf(chip) ?? []);
   const findings = losses.map((text): Finding => ({ status: 'problem', text }));
   const { holders, complete } = await findHolders(root, new Set([TPU_LOCKFILE]));

@@ -1,4 +1,5 @@
 import type { ChipEvent, ChipReading, Clock, HostCondition, Logger } from '@muster/model';
+import type { Machine } from './machine.ts';
 
 /** What a probe has learnt between two readings. Each part replaces the last. */
 export interface News {
@@ -33,7 +34,8 @@ export interface HostCheck {
 
 /** What probes take from outside. */
 export interface ProbeContext {
-  /** The folder that holds the host's `sys`, `dev`, `proc`, `etc` and `tmp`. */
+  machine: Machine;
+  /** The folder that holds the host's `dev`, `proc` and `tmp`, for its kernel log and its processes. */
   root: string;
   clock: Clock;
   logger: Logger;

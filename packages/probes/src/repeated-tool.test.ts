@@ -5,10 +5,10 @@ import { patience, TestMachine } from './test-machine.ts';
 
 function setUp() {
   const machine = new TestMachine();
-  const tool = new RepeatedTool(['a b', '$HOME'], process.env, 'tool');
+  const tool = new RepeatedTool();
   const run = (script: string, name = 'tool') => {
     machine.tool(name, script);
-    return tool.run(machine.path(`bin/${name}`), patience());
+    return tool.run(machine.path(`bin/${name}`), ['a b', '$HOME'], () => process.env, patience());
   };
   return { machine, run };
 }
@@ -41,8 +41,10 @@ test('a run ends although such a child writes to standard error after the tool h
 test('the tool needs nothing else on PATH', async () => {
   const machine = new TestMachine();
   machine.tool('tool', 'echo read');
-  const tool = new RepeatedTool([], { PATH: machine.path('bin') }, 'tool');
-  expect(await tool.run(machine.path('bin/tool'), patience())).toMatchObject({ stdout: 'read\n', status: 0 });
+  const tool = new RepeatedTool();
+  expect(await tool.run(machine.path('bin/tool'), [], () => ({ PATH: machine.path('bin') }), patience())).toMatchObject(
+    { stdout: 'read\n', status: 0 },
+  );
 });
 
 test('one shell serves every run, and is replaced once it has been killed', async () => {
@@ -50,7 +52,7 @@ test('one shell serves every run, and is replaced once it has been killed', asyn
   const { stdout: group } = await run(PRINT_GROUP);
   expect((await run(PRINT_GROUP)).stdout).toBe(group);
   expect(readFileSync(`/proc/${Number(group)}/cmdline`, 'utf8')).toContain('muster-probe');
-  await expect(run('kill -KILL 0')).rejects.toThrow('the shell that runs tool was ended');
+  await expect(run('kill -KILL 0')).rejects.toThrow('the shell that runs tool a b $HOME was ended');
   await expect(run('yes')).rejects.toThrow('printed more than');
   expect(await run('echo again')).toMatchObject({ stdout: 'again\n' });
 });

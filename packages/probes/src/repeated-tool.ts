@@ -2,7 +2,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { constants } from 'node:os';
-import { awaitOutput, errorOutputOf, type ToolResult } from './tool.ts';
+import { awaitOutput, commandOf, errorOutputOf, type ToolResult } from './tool.ts';
 
 const END = randomUUID();
 /**
@@ -22,28 +22,19 @@ const SIGNAL_BY_STATUS = new Map(Object.entries(constants.signals).map(([name, n
  * since forking the agent would be most of what an idle agent does. The shell ends with the agent.
  */
 export class RepeatedTool {
-  readonly #args: string[];
-  readonly #env: NodeJS.ProcessEnv;
-  readonly #command: string;
   #shell: ChildProcessWithoutNullStreams | undefined;
-  #path = '';
+  #call = '';
 
-  constructor(args: string[], env: NodeJS.ProcessEnv, command: string) {
-    this.#args = args;
-    this.#env = env;
-    this.#command = command;
-  }
-
-  async run(path: string, signal: AbortSignal): Promise<ToolResult> {
+  async run(path: string, args: string[], env: () => NodeJS.ProcessEnv, signal: AbortSignal): Promise<ToolResult> {
+    const command = commandOf(path, args);
     signal.throwIfAborted();
-    const shell = this.#shellFor(path);
-    const output = awaitOutput(shell, signal, this.#command, END);
+    const shell = this.#shellFor([path, ...args], env);
+    const output = awaitOutput(shell, signal, command, END);
     shell.stdin?.write('\n');
     setReferenced(shell, true);
     const { stdout, stderr } = await output.finally(() => setReferenced(shell, false));
     const [, digits] = STATUS.exec(stderr) ?? [];
-    if (!stdout.endsWith(END) || digits === undefined)
-      throw new Error(`the shell that runs ${this.#command} was ended`);
+    if (!stdout.endsWith(END) || digits === undefined) throw new Error(`the shell that runs ${command} was ended`);
 
     const status = Number(digits);
     const killedBy = SIGNAL_BY_STATUS.get(status);
@@ -54,17 +45,16 @@ export class RepeatedTool {
       failure: status === 0 ? null : ending,
       status: killedBy ? null : status,
     };
-    if (COULD_NOT_START.includes(status))
-      throw new Error(`${this.#command} could not be started: ${errorOutputOf(result)}`);
+    if (COULD_NOT_START.includes(status)) throw new Error(`${command} could not be started: ${errorOutputOf(result)}`);
     return result;
   }
 
-  #shellFor(path: string): ChildProcessWithoutNullStreams {
-    if (this.#shell?.stdin?.writable && path === this.#path) return this.#shell;
+  #shellFor(call: string[], env: () => NodeJS.ProcessEnv): ChildProcessWithoutNullStreams {
+    if (this.#shell?.stdin?.writable && call.join(' ') === this.#call) return this.#shell;
     this.#shell?.stdin?.destroy();
-    this.#path = path;
-    this.#shell = spawn('/bin/sh', ['-c', SCRIPT, 'muster-probe', path, ...this.#args], {
-      env: this.#env,
+    this.#call = call.join(' ');
+    this.#shell = spawn('/bin/sh', ['-c', SCRIPT, 'muster-probe', ...call], {
+      env: env(),
       detached: true,
     });
     this.#shell.stdin?.on('error', () => {});

@@ -5,6 +5,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { type ChipReading, type Clock, systemClock } from '@muster/model';
 import { onTestFinished, vi } from 'vitest';
 import { textOf } from './files.ts';
+import { realMachine } from './machine.ts';
 import type { News, Probe, ProbeContext } from './probe.ts';
 
 export const patience = (): AbortSignal => AbortSignal.timeout(20_000);
@@ -15,6 +16,7 @@ export function until(condition: () => unknown): Promise<unknown> {
 
 export class TestMachine implements ProbeContext {
   readonly root = mkdtempSync(join(tmpdir(), 'muster-machine-'));
+  readonly machine = realMachine(this.root);
   readonly warnings: string[] = [];
   readonly logger = {
     info() {},

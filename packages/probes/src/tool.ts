@@ -41,7 +41,7 @@ export async function runTool(
   args: string[],
   env: NodeJS.ProcessEnv,
   signal: AbortSignal,
-  command = [basename(path), ...args].join(' '),
+  command = commandOf(path, args),
 ): Promise<ToolResult> {
   signal.throwIfAborted();
   // In a process group of its own, so that the children of a wrapper script die with it.
@@ -114,6 +114,11 @@ export async function runEach(
   const outputs = stdout.split('\u001E').slice(0, -1);
   if (outputs.length !== calls.length) throw new Error(`${basename(path)} printed ${excerpt(stdout)}`);
   return outputs;
+}
+
+/** How messages name a call. A list of fields would drown the cause. */
+export function commandOf(path: string, args: string[]): string {
+  return [basename(path), ...args.filter((word) => !word.includes('='))].join(' ');
 }
 
 /** Quotes what a failed tool had to say. */

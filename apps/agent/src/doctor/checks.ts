@@ -67,7 +67,7 @@ function troublesOf({ logicId, reportedHealth, codes = [], foreignHolders = [] }
 async function examineNetwork(host: DoctorContext): Promise<Finding[]> {
   const chips = host.vendor === 'ascend' ? await host.readChips().catch(() => null) : null;
   if (chips === null) return [];
-  return within(host.flags.probeTimeout, 'hccn_tool', (signal) => examineAscendNetwork(chips, signal));
+  return within(host.flags.probeTimeout, 'hccn_tool', (signal) => examineAscendNetwork(host.context, chips, signal));
 }
 
 async function examineFolders({ flags }: DoctorContext): Promise<Finding[]> {

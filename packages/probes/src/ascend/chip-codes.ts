@@ -66,7 +66,7 @@ export class ChipCodes {
     const word = this.#word;
     const beganAtMs = this.#context.clock.now();
     try {
-      const { stdout, stderr } = await npuSmi(args, signal);
+      const { stdout, stderr } = await npuSmi(this.#context).run(args, signal);
       const detail = parseHealth(`${stdout}\n${stderr}`);
       // A chip that has recovered meanwhile is the next reading's to report, word and codes at once.
       if (isWell(this.#word) || isWell(detail.word)) return;

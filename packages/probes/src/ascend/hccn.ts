@@ -1,10 +1,10 @@
 // The answers of `hccn_tool`, which knows a chip by its physical id. Each parser gives null for anything else.
 import { isIP } from 'node:net';
-import { findTool } from '../tool.ts';
+import type { Machine, Tool } from '../machine.ts';
 import { fieldsOf } from './details.ts';
 
-export function findHccnTool(): string | null {
-  return findTool('hccn_tool', ['/usr/local/Ascend/driver/tools']);
+export function findHccnTool(machine: Machine): Tool | null {
+  return machine.tool('hccn_tool', ['/usr/local/Ascend/driver/tools']);
 }
 
 export function parseLinkUp(output: string): boolean | null {

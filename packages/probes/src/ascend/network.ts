@@ -1,10 +1,8 @@
-import { join } from 'node:path';
 import type { ChipFacts } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
-import { textOf } from '../files.ts';
+import type { Machine } from '../machine.ts';
 import type { ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
-import { runEach } from '../tool.ts';
 import { findHccnTool, parseDeviceIp, parseHccnConf, parseLinkUp, parseNetHealthy } from './hccn.ts';
 
 /** While every link is up. */
@@ -22,12 +20,12 @@ interface Port {
 export class Network {
   readonly links: SideQuery;
   readonly addresses: SideQuery;
-  readonly #root: string;
+  readonly #machine: Machine;
   #ports = new Map<number, Port>();
   #bootAddresses = new Map<number, string>();
 
   constructor(context: ProbeContext, onEnd: () => void) {
-    this.#root = context.root;
+    this.#machine = context.machine;
     this.links = new SideQuery(context, {
       what: "the chips' links",
       everyMs: LINKS_EVERY_MS,
@@ -74,18 +72,18 @@ export class Network {
   }
 
   async #readAddresses(signal: AbortSignal): Promise<void> {
-    this.#bootAddresses = parseHccnConf(textOf(join(this.#root, 'etc/hccn.conf')) ?? '');
+    this.#bootAddresses = parseHccnConf(this.#machine.text('/etc/hccn.conf') ?? '');
     for (const [port, [output = '']] of await this.#ask(['-ip'], signal)) {
       port.deviceIp = parseDeviceIp(output) ?? port.deviceIp;
     }
   }
 
   async #ask(topics: string[], signal: AbortSignal): Promise<[Port, string[]][]> {
-    const tool = findHccnTool();
+    const tool = findHccnTool(this.#machine);
     if (tool === null) return [];
     const ports = [...this.#ports];
     const calls = ports.flatMap(([id]) => topics.map((topic) => `-i ${id} ${topic} -g`));
-    const outputs = await runEach(tool, calls, signal);
+    const outputs = await tool.runEach(calls, signal);
     return ports.map(([, port]) => [port, outputs.splice(0, topics.length)]);
   }
 }

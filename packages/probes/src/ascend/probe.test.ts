@@ -143,13 +143,13 @@ describe('the Ascend probe', () => {
 
   it('is detected when npu-smi is on PATH', () => {
     standIn('cat table');
-    expect(detectVendor(machine.root)).toBe('ascend');
+    expect(detectVendor(machine.machine)).toBe('ascend');
   });
 
   it.skipIf(toolIsInstalled)('is not detected, and fails, without an executable npu-smi', async () => {
     vi.stubEnv('PATH', machine.path('bin'));
     machine.write('bin/npu-smi', '');
-    expect(detectVendor(machine.root)).not.toBe('ascend');
+    expect(detectVendor(machine.machine)).not.toBe('ascend');
     await expect(read()).rejects.toThrow('npu-smi is not on PATH');
   });
 });

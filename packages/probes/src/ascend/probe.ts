@@ -12,7 +12,7 @@ import { driverErrorIn } from './driver-error.ts';
 import { isLost, type ListedChip, parseInfo } from './info.ts';
 import { inferPhysicalIds, logicIdsOf } from './mapping.ts';
 import { Network } from './network.ts';
-import { keyOf, npuSmi, npuSmiEach, npuSmiInfo } from './npu-smi.ts';
+import { keyOf, npuSmi } from './npu-smi.ts';
 
 const DETAILS_EVERY_MS = 300_000;
 /** The names that the A3 generation goes by. */
@@ -26,7 +26,6 @@ export class AscendProbe implements Probe {
   readonly #dcmiCommand: string[] | undefined;
   readonly #network: Network;
   readonly #detailsQuery: SideQuery;
-  readonly #info = npuSmiInfo();
   readonly #codes = new Map<string, ChipCodes>();
   readonly #ecc = new Map<string, ChipFacts['ecc']>();
   readonly #superPods = new Map<string, ChipFacts['superPod']>();
@@ -53,7 +52,7 @@ export class AscendProbe implements Probe {
 
   async read(signal: AbortSignal): Promise<ChipReading[]> {
     const beganAtMs = this.#context.clock.now();
-    const chips = await this.#number(chipsOf(await this.#info(signal)), signal);
+    const chips = await this.#number(chipsOf(await npuSmi(this.#context).runOften(['info'], signal)), signal);
     this.#chips = chips;
     for (const chip of chips) this.#codesOf(chip).observe(chip.reportedHealth, beganAtMs);
     this.#network.follow(chips.flatMap((chip) => this.#physicalIdOf(chip) ?? []));
@@ -95,7 +94,7 @@ export class AscendProbe implements Probe {
     const chipSet = listed.map((chip) => `${keyOf(chip)}:${isLost(chip)}`).join();
     const changed = chipSet !== this.#mappedChipSet;
     if (changed) {
-      const { stdout, stderr, failure } = await npuSmi(['info', '-m'], signal);
+      const { stdout, stderr, failure } = await npuSmi(this.#context).run(['info', '-m'], signal);
       this.#logicIds = failure ? null : logicIdsOf(listed, stdout);
       // A driver error may pass, and must not fix guessed ids for the life of the agent.
       this.#mappedChipSet = !this.#logicIds && driverErrorIn(stdout + stderr) ? null : chipSet;
@@ -104,7 +103,7 @@ export class AscendProbe implements Probe {
     if (changed) {
       // A chip's physical id never changes, and a dropped card is what spoils the inference.
       const known = new Map(this.#chips?.map((chip) => [keyOf(chip), this.#physicalIdOf(chip)]));
-      const inferred = inferPhysicalIds(chips, this.#context.root);
+      const inferred = inferPhysicalIds(chips, this.#context.machine);
       this.#inferredPhysicalIds = new Map(
         chips.map((chip) => [keyOf(chip), known.get(keyOf(chip)) ?? inferred[chip.logicId]]),
       );
@@ -155,7 +154,7 @@ export class AscendProbe implements Probe {
     const chips = (this.#chips ?? []).filter((chip) => !isLost(chip));
     const unplaced = chips.filter((chip) => SUPER_POD_MODEL.test(chip.model) && !this.#superPods.has(keyOf(chip)));
     const placeCalls = unplaced.map(({ card, chip }) => `info -t spod-info -i ${card} -c ${chip ?? 0}`);
-    const places = await npuSmiEach(placeCalls, signal);
+    const places = await npuSmi(this.#context).runEach(placeCalls, signal);
     for (const [index, chip] of unplaced.entries()) {
       const superPod = parseSuperPod(places[index] ?? '');
       if (superPod !== null) this.#superPods.set(keyOf(chip), superPod);
@@ -165,7 +164,7 @@ export class AscendProbe implements Probe {
 
     const cards = [...new Set(chips.map(({ card }) => card))];
     const eccCalls = cards.map((card) => `info -t ecc -i ${card}`);
-    const counts = await npuSmiEach(eccCalls, signal);
+    const counts = await npuSmi(this.#context).runEach(eccCalls, signal);
     for (const [index, card] of cards.entries()) {
       for (const [chip, ecc] of parseEcc(counts[index] ?? '')) this.#ecc.set(keyOf({ card, chip }), ecc);
     }

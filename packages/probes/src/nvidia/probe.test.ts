@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { chipEventSchema } from '@muster/model';
 import { describe, expect, test } from 'vitest';
+import { KernelEvents } from '../host/kernel-events.ts';
 import { KernelLog } from '../host/kernel-log.ts';
 import { Followed, TestMachine, until } from '../test-machine.ts';
 import { NvidiaProbe } from './probe.ts';
@@ -16,7 +17,10 @@ function startHost(rows = ROW_A + ROW_B) {
   const machine = new TestMachine();
   machine.write('rows', rows);
   machine.tool('nvidia-smi', 'case $1 in *remapped*) cat remapped;; *) cat rows;; esac');
-  return { machine, probe: new Followed(new NvidiaProbe(machine, new KernelLog(machine, machine.path('memory')))) };
+  return {
+    machine,
+    probe: new Followed(new KernelEvents(new NvidiaProbe(machine), new KernelLog(machine, machine.path('memory')))),
+  };
 }
 
 describe.skipIf(!data)('on captured output', () => {

@@ -1,3 +1,5 @@
+import { slotOf } from '../pci.ts';
+
 const ADDRESS = String.raw`[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}`;
 const XID = new RegExp(String.raw`NVRM: Xid \((?:PCI:)?(${ADDRESS})(?:\.\d)?\): (\d{1,4})\b`, 'i');
 const OFF_THE_BUS = new RegExp(String.raw`NVRM: .*?(${ADDRESS}).*fallen off the bus`, 'i');
@@ -11,9 +13,4 @@ export interface Xid {
 export function xidIn(line: string): Xid | null {
   const [, address, number = '79'] = XID.exec(line) ?? OFF_THE_BUS.exec(line) ?? [];
   return address === undefined ? null : { code: `XID${Number(number)}`, slot: slotOf(address) };
-}
-
-/** One spelling for the kernel's `0000:3b:00` and nvidia-smi's `00000000:3B:00.0`. */
-export function slotOf(address: string): string {
-  return address.toLowerCase().replace(/^0*|\.\d$/g, '');
 }

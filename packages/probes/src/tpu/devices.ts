@@ -1,6 +1,6 @@
-import { existsSync, readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { namesIn, targetOf, textOf } from '../files.ts';
+import type { Machine } from '../machine.ts';
+import { PCI_DEVICES } from '../pci.ts';
 
 const GOOGLE = '0x1ae0';
 
@@ -32,22 +32,20 @@ export interface TpuChip extends Kind {
 
 /** The host's TPUs, from sysfs alone. It remembers every chip that it has seen, so that one can be missed. */
 export class TpuDevices {
-  readonly #root: string;
-  readonly #folder: string;
+  readonly #machine: Machine;
   readonly #chips = new Map<string, TpuChip>();
   /** A large host has hundreds of PCI devices, and each is looked into once. */
   readonly #examined = new Set<string>();
   #listed = new Set<string>();
 
-  constructor(root: string) {
-    this.#root = root;
-    this.#folder = join(root, 'sys/bus/pci/devices');
+  constructor(machine: Machine) {
+    this.#machine = machine;
   }
 
   /** Throws when sysfs cannot be trusted. */
   scan(): TpuChip[] {
-    const addresses = readdirSync(this.#folder).sort();
-    if (addresses.length === 0) throw new Error(`${this.#folder} is empty`);
+    const addresses = this.#machine.names(PCI_DEVICES).toSorted();
+    if (addresses.length === 0) throw new Error(`${PCI_DEVICES} is empty or cannot be read`);
     this.#listed = new Set(addresses);
     for (const address of addresses) if (!this.#examined.has(address)) this.#examine(address);
     const chips = [...this.#chips.values()];
@@ -69,7 +67,7 @@ export class TpuDevices {
   }
 
   #examine(address: string): void {
-    const idOf = (name: string): string | null => textOf(join(this.#folder, address, name));
+    const idOf = (name: string): string | null => this.#machine.text(join(PCI_DEVICES, address, name));
     const vendor = idOf('vendor');
     if (vendor === null) return;
     this.#examined.add(address);
@@ -84,13 +82,13 @@ export class TpuDevices {
   }
 
   #nodeOf(address: string, { driver, index }: TpuChip): string | null {
-    const [accel] = namesIn(join(this.#folder, address, 'accel'));
+    const [accel] = this.#machine.names(join(PCI_DEVICES, address, 'accel'));
     if (accel !== undefined || driver === 'accel') return `/dev/${accel ?? `accel${index}`}`;
-    const group = targetOf(join(this.#folder, address, 'iommu_group'));
+    const group = this.#machine.target(join(PCI_DEVICES, address, 'iommu_group'));
     return group === null ? null : `/dev/vfio/${basename(group)}`;
   }
 
   #exists(node: string | null): boolean {
-    return node !== null && existsSync(join(this.#root, node));
+    return node !== null && this.#machine.exists(node);
   }
 }

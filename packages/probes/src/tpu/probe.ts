@@ -31,7 +31,7 @@ export class TpuProbe implements Probe {
   constructor(context: ProbeContext, options: TpuOptions) {
     this.#context = context;
     this.#options = options;
-    this.#devices = new TpuDevices(context.root);
+    this.#devices = new TpuDevices(context.machine);
     this.#holdersQuery = new SideQuery(context, {
       what: 'who holds the TPUs',
       everyMs: HOLDERS_EVERY_MS,

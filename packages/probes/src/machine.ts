@@ -1,0 +1,54 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { VISIBILITY_VARIABLES } from '@muster/model';
+import { namesIn, targetOf, textOf } from './files.ts';
+import { RepeatedTool } from './repeated-tool.ts';
+import { findTool, runEach, runTool, type ToolResult } from './tool.ts';
+
+/**
+ * All that probes learn about a host's hardware passes through this, so that it can be captured and replayed. Paths are
+ * as the host names them, and what cannot be read counts as absent.
+ */
+export interface Machine {
+  /** Trimmed. */
+  text(path: string): string | null;
+  names(folder: string): string[];
+  target(link: string): string | null;
+  exists(path: string): boolean;
+  /** Looks on PATH and then in `folders`. */
+  tool(name: string, folders: string[]): Tool | null;
+}
+
+/** A vendor's program. Calls reject and settle as `runTool` does. */
+export interface Tool {
+  run(args: string[], signal: AbortSignal): Promise<ToolResult>;
+  /** Cheaper, for the one call that a probe makes in every round. */
+  runOften(args: string[], signal: AbortSignal): Promise<ToolResult>;
+  /** All that it prints for each call, whose arguments are parted by blanks. */
+  runEach(calls: string[], signal: AbortSignal): Promise<string[]>;
+}
+
+/** This host, whose `sys`, `dev`, `proc` and `etc` are in `root`. */
+export function realMachine(root: string): Machine {
+  const repeated = new RepeatedTool();
+  const toolAt = (path: string): Tool => ({
+    run: (args, signal) => runTool(path, args, environment(), signal),
+    runOften: (args, signal) => repeated.run(path, args, environment, signal),
+    runEach: (calls, signal) => runEach(path, calls, signal, environment()),
+  });
+  return {
+    text: (path) => textOf(join(root, path)),
+    names: (folder) => namesIn(join(root, folder)),
+    target: (link) => targetOf(join(root, link)),
+    exists: (path) => existsSync(join(root, path)),
+    tool(name, folders) {
+      const path = findTool(name, folders);
+      return path === null ? null : toolAt(path);
+    },
+  };
+}
+
+/** Huawei does not support its management library under this variable. */
+function environment(): NodeJS.ProcessEnv {
+  return { ...process.env, [VISIBILITY_VARIABLES.ascend]: undefined };
+}
