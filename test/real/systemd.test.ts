@@ -110,6 +110,13 @@ test("a job's processes do not change while the agent is killed, restarted and u
   expect((await get('job train')).status).toMatchObject({ phase: 'Running', attempt: 1 });
 });
 
+test("the agent and its pods are in the host's mount namespace, after all those restarts", async () => {
+  const pids = [1, await property('muster-agent', 'MainPID'), ...(await podPids()).split('\n')];
+  const namespaces = (await host.sh(`readlink ${pids.map((pid) => `/proc/${pid}/ns/mnt`).join(' ')}`)).split('\n');
+  expect(pids.length).toBeGreaterThan(3);
+  expect(namespaces).toEqual(pids.map(() => namespaces[0]));
+});
+
 test('a mistaken change of flags leaves the agent running as it was', async () => {
   const pids = await podPids();
   const refusal = async (script: string) => (await host.run(script)).stderr;

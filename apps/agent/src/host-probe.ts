@@ -20,6 +20,7 @@ import {
 } from '@muster/probes';
 import { orInvalid, selfCommand } from '@muster/service';
 import type { HostChecks } from '@muster/supervisor';
+import { whyDriverIsOffLimits } from './ascend/driver-rule.ts';
 import { readText } from './files.ts';
 import type { HealthFlags, ProbeFlags } from './options.ts';
 import { carriesPodMark } from './process/process-tree.ts';
@@ -73,8 +74,11 @@ export function hostProbe(flags: ProbeFlags, context: ProbeContext, agent?: Runn
 
 function vendorProbe(flags: ProbeFlags, context: ProbeContext, agent?: RunningAgent): Probe | null {
   switch (vendorOf(flags)) {
-    case 'ascend':
+    case 'ascend': {
+      const refusal = whyNpusAreLeftAlone(flags, agent);
+      if (refusal) return { read: () => Promise.reject(new Error(refusal)) };
       return new AscendProbe(context, agent?.dcmi ? dcmiCommand() : undefined);
+    }
     case 'tpu':
       return new TpuProbe(context, {
         belongsToPod: (pid) => belongsToPod(flags, pid),
@@ -85,6 +89,12 @@ function vendorProbe(flags: ProbeFlags, context: ProbeContext, agent?: RunningAg
     case null:
       return null;
   }
+}
+
+/** A running agent answers for its pods too. On a node those are only repairs and burn-ins, which are judged one by one. */
+export function whyNpusAreLeftAlone({ kubernetesNode }: ProbeFlags, agent?: RunningAgent): string | null {
+  const onKubernetes = kubernetesNode !== undefined;
+  return whyDriverIsOffLimits({ onKubernetes, changesUser: agent !== undefined && !onKubernetes });
 }
 
 function belongsToPod({ kubernetesNode, hostRoot }: ProbeFlags, pid: number): boolean {

@@ -6,6 +6,7 @@ import {
   ensureSystemUser,
   FlagRecorder,
   installedFlag,
+  mainPidOf,
   orInvalid,
   runTool,
   Systemd,
@@ -13,6 +14,7 @@ import {
 import type { Command } from 'commander';
 import agentUnit from '../../../deploy/systemd/muster-agent.service';
 import podsUnit from '../../../deploy/systemd/muster-pods.service';
+import { whyRestartHarms } from './ascend/driver-rule.ts';
 import { replaceFile } from './files.ts';
 import type { PodFlags } from './options.ts';
 import { findUser, POD_USER } from './process/accounts.ts';
@@ -21,6 +23,7 @@ import type { RunFlags } from './run-command.ts';
 
 /** The agent first, so that it reports no pod as crashed when they are stopped. */
 const UNITS = { 'muster-agent.service': agentUnit, 'muster-pods.service': podsUnit };
+const SANDBOX = { sandboxed: false };
 const TOKEN_FILE = '/etc/muster-agent/join.token';
 export const DATA_DIR = '/var/lib/muster-agent';
 const POD_HOME = '/var/lib/muster-pod';
@@ -51,9 +54,12 @@ export function installedPodFlags(): PodFlags {
 }
 
 async function install(command: Command, flags: FlagRecorder): Promise<void> {
-  const systemd = new Systemd('muster-agent');
+  const systemd = new Systemd('muster-agent', SANDBOX);
   await applyConfigFile(command);
-  if (!flags.isEmpty || !systemd.hasSettings) configure(systemd, flags, command.opts<Partial<RunFlags>>());
+  const harm = whyRestartHarms(mainPidOf('muster-agent'), installedFlag('muster-agent', '--host-root') ?? '/');
+  if (harm) throw new MusterError('conflict', harm);
+  if (flags.isEmpty && systemd.hasSettings) systemd.keepSettings();
+  else configure(systemd, flags, command.opts<Partial<RunFlags>>());
   systemd.install(UNITS);
   console.log('muster-agent is running. To see it join: journalctl -u muster-agent');
 }
@@ -75,7 +81,7 @@ function configure(systemd: Systemd, flags: FlagRecorder, given: Partial<RunFlag
   // Always spelt out, so that `doctor` finds them.
   flags.set('--pod-user', podUser);
   flags.set('--pod-cgroup', given.podCgroup ?? POD_CGROUP);
-  systemd.writeSettings({ args: ['run', ...flags.words()], writablePath: dataDir });
+  systemd.writeSettings({ args: ['run', ...flags.words()], dataDir });
 }
 
 function makePodUser(): void {
@@ -92,7 +98,7 @@ function keepToken(file: string): void {
 }
 
 function uninstall(): void {
-  new Systemd('muster-agent').uninstall(Object.keys(UNITS));
+  new Systemd('muster-agent', SANDBOX).uninstall(Object.keys(UNITS));
   rmSync(TOKEN_FILE, { force: true });
   console.log(`muster-agent is not installed. Its data folder and the pods' users are kept.`);
 }

@@ -4,4 +4,4 @@ export { orInvalid } from './or-invalid.ts';
 export { FlagRecorder } from './recorded-flags.ts';
 export { selfCommand } from './self.ts';
 export { acceptSettings, applyConfigFile } from './settings.ts';
-export { ensureSystemUser, installedFlag, runTool, Systemd } from './systemd.ts';
+export { ensureSystemUser, installedFlag, mainPidOf, runTool, Systemd } from './systemd.ts';

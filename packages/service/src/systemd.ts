@@ -18,22 +18,27 @@ import { selfCommand } from './self.ts';
 const UNITS_DIR = '/etc/systemd/system';
 const BIN_DIR = '/usr/local/bin';
 const SYSTEM_PATH = '/usr/sbin:/usr/bin:/sbin:/bin';
+/** The drop-in's line that names the data folder. systemd ignores a key that begins with `X-`. */
+const DATA_DIR_LINE = /^(?:ReadWritePaths|X-DataDir)=(.*)$/m;
 
 /** Installs one of the two programs as the service of the same name. Every step is safe to repeat. */
 export class Systemd {
   readonly #program: string;
   readonly #binary: string;
   readonly #settingsFile: string;
+  readonly #dataDirKey: string;
   readonly #wasRunning: boolean;
   /** The files of a running service that have been replaced. Each is kept beside its successor. */
   readonly #replaced: string[] = [];
 
-  constructor(program: string) {
+  /** Only a `sandboxed` unit is given leave to write in its data folder, as that alone makes a mount namespace. */
+  constructor(program: string, { sandboxed }: { sandboxed: boolean }) {
     if (process.getuid?.() !== 0) throw new MusterError('invalid', 'this needs root; run it with sudo');
     if (!existsSync('/run/systemd/system')) throw new MusterError('unavailable', 'this host does not run systemd');
     this.#program = program;
     this.#binary = join(BIN_DIR, program);
     this.#settingsFile = settingsFileOf(program);
+    this.#dataDirKey = sandboxed ? 'ReadWritePaths' : 'X-DataDir';
     this.#wasRunning = attempt('systemctl', ['is-active', program]).output === 'active';
   }
 
@@ -42,10 +47,10 @@ export class Systemd {
   }
 
   /** What differs between hosts goes in a drop-in, so that the unit itself is the one in deploy/systemd. */
-  writeSettings({ args, writablePath }: { args: string[]; writablePath: string }): void {
+  writeSettings({ args, dataDir }: { args: string[]; dataDir: string }): void {
     // With a new folder it would come up as a stranger to its own pods.
-    const installed = /^ReadWritePaths=(.*)$/m.exec(this.hasSettings ? readFileSync(this.#settingsFile, 'utf8') : '');
-    if (this.#wasRunning && installed && installed[1] !== quoted(writablePath)) {
+    const installed = DATA_DIR_LINE.exec(this.hasSettings ? readFileSync(this.#settingsFile, 'utf8') : '');
+    if (this.#wasRunning && installed && installed[1] !== quoted(dataDir)) {
       const folder = installed[1]?.replaceAll('%%', '%');
       throw new MusterError(
         'conflict',
@@ -58,9 +63,15 @@ export class Systemd {
       '[Service]',
       'ExecStart=',
       `ExecStart=${command.map((word) => quoted(word).replaceAll('$', '$$$$')).join(' ')}`,
-      `ReadWritePaths=${quoted(writablePath)}`,
+      `${this.#dataDirKey}=${quoted(dataDir)}`,
     ];
     this.#replace(this.#settingsFile, 0o644, (partial) => writeFileSync(partial, `${lines.join('\n')}\n`));
+  }
+
+  /** Keeps the installed flags and data folder, in the form that this release's unit needs. */
+  keepSettings(): void {
+    const settings = readFileSync(this.#settingsFile, 'utf8').replace(DATA_DIR_LINE, `${this.#dataDirKey}=$1`);
+    this.#replace(this.#settingsFile, 0o644, (partial) => writeFileSync(partial, settings));
   }
 
   /**
@@ -136,6 +147,12 @@ export class Systemd {
 export function installedFlag(program: string, flag: string): string | undefined {
   const file = settingsFileOf(program);
   return existsSync(file) ? RegExp(` "${flag}=([^"]*)"`).exec(readFileSync(file, 'utf8'))?.[1] : undefined;
+}
+
+/** Undefined unless the service is running. */
+export function mainPidOf(program: string): number | undefined {
+  const pid = /^MainPID=([1-9]\d*)$/m.exec(attempt('systemctl', ['show', '--property=MainPID', program]).output)?.[1];
+  return pid === undefined ? undefined : Number(pid);
 }
 
 function previousOf(path: string): string {

@@ -11,8 +11,10 @@ import {
   NO_VENDOR_FOUND,
   type ProbeContext,
 } from '@muster/probes';
+import { mainPidOf } from '@muster/service';
+import { examineMountNamespaces } from '../ascend/driver-rule.ts';
 import { examineContainers } from '../container/options.ts';
-import { dcmiCommand, folderChecks, wantsHostChecks } from '../host-probe.ts';
+import { dcmiCommand, folderChecks, wantsHostChecks, whyNpusAreLeftAlone } from '../host-probe.ts';
 import type { HealthFlags, PodFlags } from '../options.ts';
 import { checkTools, findTools } from '../process/tools.ts';
 import { within } from '../read-once.ts';
@@ -91,10 +93,13 @@ export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
   'pod user': ({ flags, vendor, context }) => examinePodUser(flags.podUser, vendor, context.root),
   'pod limits': ({ flags }) => examineLimits(flags.podCgroup),
   containers: ({ flags }) => examineContainers(flags),
+  'mount namespace': ({ vendor }) => (vendor === 'ascend' ? examineMountNamespaces(mainPidOf('muster-agent')) : []),
   chips: examineChips,
   'chip network': examineNetwork,
   DCMI: ({ vendor, flags, context }) =>
-    vendor === 'ascend' && flags.dcmi === 'on' ? examineDcmi(context, dcmiCommand()) : [],
+    vendor === 'ascend' && flags.dcmi === 'on' && !whyNpusAreLeftAlone(flags)
+      ? examineDcmi(context, dcmiCommand())
+      : [],
   'TPU devices': ({ vendor, context }) => (vendor === 'tpu' ? examineTpus(context) : []),
   'kernel log': ({ vendor, flags, context }) =>
     vendor === 'nvidia' || wantsHostChecks(flags) ? examineKernelLog(context) : [],

@@ -1,6 +1,6 @@
 // The Unix user that keeps one namespace's pods from another's.
 import { createHash } from 'node:crypto';
-import { accessSync, chmodSync, chownSync, constants, mkdirSync, statSync } from 'node:fs';
+import { chmodSync, chownSync, mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { DEFAULT_NAMESPACE, type Logger, MusterError, quietly } from '@muster/model';
 import { allDeviceFiles } from '../device-files.ts';
@@ -70,12 +70,7 @@ function makeUser(name: string, uid: number, options: NamespaceUsersOptions): Po
 }
 
 function addAccount(args: string[], logger: Logger): boolean {
-  // The agent's unit has a read-only /etc, for the sake of the pods that inherit it.
-  const isReadOnly = quietly(() => accessSync('/etc', constants.W_OK) ?? true) === undefined;
-  const outside = isReadOnly ? ['systemd-run', '--quiet', '--wait', '--collect', '--'] : [];
-  const script = isReadOnly ? ADD_ACCOUNT.replaceAll('$', '$$$$') : ADD_ACCOUNT;
-  const [program = '', ...words] = [...outside, '/bin/sh', '-c', script, 'sh', ...args];
-  const { status, stderr, error } = ask(program, words, { path: SYSTEM_PATH });
+  const { status, stderr, error } = ask('/bin/sh', ['-c', ADD_ACCOUNT, 'sh', ...args], { path: SYSTEM_PATH });
   if (status === 0) logger.info({ user: args[0] }, "added a namespace's account");
   else
     logger.warn(

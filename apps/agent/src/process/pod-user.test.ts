@@ -29,6 +29,15 @@ test('a pod may lock as much memory as the host allows', async () => {
 });
 
 describe.runIf(process.getuid?.() === 0)('a pod with a user', () => {
+  test("is refused as a repair where only root may call the chips' driver", () => {
+    const users = new PodUsers(findTools(), undefined, 'the driver would take it for a container');
+    const order = orderOf('true');
+    const repair = { ...order, identity: { ...order.identity, owner: { kind: 'Host', name: 'a', uid: 'a' } } };
+    expect(users.of(repair, {})).toBeNull();
+    expect(() => users.of({ ...repair, user: 'nobody' }, {})).toThrow('take it for a container');
+    expect(users.of({ ...order, user: 'nobody' }, {})).toMatchObject({ name: 'nobody' });
+  });
+
   const shapes = [false, true].flatMap((deferred) =>
     [false, true].flatMap((preload) =>
       [undefined, 'test "$(id -un)" = nobody'].map((setup) => ({ deferred, preload, setup })),

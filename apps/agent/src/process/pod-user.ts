@@ -36,19 +36,23 @@ function requireWayIn(user: PodUser, { dataDir, tools }: NamespaceUsersOptions):
 export class PodUsers {
   readonly #tools: Tools;
   readonly #defaultName: string | undefined;
+  readonly #whyTasksStayRoot: string | null;
   readonly #known = new Map<string, { user: PodUser; foundAtMs: number }>();
 
   /** Throws if no pod could run as `defaultName`. */
-  constructor(tools: Tools, defaultName?: string) {
+  constructor(tools: Tools, defaultName?: string, whyTasksStayRoot: string | null = null) {
     this.#tools = tools;
     this.#defaultName = defaultName;
+    this.#whyTasksStayRoot = whyTasksStayRoot;
     this.resolve(undefined);
   }
 
   /** Null for a pod that stays the agent's own user. */
   of({ user, identity, unprivileged }: PodOrder, options: NamespaceUsersOptions): PodUser | null {
     const usual = this.resolve(user);
-    if (user !== undefined || !isRoot(null) || identity.owner.kind === 'Host') return usual;
+    const isTask = identity.owner.kind === 'Host';
+    if (isTask && !isRoot(usual) && this.#whyTasksStayRoot) throw new MusterError('invalid', this.#whyTasksStayRoot);
+    if (user !== undefined || !isRoot(null) || isTask) return usual;
     const { namespace } = identity;
     if (isRoot(usual) ? !unprivileged : namespace === DEFAULT_NAMESPACE) return usual;
     // So that a change of groups counts from the next pod on, as it does for other users.

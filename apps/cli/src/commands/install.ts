@@ -8,6 +8,7 @@ import { print } from '../output.ts';
 import { addServe } from './serve.ts';
 
 const UNITS = { 'muster.service': unit };
+const SANDBOX = { sandboxed: true };
 const USER = 'muster';
 const DATA_DIR = '/var/lib/muster';
 
@@ -30,12 +31,12 @@ export function addInstall(program: CliCommand): void {
 }
 
 async function install(command: CliCommand, flags: FlagRecorder): Promise<void> {
-  const systemd = new Systemd('muster');
+  const systemd = new Systemd('muster', SANDBOX);
   await applyConfigFile(command, ['allow-plain-http']);
   if (!flags.isEmpty || !systemd.hasSettings) {
     const dataDir = flags.settle('--data-dir', command.opts<{ dataDir?: string }>().dataDir, DATA_DIR);
     handOver(dataDir);
-    systemd.writeSettings({ args: ['serve', ...flags.words()], writablePath: dataDir });
+    systemd.writeSettings({ args: ['serve', ...flags.words()], dataDir });
   }
   systemd.install(UNITS, agentsBeside());
   await print(['muster is running. For its address and its token files: journalctl -u muster']);
@@ -63,6 +64,6 @@ function handOver(dataDir: string): void {
 }
 
 async function uninstall(): Promise<void> {
-  new Systemd('muster').uninstall(Object.keys(UNITS), ARCHITECTURES.map(agentBinaryName));
+  new Systemd('muster', SANDBOX).uninstall(Object.keys(UNITS), ARCHITECTURES.map(agentBinaryName));
   await print([`muster is not installed. Its data folder and the user ${USER} are kept.`]);
 }
