@@ -28,6 +28,7 @@ import {
   subHealthyChipOf,
   type SuccessorPod,
   type WaitingPod,
+  whyOneContainerEach,
   type World,
   type Write,
 } from '@muster/fleet';
@@ -87,10 +88,10 @@ export function launchSpares(world: World, job: JobRecord, changed: ChangedPods,
   if (wanted === 0 && !keepsSuccessors) return job.spareLaunch ? [put('jobs', { ...job, spareLaunch: undefined })] : [];
 
   const unplaced = Math.max(wanted - fleet.sparesByJob.count(job.id), 0);
-  const uncovered = keepsSuccessors ? ranksWithoutSuccessor(fleet, job) : [];
+  const { uncovered, reason } = keepsSuccessors ? ranksWithoutSuccessor(fleet, job) : { uncovered: [], reason: '' };
   const pause =
     unplaced + uncovered.length === 0
-      ? { reason: '', until: undefined }
+      ? { reason, until: undefined }
       : (whyBackingOff(launch, now) ?? whyNotYet(world, job));
   if (pause) {
     const noted = noteLaunch(job, { unplaced, starved: false, reason: pause.reason });
@@ -104,14 +105,14 @@ export function launchSpares(world: World, job: JobRecord, changed: ChangedPods,
     const pod = make<SuccessorPod>((id) => `next-${id.slice(0, 6)}`, { host, placement, ...own });
     return pod ? [put('pods', pod)] : [];
   });
-  if (unplaced === 0) return [...successors, ...noteLaunch(job, { unplaced, starved: false, reason: '' })];
+  if (unplaced === 0) return [...successors, ...noteLaunch(job, { unplaced, starved: false, reason })];
   if (!mayFindRoom) return [...successors, ...noteLaunch(job, { unplaced })];
   const { pods, explain } = findSpares(fleet, job, unplaced, make);
   const missing = unplaced - pods.length;
   return [
     ...successors,
     ...pods.map((pod) => put('pods', pod)),
-    ...noteLaunch(job, { unplaced: missing, starved: missing > 0, reason: missing > 0 ? explain(missing) : '' }),
+    ...noteLaunch(job, { unplaced: missing, starved: missing > 0, reason: missing > 0 ? explain(missing) : reason }),
   ];
 }
 
@@ -159,11 +160,15 @@ function lacksSuccessor(fleet: FleetView, pod: PodRecord | undefined): boolean {
   return !!pod && isCurrent(pod) && !pod.exit && !fleet.successorsByPredecessor.has(pod.id) && isOnOpenHost(fleet, pod);
 }
 
-function ranksWithoutSuccessor(fleet: FleetView, job: JobRecord): GangPod[] {
+/** Those that can have one, and why others cannot. A successor opens its rank's chips as soon as it loads their library. */
+function ranksWithoutSuccessor(fleet: FleetView, job: JobRecord): { uncovered: GangPod[]; reason: string } {
   const lacking = currentPods(fleet, job).filter((pod) => lacksSuccessor(fleet, pod));
-  return [...byHost(lacking)].flatMap(([host, pods]) =>
+  const causes = lacking.map((pod) => whyOneContainerEach(chipsOf(fleet, pod), job.spec.template));
+  const uncovered = [...byHost(lacking.filter((_, at) => causes[at] === null))].flatMap(([host, pods]) =>
     pods.slice(0, Math.max(limits.podsPerHost - fleet.capacity.usage(host).pods, 0)),
   );
+  const cause = causes.find(Boolean);
+  return { uncovered, reason: cause ? `no successor waits where ${cause}` : '' };
 }
 
 /** It has done nothing worth saving, so it gets no grace. */

@@ -8,6 +8,7 @@ import {
   type Template,
 } from '@muster/model';
 import { whyNodeRefuses } from './node-rules.ts';
+import type { ChipRecord } from './records/chips.ts';
 import { type HostRecord, isAwaitingLoan, whyBarred } from './records/hosts.ts';
 import type { PodRecord, RuntimeName } from './records/pods.ts';
 
@@ -33,7 +34,9 @@ export const RUNTIMES: Record<RuntimeName, RuntimeRules> = {
   process: {
     whyClosed: () => null,
     whyCannotRun: (host, workload) =>
-      isAgentTooOld(host, workload) ? 'with an agent too old for it' : whyAgentCannotRun(host.facts, workload.template),
+      isAgentTooOld(host, workload)
+        ? 'with an agent too old for it'
+        : (whyAgentCannotRun(host.facts, workload.template) ?? whyCannotShare(host, workload.template)),
     stopHeardAt: ({ stop }) => stop?.since,
     mayReportLate: () => false,
   },
@@ -61,6 +64,19 @@ export function isAgentTooOld(host: HostRecord, workload?: Workload): boolean {
   const { agentLevel = 1, agentVersion } = host.facts;
   const needed = workload ? agentLevelFor(workload) : AGENT_LEVEL;
   return agentLevel < needed && agentVersion !== '' && runtimeOf(host) === 'process';
+}
+
+/** Why a second container could not open one of these chips; Ascend's driver refuses it. Plain processes share freely. */
+export function whyOneContainerEach(chips: readonly ChipRecord[], { image }: Template): string | null {
+  const isExclusive = (chip: ChipRecord): boolean => chip.vendor === 'ascend' && !chip.simulated && !chip.deviceShare;
+  return image !== undefined && chips.some((chip) => chip.present && isExclusive(chip))
+    ? "Ascend's driver gives a chip to one container at a time, as its device-share mode is off"
+    : null;
+}
+
+function whyCannotShare({ chips }: HostRecord, template: Template): string | null {
+  const why = Number.isInteger(template.chips) ? null : whyOneContainerEach(chips, template);
+  return why && `where ${why} (ask for a whole chip, or leave out the image)`;
 }
 
 function whyKubernetesCannotRun(host: HostRecord, { template, recovery }: Workload): string | null {

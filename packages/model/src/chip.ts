@@ -59,6 +59,8 @@ export const chipFactsSchema = z.object({
   /** The chip's address on its own network. */
   deviceIp: z.string().max(64).optional(),
   superPod: z.object({ id: z.int().min(0), deviceId: z.int().min(0) }).optional(),
+  /** Whether Ascend's driver lets several containers open the chip. */
+  deviceShare: z.boolean().optional(),
   ecc: z
     .object({ singleBit: countSchema.optional(), doubleBit: countSchema, isolatedPages: countSchema.optional() })
     .optional(),

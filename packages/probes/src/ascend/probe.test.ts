@@ -90,7 +90,7 @@ describe('the Ascend probe', () => {
     vi.stubEnv('ASCEND_RT_VISIBLE_DEVICES', '1');
     standIn('echo "${ASCEND_RT_VISIBLE_DEVICES-unset}" >> seen; cat table');
     await ascendProbe().readFully();
-    expect(linesOf('seen')).toEqual(['unset', 'unset', 'unset', 'unset']);
+    expect([...new Set(linesOf('seen'))]).toEqual(['unset']);
   });
 
   it.each([

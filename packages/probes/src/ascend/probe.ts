@@ -13,6 +13,7 @@ import { isLost, type ListedChip, parseInfo } from './info.ts';
 import { inferPhysicalIds, logicIdsOf } from './mapping.ts';
 import { Network } from './network.ts';
 import { keyOf, npuSmi } from './npu-smi.ts';
+import { parseSharing, sharingCall } from './sharing.ts';
 
 const DETAILS_EVERY_MS = 300_000;
 /** The names that the A3 generation goes by. */
@@ -29,6 +30,7 @@ export class AscendProbe implements Probe {
   readonly #codes = new Map<string, ChipCodes>();
   readonly #ecc = new Map<string, ChipFacts['ecc']>();
   readonly #superPods = new Map<string, ChipFacts['superPod']>();
+  readonly #deviceShare = new Map<number, boolean | undefined>();
   #chips: NumberedChip[] | null = null;
   #mappedChipSet: string | null = null;
   #logicIds: number[] | null = null;
@@ -43,7 +45,7 @@ export class AscendProbe implements Probe {
     this.#dcmiCommand = dcmiCommand;
     this.#network = new Network(context, this.#amend);
     this.#detailsQuery = new SideQuery(context, {
-      what: "the chips' ECC counts and super-pod ids",
+      what: "the chips' ECC counts, super-pod ids and sharing mode",
       everyMs: DETAILS_EVERY_MS,
       run: (signal) => this.#readDetails(signal),
       onEnd: this.#amend,
@@ -126,6 +128,7 @@ export class AscendProbe implements Probe {
       ...this.#codesOf(chip).facts,
       ecc: this.#ecc.get(keyOf(chip)),
       superPod: this.#superPods.get(keyOf(chip)),
+      deviceShare: this.#deviceShare.get(chip.card),
       simulated: false,
     };
   }
@@ -168,6 +171,10 @@ export class AscendProbe implements Probe {
     for (const [index, card] of cards.entries()) {
       for (const [chip, ecc] of parseEcc(counts[index] ?? '')) this.#ecc.set(keyOf({ card, chip }), ecc);
     }
+
+    const modes = await npuSmi(this.#context).runEach(cards.map(sharingCall), signal);
+    for (const [index, card] of cards.entries())
+      this.#deviceShare.set(card, parseSharing(modes[index] ?? '', chips.filter((chip) => chip.card === card).length));
   }
 
   #routineQueries(): SideQuery[] {
