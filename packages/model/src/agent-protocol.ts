@@ -134,10 +134,19 @@ export const hostFactsSchema = z.object({
     .max(limits.addressesPerHost)
     .optional(),
   labels: labelsSchema,
-  /** What libtpu would otherwise ask Google's metadata server for. */
+  /** The slice's layout, as Google's metadata server gives it. */
   tpuEnv: z
     .partialRecord(
-      z.enum(['TPU_ACCELERATOR_TYPE', 'TPU_NAME', 'TPU_CHIPS_PER_HOST_BOUNDS', 'TPU_HOST_BOUNDS']),
+      z.enum([
+        'TPU_ACCELERATOR_TYPE',
+        'TPU_NAME',
+        'TPU_CHIPS_PER_HOST_BOUNDS',
+        'TPU_HOST_BOUNDS',
+        'TPU_TOPOLOGY',
+        'TPU_TOPOLOGY_WRAP',
+        'TPU_TOPOLOGY_ALT',
+        'ENABLE_ICI_RESILIENCY',
+      ]),
       z.string().max(256),
     )
     .optional(),

@@ -17,6 +17,7 @@ export const gcpSettingsSchema = z.strictObject({
   ssh: sshLoginSchema
     .extend({
       osLogin: z.boolean().default(false).describe('New machines admit only keys in OS Login profiles'),
+      iap: z.boolean().default(false).describe('Reach machines through Identity-Aware Proxy'),
       osLoginUser: sshUserSchema.optional().describe('Saves looking it up in the profile'),
       account: z.string().optional().describe("The caller's email address, if its credentials do not give it"),
       impersonateServiceAccount: z.string().optional().describe('The account that logs in'),

@@ -24,7 +24,7 @@ const gcpSliceSchema = z.strictObject({
   network: wordSchema.optional(),
   subnetwork: wordSchema.optional(),
   externalIps: z.boolean().default(true),
-  serviceAccount: wordSchema.optional().describe('The account that the machines run as'),
+  serviceAccount: wordSchema.optional().describe("The machines' account: an email address, `default` or `none`"),
   tags: z.array(wordSchema).max(64).default([]),
   mode: z.enum(['tpu', 'vm']).default('tpu'),
   runtimeVersion: wordSchema.optional().describe('For TPUs, such as v2-alpha-tpuv5-lite'),
@@ -135,6 +135,11 @@ export function gcpTemplateProblems(template: SliceTemplate): Problem[] {
     );
     for (const field of ['machineType', 'diskSizeGb', 'sourceImage'] as const)
       refuse(gcp[field] !== undefined, `gcp.${field}`, 'is only for mode vm');
+    refuse(
+      gcp.serviceAccount === 'none',
+      'gcp.serviceAccount',
+      'cannot be none for a TPU, which always has an account; name one that has no roles on your data',
+    );
     refuse(gcp.queued && capacityType === 'preemptible', 'capacityType', 'cannot be preemptible when queued; use spot');
   }
   refuse(

@@ -3,7 +3,10 @@ import type { WorkerConfig } from './slices/provider.ts';
 import body from './startup.sh';
 
 /** The same for every worker of a slice: each learns its index from the metadata server. */
-export function startupScript(worker: WorkerConfig, place: { sliceId: string; metadataUrl: string }): string {
+export function startupScript(
+  worker: WorkerConfig,
+  place: { sliceId: string; region: string; metadataUrl: string },
+): string {
   const settings = {
     coordinator: worker.coordinatorUrl,
     binaries_url: worker.coordinatorUrl.replace(/\/$/, '') + AGENT_BINARIES_PATH,
@@ -14,6 +17,7 @@ export function startupScript(worker: WorkerConfig, place: { sliceId: string; me
     image: worker.image,
     data_dir: worker.dataDir,
     slice: place.sliceId,
+    region: place.region,
     metadata_url: place.metadataUrl,
   };
   const lines = Object.entries(settings).map(([name, value]) => `${name}=${shellQuote(value ?? '')}`);

@@ -51,18 +51,32 @@ if [ -z "$agent" ] || ! has_sum "$agent"; then
   chmod 755 "$agent"
 fi
 
+# The engine then asks gcloud for a new token at each pull.
+use_gcloud_logins() { gcloud auth configure-docker "$registries" --quiet; }
+registries=gcr.io,us-docker.pkg.dev,europe-docker.pkg.dev,asia-docker.pkg.dev${region:+,$region-docker.pkg.dev}
+case ${image%%/*} in *.pkg.dev | *.gcr.io) registries=$registries,${image%%/*} ;; esac
+
+engine=$(command -v docker || command -v podman || true)
+if [ -n "$engine" ]; then
+  # On the TPU images gcloud is a snap, which appears some time into the first boot.
+  PATH=$PATH:/snap/bin
+  if command -v snap >/dev/null; then timeout 120 snap wait system seed.loaded || true; fi
+  use_gcloud_logins || true
+fi
+
 if [ -n "$image" ]; then
   reason='neither Docker nor Podman is installed, so the image cannot be pulled'
-  engine=$(command -v docker || command -v podman)
+  [ -n "$engine" ]
   reason="Docker pull failed for $image"
-  case $image in
-    *-docker.pkg.dev/*)
-      gcloud auth print-access-token |
-        "$engine" login --username oauth2accesstoken --password-stdin "https://${image%%/*}" ||
-        say 'could not sign in to Artifact Registry'
-      ;;
-  esac
-  "$engine" pull -- "$image"
+  # The daemon, the snap and a new account's rights may each be late. The pauses add up to three minutes.
+  pause=0
+  until "$engine" pull -- "$image"; do
+    pause=$((pause + 1))
+    [ "$pause" -lt 20 ]
+    say "the pull failed; trying again in $pause s"
+    sleep "$pause"
+    use_gcloud_logins || true
+  done
 fi
 
 reason='muster-agent install failed'

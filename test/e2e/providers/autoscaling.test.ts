@@ -31,7 +31,7 @@ describe('demand', () => {
     expect(rig.agentsOf(id)[2].orders('start')[0].env).toMatchObject({
       TPU_WORKER_ID: '2',
       TPU_WORKER_HOSTNAMES: [0, 1, 2, 3].map((index) => `${id}-worker-${index}.test`).join(','),
-      JAX_COORDINATOR_ADDRESS: `${id}-worker-0.test:8476`,
+      JAX_COORDINATOR_ADDRESS: `${id}-worker-0.test:8482`,
       JAX_PROCESS_ID: '2',
     });
   });

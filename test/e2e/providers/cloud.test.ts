@@ -59,7 +59,7 @@ it(
       const { pods } = await cluster.jobReaches('train', { phase: 'Running', attempt }, PATIENCE_MS);
       const slice = pods[0].host.replace('-worker-0', '');
       await until('every rank to start', () => startsOf(attempt).length === 4);
-      const peers = '127.0.0.1,127.0.0.2,127.0.0.3,127.0.0.4 127.0.0.1:8476 2,2,1';
+      const peers = '127.0.0.1,127.0.0.2,127.0.0.3,127.0.0.4 127.0.0.1:8482 2,2,1';
       expect(startsOf(attempt).sort()).toEqual(
         [0, 1, 2, 3].map((rank) => `${attempt} ${rank} ${slice}-worker-${rank} ${slice} ${peers}`),
       );

@@ -26,7 +26,7 @@ async function startMachine({ status = 200, resets = 0, programs = {} } = {}) {
   const run = (worker = {}, place = {}) => {
     const config = { coordinatorUrl, joinToken: 'token', agentSums: { x64: SUM, arm64: SUM }, ...worker };
     return runStartupScript(
-      startupScript(config, { sliceId: 'slice-1', metadataUrl: coordinatorUrl, ...place }),
+      startupScript(config, { sliceId: 'slice-1', region: 'us-east5', metadataUrl: coordinatorUrl, ...place }),
       machine,
     );
   };
@@ -62,6 +62,23 @@ it('tries again when the connection breaks', async () => {
   expect([(await run()).code, downloads.length]).toEqual([0, 2]);
 });
 
+it("waits for gcloud's snap, has the engine ask it at each pull, and pulls until that works", async () => {
+  const noting = (name, then = '') => `#!/bin/sh\necho "${name} $*" >>"$MACHINE/calls"\n${then}\n`;
+  const programs = {
+    snap: noting('snap'),
+    sleep: '#!/bin/sh\n',
+    gcloud: noting('gcloud', '[ -e "$MACHINE/late" ] && touch "$MACHINE/ready"'),
+    docker: noting('docker', 'touch "$MACHINE/late"; [ -e "$MACHINE/ready" ]'),
+  };
+  const { machine, run } = await startMachine({ programs });
+  const image = 'europe-west4-docker.pkg.dev/p/r/trainer:7';
+  expect((await run({ image })).code).toBe(0);
+  const login = expect.stringMatching(/^gcloud auth configure-docker gcr.io,.*us-east5-docker.*,europe-west4-docker/);
+  const pull = `docker pull -- ${image}`;
+  const calls = readFileSync(join(machine, 'calls'), 'utf8').trim().split('\n');
+  expect(calls).toEqual(['snap wait system seed.loaded', login, pull, login, pull]);
+});
+
 it('downloads nothing on a later boot', async () => {
   const { downloads, run } = await startMachine({ programs: { 'muster-agent': INSTALL_RECORDER } });
   expect(await run()).toMatchObject({ code: 0, installed: expect.arrayContaining(['install']) });
@@ -72,7 +89,11 @@ it.each([
   ['the agent that was downloaded has the wrong checksum', {}, { agentSums: { x64: '0', arm64: '0' } }],
   ['the coordinator has no agent binary for', {}, { agentSums: {} }],
   ['cannot download the agent from http://127.0.0.1', { status: 401 }, {}],
-  ['Docker pull failed for test-image', { programs: { docker: '#!/bin/sh\nexit 1\n' } }, { image: 'test-image' }],
+  [
+    'Docker pull failed for test-image',
+    { programs: { docker: '#!/bin/sh\nexit 1\n', sleep: '#!/bin/sh\n' } },
+    { image: 'test-image' },
+  ],
 ])('installs nothing, cleans up and says: %s', async (reason, options, worker) => {
   const { machine, run } = await startMachine(options);
   const { code, stdout, installed } = await run(worker);

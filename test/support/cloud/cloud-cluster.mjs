@@ -21,6 +21,10 @@ export function temporaryFolder() {
 export async function runStartupScript(script, machine, { signal } = {}) {
   fs.mkdirSync(machine, { recursive: true });
   fs.writeFileSync(join(machine, 'startup'), script);
+  // Never the gcloud or the snaps of the machine that runs the tests.
+  fs.mkdirSync(join(machine, 'bin'), { recursive: true });
+  for (const file of ['gcloud', 'snap'].map((name) => join(machine, 'bin', name)))
+    if (!fs.existsSync(file)) fs.writeFileSync(file, '#!/bin/sh\nexit 1\n', { mode: 0o755 });
   const env = { PATH: `${machine}/bin:/usr/bin:/bin`, TMPDIR: machine, MACHINE: machine };
   const result = await new Promise((resolve) => {
     execFile('sh', ['startup'], { cwd: machine, env, signal }, (error, stdout, stderr) =>

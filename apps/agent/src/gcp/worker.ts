@@ -1,13 +1,18 @@
+import { isIP } from 'node:net';
 import { type HostCondition, hostFactsSchema, type Logger, MusterError, workerId } from '@muster/model';
 import type { HostCheck } from '@muster/probes';
 import type { Metadata } from './metadata.ts';
 
-/** libtpu reads these from the metadata server, unless it is told to skip that. */
+/** By their keys in `tpu-env`. With them, a job may tell libtpu to skip the metadata server. */
 const TPU_VARIABLES = {
   ACCELERATOR_TYPE: 'TPU_ACCELERATOR_TYPE',
   NODE_ID: 'TPU_NAME',
   CHIPS_PER_HOST_BOUNDS: 'TPU_CHIPS_PER_HOST_BOUNDS',
   HOST_BOUNDS: 'TPU_HOST_BOUNDS',
+  TOPOLOGY: 'TPU_TOPOLOGY',
+  WRAP: 'TPU_TOPOLOGY_WRAP',
+  ALT: 'TPU_TOPOLOGY_ALT',
+  ENABLE_ICI_RESILIENCY: 'ENABLE_ICI_RESILIENCY',
 } as const;
 
 export interface GcpWorker {
@@ -27,16 +32,24 @@ export async function identifyWorker(metadata: Metadata, slice: string): Promise
       'invalid',
       `the metadata server's agent-worker-number is not a number: ${index.slice(0, 40)}`,
     );
-  const values = new Map([...tpuEnv.matchAll(/^(\w+): '(.{0,256})'\r?$/gm)].map(([, key, value]) => [key, value]));
+  const lines = [...tpuEnv.matchAll(/^(\w+): *(['"]?)([^'"\r\n]{0,256})\2\r?$/gm)];
+  const values = new Map(lines.map(([, key, , value]) => [key, value]));
   const variables = Object.entries(TPU_VARIABLES).flatMap(([key, variable]) => {
-    const value = values.get(key);
-    return value === undefined ? [] : [[variable, value] as const];
+    const value = values.get(key) || values.get(variable);
+    return value ? [[variable, value] as const] : [];
   });
   return {
     name: workerId(slice, Number(index)),
-    address: hostFactsSchema.shape.address.safeParse(endpoints.split(',')[Number(index)]?.split(':')[2]).data,
+    address: addressIn(endpoints.split(',')[Number(index)]?.trim() ?? ''),
     tpuEnv: Object.fromEntries(variables),
   };
+}
+
+/** An endpoint is `name:id:address`, or on newer machines a host name alone. */
+function addressIn(endpoint: string): string | undefined {
+  const [name, , ...rest] = endpoint.split(':');
+  const address = isIP(endpoint) ? endpoint : rest.length > 0 ? rest.join(':') : name;
+  return address === 'unknown' ? undefined : hostFactsSchema.shape.address.safeParse(address).data;
 }
 
 type Notice = Pick<HostCondition, 'severity' | 'message'> | undefined;

@@ -11,6 +11,10 @@ export class ApiDisabled extends InfraError {}
 
 const TRANSIENT_STATUSES = [408, 500, 502, 503, 504];
 const GRPC = { resourceExhausted: 8, failedPrecondition: 9 };
+const STOCK_OUT = /ZONE_RESOURCE_POOL_EXHAUSTED|does not have enough resources|no more capacity/;
+/** What a zone does not offer this project. It is no mishap, and must not count against the group's other zones. */
+const NOT_OFFERED =
+  /\bnot (found|supported|available|offered|allowed|exist|have permission)\b|\bunsupported\b|violates constraint/i;
 const FOREIGN_BODY_CHARACTERS = 200;
 
 const reasonsSchema = z.array(z.object({ reason: z.string().optional() })).default([]);
@@ -28,6 +32,8 @@ export function httpError(method: string, status: number, body: string): InfraEr
   const { message: text, errors, details } = readError(body);
   const reasons = [...errors, ...details].map(({ reason }) => reason);
   const message = `${text} (HTTP ${status})`.trim();
+  // It may come as a 503.
+  if (method === 'POST' && STOCK_OUT.test([text, ...reasons].join(' '))) return new QuotaExhausted(message, 'zone');
   if (TRANSIENT_STATUSES.includes(status)) return new Unavailable(message);
   if (reasons.includes('rateLimitExceeded') || reasons.includes('userRateLimitExceeded'))
     return new Unavailable(message);
@@ -50,7 +56,7 @@ export function httpError(method: string, status: number, body: string): InfraEr
 export function tpuRefusal({ code, message }: RpcStatus): Refusal {
   if (code === GRPC.resourceExhausted || (code === GRPC.failedPrecondition && /capacity/i.test(message)))
     return { cause: 'capacity', reach: reachOf(message, 'zone'), message };
-  return { cause: 'mishap', reach: 'zone', message };
+  return otherRefusal(message);
 }
 
 export function computeRefusal({ error }: ComputeOperation): Refusal | null {
@@ -59,7 +65,11 @@ export function computeRefusal({ error }: ComputeOperation): Refusal | null {
   const message = `${first.message} (${first.code})`;
   if (first.code.startsWith('ZONE_RESOURCE_POOL_EXHAUSTED')) return { cause: 'capacity', reach: 'zone', message };
   if (first.code === 'QUOTA_EXCEEDED') return { cause: 'capacity', reach: reachOf(message, 'region'), message };
-  return { cause: 'mishap', reach: 'zone', message };
+  return otherRefusal(message);
+}
+
+function otherRefusal(message: string): Refusal {
+  return { cause: NOT_OFFERED.test(message) ? 'request' : 'mishap', reach: 'zone', message };
 }
 
 function reachOf(message: string, otherwise: Reach): Reach {

@@ -12,6 +12,7 @@ import {
   type Problem,
   problemError,
   type Random,
+  regionOf,
   sliceKindOf,
   Unavailable,
   zoneSchema,
@@ -186,7 +187,10 @@ function zoneProblems(zone: string): Problem[] {
 
 function scriptOf({ id, zone }: SliceConfig, worker: WorkerConfig, settings: GcpSettings): string {
   const image = worker.image && mirroredImage(worker.image, zone, settings);
-  const script = startupScript({ ...worker, image }, { sliceId: id, metadataUrl: settings.endpoints.metadata });
+  const script = startupScript(
+    { ...worker, image },
+    { sliceId: id, region: regionOf(zone), metadataUrl: settings.endpoints.metadata },
+  );
   if (Buffer.byteLength(script) <= LONGEST_METADATA_BYTES) return script;
   const message = `is larger than the limit of ${LONGEST_METADATA_BYTES} bytes`;
   throw problemError('invalid', [{ path: ['startupScript'], message }]);

@@ -32,6 +32,11 @@ const STATES: StateTable = {
   DELETING: ['PENDING_STOP', 'STOPPING', 'DEPROVISIONING'],
 };
 
+/** Buckets, images, logs and metrics. Any pod can act as the account, and the default one may be the project's editor. */
+const DEFAULT_SCOPES = ['devstorage.read_write', 'logging.write', 'monitoring.write'].map(
+  (scope) => `https://www.googleapis.com/auth/${scope}`,
+);
+
 /** Compute Engine VMs, as slices of one worker. */
 export class Instances implements SliceApi {
   readonly #project: Project;
@@ -137,6 +142,11 @@ function instanceBody({ id, zone, labels, metadata, gcp }: SliceOrder): object {
         accessConfigs: gcp.externalIps ? [{ type: 'ONE_TO_ONE_NAT' }] : [],
       },
     ],
-    serviceAccounts: serviceAccount === undefined ? [] : [{ email: serviceAccount, scopes: [CLOUD_PLATFORM_SCOPE] }],
+    serviceAccounts: accountsOf(serviceAccount),
   };
+}
+
+function accountsOf(email: string | undefined): object[] {
+  if (email === undefined) return [{ email: 'default', scopes: DEFAULT_SCOPES }];
+  return email === 'none' ? [] : [{ email, scopes: [CLOUD_PLATFORM_SCOPE] }];
 }

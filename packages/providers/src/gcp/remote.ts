@@ -34,7 +34,7 @@ export async function remoteOf(
   target: RemoteWorker,
   command: string | undefined,
 ): Promise<Remote> {
-  if (target.kind === 'vm' || !settings.ssh.osLogin) {
+  if (target.kind === 'vm' || settings.ssh.iap || !settings.ssh.osLogin) {
     const ending = command === undefined ? [] : ['--command', command];
     return { via: 'gcloud', words: [...gcloudSsh(settings, target, target.index), ...ending] };
   }
@@ -48,16 +48,20 @@ export async function remoteOf(
 }
 
 export function gcloudSsh(settings: GcpSettings, machine: Machine, workerIndex = 0): string[] {
-  const { osLogin, impersonateServiceAccount: account } = settings.ssh;
+  const { osLogin, iap, impersonateServiceAccount: account } = settings.ssh;
   const { user = DEFAULT_USER, keyFile } = loginOf(settings, machine);
   const isVm = machine.kind === 'vm';
+  // For TPUs, only the alpha command has the flag for IAP.
+  const track = iap ? ['alpha'] : [];
   return [
-    ...(isVm ? ['gcloud', 'compute', 'ssh'] : ['gcloud', 'compute', 'tpus', 'tpu-vm', 'ssh']),
+    'gcloud',
+    ...(isVm ? ['compute', 'ssh'] : [...track, 'compute', 'tpus', 'tpu-vm', 'ssh']),
     // With OS Login, gcloud finds the user itself.
     osLogin ? machine.id : `${user}@${machine.id}`,
     `--zone=${machine.zone}`,
     `--project=${settings.project}`,
     ...(isVm ? [] : [`--worker=${workerIndex}`]),
+    ...(iap ? ['--tunnel-through-iap'] : []),
     ...(keyFile === undefined ? [] : [`--ssh-key-file=${keyFile}`]),
     ...(account === undefined ? [] : [`--impersonate-service-account=${account}`]),
     '--quiet',

@@ -132,6 +132,8 @@ export class Tpus implements SliceApi {
 
 function nodeBody({ acceleratorVariant, labels, metadata, gcp }: SliceOrder): object {
   const { runtimeVersion, network, subnetwork, externalIps, serviceAccount, tags } = gcp;
+  // This API knows the default account by its having no address.
+  const email = serviceAccount === 'default' ? undefined : serviceAccount;
   return {
     acceleratorType: acceleratorVariant,
     runtimeVersion,
@@ -139,7 +141,7 @@ function nodeBody({ acceleratorVariant, labels, metadata, gcp }: SliceOrder): ob
     metadata,
     tags,
     networkConfig: { network, subnetwork, enableExternalIps: externalIps },
-    ...(serviceAccount !== undefined && { serviceAccount: { email: serviceAccount, scope: [CLOUD_PLATFORM_SCOPE] } }),
+    ...(serviceAccount !== undefined && { serviceAccount: { email, scope: [CLOUD_PLATFORM_SCOPE] } }),
   };
 }
 

@@ -2,16 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { timingOf } from '@muster/autoscaler';
 import type { Engine } from '@muster/engine';
 import { type Change, factType, isLive, put, type SliceRecord, workersOf } from '@muster/fleet';
-import {
-  type CancelTimer,
-  type Clock,
-  messageOf,
-  QuotaExhausted,
-  type Refusal,
-  sliceStatus,
-  Unavailable,
-} from '@muster/model';
+import { type CancelTimer, type Clock, messageOf, type Refusal, sliceStatus, Unavailable } from '@muster/model';
 import { providerOf, type Provisioning, type SliceHandle } from './provider.ts';
+import { refusalOf } from './refusal.ts';
 
 const POLL_SECONDS = { fresh: 2, vm: 5, tpu: 10, settled: 60 };
 /** A stock-out shows within this long of a create, if it is going to. */
@@ -30,6 +23,16 @@ const sliceRead = factType('slice', ({ fleet }, id: string, news: News) => {
   const updated = current && { ...current, ...news };
   return updated && !isDeepStrictEqual(updated, current) ? [put('slices', updated)] : [];
 });
+
+function refused(refusal: Refusal, { gone = false } = {}): News {
+  return { accepted: true, status: sliceStatus({ state: 'FAILED', detail: refusal.message, refusal, gone }) };
+}
+
+/** A zone that is closed to the project refuses reads too. Nothing was asked for there, so nothing is left behind. */
+function refusedUnasked(error: unknown, zone: string): News | undefined {
+  const refusal = refusalOf(error, zone);
+  return error instanceof Unavailable || refusal.reach === 'everywhere' ? undefined : refused(refusal, { gone: true });
+}
 
 interface Poller {
   handle?: SliceHandle;
@@ -108,7 +111,10 @@ export class SliceDriver {
         createUnanswered: askedAt - (poller.unansweredAt ?? -Infinity) < LATE_CREATE_MS,
         ...found,
       }),
-      (error: unknown): News => ({ callError: messageOf(error) }),
+      (error: unknown): News => {
+        const isUnasked = !slice.accepted && poller.unansweredAt === undefined;
+        return (isUnasked && refusedUnasked(error, slice.zone)) || { callError: messageOf(error) };
+      },
     );
     if (this.#stopped) return;
     this.#engine.report(`slice ${id}`, sliceRead(id, news), () =>
@@ -169,12 +175,7 @@ export class SliceDriver {
       }
       // An earlier create has landed meanwhile.
       if (this.#wasMade(id)) return {};
-      const message = messageOf(error);
-      const refusal: Refusal =
-        error instanceof QuotaExhausted
-          ? { cause: 'capacity', reach: error.reach, message }
-          : { cause: 'request', reach: 'everywhere', message };
-      return { accepted: true, status: sliceStatus({ state: 'FAILED', detail: message, refusal }) };
+      return refused(refusalOf(error, zone));
     }
   }
 
