@@ -2,28 +2,27 @@ import { readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { type ChipFacts, type Logger, systemClock } from '@muster/model';
 import {
-  AscendProbe,
+  amending,
   detectVendor,
   diskCheck,
   type HostCheck,
   KernelEvents,
   KernelLog,
   NO_VENDOR_FOUND,
-  NvidiaProbe,
   type Probe,
   realMachine,
   scriptChecks,
   SIMULATED_FAULTS_FILE,
   simulatedProbe,
   type ProbeContext,
-  TpuProbe,
+  UnlistedChips,
+  vendorProbe,
 } from '@muster/probes';
 import { orInvalid, selfCommand } from '@muster/service';
-import type { HostChecks } from '@muster/supervisor';
+import type { HostChecks, Supervisor } from '@muster/supervisor';
 import { whyDriverIsOffLimits } from './ascend/driver-rule.ts';
-import { readText } from './files.ts';
+import { occupancyOf } from './occupancy.ts';
 import type { HealthFlags, ProbeFlags } from './options.ts';
-import { carriesPodMark } from './process/process-tree.ts';
 
 /** The hidden subcommand that loads the Ascend driver's library. */
 export const DCMI_COMMAND = 'watch-dcmi';
@@ -35,21 +34,38 @@ interface RunningAgent {
   dataDir: string;
   kernelLog: KernelLog | undefined;
   dcmi: boolean;
+  hasGiven: (chip: number) => boolean;
 }
 
-/** What a running agent watches. */
-export function hostHealth(flags: HealthFlags, dataDir: string, logger: Logger): { probe: Probe; checks: HostChecks } {
+/** What a running agent watches. `agent` is first called once a reading has ended. */
+export function hostHealth(
+  flags: HealthFlags,
+  dataDir: string,
+  logger: Logger,
+  agent: () => Pick<Supervisor, 'checkNow' | 'hasGiven'>,
+): { probe: Probe; checks: HostChecks } {
   const context = probeContextOf(flags, logger);
-  const vendor = vendorOf(flags);
+  const vendor = vendorOf(flags, context);
   const checksHost = wantsHostChecks(flags);
   const kernelLog =
     checksHost || vendor === 'nvidia' ? new KernelLog(context, join(dataDir, 'kernel-log.json')) : undefined;
-  const probe = hostProbe(flags, context, { dataDir, kernelLog, dcmi: flags.dcmi === 'on' });
+  const probe = hostProbe(flags, context, {
+    dataDir,
+    kernelLog,
+    dcmi: flags.dcmi === 'on',
+    hasGiven: (chip) => agent().hasGiven(chip),
+  });
   if (probe === null && flags.vendor === 'auto') logger.info({}, `${NO_VENDOR_FOUND}, so this host offers no chips`);
   const { checkDir } = flags;
   if (checkDir !== undefined) orInvalid('--check-dir needs a folder', () => readdirSync(checkDir));
-  const list = (): HostCheck[] => [...(checksHost && kernelLog ? [kernelLog] : []), ...folderChecks(flags, dataDir)];
-  return { probe: probe ?? NO_CHIPS, checks: { list, intervalMs: flags.checkInterval } };
+  const unlisted = unlistedChips(flags, context);
+  const builtIn = checksHost ? [kernelLog, unlisted].filter((check) => check !== undefined) : [];
+  const list = (): HostCheck[] => [...builtIn, ...folderChecks(flags, dataDir)];
+  const compared = amending(probe ?? NO_CHIPS, (chips) => {
+    if (unlisted?.observe(chips)) agent().checkNow();
+    return chips;
+  });
+  return { probe: compared, checks: { list, intervalMs: flags.checkInterval } };
 }
 
 export function probeContextOf({ hostRoot, probeTimeout }: ProbeFlags, logger: Logger): ProbeContext {
@@ -58,9 +74,9 @@ export function probeContextOf({ hostRoot, probeTimeout }: ProbeFlags, logger: L
 }
 
 /** Null when the host has no real chips to read. */
-export function vendorOf({ vendor, simulate, hostRoot }: ProbeFlags): ChipFacts['vendor'] | null {
+export function vendorOf({ vendor, simulate }: ProbeFlags, { machine }: ProbeContext): ChipFacts['vendor'] | null {
   if (simulate !== undefined || vendor === 'none') return null;
-  return vendor === 'auto' ? detectVendor(realMachine(hostRoot)) : vendor;
+  return vendor === 'auto' ? detectVendor(machine) : vendor;
 }
 
 /** Null on a host without chips. Simulated chips fail as a file in the data folder says. */
@@ -68,27 +84,16 @@ export function hostProbe(flags: ProbeFlags, context: ProbeContext, agent?: Runn
   if (flags.simulate !== undefined) {
     return simulatedProbe(flags.simulate, agent && join(agent.dataDir, SIMULATED_FAULTS_FILE));
   }
-  const probe = vendorProbe(flags, context, agent);
-  return probe && agent?.kernelLog ? new KernelEvents(probe, agent.kernelLog) : probe;
-}
-
-function vendorProbe(flags: ProbeFlags, context: ProbeContext, agent?: RunningAgent): Probe | null {
-  switch (vendorOf(flags)) {
-    case 'ascend': {
-      const refusal = whyNpusAreLeftAlone(flags, agent);
-      if (refusal) return { read: () => Promise.reject(new Error(refusal)) };
-      return new AscendProbe(context, agent?.dcmi ? dcmiCommand() : undefined);
-    }
-    case 'tpu':
-      return new TpuProbe(context, {
-        belongsToPod: (pid) => belongsToPod(flags, pid),
-        removesLockfile: agent !== undefined,
-      });
-    case 'nvidia':
-      return new NvidiaProbe(context);
-    case null:
-      return null;
-  }
+  const vendor = vendorOf(flags, context);
+  if (vendor === null) return null;
+  const refusal = vendor === 'ascend' ? whyNpusAreLeftAlone(flags, agent) : null;
+  if (refusal) return { read: () => Promise.reject(new Error(refusal)) };
+  const probe = vendorProbe(vendor, context, {
+    occupancy: occupancyOf(flags, context.machine, agent?.hasGiven),
+    dcmiCommand: agent?.dcmi ? dcmiCommand() : undefined,
+    removesLockfile: agent !== undefined,
+  });
+  return agent?.kernelLog ? new KernelEvents(probe, agent.kernelLog) : probe;
 }
 
 /** A running agent answers for its pods too. On a node those are only repairs and burn-ins, which are judged one by one. */
@@ -97,12 +102,9 @@ export function whyNpusAreLeftAlone({ kubernetesNode }: ProbeFlags, agent?: Runn
   return whyDriverIsOffLimits({ onKubernetes, changesUser: agent !== undefined && !onKubernetes });
 }
 
-function belongsToPod({ kubernetesNode, hostRoot }: ProbeFlags, pid: number): boolean {
-  if (carriesPodMark(pid)) return true;
-  return (
-    kubernetesNode !== undefined &&
-    /kubepods|cri-containerd|crio-/.test(readText(join(hostRoot, `proc/${pid}/cgroup`)) ?? '')
-  );
+/** Undefined where the agent was told to leave the host's chips alone. */
+export function unlistedChips({ vendor, simulate }: ProbeFlags, { machine }: ProbeContext): UnlistedChips | undefined {
+  return simulate !== undefined || vendor === 'none' ? undefined : new UnlistedChips(machine);
 }
 
 export function dcmiCommand(): string[] {

@@ -11,7 +11,7 @@ import {
 } from '@muster/model';
 import { notifyReady } from '@muster/service';
 import { createLog } from '@muster/service/log';
-import { keepingMarks, startSupervisor } from '@muster/supervisor';
+import { keepingMarks, startSupervisor, type Supervisor } from '@muster/supervisor';
 import type { TlsOptions } from '@muster/service/trust';
 import { whyDriverIsOffLimits } from './ascend/driver-rule.ts';
 import { containersOf } from './container/options.ts';
@@ -89,7 +89,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   const home = new Home(dataDir, credential, logger);
   if (home.facts.copyOf !== undefined) await refuseCopy(transport, home.facts);
   keepDataDir(home, credential, logger);
-  const { probe, checks } = hostHealth(flags, dataDir, logger);
+  const { probe, checks } = hostHealth(flags, dataDir, logger, () => supervisor);
   const cgroups = new PodCgroups(flags.podCgroup === undefined ? [] : findHierarchies(flags.podCgroup), logger);
   if (flags.podCgroup !== undefined && cgroups.unenforced.length > 0) {
     logger.warn({ cgroup: flags.podCgroup }, `not delegated, so not enforced: ${cgroups.unenforced.join(' and ')}`);
@@ -114,7 +114,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   });
   const network = await networkReader(flags.address ?? worker?.address);
   const { leaseChecks, ...leasing } = await openLeases(flags, { dataDir, secret: credential.secret, tools, logger });
-  const supervisor = startSupervisor({
+  const supervisor: Supervisor = startSupervisor({
     clock: systemClock,
     random: Math.random,
     logger,

@@ -14,7 +14,7 @@ import {
   warn,
   type World,
 } from '@muster/fleet';
-import { type ChipEvent, chipKeyOf, type Level, LEVELS } from '@muster/model';
+import { type ChipEvent, chipKeyOf, describeHolder, type Level, LEVELS } from '@muster/model';
 import { LINK_DOWN } from './ascend-codes.ts';
 import { ChipFaults, chipsToRepair, strictest } from './chip-faults.ts';
 import { trackCondemnations } from './condemnations.ts';
@@ -88,10 +88,7 @@ export function describeFault({ code, source, text }: ChipFault): string {
 }
 
 function holdersOf({ foreignHolders = [] }: ChipRecord): { level: Level; reason: string }[] {
-  return foreignHolders.map(({ pid, name }) => ({
-    level: 'PreSeparateNPU',
-    reason: `held by process ${pid} (${name}), which Muster did not start`,
-  }));
+  return foreignHolders.map((holder) => ({ level: 'PreSeparateNPU', reason: `held by ${describeHolder(holder)}` }));
 }
 
 /** The plugin has applied its own escalation and does its own resets, so these count towards neither. */

@@ -64,13 +64,19 @@ export const chipFactsSchema = z.object({
   ecc: z
     .object({ singleBit: countSchema.optional(), doubleBit: countSchema, isolatedPages: countSchema.optional() })
     .optional(),
-  /** Processes that have the chip open and belong to no pod. */
+  /** Processes that use the chip and belong to no pod. Without a `pid`, only the memory in use shows that there is one. */
   foreignHolders: z
-    .array(z.object({ pid: z.int(), name: z.string().max(64) }))
+    .array(z.object({ pid: z.int().nullable(), name: z.string().max(64) }))
     .max(8)
     .optional(),
 });
 export type ChipFacts = z.infer<typeof chipFactsSchema>;
+
+/** Completes "held by". */
+export function describeHolder({ pid, name }: NonNullable<ChipFacts['foreignHolders']>[number]): string {
+  if (pid === null) return 'a process that the agent cannot see: its memory is in use, and no pod has it';
+  return `process ${pid}${name && ` (${name})`}, which is in no pod`;
+}
 
 /** What stays the same when the driver renumbers a chip. */
 export function chipKeyOf({ vendor, card, chip, uuid }: Pick<ChipFacts, 'vendor' | 'card' | 'chip' | 'uuid'>): string {

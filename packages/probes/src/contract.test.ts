@@ -51,7 +51,7 @@ const SUBJECTS: Record<string, Subject> = {
   tpu: {
     install(machine) {
       for (const slot of [4, 5, 6]) machine.vfioTpu(`0000:00:0${slot}.0`, '0x0063', slot);
-      return new TpuProbe(machine, { belongsToPod: () => false, removesLockfile: true });
+      return new TpuProbe(machine, { removesLockfile: true });
     },
     loseMiddleChip: (machine) => machine.remove('sys/bus/pci/devices/0000:00:05.0'),
     source: 'sys',

@@ -52,3 +52,11 @@ export function realMachine(root: string): Machine {
 function environment(): NodeJS.ProcessEnv {
   return { ...process.env, [VISIBILITY_VARIABLES.ascend]: undefined };
 }
+
+/** The kernel gives its first namespace this fixed number. */
+const HOST_PID_NAMESPACE = 'pid:[4026531836]';
+
+/** In a container, process ids are not those that drivers report, and tools list only the chips that it was given. */
+export function isInContainer(machine: Machine): boolean {
+  return (machine.target('/proc/self/ns/pid') ?? HOST_PID_NAMESPACE) !== HOST_PID_NAMESPACE;
+}

@@ -51,3 +51,14 @@ export const UNMEASURED = {
   memoryUsedMb: null,
   memoryTotalMb: null,
 } as const;
+
+/** The probe, with each of its readings passed through `amend`. */
+export function amending(probe: Probe, amend: (chips: ChipReading[]) => ChipReading[]): Probe {
+  return {
+    read: async (signal) => amend(await probe.read(signal)),
+    subscribe: (onChange, onNews) =>
+      probe.subscribe?.(onChange, (news) => onNews(news.chips ? { ...news, chips: amend(news.chips) } : news)) ??
+      (() => {}),
+    settle: async () => probe.settle?.(),
+  };
+}

@@ -122,6 +122,10 @@ export class Pods {
     return [...this.#launched.values()].some((pod) => pod.order.identity.freezes && isLive(pod));
   }
 
+  hasChip(id: number): boolean {
+    return [...this.#launched.values()].some((pod) => isLive(pod) && pod.order.identity.chips.includes(id));
+  }
+
   get anyWaits(): boolean {
     return this.#waiting.size > 0;
   }

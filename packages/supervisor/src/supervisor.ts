@@ -51,6 +51,8 @@ export interface SupervisorOptions {
 export interface Supervisor {
   /** Runs the checks without waiting for their next round. */
   checkNow(): void;
+  /** Whether a pod that has not ended was given this chip. */
+  hasGiven(chip: number): boolean;
   /** Drops the connection and every timer. Pods go on running. */
   stop(): void;
 }
@@ -202,6 +204,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
   checkLoop?.start();
   return {
     checkNow: () => checkLoop?.start(),
+    hasGiven: (chip) => pods.hasChip(chip),
     stop() {
       cancelFirstDial?.();
       probeLoop.stop();

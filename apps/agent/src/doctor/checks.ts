@@ -1,6 +1,6 @@
 // To teach `muster-agent doctor` something, add a check to the list at the end.
 import { existsSync } from 'node:fs';
-import { type ChipFacts, type ChipReading, countEach, type HostCondition } from '@muster/model';
+import { type ChipFacts, type ChipReading, countEach, describeHolder, type HostCondition } from '@muster/model';
 import {
   examineAscendNetwork,
   examineDcmi,
@@ -14,7 +14,7 @@ import {
 import { mainPidOf } from '@muster/service';
 import { examineMountNamespaces } from '../ascend/driver-rule.ts';
 import { examineContainers } from '../container/options.ts';
-import { dcmiCommand, folderChecks, wantsHostChecks, whyNpusAreLeftAlone } from '../host-probe.ts';
+import { dcmiCommand, folderChecks, unlistedChips, wantsHostChecks, whyNpusAreLeftAlone } from '../host-probe.ts';
 import type { HealthFlags, PodFlags } from '../options.ts';
 import { checkTools, findTools } from '../process/tools.ts';
 import { within } from '../read-once.ts';
@@ -57,13 +57,22 @@ async function examineChips(host: DoctorContext): Promise<Finding[]> {
 }
 
 function troublesOf({ logicId, reportedHealth, codes = [], foreignHolders = [] }: ChipReading): Finding[] {
-  const findings = foreignHolders.map(({ pid, name }): Finding => ({
+  const findings = foreignHolders.map((holder): Finding => ({
     status: 'warning',
-    text: `chip ${logicId} is held by ${name} (pid ${pid}), which is no pod`,
+    text: `chip ${logicId} is held by ${describeHolder(holder)}`,
   }));
   if (reportedHealth.toUpperCase() === 'OK') return findings;
   const text = [`chip ${logicId} reports ${reportedHealth}`, ...codes.map(({ code }) => code)].join(' ');
   return [{ status: reportedHealth === 'Warning' ? 'warning' : 'problem', text }, ...findings];
+}
+
+/** A chip that cannot be read is no use, though the host's others are. */
+async function examinePci(host: DoctorContext): Promise<Finding[]> {
+  const check = unlistedChips(host.flags, host.context);
+  const chips = await host.readChips().catch(() => undefined);
+  if (check === undefined || chips === undefined) return [];
+  check.observe(chips ?? []);
+  return (await check.run()).map(({ message }) => ({ status: 'problem', text: message }));
 }
 
 async function examineNetwork(host: DoctorContext): Promise<Finding[]> {
@@ -95,6 +104,7 @@ export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
   containers: ({ flags }) => examineContainers(flags),
   'mount namespace': ({ vendor }) => (vendor === 'ascend' ? examineMountNamespaces(mainPidOf('muster-agent')) : []),
   chips: examineChips,
+  PCI: examinePci,
   'chip network': examineNetwork,
   DCMI: ({ vendor, flags, context }) =>
     vendor === 'ascend' && flags.dcmi === 'on' && !whyNpusAreLeftAlone(flags)

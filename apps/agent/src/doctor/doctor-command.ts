@@ -15,7 +15,7 @@ export async function doctorCommand(flags: DoctorFlags): Promise<void> {
   const host: DoctorContext = {
     flags: { ...installedPodFlags(), ...flags },
     context,
-    vendor: vendorOf(flags),
+    vendor: vendorOf(flags, context),
     readChips,
   };
 

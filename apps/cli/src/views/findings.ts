@@ -1,4 +1,4 @@
-import type { CordonStatus, Host } from '@muster/model';
+import { type CordonStatus, describeHolder, type Host } from '@muster/model';
 import { type Columns, markSimulated, since as ago } from './view.ts';
 
 /** One thing that is, or was, wrong with a host or one of its chips. */
@@ -37,10 +37,7 @@ export function findingsOf({ metadata, status }: Host): Finding[] {
           detail: meaning,
         })),
         ...(drill === null ? [] : [{ what: drill, level, detail: 'a drill' }]),
-        ...foreignHolders.map(({ pid, name }) => ({
-          what: 'Held',
-          detail: `by process ${pid} (${name}), which is in no pod`,
-        })),
+        ...foreignHolders.map((holder) => ({ what: 'Held', detail: `by ${describeHolder(holder)}` })),
         ...marked('Latched', latch).map((part) => ({ ...part, level })),
         ...cordoned(cordon),
       ].map((part: Part) => ({ ...part, chip, simulated })),

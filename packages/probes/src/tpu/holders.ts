@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { codeOf } from '@muster/model';
-import { targetOf, textOf } from '../files.ts';
+import { namesIn, targetOf, textOf } from '../files.ts';
 
 export interface Holder {
   pid: number;
@@ -20,9 +20,10 @@ export interface Holders {
 
 /** Who has any of `paths` open. It reads only links in /proc, so it opens nothing and cannot block on a driver. */
 export async function findHolders(root: string, paths: Set<string>): Promise<Holders> {
-  const found: Holders = { holders: [], complete: true };
   const proc = join(root, 'proc');
-  for (const pid of readdirSync(proc).filter((name) => /^\d+$/.test(name))) {
+  const names = namesIn(proc);
+  const found: Holders = { holders: [], complete: names.length > 0 };
+  for (const pid of names.filter((name) => /^\d+$/.test(name))) {
     let descriptors: string[] = [];
     try {
       descriptors = readdirSync(`${proc}/${pid}/fd`);

@@ -8,7 +8,7 @@ import { TpuProbe } from './probe.ts';
 const POD_PID = 300;
 const LOCKFILE = 'tmp/libtpu_lockfile';
 const follow = (machine: TestMachine, removesLockfile = true) =>
-  new Followed(new TpuProbe(machine, { belongsToPod: (pid) => pid === POD_PID, removesLockfile }));
+  new Followed(new TpuProbe(machine, { removesLockfile }));
 
 function twoChips() {
   const machine = new TestMachine();
@@ -53,15 +53,14 @@ test('the two functions of a 7x are one chip, which needs both of its nodes', as
   ]);
 });
 
-test("a holder that is no pod is reported on the chip of the node's IOMMU group, until it lets go", async () => {
+test("a holder is reported on the chip of the node's IOMMU group, until it lets go", async () => {
   const machine = twoChips();
   holds(machine, 200, '/dev/vfio/0');
-  holds(machine, POD_PID, '/dev/vfio/9');
   holds(machine, 400, '/dev/vfio/vfio');
   const probe = follow(machine);
-  expect((await probe.readFully()).map((chip) => chip.foreignHolders)).toEqual([[], [{ pid: 200, name: 'python3' }]]);
+  expect((await probe.readFully()).map((chip) => chip.processes)).toMatchObject([[], [{ pid: 200, name: 'python3' }]]);
   machine.remove('proc/200');
-  expect((await probe.read())[1]?.foreignHolders).toEqual([]);
+  expect((await probe.read())[1]?.processes).toEqual([]);
 });
 
 test('holders are found in the real /proc', async () => {

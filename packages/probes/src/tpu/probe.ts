@@ -8,12 +8,10 @@ import { findHolders, type Holder, stillHolds } from './holders.ts';
 
 export const TPU_LOCKFILE = '/tmp/libtpu_lockfile';
 const HOLDERS_EVERY_MS = 15_000;
-const MOST_HOLDERS = 8;
 /** A younger lockfile may be of a job that started while /proc was being read. */
 const LOCKFILE_GRACE_MS = 5000;
 
 export interface TpuOptions {
-  belongsToPod(pid: number): boolean;
   /** Whether to remove a lockfile that a killed job left. */
   removesLockfile: boolean;
 }
@@ -25,7 +23,7 @@ export class TpuProbe implements Probe {
   readonly #devices: TpuDevices;
   readonly #holdersQuery: SideQuery;
   #chips: TpuChip[] = [];
-  #foreign: Holder[] = [];
+  #holders: Holder[] = [];
   #onNews: ((news: News) => void) | undefined;
 
   constructor(context: ProbeContext, options: TpuOptions) {
@@ -44,7 +42,7 @@ export class TpuProbe implements Probe {
     signal.throwIfAborted();
     this.#chips = this.#devices.scan();
     if (this.#chips.length === 0) throw new Error('no PCI device is a TPU');
-    this.#foreign = this.#foreign.filter(stillHolds);
+    this.#holders = this.#holders.filter(stillHolds);
     this.#holdersQuery.runIfDue();
     return this.#readings();
   }
@@ -61,9 +59,7 @@ export class TpuProbe implements Probe {
   #readings(): ChipReading[] {
     return this.#chips.map((chip) => {
       const nodes = [...chip.nodes.values()];
-      const holders = new Map(
-        this.#foreign.filter(({ path }) => nodes.includes(path)).map(({ pid, name }) => [pid, name]),
-      );
+      const holders = this.#holders.filter(({ path }) => nodes.includes(path));
       return {
         vendor: 'tpu',
         uuid: `pci-${chip.slot}`,
@@ -75,7 +71,7 @@ export class TpuProbe implements Probe {
         reportedHealth: this.#devices.lossOf(chip) === null ? 'OK' : 'UNKNOWN',
         networkUp: null,
         simulated: false,
-        foreignHolders: [...holders].slice(0, MOST_HOLDERS).map(([pid, name]) => ({ pid, name })),
+        processes: holders.map(({ pid, name }) => ({ pid, name, memoryMb: null })),
         busId: [...chip.nodes.keys()][0] ?? null,
         ...UNMEASURED,
         memoryTotalMb: chip.hbmGiB && chip.hbmGiB * 1024,
@@ -88,8 +84,7 @@ export class TpuProbe implements Probe {
     const nodes = this.#chips.flatMap((chip) => [...chip.nodes.values()].filter((node) => node !== null));
     const beganAtMs = Date.now();
     const { holders, complete } = await findHolders(root, new Set([...nodes, TPU_LOCKFILE]));
-    // In this order, so that a pod's process which has just ended is not taken for a stranger.
-    this.#foreign = holders.filter(({ pid }) => !this.#options.belongsToPod(pid)).filter(stillHolds);
+    this.#holders = holders.filter(stillHolds);
 
     if (!this.#options.removesLockfile || !complete || holders.length > 0) return;
     const lockfile = join(root, TPU_LOCKFILE);

@@ -1,0 +1,82 @@
+import { messageOf } from '@muster/model';
+import type { Machine, Tool } from '../machine.ts';
+import type { ToolResult } from '../tool.ts';
+import type { Call, Capture } from './format.ts';
+
+const UNANSWERED = { stdout: '', stderr: '', status: null, failure: null };
+
+/** A machine that keeps the first answer to all that it is asked. */
+export class Recorder implements Machine {
+  readonly record: Pick<Capture, 'tools' | 'calls' | 'files' | 'folders' | 'links' | 'present'> = {
+    tools: [],
+    calls: [],
+    files: {},
+    folders: {},
+    links: {},
+    present: [],
+  };
+  readonly #machine: Machine;
+
+  constructor(machine: Machine) {
+    this.#machine = machine;
+  }
+
+  text(path: string): string | null {
+    const text = this.#machine.text(path);
+    if (text !== null) this.record.files[path] ??= text;
+    return text;
+  }
+
+  names(folder: string): string[] {
+    const names = this.#machine.names(folder);
+    if (names.length > 0) this.record.folders[folder] ??= names;
+    return names;
+  }
+
+  target(link: string): string | null {
+    const target = this.#machine.target(link);
+    if (target !== null) this.record.links[link] ??= target;
+    return target;
+  }
+
+  exists(path: string): boolean {
+    const exists = this.#machine.exists(path);
+    if (exists && !this.record.present.includes(path)) this.record.present.push(path);
+    return exists;
+  }
+
+  tool(name: string, folders: string[]): Tool | null {
+    const tool = this.#machine.tool(name, folders);
+    if (tool === null) return null;
+    if (!this.record.tools.includes(name)) this.record.tools.push(name);
+    return {
+      run: (args, signal) => this.#keep(name, args.join(' '), tool.run(args, signal)),
+      runOften: (args, signal) => this.#keep(name, args.join(' '), tool.runOften(args, signal)),
+      runEach: async (calls, signal) => {
+        const outputs = tool.runEach(calls, signal);
+        const resultAt = async (at: number): Promise<ToolResult> => ({
+          ...UNANSWERED,
+          stdout: (await outputs)[at] ?? '',
+        });
+        await Promise.all(calls.map((args, at) => this.#keep(name, args, resultAt(at))));
+        return outputs;
+      },
+    };
+  }
+
+  /** A tool that is stuck in a driver never settles, and that is worth a record too. */
+  async #keep(tool: string, args: string, running: Promise<ToolResult>): Promise<ToolResult> {
+    const { calls } = this.record;
+    if (calls.some((call) => call.tool === tool && call.args === args)) return running;
+    const unfinished: Call = { tool, args, ...UNANSWERED, error: `${tool} did not finish in time` };
+    const at = calls.push(unfinished) - 1;
+    try {
+      const result = await running;
+      calls[at] = { tool, args, ...result };
+      return result;
+    } catch (error) {
+      calls[at] = { ...unfinished, error: messageOf(error) };
+      throw error;
+    }
+  }
+}
