@@ -92,7 +92,7 @@ export class KernelLog implements HostCheck {
     const conditions = new Map<string, HostCondition>();
     for (const { text, atMs } of this.lines) {
       const match = patternIn(text);
-      if (match === undefined || nowMs - atMs >= CONDITION_MS[match.severity]) continue;
+      if (match === undefined || (!match.lasting && nowMs - atMs >= CONDITION_MS[match.severity])) continue;
       conditions.set(match.name, { name: match.name, severity: match.severity, message: text });
     }
     return [...conditions.values()];

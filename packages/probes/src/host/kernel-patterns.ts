@@ -4,6 +4,8 @@ export interface KernelPattern {
   name: string;
   /** A line proves trouble at one moment only, so none moves work. */
   severity: 'Degraded' | 'Note';
+  /** What it tells of does not heal, so the condition stays until the host reboots or an operator releases it. */
+  lasting?: true;
   pattern: RegExp;
 }
 
