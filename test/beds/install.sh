@@ -25,6 +25,13 @@ cached() {
   echo "$*" >"$folder/.made-by"
 }
 
+# unpack NAME PACKAGE...: puts Debian's files in $CACHE/NAME. Nothing is installed, so no service starts.
+unpack() {
+  mkdir -p "$CACHE/$1"
+  apt-get -o DPkg::Lock::Timeout=300 -qq update || true
+  (cd "$CACHE/$1" && apt-get -qq download "${@:2}" && for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done)
+}
+
 # conda_forge NAME SPEC...: the programs are then in $CACHE/NAME/bin.
 conda_forge() {
   cached "$1" micromamba create --yes --quiet --prefix "$CACHE/$1" --channel conda-forge "${@:2}"

@@ -19,10 +19,11 @@ export async function startRegistry(layer, imageConfig) {
   const config = Buffer.from(JSON.stringify({ architecture, os: 'linux', config: imageConfig, rootfs }));
   const manifest = JSON.stringify({ schemaVersion: 2, config: describe(`${OCI}.config.v1+json`, config), layers });
 
-  const server = createServer(({ url }, response) => {
+  const server = createServer(({ url, method }, response) => {
     const [, kind, name] = /\/(manifests|blobs)\/(.+)$/.exec(url) ?? [];
     if (kind !== 'manifests') return response.end(blobs.get(name));
-    registry.asked += 1;
+    // Docker sends a HEAD first.
+    if (method === 'GET') registry.asked += 1;
     if (registry.open) return response.setHeader('content-type', `${OCI}.manifest.v1+json`).end(manifest);
     response.writeHead(404, { 'content-type': 'application/json' });
     response.end(JSON.stringify({ errors: [{ code: 'MANIFEST_UNKNOWN', message: 'manifest unknown' }] }));

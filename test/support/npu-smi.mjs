@@ -15,7 +15,7 @@ printf 'link status: UP\\nnet health status: Success\\nipaddr:127.1.0.%s\\n' "$2
 `;
 
 /** What `npu-smi info` would print for eight healthy cards. */
-function healthyTable() {
+export function healthyTable() {
   const widths = [22, 14, 40];
   const rule = (fill) => `+${widths.map((width) => fill.repeat(width + 2)).join('+')}+`;
   const row = (...cells) => `| ${cells.map((cell, at) => cell.padEnd(widths[at])).join(' | ')} |`;

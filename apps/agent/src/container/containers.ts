@@ -1,26 +1,27 @@
 import { execFile } from 'node:child_process';
 import { chownSync, mkdirSync, writeFileSync } from 'node:fs';
-import { totalmem, userInfo } from 'node:os';
+import { userInfo } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
-import { type ContainerOrder, type ContainerSupport, MIB, type PodOrder, shellQuote } from '@muster/model';
+import { type ContainerOrder, type ContainerSupport, type PodOrder, shellQuote, targetOf } from '@muster/model';
 import { writeFileFor } from '../files.ts';
 import awaitAssignmentScript from '../process/await-assignment.sh';
 import { asExports, type Program } from '../process/env-words.ts';
 import { FINISHED, type PodFolder } from '../process/pod-folder.ts';
 import type { SlowStart } from '../process/process-pod.ts';
-import { readHardLimit } from '../process/process-table.ts';
-import { marksOf } from '../process/process-tree.ts';
-import { deviceFlags } from './devices.ts';
+import { chipAccess, withFolders } from './devices.ts';
+import { SYSCALL_FILTER } from './docker-version.ts';
 import type { ContainerEngine } from './engine.ts';
 import { Images } from './images.ts';
 import insideScript from './inside.sh';
+import { limitFlags } from './limits.ts';
 import { bindFlag, mountFlags } from './mounts.ts';
 
 /** The only files of the pod's folder, besides `work` and `finished`, that the container can write. */
 const WRITTEN_INSIDE = { environment: '', 'setup.steps': '------' };
-/** Drivers pin memory. The agent's hard limits are the most that the host is sure to give. */
-const INHERITED_LIMITS = { memlock: 'locked memory', nofile: 'open files', nproc: 'processes' };
+/** Docker needs none of these, and before 20.10 it has no --pull. */
+const PODMAN_FLAGS = ['--pull=never', '--pids-limit=-1', '--http-proxy=false', '--systemd=false', '--sdnotify=ignore'];
+const PASSWD = '/etc/passwd';
 const KILL_WITHIN_MS = 30_000;
 
 /**
@@ -51,10 +52,17 @@ export class Containers {
     const image = await this.#images.ensure(container.image, slowStart);
     const command = order.command.length > 0 ? order.command : image.command;
     if (command.length === 0) throw new Error(`neither the template nor image ${container.image} has a command`);
+    const { flags: chipFlags, driverFiles, libraryFolders } = chipAccess(this.#engine, container.chips);
+    const addsLibraries = libraryFolders.length > 0;
+    // The pod's own mounts win, as an engine refuses two at one path.
+    const isFree = (path: string): boolean => container.mounts.every((mount) => targetOf(mount) !== path);
     const flags = [
-      ...(await this.#userFlags(folder)),
-      ...limitFlags(folder, container),
-      ...deviceFlags(this.#engine.name, container.chips),
+      ...(await this.#userFlags(folder, isFree(PASSWD))),
+      ...limitFlags(this.#engine.name, folder.marks.pod, container),
+      ...(this.#engine.needsSyscallFilter ? [syscallFilterFlag(folder)] : []),
+      ...chipFlags,
+      ...driverFiles.filter(isFree).map((path) => bindFlag(path, path, true)),
+      ...(addsLibraries ? [`--env=LD_LIBRARY_PATH=${withFolders(image.libraryPath, libraryFolders)}`] : []),
       // Checked last, which leaves least time for a link to change.
       ...(await mountFlags(container.mounts, this.support.allowedMounts)),
       bindFlag(folder.path, folder.path, true),
@@ -64,11 +72,14 @@ export class Containers {
     ];
     slowStart.signal.throwIfAborted();
     const needsWork = order.upload !== undefined || !isAbsolute(order.progress?.file ?? '/');
-    writeScript(folder, order, env, order.workingDir ?? (needsWork ? undefined : image.workingDir) ?? folder.workPath);
+    const workingDir = order.workingDir ?? (needsWork ? undefined : image.workingDir) ?? folder.workPath;
+    const libraries = addsLibraries &&
+      env.LD_LIBRARY_PATH !== undefined && { LD_LIBRARY_PATH: withFolders(env.LD_LIBRARY_PATH, libraryFolders) };
+    writeScript(folder, order, { ...env, ...libraries }, workingDir);
     return this.#program(folder, [
-      ...['run', '--rm', `--name=${nameOf(order)}`, '--pull=never', '--log-driver=none', '--no-healthcheck'],
+      ...['run', '--rm', `--name=${nameOf(order)}`, '--init=false', '--log-driver=none', '--no-healthcheck'],
       ...['--network=host', '--uts=host', '--security-opt=label=disable', '--entrypoint=/bin/sh'],
-      ...(this.#engine.name === 'podman' ? ['--http-proxy=false', '--systemd=false', '--sdnotify=ignore'] : []),
+      ...(this.#engine.name === 'podman' ? PODMAN_FLAGS : []),
       ...flags,
       ...[container.image, folder.containerScriptPath, 'init', ...command],
     ]);
@@ -97,7 +108,7 @@ export class Containers {
   }
 
   /** The image's own user is ignored, and its setuid programs gain nothing. */
-  async #userFlags(folder: PodFolder): Promise<string[]> {
+  async #userFlags(folder: PodFolder, addsPasswd: boolean): Promise<string[]> {
     const { user } = folder;
     const { name, env } = this.#engine;
     const ownUid = process.getuid?.() ?? 0;
@@ -105,7 +116,7 @@ export class Containers {
     const flags = [
       `--user=${uid}:${gid}`,
       '--security-opt=no-new-privileges',
-      ...(uid === 0 ? [] : ['--cap-drop=ALL', passwdFlag(folder, `${uid}:${gid}`)]),
+      ...(uid === 0 ? [] : ['--cap-drop=ALL', ...(addsPasswd ? [passwdFlag(folder, `${uid}:${gid}`)] : [])]),
     ];
     if (name === 'podman' && ownUid !== 0) return [...flags, '--userns=keep-id', '--group-add=keep-groups'];
     const listGroups = async (): Promise<string[]> =>
@@ -124,22 +135,13 @@ function passwdFlag({ path, workPath, user }: PodFolder, ids: string): string {
   const file = join(path, 'passwd');
   const name = user?.name ?? userInfo().username;
   writeFileFor('everyone', file, `root:x:0:0::/root:/bin/sh\n${name}:x:${ids}::${workPath}:/bin/sh\n`);
-  return bindFlag(file, '/etc/passwd', true);
+  return bindFlag(file, PASSWD, true);
 }
 
-function limitFlags(folder: PodFolder, { milliCpu, memoryMiB }: ContainerOrder): string[] {
-  const inherited = Object.entries(INHERITED_LIMITS).map(([name, row]) => {
-    const hard = readHardLimit(row) ?? -1;
-    return `--ulimit=${name}=${hard}:${hard}`;
-  });
-  return [
-    `--ulimit=locks=${marksOf(folder.path).pod}:-1`,
-    ...inherited,
-    '--pids-limit=-1',
-    `--shm-size=${memoryMiB || Math.floor(totalmem() / 2 / MIB)}m`,
-    ...(milliCpu > 0 ? [`--cpus=${Math.max(milliCpu, 10) / 1000}`] : []),
-    ...(memoryMiB > 0 ? [`--memory=${memoryMiB}m`, `--memory-swap=${memoryMiB}m`] : []),
-  ];
+function syscallFilterFlag(folder: PodFolder): string {
+  const file = join(folder.path, 'seccomp.json');
+  writeFileSync(file, JSON.stringify(SYSCALL_FILTER), { mode: 0o644 });
+  return `--security-opt=seccomp=${file}`;
 }
 
 function writeScript(folder: PodFolder, order: PodOrder, env: Program['env'], workingDir: string): void {

@@ -1,43 +1,51 @@
-// The engine's flags that give a container its chips.
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+// What gives a container its chips, and the network between them.
 import type { ContainerOrder } from '@muster/model';
-import { deviceFilesOf } from '../device-files.ts';
-import type { EngineName } from './engine.ts';
-import { bindFlag } from './mounts.ts';
+import { DEVICE_FILES } from '../device-files.ts';
+import { ascendAccess } from './ascend.ts';
+import { takesGpusFlag } from './docker-version.ts';
+import type { ContainerEngine } from './engine.ts';
+import { HostFiles } from './host-files.ts';
 
-/** What Huawei's guides mount beside the devices, where the host has it. */
-const ASCEND_DRIVER = [
-  '/usr/local/Ascend/driver',
-  '/usr/local/dcmi',
-  '/usr/local/bin/npu-smi',
-  '/usr/local/sbin/npu-smi',
-  '/etc/ascend_install.info',
-  '/etc/hccn.conf',
-];
-const ASCEND_CHIP = /^\/dev\/davinci\d+$/;
+export interface ChipAccess {
+  flags: string[];
+  /** Each is mounted read-only at its own path. */
+  driverFiles: string[];
+  libraryFolders: string[];
+}
 
-/** `root` is where the host's files are looked for. */
-export function deviceFlags(engine: EngineName, all: ContainerOrder['chips'], root = '/'): string[] {
+type Engine = Pick<ContainerEngine, 'name' | 'version'>;
+
+/** Each keeps the host's owner and mode, so those that manage the fabric stay root's. */
+const INFINIBAND = /^infiniband\//;
+
+export function chipAccess(engine: Engine, all: ContainerOrder['chips'], host = new HostFiles()): ChipAccess {
   const chips = (vendor: string): typeof all => all.filter((chip) => chip.vendor === vendor && !chip.simulated);
-  const filesOf = (vendor: 'ascend' | 'tpu'): string[] =>
-    deviceFilesOf(vendor, root).map((file) => join('/', file.slice(root.length)));
-  const npus = chips('ascend').map(({ physicalId, logicId }) => `/dev/davinci${physicalId ?? logicId}`);
+  const npus = chips('ascend').map(({ physicalId, logicId }) => physicalId ?? logicId);
   const gpus = chips('nvidia').map(({ uuid, logicId }) => uuid ?? String(logicId));
+  const ascend = npus.length > 0 ? ascendAccess(npus, host) : { devices: [], driverFiles: [], libraryFolders: [] };
   const devices = [
-    ...(npus.length > 0 ? [...npus, ...filesOf('ascend').filter((file) => !ASCEND_CHIP.test(file))] : []),
+    ...ascend.devices,
     // libtpu is given the whole host's, and TPU_VISIBLE_CHIPS confines it as it does a plain process.
-    ...(chips('tpu').length > 0 ? filesOf('tpu') : []),
-    ...(engine === 'podman' ? gpus.map((gpu) => `nvidia.com/gpu=${gpu}`) : []),
+    ...(chips('tpu').length > 0 ? host.devices(DEVICE_FILES.tpu) : []),
+    ...(engine.name === 'podman' ? gpus.map((gpu) => `nvidia.com/gpu=${gpu}`) : []),
+    ...(all.length > 0 ? host.devices(INFINIBAND) : []),
   ];
-  const drivers = npus.length > 0 ? ASCEND_DRIVER.filter((path) => existsSync(join(root, path))) : [];
-  return [
+  const flags = [
     ...devices.map((device) => `--device=${device}`),
-    ...drivers.map((path) => bindFlag(path, path, true)),
     // Vendors' images ask their runtimes for every chip of the host.
     '--env=ASCEND_VISIBLE_DEVICES=',
-    ...(engine === 'docker' && gpus.length > 0
-      ? [`--gpus="device=${gpus.join()}"`, `--env=NVIDIA_VISIBLE_DEVICES=${gpus.join()}`]
+    ...(engine.name === 'docker' && gpus.length > 0
+      ? [
+          takesGpusFlag(engine.version) ? `--gpus="device=${gpus.join()}"` : '--runtime=nvidia',
+          `--env=NVIDIA_VISIBLE_DEVICES=${gpus.join()}`,
+        ]
       : ['--env=NVIDIA_VISIBLE_DEVICES=void']),
   ];
+  return { flags, driverFiles: ascend.driverFiles, libraryFolders: ascend.libraryFolders };
+}
+
+/** Puts first the folders that a search path lacks, as a toolkit's own may hold stubs of the driver. */
+export function withFolders(searchPath: string | undefined, folders: string[]): string {
+  const own = searchPath ? searchPath.split(':') : [];
+  return [...folders.filter((folder) => !own.includes(folder)), ...own].join(':');
 }

@@ -60,7 +60,7 @@ export class Images {
       signal.throwIfAborted();
       if (failures === 0) explain(`pulling image ${image}`);
       try {
-        await this.#engine.run(['pull', '--quiet', image], options);
+        await this.#engine.run(['pull', image], options);
         return await this.#engine.inspect(image, options);
       } catch (error) {
         signal.throwIfAborted();

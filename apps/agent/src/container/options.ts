@@ -1,8 +1,9 @@
 import { resolve } from 'node:path';
-import { limits, type Logger, MusterError } from '@muster/model';
+import { type ChipFacts, limits, type Logger, MusterError } from '@muster/model';
 import type { Finding } from '@muster/probes';
 import type { HealthFlags, PodFlags } from '../options.ts';
 import { Containers } from './containers.ts';
+import { takesGpusFlag } from './docker-version.ts';
 import { ContainerEngine, type EngineChoice } from './engine.ts';
 
 type Flags = PodFlags & Pick<HealthFlags, 'simulate'>;
@@ -24,12 +25,20 @@ export async function containersOf(flags: Flags, dataDir: string, logger: Logger
   return engine && new Containers(engine, { dataDir, allowedMounts });
 }
 
-export async function examineContainers(flags: Flags): Promise<Finding[]> {
+export async function examineContainers(flags: Flags, vendor: ChipFacts['vendor'] | null): Promise<Finding[]> {
   const choice = choiceOf(flags);
   const { engine, problems } = await ContainerEngine.find(choice, process.env);
-  if (engine) return [{ status: 'ok', text: `pods with an image run in ${engine.name} ${engine.version}` }];
-  if (problems.length > 0) return problems.map((text) => ({ status: choice === 'auto' ? 'warning' : 'problem', text }));
-  return choice === 'none'
-    ? []
-    : [{ status: 'warning', text: 'neither Podman nor Docker was found, and `image` needs one' }];
+  const passedOver = problems.map((text): Finding => ({ status: choice === 'auto' ? 'warning' : 'problem', text }));
+  if (engine) {
+    const found: Finding = { status: 'ok', text: `pods with an image run in ${engine.name} ${engine.version}` };
+    return [found, ...passedOver, ...(vendor === 'nvidia' ? await examineGpuRuntime(engine) : [])];
+  }
+  if (problems.length > 0 || choice === 'none') return passedOver;
+  return [{ status: 'warning', text: 'neither Podman nor Docker was found, and `image` needs one' }];
+}
+
+async function examineGpuRuntime(engine: ContainerEngine): Promise<Finding[]> {
+  if (engine.name !== 'docker' || takesGpusFlag(engine.version) || (await engine.hasRuntime('nvidia'))) return [];
+  const text = `docker ${engine.version} needs a runtime named nvidia to give a container GPUs; install nvidia-docker2, or Docker 19.03 or later`;
+  return [{ status: 'problem', text }];
 }

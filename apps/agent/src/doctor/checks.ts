@@ -101,7 +101,7 @@ export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
   'pod tools': examinePodTools,
   'pod user': ({ flags, vendor, context }) => examinePodUser(flags.podUser, vendor, context.root),
   'pod limits': ({ flags }) => examineLimits(flags.podCgroup),
-  containers: ({ flags }) => examineContainers(flags),
+  containers: ({ flags, vendor }) => examineContainers(flags, vendor),
   'mount namespace': ({ vendor }) => (vendor === 'ascend' ? examineMountNamespaces(mainPidOf('muster-agent')) : []),
   chips: examineChips,
   PCI: examinePci,

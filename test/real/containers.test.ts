@@ -1,15 +1,18 @@
-// What containers on process hosts promise beyond the runtime contract.
+// What containers on process hosts promise beyond the runtime contract. In Podman, unless MUSTER_TEST_ENGINE is `docker`.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { IMAGE, PodmanBed } from '../beds/podman.mjs';
+import { type EngineBed, IMAGE } from '../beds/container-engine.mjs';
+import { DockerBed } from '../beds/docker.mjs';
+import { PodmanBed } from '../beds/podman.mjs';
 import { startRegistry } from '../beds/registry.mjs';
 import { AGENT, type Cluster, job, until } from '../support/cluster.mjs';
 import { setSecret, upload } from '../support/uploads.ts';
 
 const STAY = 'sleep 600 & wait';
-let bed: PodmanBed;
+const ENGINE = process.env.MUSTER_TEST_ENGINE === 'docker' ? 'docker' : 'podman';
+let bed: EngineBed;
 let cluster: Cluster;
 let data: string;
 
@@ -19,11 +22,13 @@ const prints = (pod: string, text: string) =>
   until(`${pod} to print ${text}`, async () => (await cluster.podLog(pod)).includes(text));
 const exec = (pod: string, script: string, flags: string[] = [], input = '') =>
   cluster.muster(['exec', ...flags, pod, '--', 'sh', '-c', script], { input });
-const containers = () => bed.sh('podman ps --all --quiet');
+const containers = () => bed.sh(`${ENGINE} ps --all --quiet`);
 const killAgent = () => cluster.kill(cluster.agents.get('a').process);
 
 beforeAll(async () => {
-  bed = await PodmanBed.start({ serveArgs: ['--suspect-after', '2s', '--lost-after', '6s'] });
+  bed = await (ENGINE === 'docker' ? DockerBed : PodmanBed).start({
+    serveArgs: ['--suspect-after', '2s', '--lost-after', '6s'],
+  });
   cluster = bed.cluster;
   data = join(bed.box.dir, 'data');
   await bed.sh('mkdir -p data/ro; chmod 777 data data/ro; ln -s /etc data/out; ln -s ro data/in');
@@ -41,10 +46,12 @@ afterAll(() => bed?.stop());
 
 test('the host and doctor name the engine', async () => {
   expect((await cluster.get('hosts', 'a')).status.containers).toMatchObject({
-    engine: 'podman',
+    engine: ENGINE,
     allowedMounts: [data],
   });
-  expect(await bed.sh(`${process.execPath} ${AGENT} doctor --vendor none || true`)).toMatch(/run in podman \d/);
+  expect(await bed.sh(`${process.execPath} ${AGENT} doctor --vendor none || true`)).toMatch(
+    new RegExp(`run in ${ENGINE} \\d`),
+  );
 });
 
 test('uploaded code runs as the pod user, within its limits, with a secret that nothing else shows', async () => {
@@ -62,7 +69,7 @@ test('uploaded code runs as the pod user, within its limits, with a secret that 
   });
   const pod = await podOf('code', { phase: 'Running' });
   await prints(pod, 'nobody ******* unset\n');
-  expect(await bed.sh('ps axww; podman inspect $(podman ps --quiet)')).not.toContain('hunter2');
+  expect(await bed.sh(`ps axww; ${ENGINE} inspect $(${ENGINE} ps --quiet)`)).not.toContain('hunter2');
 
   const facts = `cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes cpu.max cpu*/cpu.cfs_quota_us
     df -m /dev/shm; grep -E 'NoNewPrivs|CapBnd' /proc/self/status; touch "$(dirname "$MUSTER_PEERS")/exit.0"`;
@@ -133,7 +140,7 @@ test('a container that ends while no agent runs is found with its exit code', as
   await run('ends', { script, mounts: [{ hostPath: data }], recovery: { restart: 'never' } });
   await cluster.jobReaches('ends', { phase: 'Running' });
   await killAgent();
-  await bed.sh('touch data/end; podman wait $(podman ps --all --quiet) || true');
+  await bed.sh(`touch data/end; ${ENGINE} wait $(${ENGINE} ps --all --quiet) || true`);
   await cluster.addHost('a');
   expect((await cluster.jobReaches('ends', { phase: 'Failed' })).reason).toContain('exited with code 42');
 });
@@ -161,12 +168,12 @@ test("a container ends when the engine's command is killed, and is cleared away 
   const pidsOf = (pattern: string) => `$(pgrep -f '^${pattern}')`;
   await run('orphan', { command: ['sleep', '777'] });
   await cluster.jobReaches('orphan', { phase: 'Running' });
-  await bed.sh(`kill -KILL ${pidsOf('podman run')}`);
+  await bed.sh(`kill -KILL ${pidsOf(`${ENGINE} run`)}`);
   await cluster.jobReaches('orphan', { phase: 'Running', attempt: 2 });
   await until('one copy to run', async () => (await bed.sh('pgrep -cfx "sleep 777"')) === '1');
 
   await killAgent();
-  const all = pidsOf('(podman run|/usr/bin/conmon|/bin/sh -c eval|/bin/sh .*container.sh)');
+  const all = pidsOf(`(${ENGINE} run|/usr/bin/conmon|/bin/sh -c eval|/bin/sh .*container.sh)`);
   await bed.sh(`pids="${all}"; kill -STOP $pids; kill -KILL $pids`);
   await cluster.addHost('a');
   expect(await cluster.jobReaches('orphan', { phase: 'Running', attempt: 3 })).toMatchObject({ retriesLeft: 2 });
@@ -239,10 +246,10 @@ test('exec runs inside the container, also after the agent restarts, and a timeo
   await cluster.kill(cluster.agents.get(host).process);
   await cluster.reaches('hosts', host, { connected: false });
   await cluster.addHost(host);
-  const script = 'echo "$(id -u) $PWD $A $B $container"; cat; echo oh >&2; exit 7';
+  const script = 'echo "$(id -u) $PWD $A $B $(readlink /bin/sh)"; cat; echo oh >&2; exit 7';
   expect(await exec(pod, script, [], 'typed')).toEqual({
     code: 7,
-    stdout: '65534 /tmp x\ny 2 podman\ntyped',
+    stdout: '65534 /tmp x\ny 2 busybox\ntyped',
     stderr: 'oh\n',
   });
   expect((await exec(pod, 'head -c 5000000 /dev/zero')).stdout.length).toBe(5_000_000);
