@@ -123,8 +123,10 @@ export class ChipFaults {
   }
 
   #trim(faults: ChipFault[]): ChipFault[] {
-    const latest = new Map(faults.map((fault) => [`${fault.code} ${fault.clearedAt === null}`, fault]));
-    const isRepeat = (fault: ChipFault): boolean => latest.get(`${fault.code} ${fault.clearedAt === null}`) !== fault;
+    // One code can be harmless or fatal, and the one must not push out the other.
+    const kindOf = ({ code, level, clearedAt }: ChipFault): string => `${code} ${clearedAt === null ? level : ''}`;
+    const latest = new Map(faults.map((fault) => [kindOf(fault), fault]));
+    const isRepeat = (fault: ChipFault): boolean => latest.get(kindOf(fault)) !== fault;
     const matters = (fault: ChipFault): boolean =>
       (!this.#chip.latch && this.#counts(fault)) ||
       (!isRepeat(fault) && (this.inForce(fault) || fault.code === this.#chip.latch?.code));

@@ -17,6 +17,7 @@ import {
   FIRST_READING_PENDING,
   type HostFacts,
   limits,
+  UNKNOWN_MODEL,
 } from '@muster/model';
 
 export const hostUpdated = factType('host', (world, name: string, fields: Partial<HostRecord>) =>
@@ -76,12 +77,24 @@ function withReading(host: HostRecord, { chips, error }: ChipsReport): HostRecor
 
 function mergeChips(known: readonly ChipRecord[], reading: ChipFacts[]): ChipRecord[] {
   const unmatched = new Map(reading.map((facts) => [chipKeyOf(facts), facts]));
+  // A GPU may have failed before its agent learnt its UUID, and then only its number tells which it is.
+  const byNumber = (chip: ChipRecord): ChipFacts | undefined =>
+    [...unmatched.values()].find(
+      (facts) =>
+        (facts.uuid === undefined) !== (chip.uuid === undefined) &&
+        chipKeyOf({ ...facts, uuid: undefined }) === chipKeyOf({ ...chip, uuid: undefined }) &&
+        !known.some((other) => chipKeyOf(other) === chipKeyOf(facts)),
+    );
   const chips = known.map((chip): ChipRecord => {
-    const facts = unmatched.get(chipKeyOf(chip));
-    unmatched.delete(chipKeyOf(chip));
+    const facts = unmatched.get(chipKeyOf(chip)) ?? byNumber(chip);
+    if (facts) unmatched.delete(chipKeyOf(facts));
     // Of the facts that a reading leaves out, these are no longer true; the rest are only not known yet.
     const { codes: _codes, codesIncomplete: _incomplete, foreignHolders: _holders, ...lasting } = chip;
-    return amended<ChipRecord>(lasting, { present: facts !== undefined, ...facts });
+    const kept = {
+      ...(facts?.model === UNKNOWN_MODEL && { model: chip.model }),
+      ...(chip.uuid !== undefined && { uuid: chip.uuid }),
+    };
+    return amended<ChipRecord>(lasting, { present: facts !== undefined, ...facts, ...kept });
   });
 
   const takenIds = new Set(chips.map(({ id }) => id));

@@ -8,7 +8,7 @@ import {
   type Level,
 } from '@muster/model';
 import { ASCEND_DURATION_RULES, ASCEND_FREQUENCY_RULES, ASCEND_LEVELS } from './ascend-codes.ts';
-import { XID_LEVELS } from './known-codes.ts';
+import { KNOWN_LEVELS, XID_LEVELS_BY_SEVERITY } from './known-codes.ts';
 
 /** Stands for a health word when a known chip is left out of a reading. */
 export const MISSING = 'Missing';
@@ -34,7 +34,7 @@ export class Rules {
     this.policy = policy;
     this.frequency = byCode([...ASCEND_FREQUENCY_RULES, ...policy.frequency]);
     this.duration = byCode([...ASCEND_DURATION_RULES, ...policy.duration]);
-    this.#levels = new Map([...ASCEND_LEVELS, ...XID_LEVELS, ...Object.entries(policy.codes)]);
+    this.#levels = new Map([...ASCEND_LEVELS, ...KNOWN_LEVELS, ...Object.entries(policy.codes)]);
   }
 
   /** Before any escalation. */
@@ -42,9 +42,11 @@ export class Rules {
     // A word from a newer driver is no ground for moving a job, nor for trusting the chip with another.
     if (source === 'word')
       return this.overrideOf(code, model) ?? LEVELS_BY_WORD.get(code.toLowerCase()) ?? 'PreSeparateNPU';
-    // Most Xids are a program's doing, and the fatal ones are listed.
-    const harmless = code.startsWith('XID') || (severity !== null && severity <= MINOR_SEVERITY);
-    return this.#levels.get(code) ?? (harmless ? 'NotHandleFault' : 'SeparateNPU');
+    const listed = this.#levels.get(code);
+    if (listed !== undefined) return listed;
+    // Most Xids are a program's doing. The fatal ones are listed, or come with a severity.
+    if (code.startsWith('XID')) return XID_LEVELS_BY_SEVERITY[severity ?? 0] ?? 'SeparateNPU';
+    return severity !== null && severity <= MINOR_SEVERITY ? 'NotHandleFault' : 'SeparateNPU';
   }
 
   overrideOf(word: string, model: string): Level | undefined {

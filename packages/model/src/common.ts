@@ -69,3 +69,6 @@ export const metadataSchema = z.object({
   uid: z.string(),
   createdAt: timeSchema,
 });
+
+/** The model of a chip that has failed before its agent could learn its name. */
+export const UNKNOWN_MODEL = 'unknown';

@@ -16,7 +16,11 @@ test('GPUs are named by index, in the order of the bus', () => {
   expect(visibilityOf([3, 1], gpus)).toEqual({ CUDA_VISIBLE_DEVICES: '1,3', CUDA_DEVICE_ORDER: 'PCI_BUS_ID' });
 });
 
-test.each([{ present: false }, { reportedHealth: 'UNKNOWN' }])('GPUs past one that is %j are named by UUID', (lost) => {
+test.each([
+  { present: false },
+  { reportedHealth: 'UNKNOWN' },
+  { codes: [{ code: 'GPU_NEEDS_RESET', severity: null }] },
+])('GPUs past one that is %j are named by UUID', (lost) => {
   const all = gpus.map((gpu) => (gpu.id === 1 ? { ...gpu, ...lost } : gpu));
   expect(visibilityOf([0], all).CUDA_VISIBLE_DEVICES).toBe('0');
   expect(visibilityOf([0, 2], all).CUDA_VISIBLE_DEVICES).toBe('GPU-0,GPU-2');

@@ -2,7 +2,10 @@ import type { ChipRecord } from '@muster/fleet';
 import { type ChipFacts, GPU_ORDER, VISIBILITY_VARIABLES } from '@muster/model';
 
 type Variables = Record<string, string>;
-type Chip = Pick<ChipRecord, 'id' | 'vendor' | 'logicId' | 'uuid' | 'present' | 'reportedHealth'>;
+type Chip = Pick<ChipRecord, 'id' | 'vendor' | 'logicId' | 'uuid' | 'present' | 'reportedHealth' | 'codes'>;
+
+/** Faults with which CUDA may not count a GPU that nvidia-smi lists. */
+const UNCOUNTED = ['GPU_NEEDS_RESET', 'GPU_NEEDS_REBOOT', 'GPU_UNREADABLE'];
 
 /** What confines a process to `chips`. Set even for a pod without any, which would otherwise see all of its host's. */
 export function visibilityOf(chips: readonly number[], hostChips: readonly Chip[]): Variables {
@@ -35,7 +38,10 @@ function variablesOf(vendor: ChipFacts['vendor'], held: Chip[], all: Chip[]): Va
  * counts those that it can open. Past such a gap an index could name another pod's GPU, and only a UUID is sure.
  */
 function gpuNamesOf(held: Chip[], all: Chip[]): (string | number)[] {
-  const answering = all.filter(({ present, reportedHealth }) => present && reportedHealth !== 'UNKNOWN');
+  const answering = all.filter(
+    ({ present, reportedHealth, codes = [] }) =>
+      present && reportedHealth !== 'UNKNOWN' && !codes.some(({ code }) => UNCOUNTED.includes(code)),
+  );
   const isSure = held.every(({ logicId }) => answering.filter((other) => other.logicId < logicId).length === logicId);
   return held.map(({ uuid, logicId }) => (isSure ? logicId : (uuid ?? logicId)));
 }

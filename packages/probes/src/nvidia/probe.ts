@@ -1,46 +1,77 @@
-import { type ChipReading, messageOf } from '@muster/model';
+import { type ChipProcess, type ChipReading, UNKNOWN_MODEL } from '@muster/model';
 import type { Machine, Tool } from '../machine.ts';
 import type { News, Probe, ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
-import { errorOutputOf } from '../tool.ts';
-import { FIELDS, parseGpus, parseRemapping, REMAP_FIELDS } from './query.ts';
+import { FabricManager } from './fabric-manager.ts';
+import { healthOf } from './faults.ts';
+import type { Gpu } from './identity.ts';
+import { numberIn } from './query.ts';
+import { RollCall } from './roll-call.ts';
+import { parseProcesses, parseRemapping, PROCESS_QUERY, REMAP_QUERY } from './side-queries.ts';
+import { Slowdowns } from './slowdowns.ts';
 
 const REMAPPING_EVERY_MS = 30_000;
+const PROCESSES_EVERY_MS = 15_000;
+/** About the least that a CUDA program takes. */
+const MEMORY_STEP_MB = 128;
+/** The part of its time that the first reading waits for side queries, so that one which hangs does not fail it. */
+const FIRST_WAIT_SHARE = 0.1;
 
 export function findNvidiaSmi(machine: Machine): Tool | null {
-  return machine.tool('nvidia-smi', ['/usr/bin', '/usr/local/nvidia/bin']);
+  return machine.tool('nvidia-smi', ['/usr/bin', '/usr/local/nvidia/bin', '/usr/sbin', '/usr/lib/wsl/lib']);
 }
 
 /** Reads NVIDIA GPUs with one `nvidia-smi` query per round. */
 export class NvidiaProbe implements Probe {
-  readonly #machine: Machine;
+  readonly #context: ProbeContext;
+  readonly #rollCall: RollCall;
+  readonly #fabricManager: FabricManager;
+  readonly #slowdowns = new Slowdowns();
   readonly #remappingQuery: SideQuery;
-  #gpus: ChipReading[] = [];
-  #remapping = new Map<string, string>();
+  readonly #processQuery: SideQuery;
+  #gpus: Gpu[] = [];
+  #remapping = new Map<string, Gpu['cells']>();
+  #processes = new Map<string, ChipProcess[]>();
+  /** The GPUs as they were when their processes were last asked for. */
+  #gpusAsked: Gpu[] = [];
   #onNews: ((news: News) => void) | undefined;
 
   constructor(context: ProbeContext) {
-    this.#machine = context.machine;
+    this.#context = context;
+    this.#rollCall = new RollCall(context.machine);
+    this.#fabricManager = new FabricManager(context.machine);
+    const onEnd = (): void => this.#onNews?.({ chips: this.#readings() });
     this.#remappingQuery = new SideQuery(context, {
       what: "the GPUs' remapped rows",
       everyMs: REMAPPING_EVERY_MS,
       run: async (signal) => {
-        const { stdout } = await this.#tool().run(queryOf(REMAP_FIELDS), signal);
-        this.#remapping = parseRemapping(stdout);
+        this.#remapping = parseRemapping((await this.#tool().run(REMAP_QUERY, signal)).stdout);
       },
-      onEnd: () => this.#onNews?.({ chips: this.#readings() }),
+      onEnd,
+    });
+    this.#processQuery = new SideQuery(context, {
+      what: "the GPUs' processes",
+      everyMs: PROCESSES_EVERY_MS,
+      run: (signal) => this.#readProcesses(signal),
+      onEnd,
     });
   }
 
   async read(signal: AbortSignal): Promise<ChipReading[]> {
-    const result = await this.#tool().runOften(queryOf(FIELDS), signal);
-    if (result.failure) throw new Error(`nvidia-smi ${result.failure}: ${errorOutputOf(result)}`);
-    try {
-      this.#gpus = parseGpus(result.stdout);
-    } catch (error) {
-      throw new Error(`nvidia-smi gave no reading: ${messageOf(error)}`, { cause: error });
+    const { clock, timeoutMs } = this.#context;
+    const rollCall = this.#rollCall;
+    const isFirst = this.#gpus.length === 0;
+    this.#gpus = await rollCall.take(this.#tool(), signal);
+    this.#slowdowns.observe(this.#gpus, clock.now());
+    this.#fabricManager.look(clock.now());
+
+    if (!rollCall.knows('remapped_rows.pending') || !rollCall.knows('remapped_rows.failure')) {
+      this.#remappingQuery.runIfDue();
     }
-    this.#remappingQuery.runIfDue();
+    if (this.#hasMemoryMoved()) this.#processQuery.makeDue();
+    this.#processQuery.runIfDue();
+    // A job may be placed as soon as the first reading arrives.
+    if (isFirst) await this.#settleWithin(timeoutMs * FIRST_WAIT_SHARE);
     return this.#readings();
   }
 
@@ -49,27 +80,72 @@ export class NvidiaProbe implements Probe {
     return () => {
       this.#onNews = undefined;
       this.#remappingQuery.abort();
+      this.#processQuery.abort();
     };
   }
 
-  settle(): Promise<void> {
-    return this.#remappingQuery.settle();
+  async settle(): Promise<void> {
+    await Promise.all([this.#remappingQuery.settle(), this.#processQuery.settle()]);
+  }
+
+  #settleWithin(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const cancel = this.#context.clock.after(ms, resolve);
+      void this.settle().finally(cancel).then(resolve);
+    });
+  }
+
+  #hasMemoryMoved(): boolean {
+    const usedMb = (gpu?: Gpu): number => numberIn(gpu?.cells['memory.used']) ?? 0;
+    return this.#gpus.some((gpu, at) => Math.abs(usedMb(gpu) - usedMb(this.#gpusAsked[at])) >= MEMORY_STEP_MB);
+  }
+
+  /** An old list would name processes that have ended, so a failure leaves none. */
+  async #readProcesses(signal: AbortSignal): Promise<void> {
+    this.#gpusAsked = this.#gpus;
+    const uuids = this.#gpus.flatMap(({ uuid }) => uuid ?? []);
+    try {
+      this.#processes = parseProcesses(await this.#tool().run(PROCESS_QUERY, signal), uuids);
+    } catch (error) {
+      this.#processes = new Map();
+      throw error;
+    }
   }
 
   #readings(): ChipReading[] {
+    // A GPU that has never told its name is most likely what all its neighbours are.
+    const [usualName, otherName] = new Set(this.#gpus.flatMap(({ name }) => name ?? []));
     return this.#gpus.map((gpu) => {
-      const word = gpu.reportedHealth === 'UNKNOWN' ? undefined : this.#remapping.get(gpu.uuid ?? '');
-      return { ...gpu, reportedHealth: word ?? gpu.reportedHealth };
+      const { index, uuid, busId = null, name = otherName === undefined ? usualName : undefined } = gpu;
+      const cells = { ...this.#remapping.get(uuid ?? ''), ...gpu.cells };
+      const processes = this.#processes.get(uuid ?? '');
+      const doubleBit = numberIn(cells['ecc.errors.uncorrected.volatile.total']);
+      return {
+        vendor: 'nvidia',
+        uuid,
+        card: index,
+        chip: null,
+        logicId: index,
+        physicalId: null,
+        model: name?.replace(/^NVIDIA /, '').slice(0, 64) ?? UNKNOWN_MODEL,
+        ...healthOf({ ...gpu, cells }, [...this.#fabricManager.faults, ...this.#slowdowns.faultsOf(gpu)]),
+        networkUp: null,
+        simulated: false,
+        ...(doubleBit !== null && { ecc: { doubleBit } }),
+        busId,
+        temperatureC: numberIn(cells['temperature.gpu']),
+        powerW: numberIn(cells['power.draw']),
+        utilizationPercent: numberIn(cells['utilization.gpu']),
+        memoryUsedMb: numberIn(cells['memory.used']),
+        memoryTotalMb: numberIn(cells['memory.total']),
+        ...(processes && { processes }),
+      };
     });
   }
 
   #tool(): Tool {
-    const tool = findNvidiaSmi(this.#machine);
+    const tool = findNvidiaSmi(this.#context.machine);
     if (tool === null) throw new Error('nvidia-smi is not on PATH');
     return tool;
   }
-}
-
-function queryOf(fields: string): string[] {
-  return [`--query-gpu=${fields}`, '--format=csv,noheader,nounits'];
 }

@@ -1,72 +1,91 @@
-import { chipIdSchema, type ChipReading, limits } from '@muster/model';
+// What `nvidia-smi --query-gpu` prints: a row for each GPU, or a complaint in its place.
+import { chipIdSchema, limits } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
+import { BASIC_FIELDS, type Field } from './fields.ts';
 
-export const FIELDS =
-  'index,uuid,name,pci.bus_id,temperature.gpu,power.draw,utilization.gpu,memory.used,memory.total,ecc.errors.uncorrected.volatile.total';
-/** Older drivers lack these, and one unknown field fails a whole query. */
-export const REMAP_FIELDS = 'uuid,remapped_rows.pending,remapped_rows.failure';
+/** A Jetson's has no prefix. */
+export const UUID = /^(GPU-[\w-]{1,64}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})$/i;
+const ADDRESS = String.raw`[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}\.\d`;
+const BUS_ID = new RegExp(`^${ADDRESS}$`, 'i');
+const BUS_ID_IN_TEXT = new RegExp(ADDRESS, 'i');
+const COMPLAINT = /^Unable to determine the (device handle|PCI bus id)|^[^,[]*GPU (is lost|has fallen off the bus)/i;
+const NAME_AT = 2;
 
-const UUID = /^GPU-[\w-]{1,64}$/;
-const BUS_ID = /^[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}\.\d$/i;
-/** Stands in place of the row of a GPU that the driver has lost. */
-const LOST_GPU = /^Unable to determine the device handle for GPU/;
-
-/** Throws unless every line is a sound row, because a GPU that is left out has its work moved. */
-export function parseGpus(output: string): ChipReading[] {
-  const rows = rowsOf(output).filter(([first = '']) => first !== 'index' && !LOST_GPU.test(first));
-  if (rows.length === 0 || rows.length > limits.chipsPerHost) throw new Error(`no GPU rows in ${excerpt(output)}`);
-  const gpus = rows.map(gpuOf);
-  if (new Set(gpus.map(({ uuid }) => uuid)).size < gpus.length) throw new Error('a GPU is listed twice');
-  return gpus;
+/** What one line says of one GPU. Whatever it does not give soundly is left out. */
+export interface Sighting {
+  index?: number;
+  uuid?: string;
+  busId?: string;
+  name?: string;
+  cells: Partial<Record<Field, string>>;
+  /** Why there are no cells. */
+  trouble?: { isLost: boolean; text: string };
 }
 
-/** The health word by UUID, for each GPU that has a memory row still to replace, or has failed to replace one. */
-export function parseRemapping(output: string): Map<string, string> {
-  const rows = rowsOf(output).filter(([uuid = '']) => UUID.test(uuid));
-  if (rows.length === 0) throw new Error(`nvidia-smi printed ${excerpt(output)}`);
-  const isSet = (cell?: string): boolean => cell === 'Yes' || cell === '1';
-  return new Map(
-    rows.flatMap(([uuid = '', pending, failed]) =>
-      isSet(failed) || isSet(pending) ? [[uuid, isSet(failed) ? 'Critical' : 'Alarm']] : [],
-    ),
-  );
-}
-
-function rowsOf(output: string): string[][] {
+export function linesOf(output: string): string[] {
   return output
     .split('\n')
-    .filter((line) => line.trim() !== '')
-    .map((line) => line.split(',').map((cell) => cell.trim()));
+    .map((line) => line.trim())
+    .filter(Boolean);
 }
 
-function gpuOf(cells: string[]): ChipReading {
-  const [index = '', uuid = '', name = '', busId = '', ...measured] = cells;
-  const logicId = /^\d+$/.test(index) ? chipIdSchema.safeParse(Number(index)).data : undefined;
-  if (logicId === undefined || !UUID.test(uuid) || name === '' || !BUS_ID.test(busId) || measured.length < 6) {
-    throw new Error(`${excerpt(cells.join(', '))} is not a GPU's row`);
+export function cellsOf(line: string): string[] {
+  return line.split(',').map((cell) => cell.trim());
+}
+
+/** A cell such as `[N/A]` or `[Unknown Error]`, which stands in place of a value. */
+export function isPhrase(cell: string): boolean {
+  return /^(\[.*|N\/A|ERR!|Not Supported|Unknown Error|GPU is lost|GPU requires reset|)$/i.test(cell);
+}
+
+export function numberIn(cell = ''): number | null {
+  return /^\d{1,15}(\.\d+)?$/.test(cell) ? Number(cell) : null;
+}
+
+/** Throws if the output stops inside a row, since the GPUs after it would look missing and have their work moved. */
+export function parseRows(output: string, fields: readonly Field[]): Sighting[] {
+  const last = output.slice(output.lastIndexOf('\n') + 1).trim();
+  if (/^\d/.test(last) && cellsOf(last).length < fields.length) throw new Error(`${excerpt(last)} is cut short`);
+  const rows = linesOf(output).flatMap((line) => (COMPLAINT.test(line) ? [] : rowOf(line, fields)));
+  if (rows.length > limits.chipsPerHost) throw new Error(`${rows.length} GPUs are too many`);
+  const uuids = rows.flatMap(({ uuid }) => uuid ?? []);
+  if (new Set(uuids).size < uuids.length) throw new Error('a GPU is listed twice');
+  return rows;
+}
+
+/** Drivers name the GPU as `GPU1: 0000:0A:00.0`, `GPU0000:0A:00.0` or `gpu 0000:0A:00.0`, or not at all. */
+export function parseComplaints(output: string): Sighting[] {
+  const lines = new Set(linesOf(output).filter((line) => COMPLAINT.test(line)));
+  return [...lines].slice(0, limits.chipsPerHost).map((text) => ({
+    index: indexIn(/GPU ?(\d{1,3})(:\s|:?$)/i.exec(text)?.[1]),
+    busId: BUS_ID_IN_TEXT.exec(text)?.[0],
+    cells: {},
+    trouble: { isLost: !/permission|requires reset/i.test(text), text },
+  }));
+}
+
+/** Nothing for a line that is no GPU's row, such as a warning. */
+function rowOf(line: string, fields: readonly Field[]): Sighting[] {
+  const all = cellsOf(line);
+  const index = indexIn(all[0]);
+  const uuid = all.find((cell) => UUID.test(cell));
+  const busId = all.find((cell) => BUS_ID.test(cell));
+  // A name may hold commas.
+  const busAt = busId === undefined ? NAME_AT + 1 + Math.max(0, all.length - fields.length) : all.indexOf(busId);
+  const name = all.slice(NAME_AT, busAt).join(', ');
+  const values = [all[0], all[1], name, ...all.slice(busAt)];
+  const basics = BASIC_FIELDS.filter((field) => fields.includes(field)).length;
+  const hasIds = [all[1], all[busAt]].every((id = '') => id === uuid || id === busId || isPhrase(id));
+  const isSound = values.length >= basics && busAt > NAME_AT && hasIds;
+  if ((uuid ?? busId) === undefined && (index === undefined || !isSound)) return [];
+  if (!isSound) {
+    const trouble = { isLost: /GPU is lost/i.test(line), text: `nvidia-smi printed ${excerpt(line)}` };
+    return [{ index, uuid, busId, cells: {}, trouble }];
   }
-  // Any other cell is a phrase such as `[N/A]`.
-  const numberAt = (at: number): number | null =>
-    /^\d{1,15}(\.\d+)?$/.test(measured[at] ?? '') ? Number(measured[at]) : null;
-  const says = (phrase: string): boolean => cells.some((cell) => cell.includes(phrase));
-  const doubleBit = numberAt(5);
-  return {
-    vendor: 'nvidia',
-    uuid,
-    card: logicId,
-    chip: null,
-    logicId,
-    physicalId: null,
-    model: name.replace(/^NVIDIA /, '').slice(0, 64),
-    reportedHealth: says('GPU is lost') ? 'UNKNOWN' : says('GPU requires reset') ? 'Alarm' : 'OK',
-    networkUp: null,
-    simulated: false,
-    ...(doubleBit !== null && { ecc: { doubleBit } }),
-    busId,
-    temperatureC: numberAt(0),
-    powerW: numberAt(1),
-    utilizationPercent: numberAt(2),
-    memoryUsedMb: numberAt(3),
-    memoryTotalMb: numberAt(4),
-  };
+  const cells = Object.fromEntries(values.slice(0, fields.length).map((value, at) => [fields[at], value]));
+  return [{ index, uuid, busId, name: isPhrase(name) ? undefined : name, cells }];
+}
+
+function indexIn(text = ''): number | undefined {
+  return /^\d+$/.test(text) ? chipIdSchema.safeParse(Number(text)).data : undefined;
 }
