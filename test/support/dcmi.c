@@ -1,5 +1,5 @@
 // A stand-in for Ascend's libdcmi.so, with the published signatures and event layout. It has eight one-chip cards.
-// It is steered through the folder $DCMI_STAND_IN; see dcmi.mjs.
+// Told to be a `950`, it has only that chip's calls. It is steered through the folder $DCMI_STAND_IN; see dcmi.mjs.
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { CARDS = 8, FIRST_PHYSICAL_ID = 8, BAD_PARAMETER = -8001, INTERNAL_ERROR = -8005 };
+enum { CARDS = 8, FIRST_PHYSICAL_ID = 8, BAD_PARAMETER = -8001, INTERNAL_ERROR = -8005, NOT_SUPPORTED = -8255 };
 
 struct filter {
   unsigned long long flags;
@@ -66,8 +66,9 @@ static void *deliver_events(void *events) {
   return NULL;
 }
 
-int dcmi_init(void) {
+static int init(int as_950) {
   if (chdir(getenv("DCMI_STAND_IN")) != 0) return INTERNAL_ERROR;
+  if (as_950 != told_to("950")) return NOT_SUPPORTED;
   dprintf(open("pids", O_WRONLY | O_APPEND | O_CREAT, 0644), "%d\n", getpid());
   dprintf(STDOUT_FILENO, "DrvMngGetConsoleLogLevel failed. (g_conLogLevel=3)\n");
   misbehave_if_told();
@@ -75,13 +76,28 @@ int dcmi_init(void) {
   return initialised ? 0 : INTERNAL_ERROR;
 }
 
-int dcmi_get_card_list(int *count, int *cards, int capacity) {
+int dcmi_init(void) { return init(0); }
+
+int dcmiv2_init(void) { return init(1); }
+
+static int list(int *count, int *cards, int capacity) {
   if (!initialised || capacity < CARDS) return BAD_PARAMETER;
   misbehave_if_told();
   pthread_mutex_lock(&lock);
   for (*count = 0; *count < CARDS; ++*count) cards[*count] = *count;
   pthread_mutex_unlock(&lock);
   return 0;
+}
+
+int dcmi_get_card_list(int *count, int *cards, int capacity) {
+  if (told_to("950")) return NOT_SUPPORTED;
+  int status = list(count, cards, capacity);
+  if (told_to("lose-card")) cards[2] = -1;
+  return status;
+}
+
+int dcmiv2_get_device_list(int *devices, int *count, int capacity) {
+  return told_to("950") ? list(count, devices, capacity) : NOT_SUPPORTED;
 }
 
 int dcmi_get_device_num_in_card(int card, int *count) {
@@ -100,15 +116,32 @@ int dcmi_get_device_phyid_from_logicid(unsigned logic, unsigned *physical) {
 }
 
 int dcmi_get_device_health(int card, int chip, unsigned *health) {
+  if (card == 1 && told_to("hang-chip")) for (;;) pause();
   *health = card == 0 && chip == 0 && told_to("critical") ? 3 : 0;
   return 0;
 }
 
-int dcmi_subscribe_fault_event(int card, int chip, struct filter filter, void (*on_event)(struct event *)) {
-  if (!initialised || handler || card != -1 || chip != -1 || filter.flags != 0) return BAD_PARAMETER;
+int dcmiv2_get_chip_phy_id_by_dev_id(int device, unsigned *physical) {
+  return dcmi_get_device_phyid_from_logicid(device, physical);
+}
+
+int dcmiv2_get_device_health(int device, unsigned *health) { return dcmi_get_device_health(device, 0, health); }
+
+static int subscribe(struct filter filter, void (*on_event)(struct event *)) {
+  if (!initialised || handler || filter.flags != 0) return BAD_PARAMETER;
   handler = on_event;
   pthread_t thread;
   if (pthread_create(&thread, NULL, deliver_events, fopen("events", "r+")) != 0) return INTERNAL_ERROR;
   dprintf(open("subscribers", O_WRONLY | O_APPEND | O_CREAT, 0644), "%d\n", getpid());
   return 0;
+}
+
+int dcmi_subscribe_fault_event(int card, int chip, struct filter filter, void (*on_event)(struct event *)) {
+  if (told_to("950")) return NOT_SUPPORTED;
+  return card == -1 && chip == -1 ? subscribe(filter, on_event) : BAD_PARAMETER;
+}
+
+int dcmiv2_subscribe_fault_event(int device, struct filter filter, void (*on_event)(struct event *)) {
+  if (!told_to("950")) return NOT_SUPPORTED;
+  return device == -1 ? subscribe(filter, on_event) : BAD_PARAMETER;
 }

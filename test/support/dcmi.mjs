@@ -20,7 +20,7 @@ export function dcmiStandIn(cluster, name) {
     /** Of every process that has loaded it, and that has subscribed; oldest first. */
     pids: () => pidsIn('pids'),
     subscribers: () => pidsIn('subscribers'),
-    /** From now on it will `crash`, `block`, `refuse` to start, or call chip 0 `critical`. */
+    /** From now on it will `crash`, `block`, `refuse` to start, call chip 0 `critical`, be a `950`, `hang-chip` 1 or `lose-card` 2. */
     begin: (what) => writeFileSync(path(what), ''),
     end: (what) => rmSync(path(what)),
     emit(kind, logicId, code, { severity = 3, text = 'a made-up fault' } = {}) {

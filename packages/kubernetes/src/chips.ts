@@ -57,7 +57,7 @@ export function ascendAnnotations({ pod, host, decidedAt }: Placement, resource:
     devices: chips.map((chip) => ({
       device_id: String(physicalIdOf(chip)),
       device_ip: chip.deviceIp ?? '-1',
-      super_device_id: chip.superPod && String(chip.superPod.deviceId),
+      super_device_id: chip.superPod?.deviceId?.toString(),
     })),
   };
   return {

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { chipIdSchema, text } from './common.ts';
 import { limits } from './limits.ts';
+import { networkLayerSchema } from './network-layer.ts';
 
 /**
  * Each code is brought to one spelling: `80E01801` for Ascend, `XID79` for NVIDIA. A fault that its vendor does not
@@ -58,7 +59,10 @@ export const chipFactsSchema = z.object({
   codesIncomplete: z.boolean().optional(),
   /** The chip's address on its own network. */
   deviceIp: z.string().max(64).optional(),
-  superPod: z.object({ id: z.int().min(0), deviceId: z.int().min(0) }).optional(),
+  /** The Ascend 950 has no `deviceId`. */
+  superPod: z.object({ id: z.int().min(0), deviceId: z.int().min(0).optional() }).optional(),
+  /** Where an Ascend 950 is reached, in place of `deviceIp`. */
+  networkLayers: z.array(networkLayerSchema).max(4).optional(),
   /** Whether Ascend's driver lets several containers open the chip. */
   deviceShare: z.boolean().optional(),
   ecc: z

@@ -26,6 +26,7 @@ export * from './launchers.ts';
 export * from './lease-protocol.ts';
 export * from './limits.ts';
 export * from './maintenance.ts';
+export * from './network-layer.ts';
 export * from './pod-template.ts';
 export * from './overview.ts';
 export * from './pod.ts';

@@ -1,8 +1,7 @@
 // What `muster-agent doctor` says about each vendor's tools, beyond a reading.
 import { closeSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { type ChipReading, messageOf } from '@muster/model';
-import { findHccnTool, parseLinkDowns } from './ascend/hccn.ts';
+import { messageOf } from '@muster/model';
 import { runDcmiWatcher } from './dcmi/supervise.ts';
 import { openKernelLog } from './host/kernel-log.ts';
 import type { ProbeContext } from './probe.ts';
@@ -22,33 +21,6 @@ export async function examineDcmi(context: ProbeContext, command: string[]): Pro
   const { reason } = await runDcmiWatcher(context, command, listener, subscribed.signal);
   if (subscribed.signal.aborted) return [{ status: 'ok', text: 'faults arrive as events' }];
   return [{ status: 'warning', text: `faults are found by polling alone: ${reason}` }];
-}
-
-export async function examineAscendNetwork(
-  { machine }: ProbeContext,
-  chips: ChipReading[],
-  signal: AbortSignal,
-): Promise<Finding[]> {
-  const tool = findHccnTool(machine);
-  const findings: Finding[] = [];
-  const warnOf = (what: string, isAffected: (chip: ChipReading) => boolean): void => {
-    const some = chips.filter(isAffected);
-    if (some.length > 0)
-      findings.push({ status: 'warning', text: `${what}: chip ${some.map(({ logicId }) => logicId).join(', ')}` });
-  };
-  if (tool === null) findings.push({ status: 'warning', text: 'hccn_tool was not found, so links are not watched' });
-  warnOf('physical id unknown', ({ physicalId }) => physicalId === null);
-  warnOf('no device IP, which a rank table needs', ({ deviceIp }) => deviceIp === undefined);
-  warnOf('network down', ({ networkUp }) => networkUp === false);
-
-  const numbered = chips.filter(({ physicalId }) => physicalId !== null);
-  const calls = numbered.map(({ physicalId }) => `-i ${physicalId} -link_stat -g`);
-  for (const [index, output] of ((await tool?.runEach(calls, signal)) ?? []).entries()) {
-    const downs = parseLinkDowns(output);
-    if (downs.length > 1)
-      warnOf(`link went down ${downs.length} times, last on ${downs[0]}`, (chip) => chip === numbered[index]);
-  }
-  return findings.length > 0 ? findings : [{ status: 'ok', text: 'every chip has an address, and no link is down' }];
 }
 
 export async function examineTpus({ machine, root }: ProbeContext): Promise<Finding[]> {

@@ -12,10 +12,11 @@ import {
   withoutHanging,
 } from '../../../test/support/properties.mjs';
 import { parseEcc, parseHealth, parseSuperPod } from './ascend/details.ts';
+import { parseDeviceInfo } from './ascend/device-info.ts';
 import { driverErrorIn } from './ascend/driver-error.ts';
 import { parseDeviceIp, parseHccnConf, parseLinkDowns, parseLinkUp, parseNetHealthy } from './ascend/hccn.ts';
 import { parseInfo } from './ascend/info.ts';
-import { logicIdsOf } from './ascend/mapping.ts';
+import { logicIdsOf, mappedAs, parseMapping } from './ascend/mapping.ts';
 import { diskCheck } from './host/disk.ts';
 import { KernelLog } from './host/kernel-log.ts';
 import { topicOf } from './host/kernel-patterns.ts';
@@ -51,11 +52,11 @@ const XID = 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.'
 
 /** Each with a sound output, its parser, and the facts of chips that the result becomes, if it does. */
 const OUTPUTS: [string, string, (output: string) => unknown, ((result) => object[])?][] = [
-  ['npu-smi info', INFO, parseInfo, (chips) => chips],
+  ['npu-smi info', INFO, parseInfo, ({ chips }) => chips],
   [
     'npu-smi info -m',
     '\tNPU ID    Chip ID    Chip Logic ID    Chip Name\n\t0         0          5                Ascend 910B3\n',
-    (output) => logicIdsOf([CHIP], output),
+    (output) => logicIdsOf([CHIP], (chip) => mappedAs(parseMapping(output), chip)?.logicId),
     ([logicId]) => [{ logicId }],
   ],
   [
@@ -76,6 +77,12 @@ const OUTPUTS: [string, string, (output: string) => unknown, ((result) => object
   ['hccn_tool -net_health', 'net health status: Success\n', parseNetHealthy],
   ['hccn_tool -ip', 'ipaddr:192.168.100.101\nnetmask:255.255.255.0\n', parseDeviceIp, (deviceIp) => [{ deviceIp }]],
   ['hccn_tool -link_stat', '[devid 0]    Tue Aug 22 10:02:13 2023    LINK DOWN\n', parseLinkDowns],
+  [
+    'hccn_tool -dev_info',
+    '| Interface Name | IP Address |\n| bond0 | 10.1.2.3 |\n| Name | EID |\n| udma1 | 0000:0000:0000:0000:0010:0000:dfdf:0028 |\n',
+    parseDeviceInfo,
+    ({ deviceIp }) => [{ deviceIp: deviceIp ?? undefined }],
+  ],
   ['hccn.conf', 'address_0=192.168.100.101\nnetmask_0=255.255.255.0\naddress_1 = fe80::1\n', parseHccnConf],
   ['nvidia-smi', GPU_ROW, parseGpus, (gpus) => gpus],
   ["nvidia-smi's remapped rows", 'GPU-5e8f, Yes, No\n', parseRemapping],

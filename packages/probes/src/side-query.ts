@@ -23,9 +23,10 @@ export class SideQuery {
     this.#options = options;
   }
 
-  runIfDue(): void {
+  /** Whether it has begun a run. */
+  runIfDue(): boolean {
     const nowMs = this.#context.clock.now();
-    if (this.#running !== null || nowMs < this.#dueAtMs) return;
+    if (this.#running !== null || nowMs < this.#dueAtMs) return false;
     this.#dueAtMs = nowMs + this.#options.everyMs;
     const controller = new AbortController();
     const ended = this.#run(controller).then(() => {
@@ -33,6 +34,7 @@ export class SideQuery {
       this.#options.onEnd();
     });
     this.#running = { controller, ended };
+    return true;
   }
 
   makeDue(): void {

@@ -83,3 +83,61 @@ describe('an Ascend job', () => {
     ).toEqual(['0', '1', '100', '101']);
   });
 });
+
+describe('a job on Ascend 950s', () => {
+  const layer = (at, address, more = {}) => ({
+    layer: at,
+    addresses: [{ type: at < 2 ? 'EID' : 'IPV4', address, ports: ['1/8'], plane: '1' }],
+    ...more,
+  });
+  const level = (at, id, address) => ({
+    net_layer: at,
+    net_instance_id: id,
+    net_type: at === 0 ? 'TOPO_FILE_DESC' : 'CLOS',
+    net_attr: '',
+    rank_addr_list: [{ addr_type: at < 2 ? 'EID' : 'IPV4', addr: address, ports: ['1/8'], plane_id: '1' }],
+  });
+  async function tableWith(layersOf) {
+    const rig = await Rig.start({ a: { chips: 2, model: 'Ascend950PR' }, b: { chips: 2, model: 'Ascend950PR' } });
+    for (const host of ['a', 'b']) {
+      for (const card of [0, 1])
+        await rig.setChip(host, card, { physicalId: card + 4, networkLayers: layersOf(host, card) });
+    }
+    await rig.submit('train', { replicas: 2, chips: 2 });
+    return { table: tableOn(rig, 'a'), hosts: rig.hostsOf('train') };
+  }
+
+  it('gets version 2.0, with a rank of numbers for each chip', async () => {
+    const { table, hosts } = await tableWith((host, card) => [
+      layer(0, `mesh-${host}${card}`),
+      layer(1, `up-${host}${card}`, { instance: '7' }),
+      layer(2, `10.0.0.${card}`),
+    ]);
+    const rank_list = hosts.flatMap((host, pod) =>
+      [0, 1].map((card) => ({
+        rank_id: pod * 2 + card,
+        local_id: card + 4,
+        device_id: card + 4,
+        level_list: [
+          level(0, `${host}.test`, `mesh-${host}${card}`),
+          level(1, '7', `up-${host}${card}`),
+          level(2, 'CLUSTER1', `10.0.0.${card}`),
+        ],
+      })),
+    );
+    expect(table).toEqual({ status: 'completed', version: '2.0', rank_list, rank_count: 4 });
+  });
+
+  it('goes by RoCE in place of UB over Ethernet if any chip has it', async () => {
+    const { table } = await tableWith((_host, card) => [layer(2, '10.0.0.1'), ...(card ? [layer(3, '10.9.0.1')] : [])]);
+    const roce = level(3, 'CLUSTER1', '10.9.0.1');
+    expect(table.rank_list.slice(0, 2).map(({ level_list }) => level_list)).toEqual([
+      [{ ...roce, rank_addr_list: [] }],
+      [roce],
+    ]);
+  });
+
+  it("gets none while a chip's addresses have not been read", async () => {
+    expect((await tableWith((host) => (host === 'a' ? [] : undefined))).table).toBeNull();
+  });
+});

@@ -1,8 +1,11 @@
 // The table from which HCCL learns every Ascend chip of a job.
 import { type ChipRecord, chipsOf, type FleetView, type PodRecord } from '@muster/fleet';
 import type { JobSpec } from '@muster/model';
+import { type LayeredRankTable, layeredRankTableOf } from './layered-rank-table.ts';
 
-export interface RankTable {
+export type RankTable = ServerRankTable | LayeredRankTable;
+
+interface ServerRankTable {
   status: 'initializing' | 'completed';
   version: '1.0' | '1.2';
   server_count: string;
@@ -18,6 +21,7 @@ interface Server {
 }
 
 const NO_ADDRESS = '-1';
+const LAYERED_MODEL = /^(Ascend ?)?(950|910_95)/i;
 
 export function ascendChipsOf(fleet: FleetView, pod: PodRecord): ChipRecord[] {
   return chipsOf(fleet, pod).filter(({ vendor }) => vendor === 'ascend');
@@ -45,6 +49,19 @@ export function rankTableOf(fleet: FleetView, gang: readonly PodRecord[], spec: 
   const members = gang.map((pod) => ({ pod, chips: ascendChipsOf(fleet, pod) }));
   if (members.some(({ chips }) => chips.length === 0)) return undefined;
   const all = members.flatMap(({ chips }) => chips);
+  const hostIpOf = (pod: PodRecord): string => fleet.hosts.get(pod.host)?.facts.address ?? pod.address;
+  if (all.some(({ model }) => LAYERED_MODEL.test(model))) {
+    const ranks = members.flatMap(({ pod, chips }) =>
+      chips.map((chip, position) => ({
+        rank: pod.rank * chips.length + position,
+        physicalId: physicalIdOf(chip),
+        hostIp: hostIpOf(pod),
+        layers: chip.networkLayers,
+      })),
+    );
+    return layeredRankTableOf(ranks, gang.length === spec.replicas);
+  }
+
   const blocks = blockNumbersOf(fleet, gang, spec);
   const inSuperPods = all.length > 0 && all.every(({ superPod }) => superPod !== undefined);
   const reachable =
@@ -53,7 +70,7 @@ export function rankTableOf(fleet: FleetView, gang: readonly PodRecord[], spec: 
   const servers = members.map(({ pod, chips }): Server => ({
     // Two ranks may share a host, and each entry needs an id of its own.
     server_id: `${pod.host}-${pod.rank}`,
-    host_ip: fleet.hosts.get(pod.host)?.facts.address ?? pod.address,
+    host_ip: hostIpOf(pod),
     container_ip: pod.address,
     device: chips.map((chip, position) => ({
       device_id: String(physicalIdOf(chip)),
@@ -62,7 +79,7 @@ export function rankTableOf(fleet: FleetView, gang: readonly PodRecord[], spec: 
       rank_id: String(pod.rank * chips.length + position),
     })),
   }));
-  const table: RankTable = {
+  const table: ServerRankTable = {
     status: gang.length === spec.replicas && reachable ? 'completed' : 'initializing',
     version: inSuperPods ? '1.2' : '1.0',
     server_count: String(servers.length),

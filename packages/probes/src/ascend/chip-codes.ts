@@ -3,7 +3,7 @@ import type { ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
 import { parseHealth } from './details.ts';
 import { isLost } from './info.ts';
-import { npuSmi } from './npu-smi.ts';
+import { detailCall, nameOf, npuSmi } from './npu-smi.ts';
 
 /** Polls lag behind events and never show some faults, such as a link's. It is longer than a link may be down unpunished. */
 const UNCONFIRMED_KEPT_MS = 30_000;
@@ -28,8 +28,8 @@ export class ChipCodes {
 
   constructor(context: ProbeContext, { card, chip }: Pick<ChipReading, 'card' | 'chip'>, onEnd: () => void) {
     this.#context = context;
-    const args = ['info', '-t', 'health', '-i', String(card), '-c', String(chip ?? 0)];
-    const what = `the fault codes of card ${card}, chip ${chip ?? 0}`;
+    const args = detailCall('health', { card, chip }).split(' ');
+    const what = `the fault codes of ${nameOf({ card, chip })}`;
     this.query = new SideQuery(context, { what, everyMs: 0, run: (signal) => this.#poll(args, signal), onEnd });
   }
 
@@ -48,7 +48,7 @@ export class ChipCodes {
   /** Takes the health word of a reading that began at `beganAtMs`. */
   observe(word: string, beganAtMs: number): void {
     this.#word = word;
-    if (!isWell(word)) return this.query.runIfDue();
+    if (!isWell(word)) return void this.query.runIfDue();
     this.#readFor = this.#askedFor = word;
     this.#accept([], beganAtMs);
   }

@@ -28,7 +28,8 @@ export function parseHealth(output: string): ChipHealthDetail {
     return { word: null, codes: [{ code: DROPPED_CARD, severity: null, text: 'the card has dropped' }] };
   }
   const fields = fieldsOf(output);
-  const [word] = valuesOf(fields, 'health status');
+  // The 950's manual shows the shorter key.
+  const [word] = [...valuesOf(fields, 'health status'), ...valuesOf(fields, 'health')];
   const words = valuesOf(fields, 'error code').flatMap((line) => line.split(/[\s,]+/));
   const codes = faultCodeSchema.array().safeParse(words.filter((each) => !isAbsent(each))).data;
   if (!word || words.length === 0 || !codes) throw new Error(driverErrorIn(output) ?? `no codes in ${excerpt(output)}`);
@@ -47,18 +48,29 @@ export function parseHealth(output: string): ChipHealthDetail {
 /** Reads `-t ecc`: the counts since the last reset, DDR and HBM together, by chip id. */
 export function parseEcc(output: string): Map<number, NonNullable<ChipFacts['ecc']>> {
   const byChip = new Map<number, NonNullable<ChipFacts['ecc']>>();
-  let counts: [string, string][] = [];
-  const total = (pattern: RegExp): number =>
-    sum(counts.filter(([key]) => pattern.test(key)).map(([, value]) => Number(value)));
-  for (const [key, value] of fieldsOf(output).filter(([, digits]) => /^\d{1,15}$/.test(digits))) {
-    if (key.includes(' bit ')) counts.push([key, value]);
-    if (key !== 'chip id' || counts.length === 0) continue;
-    byChip.set(Number(value), {
+  const keep = (chip: number, counts: [string, string][]): void => {
+    const total = (pattern: RegExp): number =>
+      sum(counts.filter(([key]) => pattern.test(key)).map(([, value]) => Number(value)));
+    if (counts.length === 0) return;
+    byChip.set(chip, {
       singleBit: total(/single bit error count/),
       doubleBit: total(/double bit error count/),
-      isolatedPages: total(/isolated pages count/),
+      isolatedPages: total(/bit isolated pages count/),
     });
-    counts = [];
+  };
+  // A chip's id is under its counts, but above them on the 310 and 310B, and the 950 prints none.
+  const hasIds = /chip id/i.test(output);
+  for (const paragraph of output.split(/\n[ \t\r]*\n/)) {
+    const counts: [string, string][] = [];
+    let idAbove = hasIds ? undefined : 0;
+    for (const [key, value] of fieldsOf(paragraph).filter(([, digits]) => /^\d{1,15}$/.test(digits))) {
+      if (key.includes(' bit ')) counts.push([key, value]);
+      if (key !== 'chip id') continue;
+      const isAbove = idAbove !== undefined || counts.length === 0;
+      keep(idAbove ?? Number(value), counts.splice(0));
+      if (isAbove) idAbove = Number(value);
+    }
+    if (idAbove !== undefined) keep(idAbove, counts);
   }
   return byChip;
 }
@@ -67,9 +79,11 @@ export function parseEcc(output: string): Map<number, NonNullable<ChipFacts['ecc
 export function parseSuperPod(output: string): NonNullable<ChipFacts['superPod']> | null {
   const fields = new Map(fieldsOf(output));
   const [id = NaN, deviceId = NaN] = ['super pod id', 'sdid'].map((key) => Number(fields.get(key) || NaN));
-  return [id, deviceId].every((each) => Number.isInteger(each) && each >= 0 && each < UNKNOWN_ID)
-    ? { id, deviceId }
-    : null;
+  return isKnownId(id) && isKnownId(deviceId) ? { id, deviceId } : null;
+}
+
+export function isKnownId(id: number): boolean {
+  return Number.isInteger(id) && id >= 0 && id < UNKNOWN_ID;
 }
 
 /** A key's value, and those of the lines that continue it. */

@@ -7,6 +7,7 @@ const MEANINGS: Record<string, string> = {
   '-8012': 'a chip is not ready; its card may have dropped',
   '-8013': 'the call is not available in a container',
   '-8020': 'the device is busy, typically held by another container',
+  '-8255': 'this model of chip does not have the call',
 };
 
 /** Explains the `ret is -NNNN` that npu-smi prints when the management library fails; null when there is none. */

@@ -37,6 +37,6 @@ export function parseHccnConf(text: string): Map<number, string> {
   );
 }
 
-function addressOf(text = ''): string | null {
+export function addressOf(text = ''): string | null {
   return isIP(text) !== 0 && text !== '0.0.0.0' && text.length <= 64 ? text : null;
 }

@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseInfo } from './info.ts';
 
+const chipsIn = (text: string) => parseInfo(text).chips;
+
 const RULE = '+============+==============+=========================================+';
 const HEADER = [
   RULE,
@@ -29,7 +31,7 @@ const chipArbitrary = fc.record({
   powerW: fc.option(fc.nat(4000).map((tenths) => tenths / 10)),
   utilizationPercent: fc.option(fc.nat(100)),
   memoryUsedMb: measurement,
-  memoryTotalMb: measurement,
+  memoryTotalMb: fc.option(fc.integer({ min: 1, max: 99_999 })),
 });
 type Chip = typeof chipArbitrary extends fc.Arbitrary<infer T> ? T : never;
 
@@ -84,7 +86,7 @@ describe('the npu-smi info parser', () => {
         fc.uniqueArray(chipArbitrary, { minLength: 1, maxLength: 6, selector: ({ card }) => card }),
         fc.constantFrom('\n', '\r\n', ' \n'),
         fc.subarray(['[INFO] a | b | c', '| npu-smi 99.1   Version: 99.1 |']),
-        fc.constantFrom([], ['| NPU  Chip | Process id | Process name |', RULE, '| 77  0 | 4242 |  |', RULE]),
+        fc.constantFrom([], ['| NPU  Chip | Process id | Process name |', RULE, '| 77777  0 | 4242 |  |', RULE]),
         (layout, chips, newline, before, after) => {
           const draw = (textOf: (place: (typeof layout)[number]) => string) => [
             ...[0, 1].map((row) => {
@@ -109,7 +111,7 @@ describe('the npu-smi info parser', () => {
           const expected = chips.map((chip) =>
             Object.fromEntries(Object.entries(chip).map(([key, value]) => [key, shown.has(key) ? value : null])),
           );
-          expect(parseInfo(text)).toEqual(expected);
+          expect(chipsIn(text)).toEqual(expected);
         },
       ),
       { numRuns: 500 },
@@ -120,21 +122,21 @@ describe('the npu-smi info parser', () => {
     const text = [RULE, '| NPU Name | Health Temp(C) |', RULE, '| 2 910B | \u001b[31mAlarm\u001b[0m 70 |', RULE].join(
       '\n',
     );
-    expect(parseInfo(text)).toMatchObject([{ card: 2, model: '910B', reportedHealth: 'Alarm', temperatureC: 70 }]);
+    expect(chipsIn(text)).toMatchObject([{ card: 2, model: '910B', reportedHealth: 'Alarm', temperatureC: 70 }]);
   });
 
   it('keeps a name with a blank in it whole', () => {
-    expect(parseInfo(TWO_CHIPS.replace('910B3', 'Ascend 910B'))[0]?.model).toBe('Ascend 910B');
+    expect(chipsIn(TWO_CHIPS.replace('910B3', 'Ascend 910B'))[0]?.model).toBe('Ascend 910B');
   });
 
   it('converts the units of a heading, and drops a measurement whose unit it does not know', () => {
-    const [chip] = parseInfo(TWO_CHIPS.replace('HBM-Usage(MB)', 'HBM-Usage(KB)').replace('Temp(C)', 'Temp(Q)'));
+    const [chip] = chipsIn(TWO_CHIPS.replace('HBM-Usage(MB)', 'HBM-Usage(KB)').replace('Temp(C)', 'Temp(Q)'));
     expect(chip).toMatchObject({ memoryUsedMb: 50, memoryTotalMb: 64, temperatureC: null });
   });
 
   it('takes memory from HBM only where the chip has some', () => {
     const text = TWO_CHIPS.replaceAll('0    / 0', '10 / 20').replace('51200/ 65536', '0 / 0');
-    expect(parseInfo(text).map((chip) => chip.memoryTotalMb)).toEqual([20, 65_536]);
+    expect(chipsIn(text).map((chip) => chip.memoryTotalMb)).toEqual([20, 65_536]);
   });
 
   it.each([
@@ -142,7 +144,7 @@ describe('the npu-smi info parser', () => {
     ['| 0  NA | UNKNOWN | NA |', '| NA | NA | NA |'],
     ['| 0  - | UNKNOWN | |', '| | | |'],
   ])('keeps the identity of an UNKNOWN chip that shows nothing else: %s', (first, second) => {
-    expect(parseInfo(table(...rowsOf(0), first, second, RULE))[1]).toEqual({
+    expect(chipsIn(table(...rowsOf(0), first, second, RULE))[1]).toEqual({
       card: 0,
       chip: 1,
       physicalId: null,
@@ -158,7 +160,14 @@ describe('the npu-smi info parser', () => {
   });
 
   it('ignores a harmless log line after the table', () => {
-    expect(parseInfo(`${TWO_CHIPS}[INFO] done\n`)).toHaveLength(2);
+    expect(chipsIn(`${TWO_CHIPS}[INFO] done\n`)).toHaveLength(2);
+  });
+
+  it('trusts neither of two chips that claim one identity', () => {
+    expect(chipsIn(table(...rowsOf(2), ...rowsOf(3), ...rowsOf(3)))).toMatchObject([
+      { card: 2, reportedHealth: 'OK' },
+      { card: 3, reportedHealth: 'UNKNOWN' },
+    ]);
   });
 
   const [first = '', second = ''] = rowsOf(1);
@@ -169,18 +178,10 @@ describe('the npu-smi info parser', () => {
     ['a cut between rows', table(...rowsOf(0), first), 'breaks off'],
     ['a cut before the closing rule', table(...rowsOf(0), first, second), 'breaks off'],
     ['a cut at a junction of a rule', `${table(first, second)}+============+`, 'breaks off'],
-    ['an error where the next chip should be', table(...rowsOf(0), 'query failed. ret is -8006'), 'breaks off'],
-    ['a lost row', table(first, RULE, ...rowsOf(2)), 'lacks a row'],
-    ['swapped rows', table(second, first, RULE), 'does not fit'],
-    ['text between chips', table(...rowsOf(0), '#@!', ...rowsOf(2)), 'garbled'],
-    ['a lost value', TWO_CHIPS.replace('90.5', ''), 'does not fit'],
-    ['a card id that is no number', TWO_CHIPS.replace('| 1 ', '| x '), 'not a card id'],
-    ['a measurement that is no number', TWO_CHIPS.replace('90.5', '9#.5'), 'not a number'],
-    ['a blank health', TWO_CHIPS.replace('OK', ''), 'not a health word'],
+    ['rows that are all garbled', TWO_CHIPS.replaceAll('90.5', '9#.5'), 'does not fit the header'],
     ['no health column', TWO_CHIPS.replace('Health', 'Mood'), 'no Health column'],
-    ['a chip listed twice', table(...rowsOf(3), ...rowsOf(3)), 'card 3, chip 0 is listed twice'],
     ['too many chips', table(...Array.from({ length: 257 }, (_, card) => rowsOf(card)).flat()), 'more than 256'],
   ])('fails on %s', (_what, text, message) => {
-    expect(() => parseInfo(text)).toThrow(message);
+    expect(() => chipsIn(text)).toThrow(message);
   });
 });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { logicIdsOf } from './mapping.ts';
+import { logicIdsOf, mappedAs, parseMapping } from './mapping.ts';
 
 const HEADER = 'NPU ID    Chip ID    Chip Logic ID    Chip Name\n';
 const chip = (card: number, position: number | null = 0, reportedHealth = 'OK') => ({
@@ -7,6 +7,9 @@ const chip = (card: number, position: number | null = 0, reportedHealth = 'OK') 
   chip: position,
   reportedHealth,
 });
+
+const idsOf = (chips: ReturnType<typeof chip>[], output: string) =>
+  logicIdsOf(chips, (each) => mappedAs(parseMapping(output), each)?.logicId);
 
 describe('the logic id mapping', () => {
   it('follows the headings and skips controllers', () => {
@@ -17,20 +20,20 @@ describe('the logic id mapping', () => {
       '\tMcu    -    -    2    2',
       '\tAscend 910    4    8    0    2',
     ].join('\r\n');
-    expect(logicIdsOf([chip(2, 0), chip(2, 1)], output)).toEqual([4, 5]);
+    expect(idsOf([chip(2, 0), chip(2, 1)], output)).toEqual([4, 5]);
   });
 
   it('reads columns that one blank parts', () => {
-    expect(logicIdsOf([chip(8)], 'NPU ID Chip ID Chip Logic ID Chip Name\n8 0 3 Ascend 910B\n8 1 - Mcu')).toEqual([3]);
+    expect(idsOf([chip(8)], 'NPU ID Chip ID Chip Logic ID Chip Name\n8 0 3 Ascend 910B\n8 1 - Mcu')).toEqual([3]);
   });
 
   it('matches by card alone when the table has no chip ids', () => {
-    expect(logicIdsOf([chip(3, null)], `${HEADER}3  0  6  Ascend950PR\n3  1  -  Mcu`)).toEqual([6]);
+    expect(idsOf([chip(3, null)], `${HEADER}3  0  6  Ascend950PR\n3  1  -  Mcu`)).toEqual([6]);
   });
 
   it('numbers a lost chip after those that the driver still counts', () => {
     const output = `${HEADER}0  0  0  910B\n1  0  -  910B\n2  0  1  910B`;
-    expect(logicIdsOf([chip(0), chip(1, 0, 'UNKNOWN'), chip(2)], output)).toEqual([0, 2, 1]);
+    expect(idsOf([chip(0), chip(1, 0, 'UNKNOWN'), chip(2)], output)).toEqual([0, 2, 1]);
   });
 
   it.each([
@@ -40,6 +43,6 @@ describe('the logic id mapping', () => {
     ['gives one chip two ids', `${HEADER}0  0  0  910B\n0  0  2  910B\n1  0  1  910B`],
     ['has an id out of range', `${HEADER}0  0  0  910B\n1  0  4294967295  910B`],
   ])('is unusable when it %s', (_what, output) => {
-    expect(logicIdsOf([chip(0), chip(1)], output)).toBeNull();
+    expect(idsOf([chip(0), chip(1)], output)).toBeNull();
   });
 });

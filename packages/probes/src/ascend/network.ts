@@ -1,89 +1,112 @@
-import type { ChipFacts } from '@muster/model';
-import { excerpt } from '../excerpt.ts';
-import type { Machine } from '../machine.ts';
+import type { ChipCode, ChipFacts } from '@muster/model';
 import type { ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
-import { findHccnTool, parseDeviceIp, parseHccnConf, parseLinkUp, parseNetHealthy } from './hccn.ts';
+import { type Board, parseBoard, roceAddressOf } from './board.ts';
+import { DETAILS_EVERY_MS } from './card-details.ts';
+import { parseSuperPod } from './details.ts';
+import { isLost } from './info.ts';
+import { layersOf } from './layers.ts';
+import { detailCall, is950, keyOf, nameOf, npuSmi } from './npu-smi.ts';
+import { RocePort } from './roce-port.ts';
+import { UbPorts } from './ub-ports.ts';
 
-/** While every link is up. */
-const LINKS_EVERY_MS = 15_000;
-const ADDRESSES_EVERY_MS = 300_000;
+/** The names that the A3 generation goes by. */
+const SUPER_POD_MODEL = /^Ascend910(_93\w*)?$/;
 
-interface Port {
-  deviceIp?: string;
-  linkUp?: boolean;
-  netHealthy?: boolean;
-  wasEverUp?: boolean;
+type Chip = Pick<ChipFacts, 'card' | 'chip' | 'logicId' | 'physicalId' | 'model' | 'reportedHealth'>;
+type NetworkFacts = Pick<ChipFacts, 'networkUp' | 'deviceIp' | 'superPod' | 'networkLayers'> & { codes?: ChipCode[] };
+
+/** What is known of one chip's connections. */
+interface Member {
+  chip: Chip;
+  roce?: RocePort;
+  ub?: UbPorts;
+  /** Asks where in its super-pod it is. */
+  placeQuery: SideQuery;
+  superPod?: ChipFacts['superPod'];
+  site?: { board: Board; roceAddress: string | null };
 }
 
-/** The chips' own network ports, by physical id. An answer that cannot be read leaves the last one standing. */
+/** The chips' links and addresses. Each chip has queries of its own, so one that hangs holds up no other. */
 export class Network {
-  readonly links: SideQuery;
-  readonly addresses: SideQuery;
-  readonly #machine: Machine;
-  #ports = new Map<number, Port>();
-  #bootAddresses = new Map<number, string>();
+  readonly #context: ProbeContext;
+  readonly #onEnd: () => void;
+  readonly #members = new Map<string, Member>();
+  #present: Member[] = [];
 
   constructor(context: ProbeContext, onEnd: () => void) {
-    this.#machine = context.machine;
-    this.links = new SideQuery(context, {
-      what: "the chips' links",
-      everyMs: LINKS_EVERY_MS,
-      run: (signal) => this.#readLinks(signal),
-      onEnd,
-    });
-    this.addresses = new SideQuery(context, {
-      what: "the chips' addresses",
-      everyMs: ADDRESSES_EVERY_MS,
-      run: (signal) => this.#readAddresses(signal),
-      onEnd,
-    });
+    this.#context = context;
+    this.#onEnd = onEnd;
   }
 
-  follow(physicalIds: number[]): void {
-    if (physicalIds.join() === [...this.#ports.keys()].join()) return;
-    this.#ports = new Map(physicalIds.map((id) => [id, this.#ports.get(id) ?? {}]));
-    this.links.makeDue();
-    this.addresses.makeDue();
+  get queries(): SideQuery[] {
+    return [...this.#members.values()].flatMap((member) => [...portQueriesOf(member), member.placeQuery]);
   }
 
-  factsOf(physicalId: number | null): Pick<ChipFacts, 'networkUp' | 'deviceIp'> {
-    if (physicalId === null) return { networkUp: null };
-    const port = this.#ports.get(physicalId) ?? {};
-    const deviceIp = port.deviceIp ?? this.#bootAddresses.get(physicalId);
-    // A host that works alone often has ports without a cable, and that is no fault.
-    const inUse = deviceIp !== undefined || port.wasEverUp;
-    const networkUp = inUse && port.linkUp !== undefined ? port.linkUp && port.netHealthy !== false : null;
-    return { networkUp, ...(deviceIp !== undefined && { deviceIp }) };
-  }
-
-  async #readLinks(signal: AbortSignal): Promise<void> {
-    let unreadable: string | undefined;
-    for (const [port, [link = '', health = '']] of await this.#ask(['-link', '-net_health'], signal)) {
-      const linkUp = parseLinkUp(link);
-      if (linkUp === null) unreadable = link;
-      port.linkUp = linkUp ?? port.linkUp;
-      port.netHealthy = parseNetHealthy(health) ?? port.netHealthy;
-      port.wasEverUp ||= port.linkUp;
-    }
-    // An outage is judged by its length, so its end must not be seen late.
-    if ([...this.#ports.keys()].some((id) => this.factsOf(id).networkUp === false)) this.links.makeDue();
-    if (unreadable !== undefined) throw new Error(`hccn_tool printed ${excerpt(unreadable)}`);
-  }
-
-  async #readAddresses(signal: AbortSignal): Promise<void> {
-    this.#bootAddresses = parseHccnConf(this.#machine.text('/etc/hccn.conf') ?? '');
-    for (const [port, [output = '']] of await this.#ask(['-ip'], signal)) {
-      port.deviceIp = parseDeviceIp(output) ?? port.deviceIp;
+  /** Takes the chips of a reading, and starts the queries that are due. */
+  follow(chips: Chip[]): void {
+    this.#present = chips.map((chip) => this.#memberOf(chip));
+    for (const member of this.#present) {
+      const { chip, placeQuery, superPod } = member;
+      for (const query of portQueriesOf(member)) query.runIfDue();
+      if (!isLost(chip) && (is950(chip) || (SUPER_POD_MODEL.test(chip.model) && !superPod))) placeQuery.runIfDue();
     }
   }
 
-  async #ask(topics: string[], signal: AbortSignal): Promise<[Port, string[]][]> {
-    const tool = findHccnTool(this.#machine);
-    if (tool === null) return [];
-    const ports = [...this.#ports];
-    const calls = ports.flatMap(([id]) => topics.map((topic) => `-i ${id} ${topic} -g`));
-    const outputs = await tool.runEach(calls, signal);
-    return ports.map(([, port]) => [port, outputs.splice(0, topics.length)]);
+  /** Takes each chip's present codes, before `factsOf` is asked. */
+  observe(codesOf: (chip: Chip) => ChipCode[]): void {
+    for (const { chip, ub } of this.#present) ub?.observe(codesOf(chip));
   }
+
+  readonly countPortsNow = (): void => {
+    for (const { ub } of this.#present) {
+      ub?.query.makeDue();
+      ub?.query.runIfDue();
+    }
+  };
+
+  factsOf(chip: Chip): NetworkFacts {
+    const { roce, ub, superPod, site } = this.#members.get(keyOf(chip)) ?? {};
+    if (!ub) return { networkUp: null, ...roce?.facts, superPod };
+    const onEveryChip = this.#present.length > 1 && this.#present.every((member) => member.ub?.isUbDown);
+    const networkLayers =
+      site && ub.info && layersOf(site.board, chip.physicalId ?? chip.logicId, ub.info.eids, site.roceAddress);
+    return { ...ub.factsOf(onEveryChip), superPod, ...(networkLayers && { networkLayers }) };
+  }
+
+  #memberOf(chip: Chip): Member {
+    const [context, onEnd] = [this.#context, this.#onEnd];
+    const member: Member = this.#members.get(keyOf(chip)) ?? {
+      chip,
+      placeQuery: new SideQuery(context, {
+        what: `the place of ${nameOf(chip)} in its network`,
+        everyMs: DETAILS_EVERY_MS,
+        run: (signal) => this.#readPlace(member, signal),
+        onEnd,
+      }),
+    };
+    this.#members.set(keyOf(chip), member);
+    member.chip = chip;
+    if (is950(chip)) member.ub ??= new UbPorts(context, chip.logicId, onEnd, this.countPortsNow);
+    else if (chip.physicalId !== null && chip.physicalId !== member.roce?.physicalId) {
+      for (const query of portQueriesOf(member)) query.abort();
+      member.roce = new RocePort(context, chip.physicalId, onEnd);
+    }
+    return member;
+  }
+
+  async #readPlace(member: Member, signal: AbortSignal): Promise<void> {
+    const { chip } = member;
+    const calls = (is950(chip) ? ['spod-info', 'board'] : ['spod-info']).map((type) => detailCall(type, chip));
+    const [place = '', mainBoard] = await npuSmi(this.#context).runEach(calls, signal);
+    if (mainBoard === undefined) return void (member.superPod = parseSuperPod(place) ?? undefined);
+    const board = parseBoard(mainBoard, place);
+    member.superPod = board.superPodId === null ? undefined : { id: board.superPodId };
+    const slot = (chip.physicalId ?? chip.logicId) % board.chipsPerHost;
+    member.site = { board, roceAddress: await roceAddressOf(this.#context.machine, slot, signal) };
+  }
+}
+
+function portQueriesOf({ roce, ub }: Member): SideQuery[] {
+  return ub ? [ub.query] : (roce?.queries ?? []);
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { fieldsOf, parseEcc, parseHealth, parseSuperPod } from './details.ts';
 import { parseDeviceIp, parseHccnConf, parseLinkDowns, parseLinkUp, parseNetHealthy } from './hccn.ts';
-import { logicIdsOf } from './mapping.ts';
+import { logicIdsOf, mappedAs, parseMapping } from './mapping.ts';
 
 const folder = process.env.MUSTER_TEST_DATA ? join(process.env.MUSTER_TEST_DATA, 'npu-smi/other') : '';
 const EIGHT = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -11,7 +11,7 @@ const EIGHT = [0, 1, 2, 3, 4, 5, 6, 7];
 const mappingOf = (cards: number[], chips: number[]) => (text: string) =>
   logicIdsOf(
     cards.flatMap((card) => chips.map((chip) => ({ card, chip, reportedHealth: 'OK' }))),
-    text,
+    (chip) => mappedAs(parseMapping(text), chip)?.logicId,
   );
 
 function allDetails(text: string) {

@@ -99,7 +99,7 @@ describe('the Ascend probe', () => {
     ['reports a driver error and exits 0', 'echo "init failed. ret is -8020"', '-8020 (the device is busy'],
     ['reports a driver error on standard error', 'echo "ret is -8002" >&2; exit 9', 'status 9: driver error -8002 (no'],
     ['reports a code that is not known', 'echo "ret is -1234"', '-1234 (meaning unknown)'],
-    ['prints a table and exits 1', 'cat table; exit 1', 'exited with status 1'],
+    ['prints half a table and exits 1', 'head -n 8 table; exit 1', 'exited with status 1'],
     ['dies after one chip', 'head -n 7 table; kill -KILL $$', 'was ended by SIGKILL'],
     ['stops within a chip', 'head -n 8 table', 'breaks off'],
     ['prints without end', 'yes', 'printed more than 4 MiB'],

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { ascendTable, Followed, TestMachine, until } from '../test-machine.ts';
 import { ChipCodes } from './chip-codes.ts';
+import { parseEcc } from './details.ts';
 import { AscendProbe } from './probe.ts';
 
 /** Each call prints the file named after its arguments, and hangs while there is one with `.hang` added. */
@@ -150,15 +151,16 @@ describe('the network', () => {
     }
   });
 
-  test('keeps its physical ids when a card drops, and holds up no reading when its tool hangs', async () => {
+  test('keeps its ids when a card drops, and holds up no reading when its tool hangs', async () => {
     const { machine, answer, probe } = withPorts();
     answer('-i 2 -link -g.hang', '');
     await probe.read();
     answer('info', ascendTable({ 7: 'OK' }));
     machine.skippedMs += 15_000;
-    expect(await probe.read()).toMatchObject([{ card: 7, logicId: 0, physicalId: 10 }]);
-    await until(() => machine.lines('hccn_tool.calls').some((call) => call.includes('-link')));
-    expect(machine.lines('hccn_tool.calls').filter((call) => call.includes('-link'))).toEqual(['-i 2 -link -g']);
+    expect(await probe.read()).toMatchObject([{ card: 7, logicId: 1, physicalId: 10 }]);
+    const hungCalls = () => machine.lines('hccn_tool.calls').filter((call) => call === '-i 2 -link -g');
+    await until(() => hungCalls().length > 0);
+    expect(hungCalls()).toHaveLength(1);
   });
 });
 
@@ -180,4 +182,25 @@ test('an A3 chip has its ECC counts and its place in the super-pod', async () =>
     { superPod: { id: 3, deviceId: 4_194_304 }, ecc: undefined },
     { superPod: undefined, ecc: { singleBit: 3, doubleBit: 4, isolatedPages: 5 } },
   ]);
+});
+
+test('a chip whose every query hangs costs the others no answer', async () => {
+  const { machine, answer, probe } = startHost(ascendTable({ 0: 'OK', 1: 'OK' }, 'Ascend910'));
+  machine.tool('hccn_tool', ANSWER);
+  for (const call of ['-i 0 -link -g', '-i 0 -ip -g', 'info -t ecc -i 0', 'info -t spod-info -i 0 -c 0'])
+    answer(`${call}.hang`, '');
+  answer('-i 1 -link -g', 'link status: UP');
+  answer('-i 1 -ip -g', 'ipaddr:10.0.0.1');
+  answer('info -t ecc -i 1', 'HBM Double Bit Error Count : 4\nChip ID : 0');
+  answer('info -t spod-info -i 1 -c 0', 'SDID : 5\nSuper Pod ID : 3');
+  await probe.read();
+  const answers = { networkUp: true, deviceIp: '10.0.0.1', ecc: { doubleBit: 4 }, superPod: { id: 3 } };
+  await expect.poll(() => probe.chips[1], { timeout: 15_000 }).toMatchObject(answers);
+}, 20_000);
+
+test.each([
+  ['above', 'Chip ID : 0\nFailed to query npu chip: 0 info.\n\nChip ID : 1\nDDR Double Bit Error Count : 4\n\n'],
+  ['under', 'Chip ID : 0\nFailed to query npu chip: 0 info.\n\nDDR Double Bit Error Count : 4\nChip ID : 1\n\n'],
+])("ECC counts go to the chip whose id is %s them, though its twin's query fails", (_where, output) => {
+  expect([...parseEcc(output)]).toMatchObject([[1, { doubleBit: 4 }]]);
 });

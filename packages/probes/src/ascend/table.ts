@@ -1,17 +1,30 @@
+// Finds the two tables in the output of `npu-smi info`.
 import { stripVTControlCharacters } from 'node:util';
-import { type Column, columnsOf, type Field } from './columns.ts';
 import { excerpt } from '../excerpt.ts';
-
-/** One chip's values, still as text, for the columns that the table has. */
-export type Entry = Partial<Record<Field, { text: string; unit: string }>>;
+import { type Column, columnsOf } from './columns.ts';
 
 /** For each line of the header, for each cell between bars, its columns. A chip takes as many lines. */
-type Header = Column[][][];
+export type Header = Column[][][];
+
+/** The rows between two rules. */
+export interface Block {
+  rows: string[];
+  /** The rule under it is the heavy one that parts cards. */
+  endsCard: boolean;
+}
+
+export interface Tables {
+  header: Header;
+  blocks: Block[];
+  /** The process table from its header on. Null if none begins, and then nothing shows that the chips' table is whole. */
+  processLines: string[] | null;
+  /** An error under the last chip. */
+  complaint: string | undefined;
+}
 
 const RULE = /^\+[-=+]+\+$/;
-const ROW = /^\|.*\|$/;
-const PROCESS_HEADER = /^\|.*\b(process[ -]?id|pid)\b/i;
-const BROKEN_OFF = /^[|+]|\bret is\b|fail|error|\bfault|abort|killed/i;
+const PROCESS_ROW = /^\|.*\b(process|pid\b)/i;
+const COMPLAINT = /\b(ret|err) is\b|fail|error|\bfault|abort|killed/i;
 /** No real line comes near this, and it bounds the work of every pattern here. */
 const MAX_LINE_LENGTH = 1000;
 
@@ -19,98 +32,76 @@ export function isAbsent(text: string): boolean {
   return /^(NA|N\/A|-*)$/i.test(text);
 }
 
-/**
- * Cuts the chip table of `npu-smi info` into entries by its own header; none if there is no such table.
- * Throws on a damaged one, because a chip that is left out has its work moved.
- */
-export function readTable(output: string): Entry[] {
-  const lines = stripVTControlCharacters(output)
+/** Null if there is no table of chips. Throws on one that breaks off, because a chip that is left out has its work moved. */
+export function findTables(output: string): Tables | null {
+  const all = stripVTControlCharacters(output)
     .split('\n')
     .map((line) => line.slice(0, MAX_LINE_LENGTH).trim())
     .filter(Boolean);
-  const headerStart = lines.findIndex((line) => ROW.test(line) && namesKnownColumn(line) && !PROCESS_HEADER.test(line));
-  if (headerStart < 0) return [];
+  const headerStart = all.findIndex((line) => isRow(line) && namesKnownColumn(line) && !PROCESS_ROW.test(line));
+  if (headerStart < 0) return null;
 
-  const [headerLines = [], ...blocks] = blocksOf(chipSection(lines.slice(headerStart), output.endsWith('\n')));
-  const header = headerLines.map((line) => cellsOf(line).map(columnsOf));
-  return blocks.flatMap((block) => {
-    if (block.length % header.length !== 0) throw new Error(`a chip lacks a row near ${excerpt(block.at(-1) ?? '')}`);
-    return Array.from({ length: block.length / header.length }, (_, index) =>
-      entryOf(header, block.slice(index * header.length, (index + 1) * header.length)),
-    );
-  });
+  const lines = all.slice(headerStart);
+  const processStart = processStartIn(lines);
+  const section = processStart < 0 ? lines : lines.slice(0, processStart);
+  const rest = processStart < 0 ? restOf(section, output.endsWith('\n')) : [];
+  // The process table shows that no chip is cut off, even if the rule above it is lost.
+  const [head, ...blocks] = blocksOf(processStart < 0 ? section : [...section, '+=+']);
+  return {
+    header: head?.rows.map((line) => cellsOf(line).map(columnsOf)) ?? [],
+    blocks,
+    processLines: processStart < 0 ? null : lines.slice(processStart),
+    complaint: rest.findLast((line) => COMPLAINT.test(line)),
+  };
 }
 
-function namesKnownColumn(line: string): boolean {
-  return cellsOf(line).some((cell) => columnsOf(cell).some(({ field }) => field !== null));
-}
-
-/** Drops what follows the chips: the process table, whose rows also begin with two integers, or log lines. */
-function chipSection(lines: string[], endsInNewline: boolean): string[] {
-  const processStart = lines.findIndex((line) => PROCESS_HEADER.test(line));
-  if (processStart >= 0) return lines.slice(0, processStart);
-
-  const section = lines.slice(0, lines.findLastIndex((line) => RULE.test(line)) + 1);
-  const complaint = lines.slice(section.length).findLast((line) => BROKEN_OFF.test(line));
-  if (complaint !== undefined) throw new Error(`the table breaks off at ${excerpt(complaint)}`);
-  // A rule that was cut at one of its junctions still looks like a rule.
-  const shapes = section.map((line) => line.replaceAll('=', '-'));
-  const lastRule = shapes.at(-1) ?? '';
-  if (!endsInNewline && shapes.some((shape) => shape !== lastRule && shape.startsWith(lastRule))) {
-    throw new Error('the table breaks off in a rule');
-  }
-  return section;
-}
-
-/** The runs of rows that rules enclose. */
-function blocksOf(lines: string[]): string[][] {
-  const blocks: string[][] = [];
+/** Leaves out other text, and rows that no rule closes. */
+export function blocksOf(lines: string[]): Block[] {
+  const blocks: Block[] = [];
   let rows: string[] = [];
   for (const line of lines) {
-    if (ROW.test(line)) rows.push(line);
-    else if (!RULE.test(line)) throw new Error(`the table is garbled at ${excerpt(line)}`);
-    else if (rows.length > 0) {
-      blocks.push(rows);
+    if (isRow(line)) rows.push(line);
+    else if (RULE.test(line) && rows.length > 0) {
+      blocks.push({ rows, endsCard: line.includes('=') });
       rows = [];
     }
   }
-  if (rows.length > 0) throw new Error(`the table breaks off at ${excerpt(rows.at(-1) ?? '')}`);
   return blocks;
 }
 
-function cellsOf(row: string): string[] {
+export function cellsOf(row: string): string[] {
   return row
     .split('|')
     .slice(1, -1)
     .map((cell) => cell.trim());
 }
 
-function entryOf(header: Header, rows: string[]): Entry {
-  const entry: Entry = {};
-  for (const [rowIndex, row] of rows.entries()) {
-    const headerCells = header[rowIndex] ?? [];
-    const cells = cellsOf(row);
-    const misfit = (): Error => new Error(`a row does not fit the header: ${excerpt(row)}`);
-    if (cells.length !== headerCells.length) throw misfit();
-    for (const [cellIndex, columns] of headerCells.entries()) {
-      const values = valuesOf(cells[cellIndex] ?? '', columns.length);
-      if (!values) throw misfit();
-      for (const [index, { field, unit }] of columns.entries()) {
-        if (field) entry[field] ??= { text: values[index] ?? '', unit };
-      }
-    }
-  }
-  return entry;
+function isRow(line: string): boolean {
+  return line.startsWith('|');
 }
 
-/** Null when the cell does not hold `count` values. */
-function valuesOf(cell: string, count: number): string[] | null {
-  // `used / total` is one value, however it is padded.
-  const joined = cell.replaceAll(/\s*\/\s*/g, '/');
-  const words = joined.split(/\s+/).filter(Boolean);
-  if (words.length === count) return words;
-  if (words.every(isAbsent)) return Array.from({ length: count }, () => words[0] ?? '');
-  // A value may have one blank in it, as `Ascend 910B` has.
-  const phrases = joined.split(/\s{2,}/);
-  return phrases.length === count ? phrases : null;
+function namesKnownColumn(line: string): boolean {
+  return cellsOf(line).some((cell) => columnsOf(cell).some(({ field }) => field !== null));
+}
+
+function processStartIn(lines: string[]): number {
+  const named = lines.findIndex((line) => PROCESS_ROW.test(line));
+  if (named >= 0) return named;
+  // One that is cut before its headings still shows by its light rule, straight under the last card's heavy one.
+  const last = lines.findLastIndex((line) => line.startsWith('+'));
+  return lines[last]?.startsWith('+-') && lines[last - 1]?.startsWith('+=') ? last : -1;
+}
+
+/** The text under the last rule. */
+function restOf(lines: string[], endsInNewline: boolean): string[] {
+  const end = lines.findLastIndex((line) => RULE.test(line)) + 1;
+  const stump = lines.slice(end).findLast((line) => /^[|+]/.test(line));
+  if (stump !== undefined) throw new Error(`the table breaks off at ${excerpt(stump)}`);
+  // A rule that was cut at one of its junctions still looks like a rule.
+  const shapes = lines.slice(0, end).map((line) => line.replaceAll('=', '-'));
+  const lastRule = shapes.at(-1) ?? '';
+  if (!endsInNewline && shapes.some((shape) => shape !== lastRule && shape.startsWith(lastRule))) {
+    throw new Error('the table breaks off in a rule');
+  }
+  return lines.slice(end);
 }

@@ -1,4 +1,5 @@
 // The calls of Ascend's libdcmi.so that Muster makes. Only the watcher's process ever loads this.
+import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import type Koffi from 'koffi';
 import { meaningOf } from '../ascend/driver-error.ts';
@@ -9,6 +10,9 @@ const EVERY = -1;
 /** A 4-byte type, padding, and the record as far as the end of its description. */
 const EVENT_BYTES = 8 + 288;
 const FAULT_EVENT = 0;
+const NOT_SUPPORTED = -8255;
+/** A chip that takes longer is listed without its answers. */
+const CHIP_PATIENCE_MS = 1000;
 const KINDS = ['recovered', 'raised', 'once'] as const;
 
 type Call = (...args: unknown[]) => Promise<unknown>;
@@ -17,6 +21,10 @@ export class DcmiLibrary {
   readonly #koffi: typeof Koffi;
   readonly #library: ReturnType<typeof Koffi.load>;
   readonly #calls = new Map<string, Call>();
+  /** The chips that have yet to answer. */
+  readonly #asking = new Set<string>();
+  /** The 950 has calls of its own, which know a chip by its logic id alone. */
+  #is950 = false;
 
   /** Throws when the library is not installed. */
   constructor(koffi: typeof Koffi) {
@@ -25,7 +33,10 @@ export class DcmiLibrary {
   }
 
   async init(): Promise<void> {
-    await this.#require('dcmi_init()');
+    const status = await this.#call('dcmi_init()', []);
+    this.#is950 = status === NOT_SUPPORTED;
+    if (this.#is950) await this.#require('dcmiv2_init()');
+    else check('dcmi_init()', status);
   }
 
   /** A process may do this once. */
@@ -41,24 +52,53 @@ export class DcmiLibrary {
       koffi.pointer(koffi.proto('void dcmi_handler(void *)')),
     );
     const filter = { words: new BigUint64Array(6) };
-    await this.#require(
-      'dcmi_subscribe_fault_event(int, int, dcmi_event_filter, dcmi_handler *)',
-      EVERY,
-      EVERY,
-      filter,
-      handler,
-    );
+    await (this.#is950
+      ? this.#require('dcmiv2_subscribe_fault_event(int, dcmi_event_filter, dcmi_handler *)', EVERY, filter, handler)
+      : this.#require(
+          'dcmi_subscribe_fault_event(int, int, dcmi_event_filter, dcmi_handler *)',
+          EVERY,
+          EVERY,
+          filter,
+          handler,
+        ));
   }
 
   async listChips(): Promise<DcmiChip[]> {
     const [count, cards] = [new Int32Array(1), new Int32Array(MOST_CARDS)];
-    await this.#require('dcmi_get_card_list(_Out_ int *, _Out_ int *, int)', count, cards, MOST_CARDS);
+    await (this.#is950
+      ? this.#require('dcmiv2_get_device_list(_Out_ int *, _Out_ int *, int)', cards, count, MOST_CARDS)
+      : this.#require('dcmi_get_card_list(_Out_ int *, _Out_ int *, int)', count, cards, MOST_CARDS));
     const chips: DcmiChip[] = [];
-    for (const card of cards.subarray(0, count[0])) {
-      const onCard = await this.#output('dcmi_get_device_num_in_card(int, _Out_ uint32_t *)', (out) => [card, out]);
-      for (let chip = 0; chip < (onCard ?? 0); chip++) chips.push(await this.#describe(card, chip));
+    // A card whose board does not answer is listed as -1.
+    for (const card of cards.subarray(0, count[0]).filter((id) => id >= 0)) {
+      for (const chip of await this.#chipsOn(card)) chips.push(await this.#describeInTime(card, chip));
     }
     return chips;
+  }
+
+  async #chipsOn(card: number): Promise<(number | null)[]> {
+    if (this.#is950) return [null];
+    const length = await this.#output('dcmi_get_device_num_in_card(int, _Out_ uint32_t *)', (out) => [card, out]);
+    return Array.from({ length: length ?? 0 }, (_, chip) => chip);
+  }
+
+  /** A chip that hangs must not end the others' events. It is not asked again until it has answered. */
+  async #describeInTime(card: number, chip: number | null): Promise<DcmiChip> {
+    const key = `${card}/${chip}`;
+    const silent = { card, chip, logicId: null, physicalId: null, health: null };
+    if (this.#asking.has(key)) return silent;
+    const answer = chip === null ? this.#describe950(card) : this.#describe(card, chip);
+    this.#asking.add(key);
+    return Promise.race([answer.finally(() => this.#asking.delete(key)), setTimeout(CHIP_PATIENCE_MS, silent)]);
+  }
+
+  async #describe950(id: number): Promise<DcmiChip> {
+    const physicalId = await this.#output('dcmiv2_get_chip_phy_id_by_dev_id(int, _Out_ uint32_t *)', (out) => [
+      id,
+      out,
+    ]);
+    const health = await this.#output('dcmiv2_get_device_health(int, _Out_ uint32_t *)', (out) => [id, out]);
+    return { card: id, chip: null, logicId: id, physicalId, health };
   }
 
   async #describe(card: number, chip: number): Promise<DcmiChip> {
@@ -82,8 +122,7 @@ export class DcmiLibrary {
   }
 
   async #require(prototype: string, ...args: unknown[]): Promise<void> {
-    const status = await this.#call(prototype, args);
-    if (status !== 0) throw new Error(`${prototype.split('(')[0]} failed with ${meaningOf(String(status))}`);
+    check(prototype, await this.#call(prototype, args));
   }
 
   /** On another thread: events are delivered on this one, and the library may hold a lock until they are. */
@@ -92,6 +131,10 @@ export class DcmiLibrary {
     this.#calls.set(prototype, call);
     return call(...args);
   }
+}
+
+function check(prototype: string, status: unknown): void {
+  if (status !== 0) throw new Error(`${prototype.split('(')[0]} failed with ${meaningOf(String(status))}`);
 }
 
 function faultOf(event: Buffer): DcmiFault | null {

@@ -7,7 +7,8 @@ export const DCMI_POLL_MS = 2000;
 
 const dcmiChipSchema = z.object({
   card: z.int().min(0),
-  chip: z.int().min(0),
+  /** Null on the 950. */
+  chip: z.int().min(0).nullable(),
   /** Each of these is null when the driver would not say. */
   logicId: chipIdSchema.nullable().catch(null),
   physicalId: chipIdSchema.nullable().catch(null),
