@@ -73,6 +73,12 @@ describe('at first sight', () => {
     expect(host.probe.chips.map(({ uuid }) => uuid)).toEqual(['GPU-0', undefined, 'GPU-2']);
   });
 
+  test('a complaint that may hide any number of sound GPUs is no reading', async () => {
+    const host = new GpuHost();
+    prints(host, `${COMPLAINTS[1]}\n`, 255);
+    await expect(host.probe.read()).rejects.toThrow('device handle');
+  });
+
   test("the driver's record names a GPU that cannot name itself", async () => {
     const host = new GpuHost();
     driverLists(host, 'Model: \t\t NVIDIA A10G\nIRQ:   \t\t 10\nGPU UUID: \t GPU-0\n');

@@ -66,6 +66,8 @@ export class RollCall {
   async #complete({ result, rows, complaints }: Answer, tool: Tool, signal: AbortSignal): Promise<Sighting[]> {
     const named = complaints.filter(({ index, busId }) => (index ?? busId) !== undefined);
     const expected = this.#expected(named);
+    // Nothing tells how many GPUs such a driver keeps silent about.
+    if (rows.length + expected.length === 0) throw failureOf(result);
     const blamed = named.map((complaint): Sighting => {
       const { index, uuid, busId = complaint.busId } = findIn([...rows, ...expected], complaint, rows) ?? {};
       return { ...complaint, index: complaint.index ?? index, uuid, busId };
