@@ -9,6 +9,9 @@ import { openSocket } from '../support/sockets.mjs';
 
 const data = process.env.MUSTER_TEST_DATA ?? '';
 const published = (name: string) => readFileSync(join(data, 'npu-smi', `${name}.txt`), 'utf8');
+/** Without the programs that ran on it, which would keep work off its chips. */
+const idle = (table: string) =>
+  table.replaceAll(/^\|[\d ]+\| \d+ .*\n/gm, '').replaceAll(/\d+ *\/ 65536/g, '3300 / 65536');
 
 describe.skipIf(!data)('on published npu-smi output', () => {
   it("moves a two-host job to the third host when a chip's row turns Critical, its retries unspent", async () => {
@@ -17,7 +20,7 @@ describe.skipIf(!data)('on published npu-smi output', () => {
     const tools = new Map();
     for (const [host, name] of Object.entries(tables)) {
       // Three layouts, but a gang takes one chip model.
-      const table = published(name).replaceAll(/910B\d/g, '910B3');
+      const table = idle(published(name)).replaceAll(/910B\d/g, '910B3');
       tools.set(host, await addAscendHost(cluster, host, { table }));
     }
     const [healthy, faulty] = await ledger.run('train', { replicas: 2, chips: 8 });

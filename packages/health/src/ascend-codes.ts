@@ -3,6 +3,9 @@ import type { DurationRule, FrequencyRule, Level } from '@muster/model';
 
 export const LINK_DOWN = '81078603';
 
+/** Codes that some boards show all their lives while they work, with the word that each causes. */
+export const STANDING_CODES = [{ family: '310B', word: 'Alarm', code: '80E3A203' }];
+
 const RUNS_BY_LEVEL: Partial<Record<Level, string>> = {
   NotHandleFault: `
     4C1F8608 80818200+5 80A18005+1 80A38003 80A38006 80A58003 80A58006 80B18009 80B78005+1 80B78009 80B98006

@@ -72,7 +72,8 @@ export class ChipFaults {
     const { present, codes = [], codesIncomplete, reportedHealth: word, model, networkUp, vendor } = this.#chip;
     if (!present) return [signOf({ code: MISSING, severity: null }, 'word')];
     if (codes.length === 0 && networkUp !== false && this.#saysOk()) return [];
-    const wordCounts = codes.length === 0 || codesIncomplete || this.#rules.overrideOf(word, model) !== undefined;
+    const unexplained = codes.every(({ code }) => this.#rules.standingLevelOf(code, model) !== undefined);
+    const wordCounts = unexplained || codesIncomplete || this.#rules.overrideOf(word, model) !== undefined;
     const linkDown = vendor === 'ascend' && networkUp === false ? [{ code: LINK_DOWN, severity: null }] : [];
     return [
       ...(wordCounts && !this.#saysOk() ? [signOf({ code: word, severity: null }, 'word')] : []),
@@ -110,7 +111,7 @@ export class ChipFaults {
   /** A code with a duration rule counts only once it has lasted, so brief flaps never add up. */
   #counts(fault: ChipFault): boolean {
     const rule = this.#rules.frequency.get(fault.code);
-    if (!rule || fault.excused) return false;
+    if (!rule || fault.excused || this.#rules.standingLevelOf(fault.code, this.#chip.model)) return false;
     if (fault.raisedAt <= Math.max(this.#chip.releasedAt, this.#now - rule.windowSeconds * 1000)) return false;
     return !this.#rules.duration.has(fault.code) || this.#isSustained(fault);
   }

@@ -85,6 +85,24 @@ describe('handling levels', () => {
     expect(rig.chip('a').health).toBe('Degraded');
   });
 
+  it('frees a 310B from the code behind its standing Alarm by a rule for the word, and from no other', async () => {
+    const words = [{ word: 'Alarm', model: '310B', level: 'NotHandleFault' }];
+    const rig = await startRig({ a: { model: '310B1' }, b: { model: '310P3' } }, { words });
+    const shows = async (host, reportedHealth, ...codes) => {
+      await rig.setChip(host, 0, { reportedHealth, codes: codes.map((code) => ({ code, severity: null })) });
+      return rig.chip(host).level;
+    };
+    expect(await shows('b', 'Alarm', '80E3A203')).toBe('RestartNPU');
+    // Twice in a day would latch any other chip.
+    for (const _boot of [1, 2]) {
+      await shows('a', 'OK');
+      expect(await shows('a', 'Alarm', '80E3A203')).toBe('NotHandleFault');
+    }
+    expect(rig.chip('a').offered).toBe(true);
+    expect(await shows('a', 'Alarm', '80E3A203', '80E18005')).toBe('RestartNPU');
+    expect(await shows('a', 'Critical', '80E3A203')).toBe('SeparateNPU');
+  });
+
   it("handles a drill at its code's level, and holds it against nobody", async () => {
     const rig = await startRig(['a', 'b']);
     await rig.request(injectFault('a', { chip: 1, code: '80A18005' }));

@@ -7,7 +7,7 @@ import {
   healthPolicySpecSchema,
   type Level,
 } from '@muster/model';
-import { ASCEND_DURATION_RULES, ASCEND_FREQUENCY_RULES, ASCEND_LEVELS } from './ascend-codes.ts';
+import { ASCEND_DURATION_RULES, ASCEND_FREQUENCY_RULES, ASCEND_LEVELS, STANDING_CODES } from './ascend-codes.ts';
 import { KNOWN_LEVELS, XID_LEVELS_BY_SEVERITY } from './known-codes.ts';
 
 /** Stands for a health word when a known chip is left out of a reading. */
@@ -42,7 +42,7 @@ export class Rules {
     // A word from a newer driver is no ground for moving a job, nor for trusting the chip with another.
     if (source === 'word')
       return this.overrideOf(code, model) ?? LEVELS_BY_WORD.get(code.toLowerCase()) ?? 'PreSeparateNPU';
-    const listed = this.#levels.get(code);
+    const listed = this.standingLevelOf(code, model) ?? this.#levels.get(code);
     if (listed !== undefined) return listed;
     // Most Xids are a program's doing. The fatal ones are listed, or come with a severity.
     if (code.startsWith('XID')) return XID_LEVELS_BY_SEVERITY[severity ?? 0] ?? 'SeparateNPU';
@@ -50,9 +50,21 @@ export class Rules {
   }
 
   overrideOf(word: string, model: string): Level | undefined {
-    const same = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
-    return this.policy.words.find((rule) => same(rule.word, word) && same(rule.model ?? model, model))?.level;
+    const isOfWord = (rule: { word: string }): boolean => rule.word.toLowerCase() === word.toLowerCase();
+    return this.policy.words.find((rule) => isOfWord(rule) && isOfModel(model, rule.model ?? model))?.level;
   }
+
+  /** A rule for the word that a working board always shows also covers the code behind that word, and no other. */
+  standingLevelOf(code: string, model: string): Level | undefined {
+    const standing = STANDING_CODES.find((each) => each.code === code && isOfModel(model, each.family));
+    return standing && this.overrideOf(standing.word, model);
+  }
+}
+
+/** A name that ends in a letter also stands for its numbered models: `310B` for `310B1` and `310B4`. */
+function isOfModel(model: string, name: string): boolean {
+  const [lower, wanted] = [model.toLowerCase(), name.toLowerCase()];
+  return lower === wanted || (/[a-z]$/.test(wanted) && lower.replace(/\d$/, '') === wanted);
 }
 
 function byCode<R extends FrequencyRule | DurationRule>(rules: R[]): Map<string, R> {
