@@ -99,7 +99,8 @@ test('a bare host comes to run a job, and its join token is on no command line',
 
 test('a user who needs sudo and its password gets in through an alias and a jump host', async () => {
   await host.sh(`useradd --create-home --groups sudo alice; echo 'alice:pass word' | chpasswd
-    cp -r /root/.ssh /home/alice; chown -R alice /home/alice`);
+    cp -r /root/.ssh /home/alice; chown -R alice /home/alice
+    echo 'Defaults requiretty,umask=077,secure_path=/bin' >/etc/sudoers.d/strict`);
   const pids = await podPids();
   const add = async (...flags: string[]) =>
     (

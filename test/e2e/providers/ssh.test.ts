@@ -2,66 +2,67 @@ import { createHmac } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { systemClock } from '@muster/model';
-import { KnownHosts, parseDestination, SshConfig, SshDialer } from '@muster/providers/ssh';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { parseDestination, SshDialer } from '@muster/providers/ssh';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { closedPort, newHome, newKey, startSshServer } from '../../support/ssh-server.mjs';
 
 describe('the SSH config', () => {
   function configOf(files: Record<string, string>) {
     const home = newHome();
     for (const [name, text] of Object.entries(files)) home.write(`.ssh/${name}`, text);
-    const config = new SshConfig({ home: home.dir, agentSocket: '/agent' });
-    return { home: home.dir, resolve: (text: string, overrides?) => config.resolve(parseDestination(text), overrides) };
+    const dialer = new SshDialer({ home: home.dir, pinFile: join(home.dir, 'pins'), clock: systemClock });
+    onTestFinished(dialer.close);
+    return { home: home.dir, resolve: (text: string, overrides?) => dialer.resolve(parseDestination(text), overrides) };
   }
 
-  it('is optional', () => {
-    const target = configOf({}).resolve('npu01');
+  it('is optional', async () => {
+    const target = await configOf({}).resolve('npu01');
     expect(target).toMatchObject({ host: 'npu01', port: 22, user: 'root', attempts: 3, connectTimeoutMs: 30_000 });
   });
 
-  it('gives an alias its first value of each setting, from included files too, and yields to what was typed', () => {
+  it('is the one in HOME, however it was saved, and yields to what was typed', async () => {
     const { home, resolve } = configOf({
-      config: '\uFEFFInclude conf.d/*.conf\r\n\r\nHost *\r\n  User everyone\r\n  IdentityAgent none\r\n',
-      'conf.d/lab.conf': 'Host npu*\n  hostname %h.lab.test\n  Port=2222\n  User ops\n  IdentityFile "~/my keys/%r"\n',
-      'conf.d/old.bak': 'Host *\n  ProxyJump nowhere\n',
+      config: '\uFEFFHost npu*\r\n hostname %h.lab.test\r\n Port=2222\r\n User ops\r\n IdentityFile "~/my keys/%r"',
     });
-    expect(resolve('npu01')).toMatchObject({
+    expect(await resolve('npu01')).toMatchObject({
       ...{ host: 'npu01.lab.test', port: 2222, user: 'ops', hostKeyName: '[npu01.lab.test]:2222' },
-      ...{ keyFiles: [join(home, 'my keys/ops')], agentSocket: undefined, jump: undefined },
+      ...{ keyFiles: [join(home, 'my keys/ops')], jump: undefined },
     });
-    expect(resolve('bob@npu01:23')).toMatchObject({ user: 'bob', port: 23 });
-    expect(resolve('other').user).toBe('everyone');
+    expect(await resolve('bob@npu01:23')).toMatchObject({ user: 'bob', port: 23 });
   });
 
-  it('follows chains of jump hosts, and refuses a circle', () => {
+  it('is named with its line when ssh refuses it', async () => {
+    const { home, resolve } = configOf({ config: 'Host npu\n Prot 22\n' });
+    await expect(resolve('npu')).rejects.toThrow(`${home}/.ssh/config: line 2: Bad configuration option: prot`);
+  });
+
+  it('follows chains of jump hosts, and refuses a circle', async () => {
     const { resolve } = configOf({
-      config: 'Host npu\n ProxyJump a,bob@b:2\nHost a\n Port 1\nHost loop\n ProxyJump loop\n',
+      config: 'User ops\nHost npu\n ProxyJump a,bob@b:2\nHost a\n Port 1\nHost x\n ProxyJump y\nHost y\n ProxyJump x\n',
     });
-    expect(resolve('npu').jump).toMatchObject({
-      host: 'b',
-      user: 'bob',
-      port: 2,
-      jump: { host: 'a', port: 1, jump: undefined },
-    });
-    expect(resolve('npu', { jump: 'c' }).jump).toMatchObject({ host: 'c', jump: undefined });
-    expect(() => resolve('loop')).toThrow('lead in a circle');
+    const first = { host: 'a', port: 1, jump: undefined };
+    expect((await resolve('npu')).jump).toMatchObject({ host: 'b', user: 'bob', port: 2, jump: first });
+    expect((await resolve('npu', { jump: 'c' })).jump).toMatchObject({ host: 'c', jump: undefined });
+    await expect(resolve('x')).rejects.toThrow('lead in a circle');
   });
 });
 
 describe('a connection', () => {
-  async function start(options = {}) {
+  async function start(options = {}, config = '') {
+    vi.stubEnv('SSH_AUTH_SOCK', '');
     const home = newHome();
     const server = await startSshServer({ userKey: home.key, ...options });
+    home.write('.ssh/config', config);
     const waits: number[] = [];
     const after = (delayMs: number, callback: () => void) => {
       if (delayMs < 30_000) waits.push(delayMs);
       return systemClock.after(delayMs < 30_000 ? 1 : delayMs, callback);
     };
     const pins = join(home.dir, 'pins');
-    const dialer = new SshDialer({ knownHosts: new KnownHosts(pins), clock: { now: Date.now, after } });
+    const dialer = new SshDialer({ home: home.dir, pinFile: pins, clock: { now: Date.now, after } });
     onTestFinished(() => dialer.close());
-    const connect = (port = server.port, overrides?) =>
-      dialer.connect(new SshConfig({ home: home.dir }).resolve({ host: '127.0.0.1', port }, overrides));
+    const connect = async (port = server.port, overrides?) =>
+      dialer.connect(await dialer.resolve({ host: '127.0.0.1', port }, overrides));
     return { home, server, waits, pins, connect };
   }
 
@@ -97,7 +98,8 @@ describe('a connection', () => {
     const hostKeys = [newKey(), newKey({ bits: 384 })];
     const { home, server, pins, connect } = await start({ hostKeys });
     const name = `[127.0.0.1]:${server.port}`;
-    const hashed = `|1|${btoa('salt')}|${createHmac('sha1', 'salt').update(name).digest('base64')}`;
+    const salt = 'salt'.repeat(5);
+    const hashed = `|1|${btoa(salt)}|${createHmac('sha1', salt).update(name).digest('base64')}`;
     home.write('.ssh/known_hosts', `${hashed} ${hostKeys[1].public}\n`);
     await connect();
     expect(() => readFileSync(pins)).toThrow('ENOENT');
@@ -105,18 +107,10 @@ describe('a connection', () => {
     await expect(connect()).rejects.toThrow(/has changed.*\.ssh\/known_hosts/);
     home.write('.ssh/known_hosts', `@revoked * ${hostKeys[0].public}\n`);
     await expect(connect()).rejects.toThrow('is revoked');
-    home.write('.ssh/known_hosts', '');
-    home.write('.ssh/config', 'StrictHostKeyChecking yes\n');
-    await expect(connect()).rejects.toThrow('is not known');
   });
 
-  it('can go through a ProxyCommand', async () => {
-    const { home, server, connect } = await start({ answer: () => ({ stdout: 'hello' }) });
-    const relay = home.write(
-      'relay.cjs',
-      "process.stdin.pipe(require('net').connect(process.argv[2], '127.0.0.1')).pipe(process.stdout)",
-    );
-    home.write('.ssh/config', `ProxyCommand ${process.execPath} ${relay} ${server.port}\n`);
-    expect((await (await connect(await closedPort())).run('echo')).stdout).toBe('hello');
+  it('pins no key under StrictHostKeyChecking yes', async () => {
+    const { connect } = await start({}, 'StrictHostKeyChecking yes');
+    await expect(connect()).rejects.toThrow('is not known');
   });
 });

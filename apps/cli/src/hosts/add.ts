@@ -2,11 +2,13 @@ import { isIP } from 'node:net';
 import type { Client } from '@muster/client';
 import { hostNameSchema, isLoopback, LENT_BY_LABEL, MusterError, parseCoordinatorUrl } from '@muster/model';
 import { formatDestination } from '@muster/providers/ssh';
+import { note } from '../output.ts';
 import { agentSource } from './agent-source.ts';
 import type { AddFlags } from './flags.ts';
-import { type ListedHost, readHostList } from './host-list.ts';
 import { withJoinToken } from './join-token.ts';
 import { awaitAgent, describeAgent } from './joined-agent.ts';
+import { readHostList } from './lists/host-list.ts';
+import type { ListedHost } from './lists/listed-host.ts';
 import type { Machine } from './machine.ts';
 import { rollOut } from './rollout.ts';
 
@@ -20,7 +22,7 @@ export async function addHosts(client: Client, operands: string[], flags: AddFla
     firstFlag < 0 ? [operands, []] : [operands.slice(0, firstFlag), operands.slice(firstFlag)];
   const own = agentFlags.find((flag) => /^--(name|coordinator|join-token-file)(=|$)/.test(flag));
   if (own) throw new MusterError('invalid', `${own} is set by this command, and cannot be passed on to the agent`);
-  const hosts = await readHostList(words, flags.file);
+  const hosts = await readHostList(words, flags.file, note);
   const { advertisedUrl } = await client.call('getCoordinator');
   // A coordinator advertises plain HTTP only if its operator asked for that.
   const allowPlainHttp = flags.coordinator === undefined || (flags.allowPlainHttp ?? false);

@@ -6,6 +6,9 @@ import { AgentBinaries, type Architecture } from '@muster/coordinator/agent-bina
 import { messageOf, MusterError } from '@muster/model';
 import { withJoinToken } from './join-token.ts';
 
+/** `e_machine` in an ELF header. */
+const ELF_MACHINES: Record<Architecture, number> = { x64: 62, arm64: 183 };
+
 export interface AgentBinary {
   readonly bytes: Buffer;
   readonly sum: string;
@@ -15,12 +18,16 @@ export interface AgentBinary {
 export function agentSource(client: Client, dir: string | undefined): (arch: Architecture) => Promise<AgentBinary> {
   const binaries = new Map<Architecture, Promise<AgentBinary>>();
   return (arch) => {
-    const binary =
-      binaries.get(arch) ??
-      readBinary(client, dir, arch).then((bytes) => ({ bytes, sum: createHash('sha256').update(bytes).digest('hex') }));
+    const binary = binaries.get(arch) ?? readBinary(client, dir, arch).then((bytes) => checked(bytes, arch));
     binaries.set(arch, binary);
     return binary;
   };
+}
+
+function checked(bytes: Buffer, arch: Architecture): AgentBinary {
+  if (bytes.toString('latin1', 1, 4) === 'ELF' && bytes[18] !== ELF_MACHINES[arch])
+    throw new MusterError('invalid', `the file that should be muster-agent-${arch} is built for another architecture`);
+  return { bytes, sum: createHash('sha256').update(bytes).digest('hex') };
 }
 
 async function readBinary(client: Client, dir: string | undefined, arch: Architecture): Promise<Buffer> {

@@ -2,6 +2,8 @@
 fact() { printf 'muster-fact %s=%s\n' "$1" "$2"; }
 fact system "$(uname -s)"
 fact machine "$(uname -m)"
+fact libc "$(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"
+fact bits "$(getconf LONG_BIT 2>/dev/null)"
 fact hostname "$(uname -n)"
 fact uid "$(id -u)"
 fact systemd "$(test -d /run/systemd/system && echo yes)"

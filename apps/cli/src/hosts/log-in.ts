@@ -1,9 +1,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { constants } from 'node:os';
 import type { Client } from '@muster/client';
 import { type Host, messageOf, MusterError, type Slice, SLICE_LABEL, sliceKindOf } from '@muster/model';
 import type { Remote } from '@muster/providers';
 import type { Destination, SshOverrides } from '@muster/providers/ssh';
+import { interruptible, type StopSignal } from '../interruptible.ts';
 import { note } from '../output.ts';
 import type { SshFlags } from './flags.ts';
 import { openGcp } from './gcp.ts';
@@ -52,14 +54,19 @@ async function overSsh(
   overrides?: SshOverrides,
 ): Promise<number> {
   const access = new SshAccess(flags);
-  try {
-    const session = await access.connect(access.resolve(destination, overrides), (cause) =>
-      note(`${cause}; trying again`),
-    );
-    return await session.attach(command, process);
-  } finally {
-    access.close();
-  }
+  return interruptible(async (signal) => {
+    signal.addEventListener('abort', access.close);
+    try {
+      const target = await access.resolve(destination, overrides);
+      const session = await access.connect(target, (cause) => note(`${cause}; trying again`));
+      return await session.attach(command);
+    } catch (error) {
+      if (signal.aborted) return 128 + constants.signals[signal.reason as StopSignal];
+      throw error;
+    } finally {
+      access.close();
+    }
+  });
 }
 
 async function runProgram([program = '', ...args]: string[]): Promise<number> {

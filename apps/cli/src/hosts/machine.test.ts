@@ -1,7 +1,9 @@
+import { execFileSync } from 'node:child_process';
 import { MusterError } from '@muster/model';
 import { expect, it } from 'vitest';
-import { anyText, damaged, forAll, valueOrRefusal } from '../../../../test/support/properties.mjs';
+import { anyText, damaged, forAll, forSome, valueOrRefusal } from '../../../../test/support/properties.mjs';
 import { Machine } from './machine.ts';
+import { commandLine } from './remote-shell.ts';
 
 const FACTS = {
   system: 'Linux',
@@ -36,5 +38,32 @@ it("finds the agent's last complaint in its journal, and survives a damaged one"
   await forAll(anyText, damaged(lineOf('the "coordinator" refused\nthis host')), async (reason, text) => {
     expect(await complaintIn(lineOf('earlier') + lineOf(reason))).toBe(reason);
     expect(typeof (await complaintIn(text))).toBeOneOf(['string', 'undefined']);
+  });
+});
+
+const inspectWith = (facts: string) => inspect(INSPECTED + facts.replace(/^/gm, 'muster-fact '));
+
+it.each([
+  ['libc=glibc 2.17', 'it has glibc 2.17, and the agent needs glibc 2.28 or later'],
+  ['libc=glibc 2.5', 'it has glibc 2.5,'],
+  ['libc=ldd (Ubuntu GLIBC 2.27-3ubuntu1.6) 2.27', 'it has glibc 2.27,'],
+  ['libc=musl libc (x86_64)\nsystemd=', 'its C library is musl'],
+  ['bits=32', 'its programs are 32-bit'],
+  ['machine=riscv64', 'there is no agent for riscv64'],
+])('refuses a machine with %j', (facts, cause) => expect(inspectWith(facts)).rejects.toThrow(cause));
+
+it.each(['glibc 2.28', 'glibc 2.100', 'ldd (GNU libc) 2.34', 'sh: ldd: not found'])(
+  'takes one with %s',
+  async (libc) => {
+    expect((await inspectWith(`libc=${libc}`)).architecture).toBe('arm64');
+  },
+);
+
+it('sends any word in a form that every shell reads alike', () => {
+  forSome(0.3, anyText, (text) => {
+    const word = Buffer.from(text.replaceAll('\0', '')).toString();
+    const line = commandLine(['printf', '%s', word]);
+    expect(line).not.toMatch(/[^ -~]|!|\\[^0]/);
+    expect(execFileSync('sh', ['-c', line], { encoding: 'utf8' })).toBe(word);
   });
 });

@@ -12,6 +12,7 @@ import { SshAccess } from './ssh-access.ts';
 export interface RolloutHost {
   readonly destination: Destination;
   readonly name: string | undefined;
+  readonly keyFiles?: readonly string[];
 }
 
 /** What the work on one machine is given. */
@@ -37,10 +38,10 @@ export async function rollOut<S extends RolloutHost>(
   { stopsOnFailure, ...flags }: RolloutFlags & { stopsOnFailure: boolean },
   work: (host: S, context: RolloutContext) => Promise<Done>,
 ): Promise<void> {
-  const access = new SshAccess(flags);
   const { sudoPasswordFile: file } = flags;
   const sudoPassword = file === undefined ? undefined : await readFileAs(file, (text) => text.split('\n')[0]);
   const progress = new Progress(hosts.length);
+  const access = new SshAccess(flags, (logIn) => progress.hiddenDuring(logIn));
   const outcomes: Outcome[] = [];
   const queue = hosts.entries();
   let whySkipped: string | undefined;
@@ -52,7 +53,7 @@ export async function rollOut<S extends RolloutHost>(
     let done: Done;
     try {
       report('connecting');
-      const target = access.resolve(host.destination);
+      const target = await access.resolve(host.destination, { keyFiles: host.keyFiles });
       const session = await access.connect(target, (cause) => report(`trying again, as it ${cause}`));
       done = await Machine.inspect(session, sudoPassword)
         .then((machine) => work(host, { machine, target, timeoutMs: flags.timeout, signal, report }))

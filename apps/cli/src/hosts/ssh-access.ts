@@ -4,9 +4,8 @@ import { join } from 'node:path';
 import { type Host, systemClock } from '@muster/model';
 import {
   type Destination,
-  KnownHosts,
+  type DialerOptions,
   parseDestination,
-  SshConfig,
   SshDialer,
   type SshOverrides,
   type SshTarget,
@@ -18,18 +17,25 @@ import type { SshFlags } from './flags.ts';
 /** How this user reaches machines: their SSH config, their keys, and the flags of this command. */
 export class SshAccess extends SshDialer {
   readonly #flags: SshFlags;
-  readonly #config: SshConfig;
 
-  constructor(flags: SshFlags) {
-    super({ knownHosts: new KnownHosts(join(configDir(), 'known_hosts')), clock: systemClock });
+  /** `withPrompts` clears the terminal for ssh's questions. */
+  constructor(flags: SshFlags, withPrompts: DialerOptions['withPrompts'] = (logIn) => logIn()) {
+    const canAsk =
+      (process.stdin.isTTY && process.stderr.isTTY) || Boolean(process.env.SSH_ASKPASS_REQUIRE?.match(/force|prefer/));
+    super({
+      home: homedir(),
+      file: flags.sshConfig,
+      pinFile: join(configDir(), 'known_hosts'),
+      clock: systemClock,
+      withPrompts: canAsk ? withPrompts : undefined,
+    });
     this.#flags = flags;
-    this.#config = new SshConfig({ home: homedir(), file: flags.sshConfig, agentSocket: process.env.SSH_AUTH_SOCK });
     for (const file of flags.identity ?? []) orInvalid('cannot read the key', () => accessSync(file, constants.R_OK));
   }
 
-  resolve(destination: Destination, overrides?: SshOverrides): SshTarget {
+  override resolve(destination: Destination, overrides?: SshOverrides): Promise<SshTarget> {
     const { identity, jump } = this.#flags;
-    return this.#config.resolve(destination, { jump, ...overrides, keyFiles: identity ?? overrides?.keyFiles });
+    return super.resolve(destination, { jump, ...overrides, keyFiles: identity ?? overrides?.keyFiles });
   }
 }
 

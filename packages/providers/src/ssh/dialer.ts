@@ -1,152 +1,154 @@
 import { spawn } from 'node:child_process';
 import { setMaxListeners } from 'node:events';
-import { connect } from 'node:net';
-import { Duplex } from 'node:stream';
-import { type Clock, codeOf, formatDuration, messageOf, MusterError, Unavailable } from '@muster/model';
-import ssh2, { type Client, type ServerHostKeyAlgorithm } from 'ssh2';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { type Clock, messageOf, MusterError, quietly, shellQuote, Unavailable } from '@muster/model';
 import { sleep } from '../sleep.ts';
-import { formatDestination } from './destination.ts';
-import { identitiesOf } from './identities.ts';
-import type { KnownHosts } from './known-hosts.ts';
-import { SshSession } from './session.ts';
-import type { SshTarget } from './ssh-config.ts';
+import type { Destination } from './destination.ts';
+import { loginFailure, LoginRefused } from './login-failure.ts';
+import { exitOf, optionsOf, runSsh, sshEnvironment } from './openssh.ts';
+import { type Connection, SshSession } from './session.ts';
+import { SshConfig, type SshConfigOptions, type SshOverrides, type SshTarget } from './ssh-config.ts';
 
 const FIRST_WAIT_MS = 5000;
-const KEEPALIVE_MS = 15_000;
-const HOST_KEY_ALGORITHMS: ServerHostKeyAlgorithm[] = [
-  'ssh-ed25519',
-  'ecdsa-sha2-nistp256',
-  'ecdsa-sha2-nistp384',
-  'ecdsa-sha2-nistp521',
-  'rsa-sha2-512',
-  'rsa-sha2-256',
-  'ssh-rsa',
-];
+const POLL_MS = 10;
+/** A socket's path must be short, and ssh puts it on a shell's command line. */
+const PLAIN_PATH = /^[-\w./]{1,60}$/;
 
-/** Opens SSH connections. Those through one jump host share a connection to it, as sshd limits logins under way. */
+export interface DialerOptions extends SshConfigOptions {
+  readonly clock: Clock;
+  /** Runs a login that may ask for a passphrase, a password or a code. Without it, nothing is asked. */
+  readonly withPrompts?: (<T>(logIn: () => Promise<T>) => Promise<T>) | undefined;
+}
+
+/**
+ * Opens connections with the user's own ssh, so that whatever it can log in to, Muster can. Those through one jump host
+ * share a connection to it, as sshd limits logins under way.
+ */
 export class SshDialer {
-  readonly #knownHosts: KnownHosts;
-  readonly #clock: Clock;
+  readonly #options: DialerOptions;
+  readonly #folder = mkdtempSync(join(PLAIN_PATH.test(tmpdir()) ? tmpdir() : '/tmp', 'muster-ssh-'));
   readonly #closing = new AbortController();
-  readonly #jumps = new Map<string, Promise<Client>>();
+  readonly #config: SshConfig;
+  readonly #jumps = new Map<string, Promise<Connection>>();
+  #prompting: Promise<unknown> = Promise.resolve();
+  #logins = 0;
 
-  constructor({ knownHosts, clock }: { knownHosts: KnownHosts; clock: Clock }) {
-    this.#knownHosts = knownHosts;
-    this.#clock = clock;
+  constructor(options: DialerOptions) {
+    this.#options = options;
     setMaxListeners(0, this.#closing.signal);
+    process.once('exit', this.close);
+    this.#config = new SshConfig(options, { folder: this.#folder, signal: this.#closing.signal });
+  }
+
+  resolve(destination: Destination, overrides?: SshOverrides): Promise<SshTarget> {
+    return this.#config.resolve(destination, overrides);
   }
 
   async connect(target: SshTarget, onRetry?: (cause: string) => void): Promise<SshSession> {
-    return new SshSession(await this.#connect(target, onRetry), this.#clock);
+    const { clock, pinFile } = this.#options;
+    mkdirSync(dirname(pinFile), { recursive: true, mode: 0o700 });
+    return new SshSession(await this.#connect(target, onRetry), { clock, signal: this.#closing.signal });
   }
 
   /** Ends every connection, and every attempt at one. */
-  close(): void {
+  readonly close = (): void => {
+    process.off('exit', this.close);
     this.#closing.abort();
-  }
+    rmSync(this.#folder, { recursive: true, force: true, maxRetries: 3 });
+  };
 
   /** Only a failure to connect is tried again. A refused key, ours or the host's, would be refused again. */
-  async #connect(target: SshTarget, onRetry?: (cause: string) => void): Promise<Client> {
-    const jump = target.jump && (await this.#jumpHost(target.jump));
+  async #connect(target: SshTarget, onRetry?: (cause: string) => void): Promise<Connection> {
     for (let attempt = 1; ; attempt++) {
       try {
-        this.#closing.signal.throwIfAborted();
-        return await this.#logIn(target, jump ? await forward(jump, target) : socketTo(target));
+        return await this.#logInAsAnyone(target);
       } catch (error) {
         if (!(error instanceof Unavailable) || attempt >= target.attempts) throw error;
         onRetry?.(error.message);
-        await sleep(this.#clock, FIRST_WAIT_MS * attempt, this.#closing.signal);
+        await sleep(this.#options.clock, FIRST_WAIT_MS * attempt, this.#closing.signal);
       }
     }
   }
 
-  #jumpHost(target: SshTarget): Promise<Client> {
-    const key = JSON.stringify(target);
-    const connection =
-      this.#jumps.get(key) ??
-      this.#connect(target).then(
-        (client) => client.once('close', () => this.#jumps.delete(key)),
-        (cause: unknown) => {
-          throw new MusterError('unavailable', `jump host ${target.host}: ${messageOf(cause)}`, { cause });
-        },
-      );
-    this.#jumps.set(key, connection);
-    return connection;
+  /** Each user is tried with keys alone before a person is asked anything, and then for one host at a time. */
+  async #logInAsAnyone(first: SshTarget): Promise<Connection> {
+    const targets = first.fallback ? [first, first.fallback] : [first];
+    for (const target of targets) {
+      const shared = await this.#usersOwn(target);
+      if (shared) return shared;
+    }
+    const { withPrompts } = this.#options;
+    const refusals = new Set<string>();
+    for (const prompter of withPrompts ? [undefined, withPrompts] : [undefined]) {
+      for (const target of targets) {
+        // Before taking a turn, as the jump host may need one.
+        const jump = target.jump && (await this.#jumpHost(target.jump));
+        try {
+          if (!prompter) return await this.#logIn(target, jump, { BatchMode: 'yes' });
+          const turn = this.#prompting.then(() => prompter(() => this.#logIn(target, jump, {})));
+          this.#prompting = turn.catch(() => {});
+          return await turn;
+        } catch (error) {
+          if (!(error instanceof LoginRefused)) throw error;
+          refusals.add(error.message);
+        }
+      }
+    }
+    throw new MusterError('unauthorized', [...refusals].join('; '));
   }
 
-  #logIn(target: SshTarget, sock: Duplex): Promise<Client> {
+  /** A connection that the user holds open, which may have cost them a one-time code. */
+  async #usersOwn({ controlPath, words }: SshTarget): Promise<Connection | undefined> {
+    if (controlPath === undefined) return undefined;
+    const { code } = await runSsh(['-O', 'check', ...words], { signal: this.#closing.signal });
+    return code === 0 ? { socket: controlPath, words, close: () => {} } : undefined;
+  }
+
+  async #logIn(target: SshTarget, jump: Connection | undefined, settings: Record<string, string>): Promise<Connection> {
     const { signal } = this.#closing;
-    const client = new ssh2.Client();
-    const end = (): void => {
-      signal.removeEventListener('abort', end);
-      sock.destroy();
-    };
-    signal.addEventListener('abort', end);
-    sock.on('error', () => {});
-    return new Promise<Client>((resolve, reject) => {
-      const { methods, refusal } = identitiesOf(target);
-      const known = this.#knownHosts.typesOf(target);
-      const isKnown = (name: string): number => Number(known.includes(name.replace(/^rsa-.*/, 'ssh-rsa')));
-      client
-        .on('ready', () => resolve(client.setNoDelay(true)))
-        .on('error', (error) => {
-          if (error.level === 'client-authentication' || /authentication failures/i.test(error.message))
-            reject(new MusterError('unauthorized', refusal));
-          // The next way to log in follows an agent's failure.
-          else if (error.level !== 'agent') reject(unreachable(target, error));
-        })
-        .on('close', () => {
-          end();
-          reject(unreachable(target, new Error('the connection was closed')));
-        })
-        .connect({
-          sock,
-          username: target.user,
-          authHandler: methods,
-          readyTimeout: target.connectTimeoutMs,
-          keepaliveInterval: KEEPALIVE_MS,
-          algorithms: { serverHostKey: HOST_KEY_ALGORITHMS.toSorted((a, b) => isKnown(b) - isKnown(a)) },
-          hostVerifier: (key: Buffer) => {
-            try {
-              this.#knownHosts.check(target, key);
-              return true;
-            } catch (error) {
-              reject(error);
-              return false;
-            }
-          },
-        });
-    }).catch((error: unknown) => {
-      end();
-      throw error;
+    const socket = join(this.#folder, String(++this.#logins));
+    const log = `${socket}.log`;
+    // With its own ProxyCommand, this ssh fails where it would go on without the shared connection.
+    const relay =
+      jump && `ssh -F /dev/null -E ${log} -S ${shellQuote(jump.socket)} -oProxyCommand=false -W '[%h]:%p' jump`;
+    const words = [...optionsOf({ ProxyCommand: relay }), ...target.words];
+    const master = optionsOf({ ...settings, ControlMaster: 'yes', ControlPersist: 'no', LogLevel: 'ERROR' });
+    signal.throwIfAborted();
+    // A ProxyCommand or a security key may have something to tell the user on standard error.
+    const ssh = spawn('ssh', ['-N', '-S', socket, '-E', log, ...master, ...words], {
+      stdio: ['ignore', 'ignore', 'inherit'],
+      env: { ...sshEnvironment(), ...(jump && { SHELL: '/bin/sh' }) },
+      signal,
     });
+    const ended = exitOf(ssh);
+    while (!existsSync(socket)) {
+      if ((await Promise.race([ended, delay(POLL_MS)])) === undefined) continue;
+      const failure = loginFailure(target, quietly(() => readFileSync(log, 'utf8')) ?? '');
+      // ssh offers all of an agent's keys before the files, and a server gives up after a few.
+      if (failure instanceof LoginRefused && failure.wasCutShort && !settings.IdentitiesOnly)
+        return this.#logIn(target, jump, { ...settings, IdentitiesOnly: 'yes' });
+      throw failure;
+    }
+    ended.catch(() => {});
+    return { socket, words, close: () => ssh.kill() };
   }
-}
 
-function socketTo({ host, port, proxyCommand }: SshTarget): Duplex {
-  if (proxyCommand === undefined) return connect({ host, port });
-  const child = spawn('sh', ['-c', `exec ${proxyCommand}`], { stdio: ['pipe', 'pipe', 'inherit'] });
-  return Duplex.from({ readable: child.stdout, writable: child.stdin }).once('close', () => child.kill());
-}
-
-function forward(jump: Client, target: SshTarget): Promise<Duplex> {
-  return new Promise((resolve, reject) => {
-    jump.forwardOut('127.0.0.1', 0, target.host, target.port, (error, channel) =>
-      error ? reject(unreachable(target, error)) : resolve(channel),
-    );
-  });
-}
-
-function unreachable({ host, port, jump, connectTimeoutMs }: SshTarget, cause: Error): Unavailable {
-  const explanations: [RegExp, string][] = [
-    [/ECONNREFUSED|Connection refused/, 'the connection was refused; is sshd listening on that port?'],
-    [/ENOTFOUND|EAI_AGAIN/, 'the name does not resolve'],
-    [/EHOSTUNREACH|ENETUNREACH/, 'there is no route to it'],
-    [/Timed out/, `no SSH login within ${formatDuration(connectTimeoutMs)}`],
-  ];
-  // A name with several addresses fails with a code and no message.
-  const text = `${codeOf(cause) ?? ''} ${cause.message}`;
-  const reason = explanations.find(([pattern]) => pattern.test(text))?.[1] ?? text.trim();
-  const place = formatDestination({ host, port }) + (jump ? ` from ${jump.host}` : '');
-  return new Unavailable(`cannot reach ${place}: ${reason}`, { cause });
+  /** One that has failed is not tried again for each host behind it, but one that has dropped is. */
+  async #jumpHost(target: SshTarget): Promise<Connection> {
+    const key = JSON.stringify(target);
+    const known = this.#jumps.get(key);
+    const connecting =
+      known ??
+      this.#connect(target).catch((cause: unknown) => {
+        throw new MusterError('unavailable', `jump host ${target.host}: ${messageOf(cause)}`, { cause });
+      });
+    this.#jumps.set(key, connecting);
+    const connection = await connecting;
+    if (known === undefined || existsSync(connection.socket)) return connection;
+    if (this.#jumps.get(key) === known) this.#jumps.delete(key);
+    return this.#jumpHost(target);
+  }
 }

@@ -1,6 +1,6 @@
-// An entry of its own, as ssh2 is slow to load and only a few commands need it.
-export { type Destination, formatDestination, parseDestination } from './destination.ts';
-export { SshDialer } from './dialer.ts';
-export { KnownHosts } from './known-hosts.ts';
-export type { CommandResult, RunOptions, SshSession } from './session.ts';
-export { SshConfig, type SshOverrides, type SshTarget } from './ssh-config.ts';
+// An entry of its own, as only a few commands need it.
+export { type Destination, formatDestination, parseDestination, parsePort } from './destination.ts';
+export { type DialerOptions, SshDialer } from './dialer.ts';
+export type { CommandResult } from './openssh.ts';
+export type { RunOptions, SshSession } from './session.ts';
+export type { SshOverrides, SshTarget } from './ssh-config.ts';

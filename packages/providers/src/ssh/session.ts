@@ -1,105 +1,67 @@
-import { Readable } from 'node:stream';
+import { spawn } from 'node:child_process';
 import { type Clock, formatDuration, Unavailable } from '@muster/model';
-import type { Client, ClientChannel, PseudoTtyOptions } from 'ssh2';
+import { type CommandResult, complaintIn, exitOf, optionsOf, runSsh, SSH_FAILED, sshEnvironment } from './openssh.ts';
 
 const SHORT_COMMAND_MS = 30_000;
-const OUTPUT_CHARACTERS = 64 * 1024;
-
-export interface CommandResult {
-  readonly code: number;
-  readonly stdout: string;
-  readonly stderr: string;
-}
+const CLIENT = optionsOf({ ControlMaster: 'no', BatchMode: 'yes', LogLevel: 'ERROR', PermitLocalCommand: 'no' });
 
 export interface RunOptions {
   /** Read no faster than the network takes it. */
   readonly input?: Iterable<string | Uint8Array>;
   readonly timeoutMs?: number;
+  /** Gives the command a terminal, where all its output goes. A terminal is no way to send input. */
+  readonly hasTerminal?: boolean;
 }
 
-export type Terminal = Pick<NodeJS.Process, 'stdin' | 'stdout' | 'stderr'>;
+/** An ssh that has logged in, and shares its connection on a socket. */
+export interface Connection {
+  readonly socket: string;
+  /** Where it leads. With these, ssh logs in again if the host allows a connection no more sessions. */
+  readonly words: readonly string[];
+  readonly close: () => void;
+}
 
-/** One SSH connection that has logged in. */
+/** Runs commands over one connection. */
 export class SshSession {
-  readonly #client: Client;
+  readonly #connection: Connection;
   readonly #clock: Clock;
+  readonly #signal: AbortSignal;
 
-  constructor(client: Client, clock: Clock) {
-    this.#client = client;
+  constructor(connection: Connection, { clock, signal }: { clock: Clock; signal: AbortSignal }) {
+    this.#connection = connection;
     this.#clock = clock;
+    this.#signal = signal;
   }
 
   /** Runs a line in the user's shell, once whatever its exit code. Only the end of long output is kept. */
-  async run(command: string, { input = [], timeoutMs = SHORT_COMMAND_MS }: RunOptions = {}): Promise<CommandResult> {
-    const output = { stdout: '', stderr: '' };
-    const collect = (name: keyof typeof output, stream: Readable): void => {
-      stream
-        .setEncoding('utf8')
-        .on('data', (text: string) => (output[name] = (output[name] + text).slice(-OUTPUT_CHARACTERS)));
-    };
-    const finish = async (channel: ClientChannel): Promise<CommandResult> => {
-      collect('stdout', channel);
-      collect('stderr', channel.stderr);
-      Readable.from(input).pipe(channel);
-      const code = await exitOf(channel);
-      return { code, ...output };
-    };
-    let cancelTimeout = (): void => {};
-    const timeout = new Promise<never>((_resolve, reject) => {
-      const message = `a command did not end within ${formatDuration(timeoutMs)}`;
-      cancelTimeout = this.#clock.after(timeoutMs, () => reject(new Unavailable(message)));
-    });
-    return Promise.race([this.#open(command, undefined, finish), timeout]).finally(() => cancelTimeout());
+  async run(command: string, options: RunOptions = {}): Promise<CommandResult> {
+    const { input, timeoutMs = SHORT_COMMAND_MS, hasTerminal } = options;
+    const late = new AbortController();
+    const cancelTimeout = this.#clock.after(timeoutMs, () => late.abort());
+    const words = this.#words([hasTerminal ? '-tt' : '-T', '-a', '-x'], command);
+    try {
+      const result = await runSsh(words, { input, signal: AbortSignal.any([this.#signal, late.signal]) });
+      if (result.code !== SSH_FAILED) return result;
+      throw new Unavailable(['the SSH connection was lost', complaintIn(result.stderr)].filter(Boolean).join(': '));
+    } catch (error) {
+      throw late.signal.aborted ? new Unavailable(`a command did not end within ${formatDuration(timeoutMs)}`) : error;
+    } finally {
+      cancelTimeout();
+    }
   }
 
   /** Joins a command, or else a login shell, to this process's streams. Resolves to its exit code. */
-  attach(command: string | undefined, { stdin, stdout, stderr }: Terminal): Promise<number> {
-    const { rows, columns: cols } = stdout;
-    const pty = command === undefined && stdin.isTTY ? { term: process.env.TERM ?? 'vt100', rows, cols } : undefined;
-    return this.#open(command, pty, async (channel) => {
-      if (pty) {
-        stdin.setRawMode(true);
-        stdout.on('resize', () => channel.setWindow(stdout.rows, stdout.columns, 0, 0));
-      }
-      stdin.pipe(channel).pipe(stdout);
-      channel.stderr.pipe(stderr);
-      try {
-        return await exitOf(channel);
-      } finally {
-        if (pty) stdin.setRawMode(false);
-        stdin.unpipe(channel).destroy();
-      }
-    });
+  attach(command: string | undefined): Promise<number> {
+    const words = this.#words([command === undefined && process.stdin.isTTY ? '-t' : '-T'], command);
+    return exitOf(spawn('ssh', words, { stdio: 'inherit', env: sshEnvironment(), signal: this.#signal }));
   }
 
   close(): void {
-    this.#client.end();
+    this.#connection.close();
   }
 
-  /** `use` is called at once, as a quick command may have ended by the next turn of the event loop. */
-  #open<T>(
-    command: string | undefined,
-    pty: PseudoTtyOptions | undefined,
-    use: (channel: ClientChannel) => Promise<T>,
-  ): Promise<T> {
-    return new Promise((resolve, reject) => {
-      const opened = (error: Error | undefined, channel: ClientChannel): void =>
-        error ? reject(new Unavailable(`cannot start a command: ${error.message}`)) : resolve(use(channel));
-      if (command === undefined) this.#client.shell(pty ?? false, opened);
-      else this.#client.exec(command, opened);
-    });
+  #words(flags: string[], command: string | undefined): string[] {
+    const { socket, words } = this.#connection;
+    return ['-S', socket, ...CLIENT, ...flags, ...words, ...(command === undefined ? [] : [command])];
   }
-}
-
-async function exitOf(channel: ClientChannel): Promise<number> {
-  // A command may end without having read all its input.
-  channel.on('error', () => {});
-  const [[code, signal]] = await Promise.all([
-    new Promise<[number | null | undefined, string?]>((resolve) =>
-      channel.once('close', (...exit: [number | null | undefined, string?]) => resolve(exit)),
-    ),
-    new Promise((resolve) => channel.stderr.once('end', resolve)),
-  ]);
-  if (typeof code === 'number') return code;
-  throw new Unavailable(signal ? `the command was ended by ${signal}` : 'the SSH connection was lost');
 }
