@@ -109,12 +109,14 @@ describe.each(Object.entries<Layout>(LAYOUTS))('in the table of a %s', (_name, l
   });
 
   test.each(['seen before', 'at first sight'])('output that an error cuts short hides no chip, %s', async (when) => {
+    const misread: string[] = [];
     for (let length = 0; length < sound.length; length += sound[length] === '+' || sound[length] === '\n' ? 1 : 17) {
       const { read } = start(when === 'seen before' ? [] : indexes);
       if (when === 'seen before') await read(sound);
       const chips = await read(sound.slice(0, length), 1).catch(() => null);
-      if (chips) expect(working(chips), sound.slice(0, length)).toHaveLength(indexes.length);
+      if (chips && working(chips).length < indexes.length) misread.push(sound.slice(0, length));
     }
+    expect(misread).toEqual([]);
   });
 });
 
