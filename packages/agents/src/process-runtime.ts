@@ -1,6 +1,6 @@
 import type { CalendarKeeper, Engine, EngineOptions, Exec, Runtime } from '@muster/engine';
 import type { Change, Fact, PodRecord } from '@muster/fleet';
-import { chipsReported, hostUpdated } from '@muster/health';
+import { chipsReported, conditionsReported, hostUpdated } from '@muster/health';
 import {
   type AgentHome,
   type AgentMessage,
@@ -152,6 +152,7 @@ export class ProcessRuntime implements Runtime {
     orders.addChanges(changes);
     const concerned = changes.flatMap((change) => hostsConcerned(this.#engine.fleet, change));
     for (const host of new Set([...this.#greeted, ...concerned])) this.#sendLeaseOrders(this.#connections.get(host));
+    for (const host of new Set([...this.#greeted, ...changes.flatMap(hostReleasedBy)])) this.#sendReleases(host);
     this.#greeted.clear();
     for (const host of orders.hosts()) {
       const connection = this.#connections.get(host);
@@ -244,7 +245,7 @@ export class ProcessRuntime implements Runtime {
       case 'chips':
         return this.#noteChips(connection, message);
       case 'conditions':
-        return this.#engine.report(`conditions ${host}`, hostUpdated(host, { conditions: message.conditions }));
+        return this.#engine.report(`conditions ${host}`, conditionsReported(host, message.conditions));
       case 'pod':
         return this.#engine.report(`pod ${host} ${message.id}`, podReported(host, message), () => {
           // A later hello in the same commit may have stored it as unknown, and only this report's repeat will end that.
@@ -290,7 +291,7 @@ export class ProcessRuntime implements Runtime {
         pods.map(({ id }) => id),
       ),
     );
-    if (conditions) this.#engine.report(`conditions ${host}`, hostUpdated(host, { conditions }));
+    if (conditions) this.#engine.report(`conditions ${host}`, conditionsReported(host, conditions));
     const inventory = (): Fact => {
       // Noted on every try at the commit: until one succeeds, the agent has a lease but no order to stop anything.
       this.#engine.contact.noteConnection(host, this.#clock.now());
@@ -303,6 +304,13 @@ export class ProcessRuntime implements Runtime {
       this.#greeted.add(host);
       this.#orders.addEverything(host);
     });
+  }
+
+  #sendReleases(host: string): void {
+    const releaseIds = this.#engine.fleet.hosts.get(host)?.releasedConditions;
+    const connection = this.#connections.get(host);
+    if (releaseIds && connection?.synced)
+      connection.link.send({ v, type: 'releaseConditions', releaseIds: [...releaseIds] });
   }
 
   #noteChips({ host, askedAt }: Connection, report: ChipsReport): void {
@@ -337,6 +345,12 @@ export class ProcessRuntime implements Runtime {
     execs.failAll();
     if (reason !== undefined) link.close(reason);
   }
+}
+
+function hostReleasedBy(change: Change): string[] {
+  if (change.table !== 'hosts') return [];
+  const { before, after } = change;
+  return after?.releasedConditions?.some((id) => !before?.releasedConditions?.includes(id)) ? [change.id] : [];
 }
 
 function acknowledge(connection: Connection): void {

@@ -9,6 +9,7 @@ export {
 } from './breaker.ts';
 export { type Cause, causeToMove, externalCause, involvementOf, linkCause, passedCause } from './causes.ts';
 export { excused } from './condemnations.ts';
+export { conditionsReported, withConditionsReleased } from './conditions.ts';
 export { advanceRollout, expireCordons } from './cordons.ts';
 export { chipsReported, editHost, hostUpdated, nodeLost, withChips, withChipsReport, withFacts } from './host-facts.ts';
 export { judgeHost } from './judge.ts';

@@ -48,6 +48,8 @@ const NAMED: [code: string, level: Level, meaning: string][] = [
   ['GPU_NEEDS_RECOVERY', 'PreSeparateNPU', 'the driver asks for a recovery other than a reset'],
   ['ROW_REMAP_PENDING', 'PreSeparateNPU', 'a worn memory row will be replaced at the next reset'],
   ['GPU_NEEDS_RESET', 'RestartNPU', 'the GPU requires a reset'],
+  ['PCIE_FATAL', 'RestartNPU', 'its PCIe link had a fatal error or went down'],
+  ['DRIVER_INIT_FAILED', 'RestartNPU', 'its driver could not start it'],
   ['GPU_NEEDS_REBOOT', 'SeparateNPU', 'the driver asks for a reboot of the host'],
   ['ROW_REMAP_FAILED', 'SeparateNPU', 'a memory row could not be remapped'],
 ];

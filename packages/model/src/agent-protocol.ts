@@ -338,6 +338,8 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
   z.object({ v, type: z.literal('peers'), packed: z.string() }),
   // Asks for measurements that the agent already has: the latest, or the last hour's.
   z.object({ v, type: z.literal('sendReadings'), requestId: z.int(), history: z.boolean() }),
+  // An operator has released these conditions. It is repeated on each connection until the agent has dropped them.
+  z.object({ v, type: z.literal('releaseConditions'), releaseIds: z.array(z.string()) }),
   // Asks for a reading that begins after this message arrives.
   z.object({ v, type: z.literal('probe'), askedAt: z.number() }),
   // About a pod that Kubernetes no longer lists. The answer, only if none of its processes is left, is that it ended.

@@ -35,6 +35,11 @@ export const hostConditionSchema = z.object({
   /** Each change is stored, so it has no figure that keeps moving. */
   message: z.string().max(512),
   blameless: z.boolean().optional().describe('It shows no fault in the host, so it excuses no crash'),
+  releaseId: z
+    .string()
+    .max(128)
+    .optional()
+    .describe('It stands on what the agent remembers, so releasing the host ends it. Each occurrence has its own'),
 });
 export type HostCondition = z.infer<typeof hostConditionSchema>;
 

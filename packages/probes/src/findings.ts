@@ -3,7 +3,7 @@ import { closeSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '@muster/model';
 import { runDcmiWatcher } from './dcmi/supervise.ts';
-import { openKernelLog } from './host/kernel-log.ts';
+import { openKernelLog } from './host/kmsg.ts';
 import type { ProbeContext } from './probe.ts';
 import { TpuDevices } from './tpu/devices.ts';
 import { findHolders } from './tpu/holders.ts';

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VISIBILITY_VARIABLES } from '@muster/model';
 import { namesIn, targetOf, textOf } from './files.ts';
@@ -12,6 +13,8 @@ import { findTool, runEach, runTool, type ToolResult } from './tool.ts';
 export interface Machine {
   /** Trimmed. */
   text(path: string): string | null;
+  /** For a file that a device's firmware must answer. A hung one would stop the agent's heartbeats for a minute. */
+  slowText(path: string): Promise<string | null>;
   names(folder: string): string[];
   target(link: string): string | null;
   exists(path: string): boolean;
@@ -38,6 +41,11 @@ export function realMachine(root: string): Machine {
   });
   return {
     text: (path) => textOf(join(root, path)),
+    slowText: (path) =>
+      readFile(join(root, path), 'utf8').then(
+        (text) => text.trim(),
+        () => null,
+      ),
     names: (folder) => namesIn(join(root, folder)),
     target: (link) => targetOf(join(root, link)),
     exists: (path) => existsSync(join(root, path)),

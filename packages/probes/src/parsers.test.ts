@@ -151,7 +151,7 @@ it('finds a fault in the kernel log after any damaged records', () => {
     );
     const log = new KernelLog(machine, machine.path('memory'));
     log.catchUp();
-    expect(log.lines.at(-1)?.topic).toBe('kernel/read-only');
+    expect(log.lines.at(-1)?.topic).toBe('kernel/read-only sda1');
   });
 });
 

@@ -73,6 +73,11 @@ export class CheckLoop {
     this.#wake();
   }
 
+  release(releaseIds: string[]): void {
+    for (const check of this.#options.list()) for (const releaseId of releaseIds) check.release?.(releaseId);
+    this.start();
+  }
+
   stop(): void {
     this.#waiting = [];
     this.#cancelRound?.();

@@ -176,6 +176,8 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
         const ask = (): void => probeLoop.ask(request.askedAt);
         return checkLoop ? checkLoop.refresh(ask) : ask();
       }
+      case 'releaseConditions':
+        return checkLoop?.release(request.releaseIds);
       case 'findPod': {
         if (!options.isKubernetesPodGone?.(request.kubernetesUid)) return;
         const exit = { cause: 'exited', code: null, logTail: '' } as const;

@@ -48,7 +48,11 @@ export function addFault(program: CliCommand): void {
       await report(chip === undefined ? 'drills cleared' : `drill cleared on chip ${chip}`, host);
     });
 
-  targeted(fault, 'release', "lift hosts' quarantines and their chips' latches, once a person has seen to them")
+  targeted(
+    fault,
+    'release',
+    "lift hosts' quarantines, lasting conditions and chips' latches, once a person has seen to them",
+  )
     .option('--all', 'every host')
     .option('--code <code>', 'only what this fault code has left; on every host, unless some are named')
     .connectedAction(release);

@@ -12,7 +12,7 @@ import {
   withoutOneOffs,
   type World,
 } from '@muster/fleet';
-import { editHost, excused, withChips } from '@muster/health';
+import { editHost, excused, withChips, withConditionsReleased } from '@muster/health';
 import { type Drill, type Host, type HostManifest, MusterError, type ReleaseRequest, type Target } from '@muster/model';
 import { findHost } from '../resources.ts';
 import { hostView } from '../views/hosts.ts';
@@ -59,10 +59,11 @@ export function releaseHosts(request: ReleaseRequest): Command<{ hosts: string[]
     const isLatched = latch !== null && isMeant(latch);
     return (chipId ?? id) === id && (isLatched || (!present && !code) || faults.filter(isMeant).some(stands));
   };
+  const isHostMarked = ({ quarantine, strikes, conditions }: HostRecord): boolean =>
+    quarantine !== null || strikes.length > 0 || conditions.some(({ releaseId }) => releaseId !== undefined);
   return (world) => {
     const hosts = hostsOf(world.fleet, request).filter(
-      ({ chips, quarantine, strikes }) =>
-        chips.some(isMarked) || (chipId === undefined && !code && (quarantine !== null || strikes.length > 0)),
+      (host) => host.chips.some(isMarked) || (chipId === undefined && !code && isHostMarked(host)),
     );
     return {
       plan: hosts.flatMap((host) => (code ? releaseCode(world, host, code, chipId) : release(world, host, chipId))),
@@ -86,7 +87,7 @@ function release({ fleet, now }: World, host: HostRecord, chipId: number | undef
   });
   // Being out of quarantine counts as a repair, so probation and burn-in follow.
   const failedParts = host.quarantine ? [...host.failedParts, 'the host'] : host.failedParts;
-  const whole = chipId === undefined && { quarantine: null, strikes: [], failedParts };
+  const whole = chipId === undefined && { ...withConditionsReleased(host), quarantine: null, strikes: [], failedParts };
   return [
     put('hosts', { ...host, ...whole, chips, judged: false }),
     tell(hostSubject(host), 'Released', `${chipId === undefined ? 'the host' : `chip ${chipId}`} was released`),

@@ -59,6 +59,8 @@ export interface HostRecord {
   /** Why the device plugin's latest report cannot be read. */
   readonly pluginProblem?: string;
   readonly conditions: readonly HostCondition[];
+  /** The `releaseId`s of conditions that an operator has released, and that the agent still reported last time. */
+  readonly releasedConditions?: readonly string[] | undefined;
   readonly chips: readonly ChipRecord[];
   /** False from a change in the chips' facts until their health has been judged again. */
   readonly judged: boolean;

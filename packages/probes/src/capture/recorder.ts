@@ -22,9 +22,11 @@ export class Recorder implements Machine {
   }
 
   text(path: string): string | null {
-    const text = this.#machine.text(path);
-    if (text !== null) this.record.files[path] ??= text;
-    return text;
+    return this.#keepFile(path, this.#machine.text(path));
+  }
+
+  async slowText(path: string): Promise<string | null> {
+    return this.#keepFile(path, await this.#machine.slowText(path));
   }
 
   names(folder: string): string[] {
@@ -62,6 +64,11 @@ export class Recorder implements Machine {
         return outputs;
       },
     };
+  }
+
+  #keepFile(path: string, text: string | null): string | null {
+    if (text !== null) this.record.files[path] ??= text;
+    return text;
   }
 
   /** A tool that is stuck in a driver never settles, and that is worth a record too. */

@@ -6,6 +6,7 @@ import type { Capture } from './format.ts';
 export function replayedMachine({ tools, calls, files, folders, links, present }: Capture): Machine {
   return {
     text: (path) => files[path] ?? null,
+    slowText: async (path) => files[path] ?? null,
     names: (folder) => folders[folder] ?? [],
     target: (link) => links[link] ?? null,
     exists: (path) => present.includes(path),

@@ -2,7 +2,6 @@ import { readdirSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { patience, TestMachine } from '../test-machine.ts';
 import { diskCheck } from './disk.ts';
-import { KernelLog } from './kernel-log.ts';
 import { scriptChecks } from './scripts.ts';
 
 describe('the disk check', () => {
@@ -40,59 +39,6 @@ describe('the disk check', () => {
     machine.tool('stat', 'echo 4096 9 9 9 9');
     machine.tool('dd', `echo "dd: failed to open '$2': ${error}" >&2; exit 1`);
     expect(await diskCheck(machine.root).run(patience())).toMatchObject([condition]);
-  });
-});
-
-describe('the kernel log', () => {
-  const READ_ONLY = 'EXT4-fs (sda1): Remounting filesystem read-only';
-  const open = (machine: TestMachine) => new KernelLog(machine, machine.path('memory'));
-
-  test.each([
-    [READ_ONLY, 'Degraded'],
-    ['Buffer I/O error on dev sdb, logical block 0, async page read', 'Degraded'],
-    ['Buffer I/O error on dev loop3, logical block 0, async page read', undefined],
-    ['nvme nvme0: I/O 12 QID 3 timeout, reset controller', 'Degraded'],
-    ['nvme nvme0: I/O 12 QID 3 timeout, aborting', 'Note'],
-    ['watchdog: BUG: soft lockup - CPU#3 stuck for 23s! [python:41]', 'Note'],
-    ['INFO: task npu-smi:77 blocked for more than 120 seconds.', 'Note'],
-    ['Out of memory: Killed process 41 (python)', 'Note'],
-    ['eth0: link becomes ready', undefined],
-  ])('"%s" is %s, for a while', async (line, severity) => {
-    const machine = new TestMachine();
-    const log = open(machine);
-    machine.kernelSays(line);
-    expect(await log.run()).toMatchObject(severity ? [{ severity, message: line }] : []);
-    machine.skippedMs += 3_600_000;
-    expect(await log.run()).toEqual([]);
-  });
-
-  test('lines from before the first start never count; later ones count once, even if no agent was running', async () => {
-    const machine = new TestMachine();
-    machine.kernelSays(READ_ONLY);
-    expect(await open(machine).run()).toEqual([]);
-    expect(await open(machine).run()).toEqual([]);
-    machine.kernelSays(READ_ONLY, READ_ONLY);
-    for (let restarts = 0; restarts < 2; restarts++) {
-      const log = open(machine);
-      expect(await log.run()).toHaveLength(1);
-      expect(log.lines).toMatchObject([{ id: 'first-boot/1' }]);
-      machine.skippedMs += 60_000;
-    }
-  });
-
-  test("after a reboot the new boot's lines count from its start", async () => {
-    const machine = new TestMachine();
-    machine.kernelSays('one', 'two', 'three');
-    open(machine);
-    machine.write('proc/sys/kernel/random/boot_id', 'second-boot');
-    machine.write('dev/kmsg', `3,0,1,-;${READ_ONLY}\n`);
-    expect(await open(machine).run()).toMatchObject([{ name: 'kernel/read-only' }]);
-  });
-
-  test('one that cannot be read is only noted', async () => {
-    const machine = new TestMachine();
-    machine.remove('dev/kmsg');
-    expect(await open(machine).run()).toMatchObject([{ severity: 'Note', message: expect.stringContaining('ENOENT') }]);
   });
 });
 

@@ -1,8 +1,8 @@
 import { type ChipEvent, type ChipReading, limits } from '@muster/model';
-import { xidIn } from '../nvidia/xid.ts';
-import { slotOf } from '../pci.ts';
+import { bridgesAbove, slotOf } from '../pci.ts';
 import type { News, Probe } from '../probe.ts';
-import type { KernelLog } from './kernel-log.ts';
+import type { KernelLine, KernelLog } from './kernel-log.ts';
+import { rowOf, xidLoggedIn } from './kernel-patterns.ts';
 
 /** Adds to any vendor's probe the faults that the kernel logs against its chips' PCI addresses. */
 export class KernelEvents implements Probe {
@@ -10,6 +10,8 @@ export class KernelEvents implements Probe {
   readonly #log: KernelLog;
   /** Lost chips stay, since the line that explains a loss may be read after it. */
   readonly #bySlot = new Map<string, ChipReading>();
+  /** By slot. They are noted while the chip is there, since a link that goes down takes it out of sysfs. */
+  readonly #bridges = new Map<string, string[]>();
   #vendorEvents: ChipEvent[] = [];
   #onNews: ((news: News) => void) | undefined;
 
@@ -20,7 +22,12 @@ export class KernelEvents implements Probe {
 
   async read(signal: AbortSignal): Promise<ChipReading[]> {
     const chips = await this.#probe.read(signal);
-    for (const chip of chips) if (chip.busId !== null) this.#bySlot.set(slotOf(chip.busId), chip);
+    for (const chip of chips) {
+      if (chip.busId === null) continue;
+      const slot = slotOf(chip.busId);
+      this.#bySlot.set(slot, chip);
+      if (!this.#bridges.get(slot)?.length) this.#bridges.set(slot, bridgesAbove(this.#log.machine, chip.busId));
+    }
     // The reading that follows a crash must come with the fault that caused it.
     this.#log.catchUp();
     this.#tell();
@@ -46,13 +53,26 @@ export class KernelEvents implements Probe {
   }
 
   #tell(news: News = {}): void {
-    const logged = this.#log.lines.flatMap(({ id, text }): ChipEvent[] => {
-      const xid = xidIn(text);
-      const reading = xid && this.#bySlot.get(xid.slot);
+    const logged = this.#log.lines.flatMap((line) => this.#eventsOf(line));
+    this.#onNews?.({ ...news, events: [...this.#vendorEvents, ...logged].slice(-limits.chipEvents) });
+  }
+
+  #eventsOf(line: KernelLine): ChipEvent[] {
+    const eventOn = (slot: string, fault: Pick<ChipEvent, 'id' | 'code' | 'severity'>): ChipEvent[] => {
+      const reading = this.#bySlot.get(slot);
       if (!reading) return [];
       const { vendor, uuid, card, chip } = reading;
-      return [{ id, code: xid.code, severity: null, text: text.slice(0, 256), vendor, uuid, card, chip }];
-    });
-    this.#onNews?.({ ...news, events: [...this.#vendorEvents, ...logged].slice(-limits.chipEvents) });
+      return [{ ...fault, text: line.text.slice(0, 256), vendor, uuid, card, chip }];
+    };
+    const xid = xidLoggedIn(line.text);
+    if (xid) return eventOn(xid.slot, { id: line.id, code: xid.code, severity: xid.severity });
+
+    const code = rowOf(line.topic)?.chipCode;
+    if (code === undefined) return [];
+    const events = [...this.#bridges]
+      .filter(([slot, bridges]) => line.devices.some((device) => slotOf(device) === slot || bridges.includes(device)))
+      .flatMap(([slot]) => eventOn(slot, { id: `${line.id}/${slot}`, code, severity: null }));
+    if (events.length > 0) this.#log.leaveToChips(line);
+    return events;
   }
 }

@@ -1,22 +1,36 @@
-import { constants, openSync, readSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { codeOf, DAY_MS, every, type HostCondition, HOUR_MS, messageOf, parseJson } from '@muster/model';
+import { DAY_MS, every, type HostCondition, HOUR_MS, messageOf } from '@muster/model';
 import * as z from 'zod';
 import { textOf } from '../files.ts';
+import type { Machine } from '../machine.ts';
+import { bridgesAbove } from '../pci.ts';
 import type { HostCheck, ProbeContext } from '../probe.ts';
-import { patternIn, topicOf } from './kernel-patterns.ts';
+import { GuestDisks } from './guest-disks.ts';
+import { faultIn, type Match, recoveriesIn, rowOf, topicOf } from './kernel-patterns.ts';
+import { Kmsg } from './kmsg.ts';
+import { loadState, saveState } from './state-file.ts';
 
 /** Node cannot wait for this device without tying up a thread that would then delay its exit. */
 const POLL_MS = 500;
 /** One fault often prints its line hundreds of times. */
 const REPEAT_MS = 10_000;
+/** A report ends with the recovery, for which the kernel may wait a minute on a silent device. */
+const REPORT_MS = 90_000;
 const KEPT_PER_TOPIC = 4;
+const MOST_KEPT = 256;
 const KEPT_MS = DAY_MS;
 const CONDITION_MS = { Degraded: 600_000, Note: HOUR_MS };
-/** More than the kernel's buffer holds, so only a log that never pauses is cut off. */
-const MOST_READS = 200_000;
 
-const lineSchema = z.object({ id: z.string(), topic: z.string(), atMs: z.number(), text: z.string() });
+const lineSchema = z.object({
+  id: z.string(),
+  topic: z.string(),
+  atMs: z.number(),
+  text: z.string(),
+  /** The PCI addresses or disks that it and the rest of its report name. */
+  devices: z.array(z.string()).default([]),
+  /** A `lasting` line is kept until it is `healed` or released. One `ofChips` is their fault, and not the host's. */
+  standing: z.enum(['lasting', 'healed', 'ofChips']).optional(),
+});
 export type KernelLine = z.infer<typeof lineSchema>;
 
 /** The lines are kept with the cursor, so that one which was read but not yet reported survives a restart. */
@@ -31,38 +45,44 @@ export class KernelLog implements HostCheck {
   readonly #context: ProbeContext;
   readonly #stateFile: string;
   readonly #state: State;
-  readonly #buffer = Buffer.alloc(8192);
-  readonly #descriptor: number | null = null;
-  #partial = '';
+  readonly #kmsg: Kmsg | undefined;
+  readonly #guests: GuestDisks;
+  /** The latest line of each name, repeats included, oldest first. */
+  #reports: { name: string; topic: string; atMs: number }[] = [];
   #onLines: (() => void) | undefined;
 
   constructor(context: ProbeContext, stateFile: string) {
     this.#context = context;
     this.#stateFile = stateFile;
+    this.#guests = new GuestDisks(context.machine);
     const bootId = textOf(join(context.root, 'proc/sys/kernel/random/boot_id')) ?? '';
-    const stored = stateSchema.safeParse(parseJson(textOf(stateFile))).data;
+    const stored = loadState(stateFile, stateSchema);
     this.#state = stored?.bootId === bootId ? stored : { bootId, sequence: -1, lines: [] };
     try {
-      this.#descriptor = openKernelLog(context.root);
+      this.#kmsg = new Kmsg(context.root);
     } catch (error) {
       this.#problem = `the kernel log cannot be read: ${messageOf(error)}`;
       return;
     }
     if (stored !== undefined) return;
-    for (const { sequence } of this.#records()) this.#state.sequence = sequence;
+    for (const { sequence } of this.#kmsg.newRecords()) this.#state.sequence = sequence;
     this.#save();
+  }
+
+  get machine(): Machine {
+    return this.#context.machine;
   }
 
   /** Oldest first. */
   get lines(): KernelLine[] {
     const nowMs = this.#context.clock.now();
-    return this.#state.lines.filter(({ atMs }) => nowMs - atMs < KEPT_MS);
+    return this.#state.lines.filter(({ atMs, standing }) => standing === 'lasting' || nowMs - atMs < KEPT_MS);
   }
 
   /** Calls back soon after each line of interest. Returns how to stop. */
   follow(onLines: () => void): () => void {
     this.#onLines = onLines;
-    const cancel = this.#descriptor === null ? undefined : every(this.#context.clock, POLL_MS, () => this.catchUp());
+    const cancel = this.#kmsg && every(this.#context.clock, POLL_MS, () => this.catchUp());
     this.catchUp();
     return () => {
       this.#onLines = undefined;
@@ -74,15 +94,24 @@ export class KernelLog implements HostCheck {
     const state = this.#state;
     const before = state.lines;
     const atMs = this.#context.clock.now();
-    for (const { sequence, text } of this.#records()) {
+    for (const { sequence, text } of this.#kmsg?.newRecords() ?? []) {
+      this.#guests.observe(text);
       if (sequence <= state.sequence) continue;
       state.sequence = sequence;
       const topic = topicOf(text);
-      if (topic !== null) this.#keep({ id: `${state.bootId}/${sequence}`, topic, text, atMs });
+      if (topic !== null) this.#take({ id: `${state.bootId}/${sequence}`, topic, text, atMs, devices: [] });
+      else for (const recovery of recoveriesIn(text)) this.#heal(recovery);
     }
     if (state.lines === before) return;
     this.#save();
     this.#onLines?.();
+  }
+
+  /** The line has become a fault of some chips, so the rest of the host may go on taking work. */
+  leaveToChips(line: KernelLine): void {
+    if (line.standing === 'ofChips') return;
+    this.#amend(line, { standing: 'ofChips' });
+    this.#save();
   }
 
   async run(): Promise<HostCondition[]> {
@@ -90,53 +119,73 @@ export class KernelLog implements HostCheck {
     this.catchUp();
     const nowMs = this.#context.clock.now();
     const conditions = new Map<string, HostCondition>();
-    for (const { text, atMs } of this.lines) {
-      const match = patternIn(text);
-      if (match === undefined || (!match.lasting && nowMs - atMs >= CONDITION_MS[match.severity])) continue;
-      conditions.set(match.name, { name: match.name, severity: match.severity, message: text });
+    for (const { id, topic, text: message, atMs, standing } of this.lines) {
+      const row = rowOf(topic);
+      if (row === undefined || standing === 'ofChips') continue;
+      const { name, severity } = row;
+      if (standing === 'lasting' || nowMs - atMs < CONDITION_MS[severity])
+        conditions.set(name, { name, severity, message, ...(severity !== 'Note' && { releaseId: id }) });
     }
     return [...conditions.values()];
+  }
+
+  /** A condition shows only the latest of its lines, and the earlier ones go with it. */
+  release(releaseId: string): void {
+    const { lines } = this;
+    const at = lines.findIndex(({ id }) => id === releaseId);
+    const row = rowOf(lines[at]?.topic ?? '');
+    if (row === undefined) return;
+    this.#state.lines = lines.filter(({ topic }, index) => index > at || rowOf(topic) !== row);
+    this.#save();
+  }
+
+  #take(line: KernelLine): void {
+    const { topic, atMs } = line;
+    const match = faultIn(line.text);
+    if (match === undefined) return this.#keep(line);
+    const { name, partOf, lasting } = match.row;
+    const devices = match.device === undefined ? [] : [match.device];
+    if (devices.some((device) => this.#guests.has(device))) return;
+    const report = this.#reports.findLast((each) => partOf?.includes(each.name) && atMs - each.atMs < REPORT_MS);
+    if (report === undefined) {
+      this.#reports = [...this.#reports.filter((each) => each.name !== name), { name, topic, atMs }];
+      return this.#keep({ ...line, devices, ...(lasting && { standing: 'lasting' }) });
+    }
+    const first = this.lines.findLast((each) => each.topic === report.topic);
+    if (first) this.#amend(first, { devices: [...new Set([...first.devices, ...devices])].slice(0, MOST_KEPT) });
   }
 
   #keep(line: KernelLine): void {
     const { lines } = this;
     const alike = lines.filter(({ topic }) => topic === line.topic);
-    // The cursor moves on past a repeat too, or a restarted agent would count it.
-    const isRepeat = line.atMs - (alike.at(-1)?.atMs ?? -Infinity) < REPEAT_MS;
-    this.#state.lines = isRepeat ? lines : [...lines.filter((each) => each !== alike.at(-KEPT_PER_TOPIC)), line];
+    const last = alike.at(-1);
+    if (last && last.standing !== 'healed' && line.atMs - last.atMs < REPEAT_MS) {
+      // The cursor moves on past a repeat too, or a restarted agent would count it.
+      this.#state.lines = lines;
+      return;
+    }
+    // What is only noted goes first, so that a storm of corrected errors pushes out no fault.
+    const spare = (): KernelLine | undefined =>
+      lines.find((each) => rowOf(each.topic)?.severity === 'Note') ?? lines[0];
+    const dropped = alike.at(-KEPT_PER_TOPIC) ?? (lines.length < MOST_KEPT ? undefined : spare());
+    this.#state.lines = [...lines.filter((each) => each !== dropped), line];
   }
 
-  /** A record is `priority,sequence,time,flags;text`, and the lines that follow it begin with a blank. */
-  *#records(): Generator<{ sequence: number; text: string }> {
-    for (let reads = 0; this.#descriptor !== null && reads < MOST_READS; reads++) {
-      let length: number;
-      try {
-        length = readSync(this.#descriptor, this.#buffer);
-      } catch (error) {
-        // EPIPE says that records were overwritten, and the next read gives the oldest that is left.
-        if (codeOf(error) === 'EPIPE') continue;
-        return;
-      }
-      if (length === 0) return;
-      const lines = (this.#partial + this.#buffer.toString('utf8', 0, length)).split('\n');
-      this.#partial = lines.pop()?.slice(0, this.#buffer.length) ?? '';
-      for (const line of lines) {
-        const [, sequence, text] = /^\d+,(\d+),[^;]*;(.{0,500})/.exec(line) ?? [];
-        if (text !== undefined) yield { sequence: Number(sequence), text: text.replaceAll('\\x0a', ' ') };
-      }
+  /** The kernel reports a recovery on the bridge above the device. */
+  #heal({ row, device: healed = '' }: Match): void {
+    const isMeant = (device: string): boolean =>
+      device === healed || bridgesAbove(this.#context.machine, device).includes(healed);
+    for (const line of this.lines) {
+      if (line.standing === 'lasting' && rowOf(line.topic) === row && line.devices.some(isMeant))
+        this.#amend(line, { standing: 'healed' });
     }
+  }
+
+  #amend({ id }: KernelLine, fields: Partial<KernelLine>): void {
+    this.#state.lines = this.#state.lines.map((line) => (line.id === id ? { ...line, ...fields } : line));
   }
 
   #save(): void {
-    try {
-      writeFileSync(`${this.#stateFile}.partial`, JSON.stringify(this.#state));
-      renameSync(`${this.#stateFile}.partial`, this.#stateFile);
-    } catch (error) {
-      this.#context.logger.warn({ reason: messageOf(error) }, 'cannot remember how far the kernel log is read');
-    }
+    saveState(this.#stateFile, this.#state, this.#context.logger);
   }
-}
-
-export function openKernelLog(root: string): number {
-  return openSync(join(root, 'dev/kmsg'), constants.O_RDONLY | constants.O_NONBLOCK);
 }

@@ -1,36 +1,57 @@
-import { xidIn } from '../nvidia/xid.ts';
+import { type Xid, xidIn } from '../nvidia/xid.ts';
+import { KERNEL_TABLE, type KernelPattern } from './kernel-table.ts';
 
-export interface KernelPattern {
-  name: string;
-  /** A line proves trouble at one moment only, so none moves work. */
-  severity: 'Degraded' | 'Note';
-  /** What it tells of does not heal, so the condition stays until the host reboots or an operator releases it. */
-  lasting?: true;
-  pattern: RegExp;
+/**
+ * These hold text that a user chooses, some from their first character: a program's name, a library's, a cgroup's.
+ * Whatever else they seem to say is not the kernel's word.
+ */
+const ABOUT_A_PROGRAM =
+  /\[\d+\]:? (segfault at|trap |general protection|unhandled |bad frame|vsyscall)| invoked oom-killer|: page allocation failure|\): drop_caches/;
+
+const ROWS_BY_NAME = new Map(KERNEL_TABLE.map((row) => [row.name, row]));
+
+/** A line that says something, and the PCI address or disk that it says it of. */
+export interface Match {
+  row: KernelPattern;
+  device: string | undefined;
 }
 
-const PATTERNS: KernelPattern[] = [
-  // Errors on devices that come and go say nothing about the host's disks.
-  { name: 'kernel/read-only', severity: 'Degraded', pattern: /^(?!.*\bloop\d).*Remounting filesystem read-only/ },
-  {
-    name: 'kernel/io-error',
-    severity: 'Degraded',
-    pattern: /Buffer I\/O error on dev(ice)? (?!loop|nbd|sr\d|fd\d|zram)/,
-  },
-  { name: 'kernel/nvme-reset', severity: 'Degraded', pattern: /^nvme .*timeout, (reset|disable) controller/ },
-  { name: 'kernel/nvme-timeout', severity: 'Note', pattern: /^nvme .*\btimeout\b/ },
-  { name: 'kernel/soft-lockup', severity: 'Note', pattern: /soft lockup/ },
-  { name: 'kernel/hung-task', severity: 'Note', pattern: /blocked for more than/ },
-  { name: 'kernel/out-of-memory', severity: 'Note', pattern: /Killed process/ },
-  { name: 'kernel/chip-driver', severity: 'Note', pattern: /^(\[ascend\]|accel|gasket|vfio-pci).*\b(error|failed)\b/i },
-];
+export function xidLoggedIn(line: string): Xid | null {
+  return line.startsWith('NVRM') && !ABOUT_A_PROGRAM.test(line) ? xidIn(line) : null;
+}
 
-export function patternIn(line: string): KernelPattern | undefined {
-  return PATTERNS.find(({ pattern }) => pattern.test(line));
+export function faultIn(line: string): Match | undefined {
+  return matchesIn(line, 'pattern')[0];
+}
+
+export function recoveriesIn(line: string): Match[] {
+  return matchesIn(line, 'healedBy');
 }
 
 /** Lines with the same topic say the same thing; null for a line of no interest. */
 export function topicOf(line: string): string | null {
-  const xid = xidIn(line);
-  return xid === null ? (patternIn(line)?.name ?? null) : `${xid.code} ${xid.slot}`;
+  const xid = xidLoggedIn(line);
+  if (xid !== null) return `${xid.code} ${xid.slot}${xid.severity ? `/${xid.severity}` : ''}`;
+  const match = faultIn(line);
+  return match === undefined ? null : `${match.row.name} ${match.device ?? ''}`.trim();
+}
+
+/** Undefined for an Xid's topic. */
+export function rowOf(topic: string): KernelPattern | undefined {
+  return ROWS_BY_NAME.get(topic.split(' ', 1)[0] ?? '');
+}
+
+function matchesIn(line: string, column: 'pattern' | 'healedBy'): Match[] {
+  if (ABOUT_A_PROGRAM.test(line)) return [];
+  return KERNEL_TABLE.flatMap((row) => {
+    const found = row[column]?.exec(line);
+    return found ? { row, device: deviceIn(found.groups ?? {}) } : [];
+  });
+}
+
+function deviceIn({ pci, disk, port, id }: Partial<Record<string, string>>): string | undefined {
+  if (port === undefined || id === undefined) return pci ?? disk;
+  const slotAndFunction = Number.parseInt(id.slice(2), 16);
+  const slot = (slotAndFunction >> 3).toString(16).padStart(2, '0');
+  return `${port.split(':')[0]}:${id.slice(0, 2)}:${slot}.${slotAndFunction & 7}`;
 }
