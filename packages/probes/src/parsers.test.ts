@@ -20,7 +20,10 @@ import { logicIdsOf, mappedAs, parseMapping } from './ascend/mapping.ts';
 import { diskCheck } from './host/disk.ts';
 import { KernelLog } from './host/kernel-log.ts';
 import { topicOf } from './host/kernel-patterns.ts';
-import { parseGpus, parseRemapping } from './nvidia/query.ts';
+import { BASIC_FIELDS } from './nvidia/fields.ts';
+import { parseComplaints, parseRows } from './nvidia/query.ts';
+import { readingOf } from './nvidia/reading.ts';
+import { parseProcesses, parseRemapping } from './nvidia/side-queries.ts';
 import { xidIn } from './nvidia/xid.ts';
 import { slotOf } from './pci.ts';
 import { readFaults } from './simulated-faults.ts';
@@ -48,6 +51,10 @@ const CHIP = {
   simulated: false,
 };
 const GPU_ROW = '0, GPU-5e8f, NVIDIA H100 80GB HBM3, 00000000:3B:00.0, 41, 70.12, 0, 1, 81559, 0\n';
+const parseGpus = (output: string) =>
+  [...parseRows(output, BASIC_FIELDS), ...parseComplaints(output)].map((gpu) =>
+    readingOf({ ...gpu, index: gpu.index ?? 0 }, []),
+  );
 const XID = 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.';
 
 /** Each with a sound output, its parser, and the facts of chips that the result becomes, if it does. */
@@ -85,6 +92,17 @@ const OUTPUTS: [string, string, (output: string) => unknown, ((result) => object
   ],
   ['hccn.conf', 'address_0=192.168.100.101\nnetmask_0=255.255.255.0\naddress_1 = fe80::1\n', parseHccnConf],
   ['nvidia-smi', GPU_ROW, parseGpus, (gpus) => gpus],
+  [
+    "nvidia-smi's complaint",
+    'Unable to determine the device handle for GPU1: 0000:3B:00.0: Unknown Error\n',
+    parseGpus,
+    (gpus) => gpus,
+  ],
+  [
+    "nvidia-smi's processes",
+    'GPU-5e8f, 70, python, 900\n',
+    (stdout) => parseProcesses({ stdout, stderr: '', failure: null, status: 0 }, []),
+  ],
   ["nvidia-smi's remapped rows", 'GPU-5e8f, Yes, No\n', parseRemapping],
 ];
 
@@ -133,7 +151,7 @@ it("ties an Xid to the GPU at any address, in the kernel's spelling and nvidia-s
   const hex = (number: number, digits: number) => number.toString(16).padStart(digits, '0');
   forAll(fc.nat(0xffff), fc.nat(0xff), fc.nat(0x1f), fc.nat(200), (domain, bus, device, number) => {
     const address = (digits: number) => `${hex(domain, digits)}:${hex(bus, 2)}:${hex(device, 2)}`;
-    expect(xidIn(`NVRM: Xid (PCI:${address(4)}): ${number}, pid=1`)).toEqual({
+    expect(xidIn(`NVRM: Xid (PCI:${address(4)}): ${number}, pid=1`)).toMatchObject({
       code: `XID${number}`,
       slot: slotOf(`${address(8).toUpperCase()}.0`),
     });

@@ -1,4 +1,4 @@
-import { chipIdSchema, type ChipReading, limits } from '@muster/model';
+import { chipIdSchema, type ChipReading, limits, UNKNOWN_MODEL } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
 import type { Field } from './columns.ts';
 import { entriesOf, type Entry, type Values } from './entries.ts';
@@ -25,7 +25,6 @@ export interface Listing {
 }
 
 export const LOST = 'UNKNOWN';
-export const NO_MODEL = 'unknown';
 /** What the driver prints when its query has failed. */
 export const NO_BUS_ID = '0000:00:00.0';
 
@@ -112,7 +111,7 @@ function factsOf(values: Values, sound: boolean): Omit<ListedChip, 'card' | 'chi
   return {
     // The driver marks an id that it does not know with all ones.
     physicalId: chipIdSchema.safeParse(idOf(values.physicalId)).data ?? null,
-    model: textOf(values.model) ?? NO_MODEL,
+    model: textOf(values.model) ?? UNKNOWN_MODEL,
     reportedHealth,
     busId: reportedHealth === LOST && busId === NO_BUS_ID ? null : busId,
     temperatureC,

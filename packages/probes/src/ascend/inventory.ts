@@ -1,10 +1,10 @@
-import { type ChipFacts, messageOf } from '@muster/model';
+import { type ChipFacts, messageOf, UNKNOWN_MODEL } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
 import { type ProbeContext, UNMEASURED } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
 import { errorOutputOf, type ToolResult } from '../tool.ts';
 import { driverErrorIn } from './driver-error.ts';
-import { isLost, type ListedChip, type Listing, LOST, NO_BUS_ID, NO_MODEL, parseInfo } from './info.ts';
+import { isLost, type ListedChip, type Listing, LOST, NO_BUS_ID, parseInfo } from './info.ts';
 import { deviceNodeIds, inferPhysicalIds, logicIdsOf, mappedAs, type Mapping, parseMapping } from './mapping.ts';
 import { keyOf, npuSmi } from './npu-smi.ts';
 
@@ -109,7 +109,8 @@ export class Inventory {
       // A chip's model, address and physical id never change, and a dropped card is what spoils the inference.
       return {
         ...chip,
-        model: chip.model === NO_MODEL || isLost(chip) ? (known?.model ?? modelAtFirstSight(chip, chips)) : chip.model,
+        model:
+          chip.model === UNKNOWN_MODEL || isLost(chip) ? (known?.model ?? modelAtFirstSight(chip, chips)) : chip.model,
         busId:
           chip.busId === null || chip.busId === NO_BUS_ID || isLost(chip) ? (known?.busId ?? chip.busId) : chip.busId,
         physicalId: isLost(chip) && known ? known.physicalId : (shownPhysicalId ?? known?.physicalId ?? null),
@@ -121,7 +122,7 @@ export class Inventory {
 
 /** One driver serves one family of chips, so a chip without a name is taken for what all the others are. */
 function modelAtFirstSight({ model }: ListedChip, chips: ListedChip[]): string {
-  const [only, other] = new Set(chips.map((chip) => chip.model).filter((name) => name !== NO_MODEL));
+  const [only, other] = new Set(chips.map((chip) => chip.model).filter((name) => name !== UNKNOWN_MODEL));
   return only !== undefined && other === undefined ? only : model;
 }
 

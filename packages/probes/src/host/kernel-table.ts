@@ -1,4 +1,5 @@
 // What the kernel and its drivers print about the host's hardware, in the words of old and new releases.
+import { FATAL_SXID, NON_FATAL_SXID } from '../nvidia/sxid.ts';
 
 type Wording = Pick<RegExp, 'exec'>;
 
@@ -269,6 +270,8 @@ export const KERNEL_TABLE: KernelPattern[] = [
   },
 
   // The chips' drivers, apart from Xids
+  { name: 'kernel/nvswitch-fatal', severity: 'Degraded', lasting: true, pattern: FATAL_SXID },
+  { name: 'kernel/nvswitch-error', severity: 'Note', pattern: NON_FATAL_SXID },
   {
     name: 'kernel/chip-init',
     severity: 'Note',

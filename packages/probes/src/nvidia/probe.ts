@@ -1,11 +1,11 @@
-import { type ChipProcess, type ChipReading, UNKNOWN_MODEL } from '@muster/model';
+import type { ChipProcess, ChipReading } from '@muster/model';
 import type { Machine, Tool } from '../machine.ts';
 import type { News, Probe, ProbeContext } from '../probe.ts';
 import { SideQuery } from '../side-query.ts';
 import { FabricManager } from './fabric-manager.ts';
-import { healthOf } from './faults.ts';
 import type { Gpu } from './identity.ts';
 import { numberIn } from './query.ts';
+import { readingOf } from './reading.ts';
 import { RollCall } from './roll-call.ts';
 import { parseProcesses, parseRemapping, PROCESS_QUERY, REMAP_QUERY } from './side-queries.ts';
 import { Slowdowns } from './slowdowns.ts';
@@ -116,30 +116,11 @@ export class NvidiaProbe implements Probe {
     // A GPU that has never told its name is most likely what all its neighbours are.
     const [usualName, otherName] = new Set(this.#gpus.flatMap(({ name }) => name ?? []));
     return this.#gpus.map((gpu) => {
-      const { index, uuid, busId = null, name = otherName === undefined ? usualName : undefined } = gpu;
-      const cells = { ...this.#remapping.get(uuid ?? ''), ...gpu.cells };
-      const processes = this.#processes.get(uuid ?? '');
-      const doubleBit = numberIn(cells['ecc.errors.uncorrected.volatile.total']);
-      return {
-        vendor: 'nvidia',
-        uuid,
-        card: index,
-        chip: null,
-        logicId: index,
-        physicalId: null,
-        model: name?.replace(/^NVIDIA /, '').slice(0, 64) ?? UNKNOWN_MODEL,
-        ...healthOf({ ...gpu, cells }, [...this.#fabricManager.faults, ...this.#slowdowns.faultsOf(gpu)]),
-        networkUp: null,
-        simulated: false,
-        ...(doubleBit !== null && { ecc: { doubleBit } }),
-        busId,
-        temperatureC: numberIn(cells['temperature.gpu']),
-        powerW: numberIn(cells['power.draw']),
-        utilizationPercent: numberIn(cells['utilization.gpu']),
-        memoryUsedMb: numberIn(cells['memory.used']),
-        memoryTotalMb: numberIn(cells['memory.total']),
-        ...(processes && { processes }),
-      };
+      const { uuid = '', name = otherName === undefined ? usualName : undefined } = gpu;
+      const cells = { ...this.#remapping.get(uuid), ...gpu.cells };
+      const processes = this.#processes.get(uuid);
+      const faults = [...this.#fabricManager.faults, ...this.#slowdowns.faultsOf(gpu)];
+      return { ...readingOf({ ...gpu, name, cells }, faults), ...(processes && { processes }) };
     });
   }
 
