@@ -10,6 +10,7 @@ import {
   KernelLog,
   NO_VENDOR_FOUND,
   type Probe,
+  RdmaPorts,
   realMachine,
   scriptChecks,
   SIMULATED_FAULTS_FILE,
@@ -37,7 +38,7 @@ interface RunningAgent {
   hasGiven: (chip: number) => boolean;
 }
 
-/** What a running agent watches. `agent` is first called once a reading has ended. */
+/** What a running agent watches. `agent` is not called before it has started. */
 export function hostHealth(
   flags: HealthFlags,
   dataDir: string,
@@ -48,7 +49,9 @@ export function hostHealth(
   const vendor = vendorOf(flags, context);
   const checksHost = wantsHostChecks(flags);
   const kernelLog =
-    checksHost || vendor === 'nvidia' ? new KernelLog(context, join(dataDir, 'kernel-log.json')) : undefined;
+    checksHost || vendor === 'nvidia'
+      ? new KernelLog(context, join(dataDir, 'kernel-log.json'), () => agent().checkNow())
+      : undefined;
   const probe = hostProbe(flags, context, {
     dataDir,
     kernelLog,
@@ -59,7 +62,9 @@ export function hostHealth(
   const { checkDir } = flags;
   if (checkDir !== undefined) orInvalid('--check-dir needs a folder', () => readdirSync(checkDir));
   const unlisted = unlistedChips(flags, context);
-  const builtIn = checksHost ? [kernelLog, unlisted].filter((check) => check !== undefined) : [];
+  const builtIn = checksHost
+    ? [kernelLog, unlisted, rdmaPorts(context, dataDir)].filter((check) => check !== undefined)
+    : [];
   const list = (): HostCheck[] => [...builtIn, ...folderChecks(flags, dataDir)];
   const compared = amending(probe ?? NO_CHIPS, (chips) => {
     if (unlisted?.observe(chips)) agent().checkNow();
@@ -105,6 +110,10 @@ export function whyNpusAreLeftAlone({ kubernetesNode }: ProbeFlags, agent?: Runn
 /** Undefined where the agent was told to leave the host's chips alone. */
 export function unlistedChips({ vendor, simulate }: ProbeFlags, { machine }: ProbeContext): UnlistedChips | undefined {
   return simulate !== undefined || vendor === 'none' ? undefined : new UnlistedChips(machine);
+}
+
+export function rdmaPorts(context: ProbeContext, dataDir: string, options?: { readOnly: boolean }): RdmaPorts {
+  return new RdmaPorts(context, join(dataDir, 'rdma-ports.json'), options);
 }
 
 export function dcmiCommand(): string[] {

@@ -14,7 +14,7 @@ async function startWithFault() {
   };
   const told = () => rig.agents.a.received.splice(0).filter(({ type }) => type === 'releaseConditions');
   await report(ADAPTER, SCRIPT);
-  return { rig, report, told, conditions: () => rig.fleet.hosts.get('a').conditions };
+  return { rig, report, told, conditions: () => rig.plane.engine.fleet.hosts.get('a').conditions };
 }
 
 it('releases a lasting condition at once, and tells the agent on each connection until it has forgotten', async () => {

@@ -10,6 +10,8 @@ export type { Occupancy, ProcessKind } from './foreign-holders.ts';
 export { diskCheck } from './host/disk.ts';
 export { KernelEvents } from './host/kernel-events.ts';
 export { KernelLog } from './host/kernel-log.ts';
+export { examineRdma } from './host/rdma-findings.ts';
+export { RdmaPorts } from './host/rdma-ports.ts';
 export { type Room, shortfallOf } from './host/room.ts';
 export { scriptChecks } from './host/scripts.ts';
 export { UnlistedChips } from './host/unlisted-chips.ts';

@@ -5,6 +5,7 @@ import {
   examineAscendNetwork,
   examineDcmi,
   examineKernelLog,
+  examineRdma,
   examineTpus,
   type Finding,
   type HostCheck,
@@ -14,7 +15,14 @@ import {
 import { mainPidOf } from '@muster/service';
 import { examineMountNamespaces } from '../ascend/driver-rule.ts';
 import { examineContainers } from '../container/options.ts';
-import { dcmiCommand, folderChecks, unlistedChips, wantsHostChecks, whyNpusAreLeftAlone } from '../host-probe.ts';
+import {
+  dcmiCommand,
+  folderChecks,
+  rdmaPorts,
+  unlistedChips,
+  wantsHostChecks,
+  whyNpusAreLeftAlone,
+} from '../host-probe.ts';
 import type { HealthFlags, PodFlags } from '../options.ts';
 import { checkTools, findTools } from '../process/tools.ts';
 import { within } from '../read-once.ts';
@@ -81,6 +89,12 @@ async function examineNetwork(host: DoctorContext): Promise<Finding[]> {
   return within(host.flags.probeTimeout, 'hccn_tool', (signal) => examineAscendNetwork(host.context, chips, signal));
 }
 
+async function examinePorts({ flags, context }: DoctorContext): Promise<Finding[]> {
+  if (!wantsHostChecks(flags) || flags.dataDir === undefined) return [];
+  const ports = rdmaPorts(context, flags.dataDir, { readOnly: true });
+  return within(flags.probeTimeout, 'an adapter', () => examineRdma(ports));
+}
+
 async function examineFolders({ flags }: DoctorContext): Promise<Finding[]> {
   // The agent makes its data folder when it first runs.
   const dataDir = flags.dataDir !== undefined && existsSync(flags.dataDir) ? flags.dataDir : undefined;
@@ -113,6 +127,7 @@ export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
   'TPU devices': ({ vendor, context }) => (vendor === 'tpu' ? examineTpus(context) : []),
   'kernel log': ({ vendor, flags, context }) =>
     vendor === 'nvidia' || wantsHostChecks(flags) ? examineKernelLog(context) : [],
+  'RDMA ports': examinePorts,
   'host checks': examineFolders,
   witnesses: ({ flags, context }) => examineWitnesses(flags.dataDir, context.logger),
 };

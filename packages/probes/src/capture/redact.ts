@@ -18,7 +18,7 @@ const IPV6 = new RegExp(String.raw`(?<![\w])(?<!${HEX}:|::)(${HEX}{0,4}:){2,7}${
 /** These say that there is no address, or are masks. */
 const SAYS_NOTHING = /^([0:.-]*|255\..*|127\..*|::1|NA|N)$/;
 /** Files that hold nothing but such a value, or a figure that only looks like one. */
-const IDENTIFYING_FILE = /\/(serial|node_desc)$/;
+const IDENTIFYING_FILE = /\/(serial|node_desc|vpd)$/;
 const VERSION_FILE = /\/(fw_ver|version)$/;
 
 /** `names` are words to replace wherever they stand alone, such as the host's name. */

@@ -1,5 +1,5 @@
 import { DAY_MS, HOUR_MS } from '@muster/model';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { TestMachine } from '../test-machine.ts';
 import { KernelLog } from './kernel-log.ts';
 import { KERNEL_TABLE } from './kernel-table.ts';
@@ -214,6 +214,21 @@ describe('a lasting condition', () => {
 });
 
 describe('the log', () => {
+  test('asks to be run when a line stops new work, and not for a note or for the same fault again', async () => {
+    const machine = new TestMachine();
+    const onFaults = vi.fn();
+    const log = new KernelLog(machine, machine.path('memory'), onFaults);
+    const calls = [];
+    for (const line of ['Out of memory: Killed process 41 (python)', READ_ONLY, READ_ONLY.replace('sda', 'sdb')]) {
+      machine.kernelSays(line);
+      log.catchUp();
+      await new Promise<void>((resolve) => machine.clock.after(0, resolve));
+      calls.push(onFaults.mock.calls.length);
+      await log.run();
+    }
+    expect(calls).toEqual([0, 1, 1]);
+  });
+
   test('lines from before the first start never count; later ones count once, even if no agent was running', async () => {
     const machine = new TestMachine();
     machine.kernelSays(READ_ONLY);

@@ -49,9 +49,14 @@ export class KernelLog implements HostCheck {
   readonly #guests: GuestDisks;
   /** The latest line of each name, repeats included, oldest first. */
   #reports: { name: string; topic: string; atMs: number }[] = [];
+  readonly #onFaults: (() => void) | undefined;
+  /** The names of the `Degraded` conditions, as last given or announced. */
+  #faults = '';
   #onLines: (() => void) | undefined;
 
-  constructor(context: ProbeContext, stateFile: string) {
+  /** `onFaults` says that `run` would now stop new work, or no longer would, so that it need not wait for its turn. */
+  constructor(context: ProbeContext, stateFile: string, onFaults?: () => void) {
+    this.#onFaults = onFaults;
     this.#context = context;
     this.#stateFile = stateFile;
     this.#guests = new GuestDisks(context.machine);
@@ -105,6 +110,7 @@ export class KernelLog implements HostCheck {
     if (state.lines === before) return;
     this.#save();
     this.#onLines?.();
+    this.#announce();
   }
 
   /** The line has become a fault of some chips, so the rest of the host may go on taking work. */
@@ -112,11 +118,28 @@ export class KernelLog implements HostCheck {
     if (line.standing === 'ofChips') return;
     this.#amend(line, { standing: 'ofChips' });
     this.#save();
+    this.#announce();
   }
 
   async run(): Promise<HostCondition[]> {
     if (this.#problem !== null) return [{ name: this.name, severity: 'Note', message: this.#problem }];
     this.catchUp();
+    const conditions = this.#conditions();
+    this.#faults = faultsAmong(conditions);
+    return conditions;
+  }
+
+  /** A condition shows only the latest of its lines, and the earlier ones go with it. */
+  release(releaseId: string): void {
+    const { lines } = this;
+    const at = lines.findIndex(({ id }) => id === releaseId);
+    const row = rowOf(lines[at]?.topic ?? '');
+    if (row === undefined) return;
+    this.#state.lines = lines.filter(({ topic }, index) => index > at || rowOf(topic) !== row);
+    this.#save();
+  }
+
+  #conditions(): HostCondition[] {
     const nowMs = this.#context.clock.now();
     const conditions = new Map<string, HostCondition>();
     for (const { id, topic, text: message, atMs, standing } of this.lines) {
@@ -129,14 +152,13 @@ export class KernelLog implements HostCheck {
     return [...conditions.values()];
   }
 
-  /** A condition shows only the latest of its lines, and the earlier ones go with it. */
-  release(releaseId: string): void {
-    const { lines } = this;
-    const at = lines.findIndex(({ id }) => id === releaseId);
-    const row = rowOf(lines[at]?.topic ?? '');
-    if (row === undefined) return;
-    this.#state.lines = lines.filter(({ topic }, index) => index > at || rowOf(topic) !== row);
-    this.#save();
+  /** In a later turn, by when the chips have taken their lines, and a `run` that is under way has ended. */
+  #announce(): void {
+    this.#context.clock.after(0, () => {
+      const before = this.#faults;
+      this.#faults = faultsAmong(this.#conditions());
+      if (this.#faults !== before) this.#onFaults?.();
+    });
   }
 
   #take(line: KernelLine): void {
@@ -188,4 +210,8 @@ export class KernelLog implements HostCheck {
   #save(): void {
     saveState(this.#stateFile, this.#state, this.#context.logger);
   }
+}
+
+function faultsAmong(conditions: HostCondition[]): string {
+  return conditions.flatMap(({ name, severity }) => (severity === 'Note' ? [] : name)).join();
 }
