@@ -55,6 +55,7 @@ const TABLE: Record<string, string[]> = {
   'GET /api/v1/capacity': READ_ANY,
   ...fleetKind('scalegroups', ['PUT', 'DELETE']),
   ...fleetKind('slices', ['DELETE']),
+  'POST /api/v1/slices/:name/forget': ADMIN,
   'POST /api/v1/teardown': ADMIN,
   'GET /api/v1/agent-binaries/:arch': ['join'],
   'POST /api/v1/apply': OPERATE_ANY,

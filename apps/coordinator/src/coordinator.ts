@@ -38,7 +38,7 @@ import { addOperatorRoutes } from './operator-routes.ts';
 import { addOverviewRoutes } from './overview/routes.ts';
 import { UsageLedger } from './overview/usage.ts';
 import { AgentBinaries } from './providers/agent-binaries.ts';
-import { type Invitation, provisioningOf } from './providers/provisioning.ts';
+import { type Invitation, provisioningOf, requireProviders } from './providers/provisioning.ts';
 import { ClaimWaits } from './resources/claim-waits.ts';
 import { addResourceRoutes } from './resources/routes.ts';
 import { enforceRetention, type Retention } from './retention.ts';
@@ -133,6 +133,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     });
     plane.engine.onCommit(({ events }) => events.forEach((event) => logEvent(event, log)));
     cleanUps.push(() => plane.stop());
+    if (!settings.observeOnly) requireProviders(plane.engine, provisioning);
 
     const kubernetes = await startKubernetes(options, { plane, clock, log });
     cleanUps.push(() => kubernetes?.stop());

@@ -6,6 +6,7 @@ import {
   confirmSharedCauses,
   type ControlPlane,
   cordon,
+  forgetSlice,
   injectFault,
   pauseAutomation,
   releaseHost,
@@ -47,6 +48,7 @@ export function addOperatorRoutes(
 
   app.serve(routes.getCoordinator, async () => ({ advertisedUrl: (await invitation).coordinatorUrl }));
   app.serve(routes.setHostSsh, ({ params, body, commit }) => commit(setHostSsh(params.name, body.destination)));
+  app.serve(routes.forgetSlice, ({ params, commit }) => commit(forgetSlice(params.name)));
   app.serve(routes.tearDown, async ({ commit }) => {
     const unlisted = await inventory.sync();
     return { ...(await commit(tearDown())), unlisted };

@@ -11,7 +11,7 @@ export { joinHost, joinSlice, joinWithToken } from './commands/join.ts';
 export { pauseAutomation, resumeAutomation } from './commands/pause.ts';
 export { evictPod } from './commands/pool.ts';
 export { askCapacity, askWhy } from './commands/questions.ts';
-export { tearDown } from './commands/scale-group.ts';
+export { forgetSlice, tearDown } from './commands/scale-group.ts';
 export { deleteSecret, setSecret, usersOfSecrets } from './commands/secret.ts';
 export { planFromSource, planSourceDeleted, type SourcedManifest } from './commands/source.ts';
 export { createToken, revokeToken } from './commands/token.ts';

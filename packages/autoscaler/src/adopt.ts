@@ -7,7 +7,7 @@ import { subjectOf } from './tend.ts';
 /** Its template has as much as the listing shows of how it was made. */
 export type ListedSlice = Pick<
   SliceRecord,
-  'id' | 'kind' | 'zone' | 'scaleGroup' | 'template' | 'createdAt' | 'status'
+  'id' | 'kind' | 'zone' | 'scaleGroup' | 'template' | 'createdAt' | 'status' | 'origin'
 >;
 
 export interface Inventory {
@@ -36,10 +36,11 @@ export function adoptSlices(world: World, provider: ProviderName, { slices, gaps
 }
 
 function adopt(world: World, provider: ProviderName, found: ListedSlice): Plan {
-  const { id, kind, zone, scaleGroup, createdAt, status } = found;
+  const { id, kind, zone, scaleGroup, createdAt, status, origin } = found;
   const group = world.fleet.scaleGroups.get(scaleGroup);
   const template = { ...found.template, hostLabels: group?.spec.template.hostLabels ?? {} };
-  const slice = newSlice(world, { id, provider, kind, zone, scaleGroup, template, createdAt, status, accepted: true });
+  const place = { id, provider, kind, zone, ...(origin && { origin }) };
+  const slice = newSlice(world, { ...place, scaleGroup, template, createdAt, status, accepted: true });
   const unknown = `found in ${zone}, but there is no scale group "${scaleGroup}"; "muster delete slice ${id}" deletes it`;
   return [
     put('slices', slice),

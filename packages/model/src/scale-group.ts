@@ -109,6 +109,10 @@ export const sliceSchema = z.object({
   spec: z.object({
     scaleGroup: z.string(),
     provider: providerNameSchema,
+    origin: z
+      .object({ project: z.string(), labelPrefix: z.string() })
+      .optional()
+      .describe('The settings that it was made under'),
     zone: z.string(),
     template: sliceTemplateSchema,
   }),

@@ -26,6 +26,8 @@ export async function startCloudRig(...groups) {
     boots: () => true,
     /** What the agent of a machine that boots says besides. */
     hostFacts: {},
+    /** For the provider of the next coordinator. */
+    providerOptions: {},
     isDown: false,
     events: [],
     slices: () => rig.list('Slice').map(({ metadata, spec, status }) => ({ id: metadata.name, ...spec, ...status })),
@@ -34,7 +36,7 @@ export async function startCloudRig(...groups) {
 
     provision(clock) {
       void provider?.shutdown();
-      rig.provider = provider = gcpProviderOn(cloud, { clock, fetch: cloud.fetch });
+      rig.provider = provider = gcpProviderOn(cloud, { clock, fetch: cloud.fetch, ...rig.providerOptions });
       return { providers: { gcp: provider }, inventoryMs: 5 * MINUTE, workerConfigOf: async () => WORKER };
     },
 

@@ -30,6 +30,7 @@ export class LoopbackCloud extends EventEmitter {
   violations = [];
   /** By zone: the error that creates there end with, inside their operation. */
   operationErrors = new Map();
+  project = PROJECT;
   unreachable = [];
   tokens = new Set([TOKEN]);
   /** `Infinity` leaves a resource in its first state. */
@@ -127,8 +128,8 @@ export class LoopbackCloud extends EventEmitter {
       this.tokens.add(`token of ${account}`);
       return ok({ accessToken: `token of ${account}`, expireTime: new Date(Date.now() + 3_600_000).toISOString() });
     }
-    if (call.path === `/compute/v1/projects/${PROJECT}/aggregated/instances`) return this.#aggregated(call);
-    const pattern = `^/(?:v2|v2alpha1|compute/v1)/projects/${PROJECT}/(?:locations|zones)/([^/]+)/(\\w+)(?:/([^/]+))?(/serialPort)?$`;
+    if (call.path === `/compute/v1/projects/${this.project}/aggregated/instances`) return this.#aggregated(call);
+    const pattern = `^/(?:v2|v2alpha1|compute/v1)/projects/${this.project}/(?:locations|zones)/([^/]+)/(\\w+)(?:/([^/]+))?(/serialPort)?$`;
     const [, zone, collection, id, serial] = RegExp(pattern).exec(call.path) ?? [];
     if (collection === 'operations') return this.#operations.has(id) ? ok(this.#operations.get(id)) : notFound();
     if (!['nodes', 'queuedResources', 'instances'].includes(collection)) return notFound();
@@ -162,7 +163,7 @@ export class LoopbackCloud extends EventEmitter {
         else this.#startNode(id);
       });
     } else {
-      const name = `projects/${PROJECT}/locations/${zone}/queuedResources/${id}`;
+      const name = `projects/${this.project}/locations/${zone}/queuedResources/${id}`;
       const request = { ...body, name, zone, createTime: createdAt, state: { state: 'WAITING_FOR_RESOURCES' } };
       this.queuedResources.set(id, request);
       finish();
@@ -178,7 +179,7 @@ export class LoopbackCloud extends EventEmitter {
   }
 
   #addNode(id, zone, fields) {
-    const name = `projects/${PROJECT}/locations/${zone}/nodes/${id}`;
+    const name = `projects/${this.project}/locations/${zone}/nodes/${id}`;
     this.nodes.set(id, { ...fields, name, zone, state: 'CREATING', createTime: new Date().toISOString() });
   }
 
@@ -219,7 +220,7 @@ export class LoopbackCloud extends EventEmitter {
     const isCompute = collection === 'instances';
     const operation = isCompute
       ? { name: id, status: 'RUNNING' }
-      : { name: `projects/${PROJECT}/locations/${zone}/operations/${id}` };
+      : { name: `projects/${this.project}/locations/${zone}/operations/${id}` };
     this.#operations.set(id, operation);
     const finish = (error) =>
       Object.assign(

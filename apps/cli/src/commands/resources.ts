@@ -70,14 +70,19 @@ export function addDelete(program: CliCommand): void {
     .description('delete resources; a deleted pod of a job or a pool is replaced at once')
     .addArgument(kindArgument('<kind>'))
     .argument('<names...>')
-    .action(async (kind: Kind, names: string[]) => {
+    .option('--forget', 'for a slice that its provider cannot be asked about: take it for gone')
+    .action(async (kind: Kind, names: string[], { forget }: { forget?: boolean }) => {
+      if (forget && kind !== 'Slice') throw new MusterError('invalid', '--forget is only for slices');
       if (!kinds[kind].deletable) throw new MusterError('invalid', `${kinds[kind].plural} cannot be deleted`);
       const { client, namespace } = command.connect();
       const deleted: string[] = [];
       const failures = new Set<string>();
       for (const name of new Set(names)) {
         try {
-          deleted.push(`${label(referenceTo(await client.delete(kind, name, { namespace })))} deleted`);
+          const resource = await (forget
+            ? client.call('forgetSlice', { params: { name } })
+            : client.delete(kind, name, { namespace }));
+          deleted.push(`${label(referenceTo(resource))} ${forget ? 'forgotten' : 'deleted'}`);
         } catch (error) {
           failures.add(messageOf(error));
           if (error instanceof UnreachableError) break;

@@ -27,6 +27,7 @@ export const sliceView: View<Slice> = {
         Reason: status.reason,
         'Scale group': groupOf(slice),
         Type: `${typeOf(spec.template)}, ${spec.template.capacityType}, on ${spec.provider}`,
+        Project: spec.origin?.project,
         Zone: spec.zone,
         'Idle for': status.idleSince && since(status.idleSince),
       }),

@@ -1,5 +1,5 @@
 import type { Engine } from '@muster/engine';
-import { type Clock, isLoopback, MusterError, type ProviderSettings } from '@muster/model';
+import { type Clock, count, isLoopback, MusterError, type ProviderSettings } from '@muster/model';
 import { GcpProvider, ManualProvider } from '@muster/providers';
 import type { Provisioning, WorkerConfig } from '@muster/providers/slices';
 import type { AgentBinaries } from './agent-binaries.ts';
@@ -30,4 +30,17 @@ export function provisioningOf(
       return { coordinatorUrl, caCertificate, joinToken: joinTokenOf(id), agentSums: await binaries.sums(), image };
     },
   };
+}
+
+/** Without their provider's settings, slices would be paid for and could never be deleted. */
+export function requireProviders({ fleet }: Engine, { providers }: Provisioning): void {
+  const stranded = [...fleet.slices.values()].filter(({ provider }) => !providers[provider]);
+  const [first] = stranded;
+  if (!first) return;
+  const example = first.origin ? `${first.id} in project ${first.origin.project}` : first.id;
+  throw new MusterError(
+    'invalid',
+    `the database has ${count(stranded.length, 'slice')} on ${first.provider}, such as ${example}, and the coordinator has no settings for ${first.provider}; ` +
+      'give them with --providers FILE, and run "muster teardown" before you remove them',
+  );
 }

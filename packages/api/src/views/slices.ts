@@ -23,10 +23,10 @@ export function scaleGroupView(fleet: FleetView, group: ScaleGroupRecord): Scale
 }
 
 export function sliceView(fleet: FleetView, slice: SliceRecord): Slice {
-  const { id, scaleGroup, provider, zone, template, state, reason, status, idleSince, callError } = slice;
+  const { id, scaleGroup, provider, origin, zone, template, state, reason, status, idleSince, callError } = slice;
   return {
     ...envelope('Slice', { id, uid: slice.requestId, createdAt: slice.createdAt }),
-    spec: { scaleGroup, provider, zone, template },
+    spec: { scaleGroup, provider, origin, zone, template },
     status: {
       state,
       reason,

@@ -52,6 +52,12 @@ export interface ScaleGroupRecord {
 
 export type BootPhase = 'queue' | 'provision' | 'cloud' | 'agents';
 
+/** Where a cloud slice is, and how it is labelled there. The settings may name another project or prefix by now. */
+export interface SliceOrigin {
+  readonly project: string;
+  readonly labelPrefix: string;
+}
+
 /** Committed before the provider is called, and kept until the provider no longer has the slice. */
 export interface SliceRecord {
   readonly id: string;
@@ -62,6 +68,8 @@ export interface SliceRecord {
   readonly template: SliceTemplate;
   readonly createdAt: number;
   readonly requestId: string;
+  /** Committed before the create is sent. */
+  readonly origin?: SliceOrigin;
   /** Those whose work it was made for or has run, and whose tokens may therefore read it. */
   readonly namespaces?: readonly string[];
   /** The provider is known to have had the create, which is never sent again. */

@@ -11,7 +11,7 @@ import {
 } from '../maintenance.ts';
 import { breakerStatusSchema } from '../overview.ts';
 import { adoptionSchema, adoptRequestSchema, restoreStatusSchema, unconfirmedSchema } from '../restore.ts';
-import { teardownSchema } from '../scale-group.ts';
+import { sliceSchema, teardownSchema } from '../scale-group.ts';
 import { route } from './route.ts';
 
 const chipQuery = z.strictObject({ chip: z.coerce.number().int().min(0).optional() });
@@ -89,6 +89,11 @@ export const operatorRoutes = {
     access: 'admin',
     query: applyQuerySchema,
     response: teardownSchema,
+  }),
+  forgetSlice: route('POST', '/slices/:name/forget', {
+    summary: 'Take a slice that its provider cannot be asked about for gone',
+    access: 'admin',
+    response: sliceSchema,
   }),
   getBreaker: route('GET', '/breaker', {
     summary: 'Whether work is kept in place, as many hosts fell silent or failed together',

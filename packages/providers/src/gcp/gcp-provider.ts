@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { Inventory } from '@muster/autoscaler';
+import type { SliceOrigin } from '@muster/fleet';
 import {
   type Clock,
   cloudLabelsOf,
@@ -59,13 +60,12 @@ export interface GcpOptions {
 
 const LONGEST_METADATA_BYTES = 262_144;
 
-/** TPU nodes, queued resources and VMs in one Google Cloud project. */
+/** TPU nodes, queued resources and VMs on Google Cloud. New ones go to the settings' project, and each is followed where it was made. */
 export class GcpProvider implements Provider {
+  readonly origin: SliceOrigin;
   readonly #options: GcpOptions;
   readonly #shutdown = new AbortController();
-  readonly #project: Project;
-  readonly #tpus: Tpus;
-  readonly #instances: Instances;
+  readonly #rest: Rest;
   /** As the account that logs in. */
   readonly #sshRest: Rest;
   readonly #osLogin: OsLogin;
@@ -76,18 +76,16 @@ export class GcpProvider implements Provider {
     setMaxListeners(0, signal);
     const environment = { clock, random, signal, fetch: options.fetch ?? fetch };
     const clientAs = clientsOf(environment, settings.endpoints.iamCredentials, tokenSource);
-    const rest = clientAs(settings.impersonateServiceAccount);
     this.#options = options;
-    this.#project = { settings, rest, labelNames: cloudLabelsOf(labelPrefix) };
-    this.#tpus = new Tpus(this.#project);
-    this.#instances = new Instances(this.#project);
+    this.origin = { project: settings.project, labelPrefix };
+    this.#rest = clientAs(settings.impersonateServiceAccount);
     this.#sshRest = clientAs(settings.ssh.impersonateServiceAccount);
     this.#osLogin = new OsLogin(settings, this.#sshRest, clock);
   }
 
   async createSlice(config: SliceConfig, worker?: WorkerConfig): Promise<SliceHandle> {
-    const { settings, clock } = this.#options;
-    const { id, zone, scaleGroup } = config;
+    const { id, zone, scaleGroup, origin = this.origin } = config;
+    const { settings, labelNames } = this.#projectOf(origin);
     const problems = [...zoneProblems(zone), ...gcpTemplateProblems(config)];
     if (problems.length > 0) throw problemError('invalid', problems);
 
@@ -95,8 +93,8 @@ export class GcpProvider implements Provider {
       ...sshMetadata(settings),
       ...(worker && { 'startup-script': scriptOf(config, worker, settings) }),
     };
-    const ref = { id, zone, kind: sliceKindOf(config), scaleGroup, createdAt: clock.now() };
-    const order = { ...config, labels: sliceLabels(this.#project.labelNames, config), metadata };
+    const ref = { id, zone, kind: sliceKindOf(config), scaleGroup, origin, createdAt: this.#options.clock.now() };
+    const order = { ...config, labels: sliceLabels(labelNames, config), metadata };
     return this.slice({ ...ref, operation: await this.#create(ref, order) });
   }
 
@@ -106,22 +104,40 @@ export class GcpProvider implements Provider {
     return {
       ...ref,
       async describe() {
-        if (ref.operation !== null && outcome?.running !== false) outcome = await api.outcome(ref.operation, ref.zone);
+        if (ref.operation !== null && outcome?.running !== false)
+          outcome = (await api.outcome(ref.operation, ref.zone)) ?? { running: false, refusal: null };
         return withOutcome(await api.read(ref), outcome);
       },
       terminate: () => api.delete(ref),
-      ...(ref.kind === 'vm' && { startupResult: this.#instances.followStartup(ref) }),
+      ...(api instanceof Instances && { startupResult: api.followStartup(ref) }),
     };
   }
 
+  /** A TPU's operation names its project. A VM's does not, but only the right project has it. */
+  async findOrigin(ref: SliceRef): Promise<SliceOrigin | undefined> {
+    const { id, zone, operation } = ref;
+    const named = /^projects\/([^/]+)\//.exec(operation ?? '')?.[1];
+    const origin = { ...this.origin, ...(named !== undefined && { project: named }) };
+    const api = this.#apiOf({ ...ref, origin });
+    const labels = (await api.labels(ref)) ?? {};
+    if (labels[cloudLabelsOf(origin.labelPrefix).managed] === 'true') return origin;
+    const labelPrefix = Object.keys(labels)
+      .map((name) => name.replace(/-managed$/, ''))
+      .find((prefix) => labels[cloudLabelsOf(prefix).sliceId] === id);
+    if (labelPrefix !== undefined) return { ...origin, labelPrefix };
+    return named !== undefined || (operation !== null && (await api.outcome(operation, zone))) ? origin : undefined;
+  }
+
   async inventory(knownZones: readonly string[] = []): Promise<Inventory> {
-    const listings = [this.#tpusEverywhere(knownZones), this.#instances.list()];
-    return merged(await Promise.all(listings.map((listing) => orGap(null, listing))));
+    const listings = [this.#tpusEverywhere(knownZones), new Instances(this.#projectOf()).list()];
+    const { slices, gaps } = merged(await Promise.all(listings.map((listing) => orGap(null, listing))));
+    return { slices: slices.map((slice) => ({ ...slice, origin: this.origin })), gaps };
   }
 
   /** How to run a command on a worker, or to open its shell. */
   remote(worker: RemoteWorker, command?: string): Promise<Remote> {
-    return remoteOf({ settings: this.#options.settings, osLogin: this.#osLogin }, worker, command);
+    const { settings } = this.#projectOf(worker.origin);
+    return remoteOf({ settings, osLogin: this.#osLogin }, worker, command);
   }
 
   /** The coordinator's own address is of no use from outside, so its VM is found by its label. */
@@ -130,8 +146,8 @@ export class GcpProvider implements Provider {
     const { ssh, coordinator, project } = settings;
     if (ssh.keyFile !== undefined && !existsSync(ssh.keyFile))
       throw new MusterError('invalid', `gcp.ssh.keyFile names ${ssh.keyFile}, which does not exist`);
-    const label = this.#project.labelNames.coordinator;
-    const instances = new Instances({ ...this.#project, rest: this.#sshRest });
+    const label = this.#projectOf().labelNames.coordinator;
+    const instances = new Instances({ ...this.#projectOf(), rest: this.#sshRest });
     const [vm, another] = (await instances.labelled(label)).instances.filter(({ status }) => status === 'RUNNING');
     if (!vm) throw new NotFound(`no running VM in ${project} has the label ${label}=true`);
     if (another) throw new MusterError('invalid', `both ${vm.name} and ${another.name} have the label ${label}=true`);
@@ -152,11 +168,12 @@ export class GcpProvider implements Provider {
 
   /** Google does not document that the zone `-` stands for all. */
   async #tpusEverywhere(knownZones: readonly string[]): Promise<Inventory> {
+    const tpus = new Tpus(this.#projectOf());
     try {
-      return await this.#tpus.list('-');
+      return await tpus.list('-');
     } catch (error) {
       if (error instanceof Unavailable || error instanceof ApiDisabled || knownZones.length === 0) throw error;
-      return merged(await Promise.all(knownZones.map((zone) => orGap(zone, this.#tpus.list(zone)))));
+      return merged(await Promise.all(knownZones.map((zone) => orGap(zone, tpus.list(zone)))));
     }
   }
 
@@ -164,7 +181,7 @@ export class GcpProvider implements Provider {
   async #create(place: Place, order: SliceOrder): Promise<string | null> {
     const api = this.#apiOf(place);
     try {
-      return (await this.#project.rest.call('POST', api.createCall(order))).name;
+      return (await this.#rest.call('POST', api.createCall(order))).name;
     } catch (cause) {
       if (!(cause instanceof AlreadyExists)) throw cause;
       if (await api.read(place)) return null;
@@ -174,8 +191,14 @@ export class GcpProvider implements Provider {
     }
   }
 
-  #apiOf({ kind }: Place): SliceApi {
-    return kind === 'vm' ? this.#instances : this.#tpus;
+  #apiOf({ kind, origin }: Place): SliceApi {
+    const project = this.#projectOf(origin);
+    return kind === 'vm' ? new Instances(project) : new Tpus(project);
+  }
+
+  #projectOf({ project, labelPrefix } = this.origin): Project {
+    const settings = { ...this.#options.settings, project };
+    return { settings, rest: this.#rest, labelNames: cloudLabelsOf(labelPrefix) };
   }
 }
 

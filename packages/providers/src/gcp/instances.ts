@@ -1,5 +1,5 @@
 import type { Inventory, ListedSlice } from '@muster/autoscaler';
-import { regionOf, type SliceStatus, sliceStatus, sliceTemplateSchema, workerId } from '@muster/model';
+import { type Labels, regionOf, type SliceStatus, sliceStatus, sliceTemplateSchema, workerId } from '@muster/model';
 import type { SliceHandle } from '../slices/provider.ts';
 import { StartupLog } from '../startup-log.ts';
 import { CLOUD_PLATFORM_SCOPE } from './credentials.ts';
@@ -52,15 +52,18 @@ export class Instances implements SliceApi {
     return { url, query: { requestId: order.requestId }, body: instanceBody(order), reply: computeOperationSchema };
   }
 
-  async outcome(operation: string, zone: string): Promise<CreateOutcome> {
+  async outcome(operation: string, zone: string): Promise<CreateOutcome | undefined> {
     const url = `${this.#url}/zones/${zone}/operations/${operation}`;
     const found = await this.#project.rest.ifPresent('GET', { url, reply: computeOperationSchema });
-    return { running: found !== undefined && found.status !== 'DONE', refusal: found ? computeRefusal(found) : null };
+    return found && { running: found.status !== 'DONE', refusal: computeRefusal(found) };
+  }
+
+  async labels(place: Place): Promise<Labels | undefined> {
+    return (await this.#instance(place))?.labels;
   }
 
   async read(place: Place): Promise<SliceStatus | undefined> {
-    const found = await this.#project.rest.ifPresent('GET', { url: this.#urlOf(place), reply: instanceSchema });
-    const instance = ifManaged(this.#project, found);
+    const instance = ifManaged(this.#project, await this.#instance(place));
     return instance && statusOf(instance);
   }
 
@@ -106,6 +109,10 @@ export class Instances implements SliceApi {
     const gcp = { mode: 'vm', machineType: leafOf(machineType) || undefined };
     const template = sliceTemplateSchema.parse({ acceleratorType: 'cpu', gcp });
     return [{ id, zone: leafOf(zone), kind: 'vm', scaleGroup, createdAt, status: statusOf(instance), template }];
+  }
+
+  #instance(place: Place): Promise<Instance | undefined> {
+    return this.#project.rest.ifPresent('GET', { url: this.#urlOf(place), reply: instanceSchema });
   }
 
   #urlOf({ id, zone }: Place): string {

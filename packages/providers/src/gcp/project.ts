@@ -29,13 +29,16 @@ export interface SliceOrder extends SliceConfig {
 export interface SliceApi {
   /** What to post. The reply names the operation. */
   createCall(order: SliceOrder): Call<{ name: string }>;
-  outcome(operation: string, zone: string): Promise<CreateOutcome>;
+  /** Undefined when the project has no such operation, or has it no longer. */
+  outcome(operation: string, zone: string): Promise<CreateOutcome | undefined>;
+  /** Those of whatever has this name, whoever made it. */
+  labels(place: Place): Promise<Labels | undefined>;
   /** Undefined when this cluster has no such slice. */
   read(place: Place): Promise<SliceStatus | undefined>;
   delete(place: Place): Promise<void>;
 }
 
-export type Place = Pick<SliceRef, 'id' | 'zone' | 'kind'>;
+export type Place = Pick<SliceRef, 'id' | 'zone' | 'kind' | 'origin'>;
 
 export type StateTable = Partial<Record<SliceStatus['state'], readonly string[]>>;
 

@@ -1,5 +1,5 @@
 import type { Inventory, ListedSlice } from '@muster/autoscaler';
-import { sliceKindOf, type SliceStatus } from '@muster/model';
+import { type Labels, sliceKindOf, type SliceStatus } from '@muster/model';
 import { CLOUD_PLATFORM_SCOPE } from './credentials.ts';
 import { tpuRefusal } from './errors.ts';
 import { type CreateOutcome, ifManaged, type Place, type Project, type SliceApi, type SliceOrder } from './project.ts';
@@ -85,10 +85,15 @@ export class Tpus implements SliceApi {
     };
   }
 
-  async outcome(operation: string): Promise<CreateOutcome> {
+  async outcome(operation: string): Promise<CreateOutcome | undefined> {
     const url = `${this.#project.settings.endpoints.tpu}/v2/${operation}`;
     const found = await this.#project.rest.ifPresent('GET', { url, reply: tpuOperationSchema });
-    return { running: found?.done === false, refusal: found?.error ? tpuRefusal(found.error) : null };
+    return found && { running: !found.done, refusal: found.error ? tpuRefusal(found.error) : null };
+  }
+
+  async labels(place: Place): Promise<Labels | undefined> {
+    const request = await this.#anyRequest(place);
+    return (request ? wantedNodeOf(request) : await this.#anyNode(place))?.labels;
   }
 
   async read(place: Place): Promise<SliceStatus | undefined> {
@@ -109,16 +114,23 @@ export class Tpus implements SliceApi {
     if (node) await remove(`nodes/${place.id}`);
   }
 
-  async #node({ id, zone }: Place): Promise<TpuNode | undefined> {
-    const url = `${this.#url(zone)}/nodes/${id}`;
-    return ifManaged(this.#project, await this.#project.rest.ifPresent('GET', { url, reply: nodeSchema }));
+  async #node(place: Place): Promise<TpuNode | undefined> {
+    return ifManaged(this.#project, await this.#anyNode(place));
   }
 
-  async #request({ id, zone, kind }: Place): Promise<QueuedResource | undefined> {
+  async #request(place: Place): Promise<QueuedResource | undefined> {
+    const request = await this.#anyRequest(place);
+    return request && ifManaged(this.#project, wantedNodeOf(request)) && request;
+  }
+
+  #anyNode({ id, zone }: Place): Promise<TpuNode | undefined> {
+    return this.#project.rest.ifPresent('GET', { url: `${this.#url(zone)}/nodes/${id}`, reply: nodeSchema });
+  }
+
+  async #anyRequest({ id, zone, kind }: Place): Promise<QueuedResource | undefined> {
     if (kind !== 'queuedTpu') return undefined;
     const url = `${this.#url(zone)}/queuedResources/${id}`;
-    const request = await this.#project.rest.ifPresent('GET', { url, reply: queuedResourceSchema });
-    return request && ifManaged(this.#project, wantedNodeOf(request)) && request;
+    return this.#project.rest.ifPresent('GET', { url, reply: queuedResourceSchema });
   }
 
   #parent(zone: string): string {

@@ -1,6 +1,6 @@
 // What the engine needs from something that makes machines.
 import type { Inventory } from '@muster/autoscaler';
-import type { SliceRecord } from '@muster/fleet';
+import type { SliceOrigin, SliceRecord } from '@muster/fleet';
 import {
   type cloudLabelsOf,
   InfraError,
@@ -16,6 +16,8 @@ export interface SliceConfig extends SliceTemplate {
   readonly requestId: string;
   readonly zone: string;
   readonly scaleGroup: string;
+  /** The provider's own by default. */
+  readonly origin?: SliceOrigin | undefined;
 }
 
 /** What a new machine needs to become a host. All of it is readable on that machine. */
@@ -33,7 +35,7 @@ export interface WorkerConfig {
 }
 
 /** All that must be stored to find a slice again. */
-export type SliceRef = Pick<SliceRecord, 'id' | 'zone' | 'kind' | 'scaleGroup' | 'createdAt' | 'operation'>;
+export type SliceRef = Pick<SliceRecord, 'id' | 'zone' | 'kind' | 'scaleGroup' | 'createdAt' | 'operation' | 'origin'>;
 
 export interface SliceHandle extends SliceRef {
   describe(): Promise<SliceStatus>;
@@ -45,6 +47,10 @@ export interface SliceHandle extends SliceRef {
 
 /** Calls reject with a `MusterError` of code `invalid` for a bad config, and otherwise with an `InfraError`. */
 export interface Provider {
+  /** Where it makes new slices, if that depends on its settings. */
+  readonly origin?: SliceOrigin;
+  /** For a slice that was stored without its origin. Undefined if it is not to be found, and may be somewhere else. */
+  findOrigin?(ref: SliceRef): Promise<SliceOrigin | undefined>;
   /** Returns once the request is accepted. Without `worker`, the machines start no agent. */
   createSlice(config: SliceConfig, worker?: WorkerConfig): Promise<SliceHandle>;
   /** Makes no call, so the slice need not exist. */

@@ -3,6 +3,7 @@ import { timingOf } from '@muster/autoscaler';
 import type { Engine } from '@muster/engine';
 import { type Change, factType, isLive, put, type SliceRecord, workersOf } from '@muster/fleet';
 import { type CancelTimer, type Clock, messageOf, type Refusal, sliceStatus, Unavailable } from '@muster/model';
+import { originOf } from './origin.ts';
 import { providerOf, type Provisioning, type SliceHandle } from './provider.ts';
 import { refusalOf } from './refusal.ts';
 
@@ -13,7 +14,7 @@ const FRESH_MS = 30_000;
 const LATE_CREATE_MS = 120_000;
 
 type News = Partial<
-  Pick<SliceRecord, 'accepted' | 'createUnanswered' | 'operation' | 'status' | 'callError' | 'startup'>
+  Pick<SliceRecord, 'origin' | 'accepted' | 'createUnanswered' | 'operation' | 'status' | 'callError' | 'startup'>
 >;
 
 const AGENTS_RETURN_MS = 60_000;
@@ -43,6 +44,10 @@ interface Poller {
   unansweredAt?: number;
   /** For a slice that the last coordinator may have created: until when its agents get to say so. */
   awaitsAgentsUntil?: number;
+}
+
+function isUnasked({ accepted }: SliceRecord, { unansweredAt }: Poller): boolean {
+  return !accepted && unansweredAt === undefined;
 }
 
 /**
@@ -111,10 +116,8 @@ export class SliceDriver {
         createUnanswered: askedAt - (poller.unansweredAt ?? -Infinity) < LATE_CREATE_MS,
         ...found,
       }),
-      (error: unknown): News => {
-        const isUnasked = !slice.accepted && poller.unansweredAt === undefined;
-        return (isUnasked && refusedUnasked(error, slice.zone)) || { callError: messageOf(error) };
-      },
+      (error: unknown): News =>
+        (isUnasked(slice, poller) && refusedUnasked(error, slice.zone)) || { callError: messageOf(error) },
     );
     if (this.#stopped) return;
     this.#engine.report(`slice ${id}`, sliceRead(id, news), () =>
@@ -129,7 +132,13 @@ export class SliceDriver {
   }
 
   async #visit(slice: SliceRecord, poller: Poller): Promise<News> {
-    const handle = (poller.handle ??= providerOf(this.#provisioning, slice.provider).slice(slice));
+    const provider = providerOf(this.#provisioning, slice.provider);
+    if (provider.origin && !slice.origin) {
+      const origin = isUnasked(slice, poller) ? provider.origin : await originOf(slice, provider, provider.origin);
+      poller.isWantedAgain = true;
+      return { origin };
+    }
+    const handle = (poller.handle ??= provider.slice(slice));
     // Its own timers wake it too, so it has to ask whether the gate is open.
     if (!this.#engine.acting) return slice.accepted ? { status: await handle.describe() } : {};
     const isGoing = slice.status?.state === 'DELETING' && !slice.status.gone;
@@ -161,11 +170,11 @@ export class SliceDriver {
   async #create(id: string, poller: Poller): Promise<News> {
     const slice = this.#engine.fleet.slices.get(id);
     if (!slice || !isLive(slice) || !this.#provisioning) return {};
-    const { requestId, zone, scaleGroup, template } = slice;
+    const { requestId, zone, scaleGroup, template, origin } = slice;
     try {
       // Lent hosts have their agents already.
       const worker = slice.kind === 'hosts' ? undefined : await this.#provisioning.workerConfigOf(slice);
-      const config = { ...template, id, requestId, zone, scaleGroup };
+      const config = { ...template, id, requestId, zone, scaleGroup, origin };
       poller.handle = await providerOf(this.#provisioning, slice.provider).createSlice(config, worker);
       return { accepted: true, operation: poller.handle.operation };
     } catch (error) {
