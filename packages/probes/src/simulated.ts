@@ -90,7 +90,7 @@ function measurementsOf(index: number, hostPhase: number): Record<keyof typeof U
 }
 
 function vendorOf(model: string): ChipFacts['vendor'] {
-  if (/^(tpu|7x|v\d(?!\d))/i.test(model)) return 'tpu';
+  if (/^(tpu|7x|8[it]$|v\d(?!\d))/i.test(model)) return 'tpu';
   return /^(gpu|nvidia|rtx|g?[abhv]\d\d|[lt]\d)/i.test(model) ? 'nvidia' : 'ascend';
 }
 

@@ -17,7 +17,7 @@ export function forgetSlice(id: string): Command<Slice> {
     if (!slice) throw new MusterError('notFound', `slice ${id} not found`);
     if (slice.callError === null)
       throw new MusterError('conflict', `slice ${id} is within its provider's reach; delete it without --forget`);
-    const alive = workersOf(slice).find((host) => fleet.hosts.get(host)?.connected);
+    const alive = workersOf(slice).find((host) => fleet.hosts.get(host)?.state === 'Ready');
     if (alive) throw new MusterError('conflict', `slice ${id} still exists: ${alive} is connected`);
     const reason = 'an operator said that it is gone';
     const status = sliceStatus({ state: 'DELETING', detail: reason, gone: true });

@@ -20,6 +20,8 @@ const KINDS = new Map<string, Kind>([
   ['0x0062', { model: 'v5p', hbmGiB: 95, driver: 'vfio' }],
   ['0x006f', { model: 'v6e', hbmGiB: 32, driver: 'vfio' }],
   ['0x0076', { model: '7x', hbmGiB: 192, driver: 'vfio' }],
+  ['0x0083', { model: '8i', hbmGiB: 288, driver: 'vfio' }],
+  ['0x007c', { model: '8t', hbmGiB: 216, driver: 'vfio' }],
 ]);
 
 export interface TpuChip extends Kind {

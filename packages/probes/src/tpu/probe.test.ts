@@ -42,14 +42,18 @@ test("Google's other devices and other passed-through devices are no chips", asy
   await expect(follow(machine).read()).rejects.toThrow('no PCI device is a TPU');
 });
 
-test('the two functions of a 7x are one chip, which needs both of its nodes', async () => {
+test.each([
+  ['7x', '0x0076'],
+  ['8i', '0x0083'],
+  ['8t', '0x007c'],
+])('the functions of a %s are one chip, which needs all its nodes', async (model, device) => {
   const machine = new TestMachine();
   for (const [group, address] of ['04.0', '04.1', '05.0', '05.1'].entries())
-    machine.vfioTpu(`0000:00:${address}`, '0x0076', group);
+    machine.vfioTpu(`0000:00:${address}`, device, group);
   machine.remove('dev/vfio/3');
   expect(await follow(machine).readFully()).toMatchObject([
-    { model: '7x', logicId: 0, reportedHealth: 'OK' },
-    { model: '7x', logicId: 1, reportedHealth: 'UNKNOWN' },
+    { model, logicId: 0, reportedHealth: 'OK' },
+    { model, logicId: 1, reportedHealth: 'UNKNOWN' },
   ]);
 });
 
