@@ -37,7 +37,7 @@ export class DockerBed extends EngineBed {
     writeFileSync(join(this.box.dir, 'daemon.json'), JSON.stringify(DAEMON_CONF));
     // With `container` set, it loads no AppArmor profile into the machine's kernel.
     await this
-      .sh(`await() { timeout 60 sh -c "until $1; do sleep 0.05; done" >/dev/null 2>&1 || { cat ./*.log; false; }; }
+      .sh(`await() { timeout 30 sh -c "until $1; do sleep 0.05; done" >/dev/null 2>&1 || { cat ./*.log; false; }; }
       containerd --config containerd.toml >containerd.log 2>&1 &
       await 'test -S ${DAEMON_CONF.containerd}'
       container=bed dockerd --config-file daemon.json >dockerd.log 2>&1 &

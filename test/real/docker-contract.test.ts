@@ -1,4 +1,5 @@
-import { afterAll, beforeAll } from 'vitest';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { SYSCALL_FILTER } from '../../apps/agent/src/container/docker-version.ts';
 import { IMAGE } from '../beds/container-engine.mjs';
 import { DockerBed } from '../beds/docker.mjs';
 import { runtimeContract } from '../support/runtime-contract.ts';
@@ -14,3 +15,14 @@ afterAll(() => bed?.stop());
 const runtime = () => ({ cluster: bed.cluster, host: 'a', template: { image: IMAGE } });
 runtimeContract(runtime);
 processesContract(runtime);
+
+test("under the filter for older daemons, the machine's glibc starts a thread, and no user namespace can be made", async () => {
+  const source = `#include <pthread.h>
+    void *run(void *unused) { return unused; }
+    int main() { pthread_t thread; return pthread_create(&thread, 0, run, 0); }`;
+  const output = await bed.sh(`echo '${source}' | cc -x c -static -pthread -o threads -
+    echo '${JSON.stringify(SYSCALL_FILTER)}' >filter.json
+    docker run --rm --network=host --security-opt=seccomp=filter.json --volume="$PWD/threads:/threads" ${IMAGE} \\
+      sh -c '/threads && echo started; unshare -U true 2>&1 || true'`);
+  expect(output).toMatch(/^started\nunshare: .*Operation not permitted$/);
+});

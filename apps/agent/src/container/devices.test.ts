@@ -97,6 +97,21 @@ test('GPUs go by UUID, in the words of each engine', () => {
   expect(flagsOf({ ...DOCKER, version: '18.09.9' })).toEqual([HIDDEN[0], '--runtime=nvidia', visible]);
 });
 
+test("Docker is also told of a GPU's device files, whose number is not its index", () => {
+  const information = (uuid: string, minor: number) =>
+    `Model: \t\t H100\nGPU UUID: \t ${uuid}\nDevice Minor: \t ${minor}\n`;
+  const host = hostWith('/dev/nvidia1 /dev/nvidia3 /dev/nvidiactl /dev/nvidia-uvm', {
+    '/proc/driver/nvidia/gpus/0000:07:00.0/information': information('GPU-other', 1),
+    '/proc/driver/nvidia/gpus/a0d1:00:00.0/information': information('GPU-a', 3),
+  });
+  expect(chipAccess(DOCKER, gpus.slice(0, 1), host).flags.filter((flag) => flag.startsWith('--device'))).toEqual([
+    '--device=/dev/nvidia3',
+    '--device=/dev/nvidiactl',
+    '--device=/dev/nvidia-uvm',
+  ]);
+  expect(chipAccess(DOCKER, [], host).flags).toEqual(HIDDEN);
+});
+
 test('only a pod with a TPU gets the device files', () => {
   const host = hostWith('dev/vfio/0 dev/vfio/vfio');
   expect(chipAccess(PODMAN, [{ ...chip, vendor: 'tpu' }], host).flags).toEqual([

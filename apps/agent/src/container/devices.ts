@@ -27,7 +27,7 @@ export function chipAccess(engine: Engine, all: ContainerOrder['chips'], host = 
     ...ascend.devices,
     // libtpu is given the whole host's, and TPU_VISIBLE_CHIPS confines it as it does a plain process.
     ...(chips('tpu').length > 0 ? host.devices(DEVICE_FILES.tpu) : []),
-    ...(engine.name === 'podman' ? gpus.map((gpu) => `nvidia.com/gpu=${gpu}`) : []),
+    ...(engine.name === 'podman' ? gpus.map((gpu) => `nvidia.com/gpu=${gpu}`) : gpuFiles(gpus, host)),
     ...(all.length > 0 ? host.devices(INFINIBAND) : []),
   ];
   const flags = [
@@ -42,6 +42,17 @@ export function chipAccess(engine: Engine, all: ContainerOrder['chips'], host = 
       : ['--env=NVIDIA_VISIBLE_DEVICES=void']),
   ];
   return { flags, driverFiles: ascend.driverFiles, libraryFolders: ascend.libraryFolders };
+}
+
+/** NVIDIA's hook grants these without Docker's knowledge, and a reload of systemd then closes any that Docker was not told of. */
+function gpuFiles(uuids: string[], host: HostFiles): string[] {
+  if (uuids.length === 0) return [];
+  const own = host.existing(['/proc/driver/nvidia/gpus/*']).flatMap((folder) => {
+    const text = host.read(`${folder}/information`);
+    const [, uuid = '', minor] = /^GPU UUID:\s*(\S+).*^Device Minor:\s*(\d+)/ms.exec(text) ?? [];
+    return uuids.includes(uuid) ? [`/dev/nvidia${minor}`] : [];
+  });
+  return host.existing([...own, '/dev/nvidiactl', '/dev/nvidia-uvm', '/dev/nvidia-uvm-tools']);
 }
 
 /** Puts first the folders that a search path lacks, as a toolkit's own may hold stubs of the driver. */
