@@ -21,3 +21,8 @@ export const networkLayerSchema = z.object({
     .max(32),
 });
 export type NetworkLayer = z.infer<typeof networkLayerSchema>;
+
+/** Whether an Ascend model is a 950, by either of its names. */
+export function hasNetworkLayers(model: string): boolean {
+  return /^(Ascend ?)?(950|910_95)/i.test(model);
+}

@@ -17,6 +17,11 @@ afterEach(() => rmSync(folder, { recursive: true }));
 const read = (spec: string) => simulatedProbe(spec, faultFile).read(new AbortController().signal);
 
 describe('the simulated probe', () => {
+  it('gives a 950 the addresses that its rank table waits for', async () => {
+    const [chip] = chipFactsSchema.array().parse(await read('950:1'));
+    expect(chip?.networkLayers).toMatchObject([{ layer: 3, addresses: [{ address: chip?.deviceIp }] }]);
+  });
+
   it('labels its chips as simulated, and makes up measurements', async () => {
     const chips = await simulatedProbe('910b:8').read(new AbortController().signal);
     expect(chips.map((chip) => chipFactsSchema.parse(chip).logicId)).toEqual([0, 1, 2, 3, 4, 5, 6, 7]);

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { watch } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import { type ChipEvent, type ChipFacts, type ChipReading, limits, MusterError } from '@muster/model';
+import { type ChipEvent, type ChipFacts, type ChipReading, hasNetworkLayers, limits, MusterError } from '@muster/model';
 import type { News, Probe, UNMEASURED } from './probe.ts';
 import { readFaults, type SimulatedFault, type SimulatedFaults } from './simulated-faults.ts';
 
@@ -58,6 +58,8 @@ export function simulatedProbe(spec: string, faultFile?: string): Probe {
 function readingOf(model: string, index: number, subnet: string, fault?: SimulatedFault): ChipReading {
   const vendor = vendorOf(model);
   const isAscend = vendor === 'ascend';
+  // A loopback address, so that a program which takes it seriously reaches nobody.
+  const address = `127.${subnet}.${index}`;
   return {
     vendor,
     card: index,
@@ -68,8 +70,10 @@ function readingOf(model: string, index: number, subnet: string, fault?: Simulat
     reportedHealth: fault?.word ?? 'OK',
     networkUp: !fault?.linkDown,
     codes: (fault?.codes ?? []).map((code) => ({ code, severity: null })),
-    // A loopback address, so that a program which takes it seriously reaches nobody.
-    ...(isAscend && { deviceIp: `127.${subnet}.${index}` }),
+    ...(isAscend && { deviceIp: address }),
+    ...(hasNetworkLayers(model) && {
+      networkLayers: [{ layer: 3, addresses: [{ type: 'IPV4', address, ports: ['d2h'], plane: 'CLUSTER' }] }],
+    }),
     simulated: true,
     busId: null,
     ...measurementsOf(index, Number(subnet)),

@@ -1,6 +1,6 @@
 // The table from which HCCL learns every Ascend chip of a job.
 import { type ChipRecord, chipsOf, type FleetView, type PodRecord } from '@muster/fleet';
-import type { JobSpec } from '@muster/model';
+import { hasNetworkLayers, type JobSpec } from '@muster/model';
 import { type LayeredRankTable, layeredRankTableOf } from './layered-rank-table.ts';
 
 export type RankTable = ServerRankTable | LayeredRankTable;
@@ -21,7 +21,6 @@ interface Server {
 }
 
 const NO_ADDRESS = '-1';
-const LAYERED_MODEL = /^(Ascend ?)?(950|910_95)/i;
 
 export function ascendChipsOf(fleet: FleetView, pod: PodRecord): ChipRecord[] {
   return chipsOf(fleet, pod).filter(({ vendor }) => vendor === 'ascend');
@@ -50,7 +49,7 @@ export function rankTableOf(fleet: FleetView, gang: readonly PodRecord[], spec: 
   if (members.some(({ chips }) => chips.length === 0)) return undefined;
   const all = members.flatMap(({ chips }) => chips);
   const hostIpOf = (pod: PodRecord): string => fleet.hosts.get(pod.host)?.facts.address ?? pod.address;
-  if (all.some(({ model }) => LAYERED_MODEL.test(model))) {
+  if (all.some(({ model }) => hasNetworkLayers(model))) {
     const ranks = members.flatMap(({ pod, chips }) =>
       chips.map((chip, position) => ({
         rank: pod.rank * chips.length + position,
