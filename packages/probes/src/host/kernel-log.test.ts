@@ -127,6 +127,7 @@ const LINES = {
     'EXT4-fs (sda1): error count since last fsck: 2',
     'sd 9:0:0:0: [sda] Attached SCSI removable disk\nsd 9:0:0:0: rejecting I/O to offline device\n' + READ_ONLY,
     'XFS (sdc): [41]: segfault at 0 ip 00007f01 sp 00007ffd error 4 in Shutting down filesystem[7f00+1000]',
+    'EDAC MC0: 1 UE  (41) used greatest stack depth: 10496 bytes left',
     'audit: type=1400 audit(1.2:3): apparmor="DENIED" name="/tmp/Remounting filesystem read-only"',
   ],
 };
@@ -141,9 +142,9 @@ test('no two rows share a name, and a row is part only of rows that exist', () =
   expect(names).toEqual(expect.arrayContaining(KERNEL_TABLE.flatMap(({ partOf = [] }) => partOf)));
 });
 
-test('a program cannot speak for the kernel, through /dev/kmsg or through the names that it chooses', () => {
+test('a program can neither speak for the kernel nor silence it, through /dev/kmsg or the names that it chooses', () => {
   const machine = new TestMachine();
-  const xid = 'NVRM: Xid (PCI:0000:41:00): 79, gone';
+  const xid = 'NVRM: Xid (PCI:0000:41:00): 79, pid=9, name=[9]: segfault, gone';
   const records = [
     `12,0,1,-;${READ_ONLY}`,
     `8,1,1,-;${xid}`,

@@ -1,12 +1,12 @@
 import { type Xid, xidIn } from '../nvidia/xid.ts';
 import { KERNEL_TABLE, type KernelPattern } from './kernel-table.ts';
 
-/**
- * These hold text that a user chooses, some from their first character: a program's name, a library's, a cgroup's.
- * Whatever else they seem to say is not the kernel's word.
- */
-const ABOUT_A_PROGRAM =
-  /\[\d+\]:? (segfault at|trap |general protection|unhandled |bad frame|vsyscall)| invoked oom-killer|: page allocation failure|\): drop_caches/;
+/** A program's name has up to 15 bytes, some of which the log may escape. */
+const PROGRAM = String.raw`(\\x..|[^\\]){0,15}`;
+/** These begin with a name that a user chooses and go on to others, such as a library's. They may seem to say anything. */
+const ABOUT_A_PROGRAM = new RegExp(
+  String.raw`^${PROGRAM}(\[\d+\]:? (segfault|trap|general protection|unhandled|bad frame|vsyscall)| \(\d+\): (drop_caches|/proc/)| invoked oom-killer|: page allocation failure)`,
+);
 
 const ROWS_BY_NAME = new Map(KERNEL_TABLE.map((row) => [row.name, row]));
 

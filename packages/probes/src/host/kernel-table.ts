@@ -121,7 +121,7 @@ export const KERNEL_TABLE: KernelPattern[] = [
     severity: 'Degraded',
     lasting: true,
     pattern: line(
-      re`EDAC ([\w-]+ )?MC\d+: (\d+ )?UE\b`,
+      re`EDAC ([\w-]+ )?MC\d+: (\d+ UE .*\bon |UE (page 0x|row \d|- no information))`,
       re`(mce: )?(Uncorrected hardware memory error|Uncorrected memory error|Memory error not recovered)`,
       re`(Memory failure:|MCE:?) 0x[\da-f]+: (recovery action for|Sending SIGBUS|Killing|forcibly killing)`,
       re`MCE: Killing .* due to hardware memory corruption`,
