@@ -18,6 +18,7 @@ import { containersOf } from './container/options.ts';
 import { coordinatorTrust } from './coordinator-trust.ts';
 import { keepDataDir, openDataDir } from './data-dir.ts';
 import { Metadata } from './gcp/metadata.ts';
+import { googleLogins } from './gcp/registry-logins.ts';
 import { GcpNotices, identifyWorker } from './gcp/worker.ts';
 import { Home } from './home.ts';
 import { HostCredential, joinedName } from './host-credential.ts';
@@ -94,7 +95,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   if (flags.podCgroup !== undefined && cgroups.unenforced.length > 0) {
     logger.warn({ cgroup: flags.podCgroup }, `not delegated, so not enforced: ${cgroups.unenforced.join(' and ')}`);
   }
-  const containers = await containersOf(flags, dataDir, logger);
+  const containers = await containersOf(flags, dataDir, logger, worker && googleLogins(metadata));
   const archives = new Archives({ dataDir, logger, fetch: archiveFetcher({ coordinator, credential, trust }) });
   const runner = new ProcessRunner({
     dataDir,

@@ -16,6 +16,7 @@ import { Images } from './images.ts';
 import insideScript from './inside.sh';
 import { limitFlags } from './limits.ts';
 import { bindFlag, mountFlags } from './mounts.ts';
+import type { RegistryLogins } from './pull.ts';
 
 /** The only files of the pod's folder, besides `work` and `finished`, that the container can write. */
 const WRITTEN_INSIDE = { environment: '', 'setup.steps': '------' };
@@ -33,12 +34,19 @@ export class Containers {
   readonly #engine: ContainerEngine;
   readonly #images: Images;
 
-  constructor(engine: ContainerEngine, { dataDir, allowedMounts }: { dataDir: string; allowedMounts: string[] }) {
+  constructor(
+    engine: ContainerEngine,
+    {
+      dataDir,
+      allowedMounts,
+      logins,
+    }: { dataDir: string; allowedMounts: string[]; logins?: RegistryLogins | undefined },
+  ) {
     const emptyFolder = join(dataDir, 'empty');
     mkdirSync(emptyFolder, { recursive: true });
     this.#engine = engine;
     this.support = { engine: engine.name, version: engine.version, allowedMounts };
-    this.#images = new Images(engine, emptyFolder);
+    this.#images = new Images(engine, emptyFolder, logins);
   }
 
   /** Waits for the image. The pod's variables travel in a file, so that neither `ps` nor the engine sees them. */

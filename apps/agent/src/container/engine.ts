@@ -91,9 +91,12 @@ export class ContainerEngine {
   }
 
   /** Resolves to the output. A failure has the engine's last line as its message. */
-  async run(args: string[], options: { cwd?: string; signal?: AbortSignal; timeout?: number } = {}): Promise<string> {
+  async run(
+    args: string[],
+    options: { cwd?: string; signal?: AbortSignal; timeout?: number; env?: Record<string, string> } = {},
+  ): Promise<string> {
     try {
-      return (await promisify(execFile)(this.name, args, { env: this.env, ...options })).stdout;
+      return (await promisify(execFile)(this.name, args, { ...options, env: { ...this.env, ...options.env } })).stdout;
     } catch (cause) {
       const { code, stderr = '', killed } = cause as { code?: unknown; stderr?: string; killed?: boolean };
       if (code === 'ENOENT') throw new MusterError('notFound', `${this.name} is not on PATH`, { cause });

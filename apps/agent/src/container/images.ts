@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { backOffMs, formatDuration, messageOf } from '@muster/model';
 import type { SlowStart } from '../process/process-pod.ts';
 import type { ContainerEngine, ImageDefaults } from './engine.ts';
+import { pull, type RegistryLogins } from './pull.ts';
 
 const FIRST_PAUSE_MS = 2000;
 const LONGEST_PAUSE_MS = 300_000;
@@ -19,12 +20,14 @@ interface Fetch {
 export class Images {
   readonly #engine: ContainerEngine;
   readonly #cwd: string;
+  readonly #logins: RegistryLogins | undefined;
   readonly #fetches = new Map<string, Fetch>();
 
   /** `emptyFolder` is where the engine runs, as Podman would take a name such as dir:x for a file there. */
-  constructor(engine: ContainerEngine, emptyFolder: string) {
+  constructor(engine: ContainerEngine, emptyFolder: string, logins?: RegistryLogins) {
     this.#engine = engine;
     this.#cwd = emptyFolder;
+    this.#logins = logins;
   }
 
   async ensure(image: string, { signal, explain }: SlowStart): Promise<ImageDefaults> {
@@ -60,7 +63,7 @@ export class Images {
       signal.throwIfAborted();
       if (failures === 0) explain(`pulling image ${image}`);
       try {
-        await this.#engine.run(['pull', image], options);
+        await pull(this.#engine, image, { ...options, logins: this.#logins });
         return await this.#engine.inspect(image, options);
       } catch (error) {
         signal.throwIfAborted();

@@ -5,6 +5,7 @@ import type { HealthFlags, PodFlags } from '../options.ts';
 import { Containers } from './containers.ts';
 import { takesGpusFlag } from './docker-version.ts';
 import { ContainerEngine, type EngineChoice } from './engine.ts';
+import type { RegistryLogins } from './pull.ts';
 
 type Flags = PodFlags & Pick<HealthFlags, 'simulate'>;
 
@@ -14,7 +15,12 @@ function choiceOf({ containerEngine, simulate }: Flags): EngineChoice {
 }
 
 /** Null on a host without a working engine, which still runs plain processes. */
-export async function containersOf(flags: Flags, dataDir: string, logger: Logger): Promise<Containers | null> {
+export async function containersOf(
+  flags: Flags,
+  dataDir: string,
+  logger: Logger,
+  logins?: RegistryLogins,
+): Promise<Containers | null> {
   const allowedMounts = (flags.allowMount ?? []).map((folder) => resolve(folder));
   if (allowedMounts.length > limits.mounts) {
     throw new MusterError('invalid', `--allow-mount takes at most ${limits.mounts} folders`);
@@ -22,7 +28,7 @@ export async function containersOf(flags: Flags, dataDir: string, logger: Logger
   const { engine, problems } = await ContainerEngine.find(choiceOf(flags), process.env);
   for (const problem of problems) logger.warn({}, problem);
   if (engine) logger.info({ engine: engine.name, version: engine.version }, 'pods with an image can run here');
-  return engine && new Containers(engine, { dataDir, allowedMounts });
+  return engine && new Containers(engine, { dataDir, allowedMounts, logins });
 }
 
 export async function examineContainers(flags: Flags, vendor: ChipFacts['vendor'] | null): Promise<Finding[]> {

@@ -39,12 +39,15 @@ async function cloudSliceOf(client: Client, name: string, host: Host | null): Pr
 }
 
 async function remoteOf(slice: Slice, name: string, command: string | undefined, flags: LogInFlags): Promise<Remote> {
-  const { zone, template } = slice.spec;
+  const { origin, zone, template } = slice.spec;
   const index = slice.status.workers.findIndex(({ host }) => host === name);
   const worker = { id: name, internalAddress: null, externalAddress: null, ...slice.status.workers[index] };
   const ssh = { ...template.ssh, keyFile: flags.identity?.[0] ?? template.ssh?.keyFile };
   const provider = await openGcp(flags.providers);
-  return provider.remote({ id: slice.metadata.name, zone, kind: sliceKindOf(template), ssh, index, worker }, command);
+  return provider.remote(
+    { id: slice.metadata.name, origin, zone, kind: sliceKindOf(template), ssh, index, worker },
+    command,
+  );
 }
 
 async function overSsh(

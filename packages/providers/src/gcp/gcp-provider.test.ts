@@ -41,6 +41,12 @@ describe('the service account', () => {
   });
 });
 
+it('a worker is reached in the project that its slice was made in', async () => {
+  const origin = { project: 'former-project', labelPrefix: 'muster' };
+  const { words } = await start().provider.remote({ id: 's', origin, zone: ZONE, kind: 'vm', index: 0 });
+  expect(words).toContain('--project=former-project');
+});
+
 it.each([
   ['vm', false, 'gcloud compute ssh muster@s'],
   ['tpuNode', false, 'gcloud alpha compute tpus tpu-vm ssh muster@s'],
