@@ -82,7 +82,7 @@ function rowOf(line: string, fields: readonly Field[]): Sighting[] {
     const trouble = { isLost: /GPU is lost/i.test(line), text: `nvidia-smi printed ${excerpt(line)}` };
     return [{ index, uuid, busId, cells: {}, trouble }];
   }
-  const cells = Object.fromEntries(values.slice(0, fields.length).map((value, at) => [fields[at], value]));
+  const cells = Object.fromEntries(fields.slice(0, values.length).map((field, at) => [field, values[at]] as const));
   return [{ index, uuid, busId, name: isPhrase(name) ? undefined : name, cells }];
 }
 
