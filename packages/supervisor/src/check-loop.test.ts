@@ -68,3 +68,13 @@ test('a question about a crash is answered only after the checks have run again 
   await bench.finishReading([chipOf('OK')]);
   expect(bench.sent('chips')).toMatchObject([{ askedAt: 42 }]);
 });
+
+test('a released condition is forgotten by its check, and the coordinator hears so at once', async () => {
+  let conditions: HostCondition[] = [{ name: 'port', severity: 'Degraded', message: 'down', releaseId: 'port@1' }];
+  const release = (id: string) => void (conditions = conditions.filter(({ releaseId }) => releaseId !== id));
+  const bench = await TestBench.connected([], [{ name: 'ports', run: async () => conditions, release }]);
+  expect(bench.sent('hello')[0]?.conditions).toHaveLength(1);
+  bench.tell({ v: 1, type: 'releaseConditions', releaseIds: ['port@0', 'port@1'] });
+  await bench.clock.advance(0);
+  expect(severities(bench).at(-1)).toEqual([]);
+});

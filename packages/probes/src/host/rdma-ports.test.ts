@@ -28,8 +28,9 @@ class Fabric extends TestMachine {
 
   async says(): Promise<string[]> {
     const conditions = hostConditionSchema.array().parse(await this.ports.run());
-    expect(conditions.filter(({ blameless }) => blameless)).toEqual([]);
-    return conditions.map(({ severity, message }) => `${severity}: ${message.split(';')[0]}`);
+    return conditions.map(
+      ({ severity, message, blameless }) => `${blameless ? 'blameless' : severity}: ${message.split(';')[0]}`,
+    );
   }
 
   async release(): Promise<void> {
