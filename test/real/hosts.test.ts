@@ -121,6 +121,21 @@ test('a user who needs sudo and its password gets in through an alias and a jump
   await host.sh('echo "alice ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/alice');
 });
 
+test("with no user named, root is tried and then one's own name, whether root is refused or only turned away", async () => {
+  fs.copyFileSync(join(BIN, 'muster'), join(host.sharedDir, 'muster'));
+  await host.sh(`su alice -c 'cd; ssh-keygen -q -t ed25519 -N "" -f .ssh/id_ed25519; cat .ssh/*.pub >>.ssh/authorized_keys'
+    printf 'Host near\\n HostName localhost\\n ProxyJump %%r@localhost\\n' >/etc/ssh/ssh_config.d/near.conf`);
+  // Only a login with working sudo gets as far as this refusal.
+  const add = `MUSTER_URL=${cluster.url} MUSTER_TOKEN=${cluster.token} /mnt/muster host add 'near name=another'`;
+  const expectLogin = async () =>
+    expect((await host.run('su alice', { input: add })).stdout).toContain('its agent is installed as bed');
+  await expectLogin();
+  await host.sh(
+    `echo "command=\\"echo log in as alice; exit 142\\" $(cat ~alice/.ssh/*.pub)" >>/root/.ssh/authorized_keys`,
+  );
+  await expectLogin();
+});
+
 test('muster ssh runs a command on a host, with its input, output and exit code', async () => {
   const result = await muster(['ssh', 'bed', '--', 'id -un; cat; echo oops >&2; exit 3'], { input: 'typed\n' });
   expect(result).toEqual({ code: 3, stdout: 'alice\ntyped\n', stderr: 'oops\n' });

@@ -50,7 +50,12 @@ export class SshDialer {
   async connect(target: SshTarget, onRetry?: (cause: string) => void): Promise<SshSession> {
     const { clock, pinFile } = this.#options;
     mkdirSync(dirname(pinFile), { recursive: true, mode: 0o700 });
-    return new SshSession(await this.#connect(target, onRetry), { clock, signal: this.#closing.signal });
+    const connection = await this.#connect(target, onRetry);
+    const session = new SshSession(connection, { clock, signal: this.#closing.signal });
+    // Cloud images let root in only to tell it to use another name.
+    if (!target.fallback || connection.user !== target.user || (await session.run('true')).code === 0) return session;
+    session.close();
+    return this.connect(target.fallback, onRetry);
   }
 
   /** Ends every connection, and every attempt at one. */
@@ -84,15 +89,15 @@ export class SshDialer {
     const refusals = new Set<string>();
     for (const prompter of withPrompts ? [undefined, withPrompts] : [undefined]) {
       for (const target of targets) {
-        // Before taking a turn, as the jump host may need one.
-        const jump = target.jump && (await this.#jumpHost(target.jump));
         try {
+          // Before taking a turn, as the jump host may need one.
+          const jump = target.jump && (await this.#jumpHost(target.jump));
           if (!prompter) return await this.#logIn(target, jump, { BatchMode: 'yes' });
           const turn = this.#prompting.then(() => prompter(() => this.#logIn(target, jump, {})));
           this.#prompting = turn.catch(() => {});
           return await turn;
         } catch (error) {
-          if (!(error instanceof LoginRefused)) throw error;
+          if (!(error instanceof MusterError) || error.code !== 'unauthorized') throw error;
           refusals.add(error.message);
         }
       }
@@ -101,10 +106,10 @@ export class SshDialer {
   }
 
   /** A connection that the user holds open, which may have cost them a one-time code. */
-  async #usersOwn({ controlPath, words }: SshTarget): Promise<Connection | undefined> {
+  async #usersOwn({ controlPath, words, user }: SshTarget): Promise<Connection | undefined> {
     if (controlPath === undefined) return undefined;
     const { code } = await runSsh(['-O', 'check', ...words], { signal: this.#closing.signal });
-    return code === 0 ? { socket: controlPath, words, close: () => {} } : undefined;
+    return code === 0 ? { socket: controlPath, words, user, close: () => {} } : undefined;
   }
 
   async #logIn(target: SshTarget, jump: Connection | undefined, settings: Record<string, string>): Promise<Connection> {
@@ -133,7 +138,7 @@ export class SshDialer {
       throw failure;
     }
     ended.catch(() => {});
-    return { socket, words, close: () => ssh.kill() };
+    return { socket, words, user: target.user, close: () => ssh.kill() };
   }
 
   /** One that has failed is not tried again for each host behind it, but one that has dropped is. */
@@ -143,7 +148,8 @@ export class SshDialer {
     const connecting =
       known ??
       this.#connect(target).catch((cause: unknown) => {
-        throw new MusterError('unavailable', `jump host ${target.host}: ${messageOf(cause)}`, { cause });
+        const code = cause instanceof MusterError ? cause.code : 'unavailable';
+        throw new MusterError(code, `jump host ${target.host}: ${messageOf(cause)}`, { cause });
       });
     this.#jumps.set(key, connecting);
     const connection = await connecting;

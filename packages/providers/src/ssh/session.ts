@@ -16,6 +16,7 @@ export interface RunOptions {
 /** An ssh that has logged in, and shares its connection on a socket. */
 export interface Connection {
   readonly socket: string;
+  readonly user: string;
   /** Where it leads. With these, ssh logs in again if the host allows a connection no more sessions. */
   readonly words: readonly string[];
   readonly close: () => void;
