@@ -67,12 +67,13 @@ async function connect(
 
 const userOf = async (...args: Parameters<typeof connect>) => (await (await connect(...args)).run('id -un')).stdout;
 
-/** OpenSSH says what is right. */
-async function expectAsSsh(config: string, name: string, user: string, options = {}) {
+/** Whom Muster logs in as, which must be whom OpenSSH does. */
+async function agreedUser(config: string, name: string, options = {}) {
   const file = configure(config);
   const flags = ['-F', file, '-T', '-oRemoteCommand=none', '-oStrictHostKeyChecking=accept-new'];
-  expect(await userOf(file, name, options)).toBe(`${user}\n`);
-  expect((await resultOf(spawn('ssh', [...flags, name, 'id -un']))).stdout).toBe(`${user}\n`);
+  const user = await userOf(file, name, options);
+  expect((await resultOf(spawn('ssh', [...flags, name, 'id -un']))).stdout).toBe(user);
+  return user.trim();
 }
 
 async function startAgent(...keyFiles: string[]) {
@@ -92,7 +93,7 @@ describe('keys', () => {
   ])('%s', async (name, args) => {
     const key = newKey(name, ...args);
     authorize(publicOf(key));
-    await expectAsSsh(`SecurityKeyProvider ${SECURITY_KEY}\nIdentityFile "${key}"`, 'ops@bed', 'ops');
+    expect(await agreedUser(`SecurityKeyProvider ${SECURITY_KEY}\nIdentityFile "${key}"`, 'ops@bed')).toBe('ops');
   });
 
   test('those that ssh alone passes over: Ed25519 in PKCS#8, CRLF, no last line end, a loose mode', async () => {
@@ -113,7 +114,7 @@ describe('keys', () => {
     keygen('-s', pathOf('ca'), '-I', 'me', '-n', 'ops', `${key}.pub`);
     const known = write('authorities', `@cert-authority certi* ${publicOf(pathOf('ca'))}`);
     const config = `IdentityFile ${key}\nUserKnownHostsFile ${known}\nStrictHostKeyChecking yes\nUser ops`;
-    await expectAsSsh(`${config}\nHostKeyAlias certified`, 'bed', 'ops');
+    expect(await agreedUser(`${config}\nHostKeyAlias certified`, 'bed')).toBe('ops');
     await expect(connect(configure(`${config}\nHostKeyAlias certifiable`))).rejects.toThrow('not a listed principal');
   });
 
@@ -124,15 +125,15 @@ describe('keys', () => {
     vi.stubEnv('SSH_ASKPASS', write('askpass', '#!/bin/sh\necho pass word\n', 0o700));
     vi.stubEnv('SSH_ASKPASS_REQUIRE', 'force');
     const withPrompts = (logIn) => logIn();
-    await expectAsSsh(`IdentityFile ${key}`, 'ops@bed', 'ops', { withPrompts });
-    await expectAsSsh('PubkeyAuthentication no', 'single@bed', 'single', { withPrompts });
+    expect(await agreedUser(`IdentityFile ${key}`, 'ops@bed', { withPrompts })).toBe('ops');
+    expect(await agreedUser('PubkeyAuthentication no', 'single@bed', { withPrompts })).toBe('single');
   });
 
   test('one in a crowded agent, picked by its public half; or a file beside a crowded agent', async () => {
     const others = [1, 2, 3, 4, 5, 6, 7].map((number) => newKey(`other${number}`, '-t', 'ed25519'));
     const half = write('half.pub', publicOf(ssh.privateKeyFile));
     const agent = await startAgent(...others, ssh.privateKeyFile);
-    await expectAsSsh(`IdentityAgent ${agent}\nIdentitiesOnly yes\nIdentityFile ${half}`, 'ops@bed', 'ops');
+    expect(await agreedUser(`IdentityAgent ${agent}\nIdentitiesOnly yes\nIdentityFile ${half}`, 'ops@bed')).toBe('ops');
     const crowded = configure(`IdentityAgent ${await startAgent(...others)}`);
     expect(await userOf(crowded, 'bed', { keyFiles: [ssh.privateKeyFile] })).toBe('root\n');
   });
@@ -145,15 +146,15 @@ describe('the config', () => {
     write('parts/b/lab.conf', 'Host *\n User nobody\n');
     const config = `Host gpu*\n Include ${pathOf('parts/b/*.conf')}\nHost npu? !npu9\n Include ${pathOf('parts/[a]/*')}
       Match user ops\n IdentityFile="${pathOf('keys of')}/%r"\n RequestTTY force\n RemoteCommand tmux attach`;
-    await expectAsSsh(config, 'npu1', 'ops');
+    expect(await agreedUser(config, 'npu1')).toBe('ops');
   });
 
   test('a chain of jump hosts, and a ProxyCommand', async () => {
     const inside = 'Host second inner\n Port 22\nHost inner\n User ops\n ProxyJump %r@first,root@second';
     const config = `${inside}\nHost *\n IdentityFile ${ssh.privateKeyFile}\n StrictHostKeyChecking accept-new`;
-    await expectAsSsh(config, 'inner', 'ops');
+    expect(await agreedUser(config, 'inner')).toBe('ops');
     const outer = `ssh -F ${configure(config)} -W %h:22 root@first`;
-    await expectAsSsh(`ProxyCommand ${outer}\nIdentityFile ${ssh.privateKeyFile}`, 'ops@bed', 'ops');
+    expect(await agreedUser(`ProxyCommand ${outer}\nIdentityFile ${ssh.privateKeyFile}`, 'ops@bed')).toBe('ops');
     const keyFiles = [ssh.privateKeyFile];
     expect(await userOf(configure(''), 'ops@bed:22', { jump: 'first', keyFiles })).toBe('ops\n');
     await expect(connect(configure(''), 'bed:23', { jump: 'first', keyFiles })).rejects.toThrow(
@@ -177,15 +178,17 @@ describe('an install', () => {
   const bytes = Buffer.concat([Buffer.from(script), randomBytes(500_000)]);
   const agent = { bytes, sum: createHash('sha256').update(bytes).digest('hex') };
 
+  const words = ['install', '--join-token-file', '-', ...flags].map((word) => `<${word}>`).join('');
+  const asIntended = `0\n0022\n/usr/sbin/useradd\ntoken\n${words}`;
+
   const inspect = async (user: string, password?: string) =>
     Machine.inspect(await connect(configure(`IdentityFile ${ssh.privateKeyFile}`), `${user}@bed`), password);
 
-  async function expectInstall(user: string, password?: string) {
+  async function install(user: string, password?: string) {
     const got = join(host.sharedDir, 'got');
     fs.rmSync(got, { force: true });
     await (await inspect(user, password)).install(agent, { flags, joinToken: 'token', report: () => {} });
-    const words = ['install', '--join-token-file', '-', ...flags].map((word) => `<${word}>`).join('');
-    expect(fs.readFileSync(got, 'utf8')).toBe(`0\n0022\n/usr/sbin/useradd\ntoken\n${words}`);
+    return fs.readFileSync(got, 'utf8');
   }
 
   const allow = (policy: string) => host.sh('cat >/etc/sudoers.d/test', { input: `${policy}\n` });
@@ -194,15 +197,15 @@ describe('an install', () => {
     await host.sh(`usermod --shell /usr/bin/${shell} ops; cd /home/ops; mkdir -p .config/fish; chown -R ops .
       echo 'printf Welcome; sh -c "echo no modules >&2"; umask 077' | tee .cshrc .zshenv .bashrc .config/fish/config.fish
       echo 'ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/test`);
-    await expectInstall('ops');
+    expect(await install('ops')).toBe(asIntended);
   });
 
   test('through a sudo that wants a terminal, with a short PATH, a strict umask and no programs in /tmp', async () => {
     await host.sh('mount -t tmpfs -o noexec tmpfs /tmp; usermod --shell /usr/bin/tcsh ops');
     const strict = 'Defaults requiretty,use_pty,umask=077,secure_path=/bin,lecture=always';
     await allow(`${strict}\nops ALL=(ALL) NOPASSWD: ALL`);
-    await expectInstall('ops');
-    await expectInstall('single', 'pass word');
+    expect(await install('ops')).toBe(asIntended);
+    expect(await install('single', 'pass word')).toBe(asIntended);
     await expect(inspect('single')).rejects.toThrow('sudo needs --sudo-password-file');
     const failing = { bytes, sum: 'another' };
     await expect((await inspect('ops')).install(failing, { report: () => {} })).rejects.toThrow(
@@ -213,7 +216,7 @@ describe('an install', () => {
 
   test('as root where there is no sudo', async () => {
     await host.sh('rm /usr/bin/sudo');
-    await expectInstall('root');
+    expect(await install('root')).toBe(asIntended);
     await expect(inspect('ops')).rejects.toThrow('this user is not root, and sudo cannot be run');
   });
 

@@ -25,7 +25,7 @@ import {
   parseVariable,
 } from './arguments.ts';
 import { loadContexts, saveContexts } from './contexts.ts';
-import { readHostList } from './hosts/lists/host-list.ts';
+import { readHostList } from './host-lists/host-list.ts';
 import { markFor, printerFor } from './logs/printer.ts';
 import { plain, printData } from './output.ts';
 import { readProviderSettings } from './provider-settings.ts';

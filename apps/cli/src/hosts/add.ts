@@ -2,13 +2,13 @@ import { isIP } from 'node:net';
 import type { Client } from '@muster/client';
 import { hostNameSchema, isLoopback, LENT_BY_LABEL, MusterError, parseCoordinatorUrl } from '@muster/model';
 import { formatDestination } from '@muster/providers/ssh';
+import { readHostList } from '../host-lists/host-list.ts';
+import type { ListedHost } from '../host-lists/listed-host.ts';
 import { note } from '../output.ts';
 import { agentSource } from './agent-source.ts';
 import type { AddFlags } from './flags.ts';
 import { withJoinToken } from './join-token.ts';
 import { awaitAgent, describeAgent } from './joined-agent.ts';
-import { readHostList } from './lists/host-list.ts';
-import type { ListedHost } from './lists/listed-host.ts';
 import type { Machine } from './machine.ts';
 import { rollOut } from './rollout.ts';
 

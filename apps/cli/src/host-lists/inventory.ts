@@ -6,7 +6,7 @@ import { MusterError } from '@muster/model';
 import { formatDestination, parseDestination, parsePort } from '@muster/providers/ssh';
 import { parse as parseYaml } from 'yaml';
 import * as z from 'zod';
-import { readFileAs } from '../../read-text.ts';
+import { readFileAs } from '../read-text.ts';
 import { type Listing, nameFor } from './listed-host.ts';
 import { MOST_HOSTS, tooMany } from './ranges.ts';
 

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';
 import { messageOf, MusterError } from '@muster/model';
-import { readText, UnreadableError } from '../../read-text.ts';
+import { readText, UnreadableError } from '../read-text.ts';
 import { readInventory } from './ansible.ts';
 import { type ListedHost, Listing } from './listed-host.ts';
 import { readLine, readPlain } from './plain.ts';
