@@ -16,7 +16,7 @@ export function addHost(program: CliCommand): void {
   withRolloutFlags(host.command('add'), 16)
     .description('install the agent on machines, and wait until they have joined')
     .argument('[hosts...]')
-    .option('-f, --file <file>', 'a list of hosts, one a line; - is standard input')
+    .option('-f, --file <file>', "a list of hosts, one a line, or Slurm's, Ansible's or MPI's; - is standard input")
     .option('--label <name=value>', 'a label for each of them; may be repeated', parseLabel)
     .option('--lend', 'keep them for the slices of scale groups whose provider is manual')
     .option('--coordinator <url>', 'where they reach the coordinator (default: the address that it advertises)')

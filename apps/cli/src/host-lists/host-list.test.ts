@@ -1,8 +1,10 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { MusterError } from '@muster/model';
 import { formatDestination } from '@muster/providers/ssh';
 import { afterAll, expect, test } from 'vitest';
+import { damaged, forAll, valueOrRefusal } from '../../../../test/support/properties.mjs';
 import { readHostList } from './host-list.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'muster-test-'));
@@ -196,3 +198,13 @@ test.each([
   ['all:\n  hosts: [', 'it is not YAML'],
   ['[a]\nn[0:9999]\n'.repeat(5000), 'at most 10000 hosts'],
 ])('a list that cannot be read says why (%#)', (text, cause) => expect(read(text)).rejects.toThrow(cause));
+
+test.each([
+  '[a]\nn[01:03:2] ansible_host="h" ansible_port=23\n[b:children]\na\n[b:vars]\nansible_user={{ me }}\nme=ops\n',
+  'all:\n  children:\n    a:\n      hosts:\n        n[a:c]: { ansible_port: 23 }\n      vars: { ansible_user: ops }\n',
+  'ClusterName=lab\nNodeName=n[1-2],m NodeAddr=10.0.0.[1-3] CPUs=8\n',
+])('takes or refuses a damaged list of another tool (%#)', (sound) =>
+  forAll(damaged(sound), async (text) => {
+    expect((await valueOrRefusal(MusterError, () => read(text)))?.length).not.toBe(0);
+  }),
+);
