@@ -88,7 +88,12 @@ export class RollCall {
   }
 
   /** Older drivers print nothing but their complaint about one GPU, unless each of the others is asked for alone. */
-  async #askEach(absent: Identity[], listed: Sighting[], tool: Tool, signal: AbortSignal) {
+  async #askEach(
+    absent: Identity[],
+    listed: Sighting[],
+    tool: Tool,
+    signal: AbortSignal,
+  ): Promise<{ seen: Sighting[]; silent: Identity[] }> {
     const calls = absent.map(({ index }) => `${this.#fields.query.join(' ')} -i ${index}`);
     const outputs = await tool.runEach(calls, signal);
     const seen = [...listed];
