@@ -24,7 +24,7 @@ async function start(template, prepare = (_rig) => {}) {
   const [{ id }] = rig.slices();
   return {
     ...{ rig, other, id },
-    async restart(options = {}) {
+    restart: async (options = {}) => {
       rig.kill();
       rig.providerOptions = { ...options, fetch };
       rig.revive();
@@ -46,8 +46,10 @@ describe.each(cases)('a %s, after a change of %s', (kind, change) => {
     const { rig, other, id, restart, dropOrigin } = await start(TEMPLATES[kind]);
     if (!isStored) await dropOrigin();
     await restart(CHANGES[change]);
-    if (!isStored && kind === 'VM' && change !== 'prefix') {
-      expect(rig.slices()).toMatchObject([{ id, notes: [expect.stringContaining(`${OTHER} does not have it`)] }]);
+    const needsItsProject = !isStored && kind === 'VM' && change !== 'prefix';
+    const note = expect.stringContaining(`${OTHER} does not have it`);
+    expect(rig.slices()).toMatchObject([{ id, notes: needsItsProject ? [note] : [] }]);
+    if (needsItsProject) {
       await restart();
       await restart(CHANGES[change]);
     }
