@@ -7,8 +7,8 @@ import { bundleInParts } from './bundle-parts.mjs';
 
 const options = {
   ...BUNDLE_OPTIONS,
-  // SQLite and koffi are native addons; the rest are optional accelerators that ws and ssh2 work without.
-  external: ['better-sqlite3', 'koffi', 'bufferutil', 'utf-8-validate', 'cpu-features', '*.node'],
+  // SQLite and koffi are native addons; the rest are optional accelerators that ws works without.
+  external: ['better-sqlite3', 'koffi', 'bufferutil', 'utf-8-validate', '*.node'],
 };
 const [muster, agent] = await Promise.all([
   bundleInParts(PROGRAMS.muster, options),

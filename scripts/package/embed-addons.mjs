@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 
 const LOADER = fileURLToPath(new URL('load-addon.cjs', import.meta.url));
 /** Accelerators that their users try to load and work without. */
-const OPTIONAL = /^(bufferutil|utf-8-validate|cpu-features|encoding|supports-color|@koromix\/.*)$|\.node$/;
+const OPTIONAL = /^(bufferutil|utf-8-validate|encoding|supports-color|@koromix\/.*)$|\.node$/;
 
 /** An esbuild plugin for the single binaries, which can load nothing from node_modules. Adds to `used` what to embed. */
 export function embedAddons({ arch, used }) {

@@ -80,6 +80,13 @@ const probe = program
   .command('probe')
   .description("print one reading of this host's chips")
   .option('--json', 'print JSON instead of a table')
+  .addOption(
+    new Option('--replay <file>', 'read what `doctor --capture` saved, instead of this host').conflicts([
+      'simulate',
+      'vendor',
+      'hostRoot',
+    ]),
+  )
   .action(probeCommand);
 addProbeOptions(probe);
 
@@ -87,6 +94,11 @@ const doctor = addPodOptions(program.command('doctor'))
   .description('say what the agent finds on this host, and what is missing')
   .option('--json', 'print JSON instead of a list')
   .option('--data-dir <dir>', "the agent's data folder, whose disk is checked", DATA_DIR)
+  .addOption(
+    new Option('--capture <file>', "save the probes' raw output, with addresses and serial numbers replaced").conflicts(
+      'simulate',
+    ),
+  )
   .action(doctorCommand);
 addHealthOptions(doctor);
 

@@ -1,5 +1,6 @@
+import { plain } from '@muster/service';
 import { expect, it } from 'vitest';
-import { plain, table } from './output.ts';
+import { table } from './output.ts';
 
 it('takes from text whatever would steer the terminal', () => {
   expect(plain('\u001b[31mred\u001b[0m \u001b]0;title\u0007a\rb\nc\bd\u202ee é中')).toBe('red a b c\uFFFDd\uFFFDe é中');

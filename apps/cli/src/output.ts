@@ -1,5 +1,5 @@
-import { stripVTControlCharacters } from 'node:util';
 import { escapeForTerminal } from '@muster/model';
+import { plain } from '@muster/service';
 
 /** Resolves once the output is written, so a slow reader slows the command and a closed pipe ends it. */
 export function write(data: string | Uint8Array): Promise<void> {
@@ -22,13 +22,6 @@ export function print(lines: string[]): Promise<void> {
 /** Tells the user something on standard error, apart from the command's result. */
 export function note(message: string): void {
   process.stderr.write(`${message.split('\n').map(plain).join('\n')}\n`);
-}
-
-/** One line that cannot move the cursor, recolour the terminal or reverse the text around it. */
-export function plain(text: string): string {
-  return stripVTControlCharacters(text)
-    .replace(/[\t\n\r]/g, ' ')
-    .replace(/[\p{Cc}\p{Bidi_Control}]/gu, '\uFFFD');
 }
 
 export type DataFormat = 'json' | 'yaml';

@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { MusterError } from '@muster/model';
 import { InvalidArgumentError } from 'commander';
+import { plain } from '@muster/service';
 import fc from 'fast-check';
 import { expect, it, vi } from 'vitest';
 import { parse as parseYaml } from 'yaml';
@@ -27,7 +28,7 @@ import {
 import { loadContexts, saveContexts } from './contexts.ts';
 import { readHostList } from './host-lists/host-list.ts';
 import { markFor, printerFor } from './logs/printer.ts';
-import { plain, printData } from './output.ts';
+import { printData } from './output.ts';
 import { readProviderSettings } from './provider-settings.ts';
 import { manifestOf } from './run/manifest.ts';
 

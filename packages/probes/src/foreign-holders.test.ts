@@ -1,5 +1,8 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { type ChipReading, systemClock } from '@muster/model';
 import { expect, test } from 'vitest';
+import { parseInfo } from './ascend/info.ts';
 import { ForeignHolders, type ProcessKind } from './foreign-holders.ts';
 
 const [POD, STRANGER, GONE] = [10, 20, 30];
@@ -50,4 +53,14 @@ test("what may be a pod's counts only once the pod has been gone a while, and a 
   expect([pidsOn(FULL), pidsOn(running(GONE))]).toEqual([[], []]);
   host.nowMs = 30_000;
   expect([pidsOn(FULL), pidsOn(running(GONE)), pidsOn({})]).toEqual([[null], [GONE], []]);
+});
+
+test.skipIf(!process.env.MUSTER_TEST_DATA)('no published Ascend chip without a process reads as held', () => {
+  const folder = join(process.env.MUSTER_TEST_DATA!, 'npu-smi');
+  const idle = readdirSync(folder)
+    .filter((name) => name.endsWith('.txt') && !name.startsWith('error'))
+    .flatMap((name) => parseInfo(readFileSync(join(folder, name), 'utf8')).chips)
+    .filter(({ processes }) => processes?.length === 0);
+  expect(idle.length).toBeGreaterThan(20);
+  expect(idle.filter((chip) => setUp().pidsOn(chip).length > 0)).toEqual([]);
 });

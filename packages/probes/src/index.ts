@@ -2,6 +2,7 @@ export { type Capture, CAPTURE_FORMAT, captureSchema } from './capture/format.ts
 export { Recorder } from './capture/recorder.ts';
 export { redact } from './capture/redact.ts';
 export { replayedMachine } from './capture/replay.ts';
+export { type Review, reviewHost } from './capture/review.ts';
 export { watchDcmi } from './dcmi/watch.ts';
 export { detectVendor, NO_VENDOR_FOUND } from './detect.ts';
 export { examineAscendNetwork } from './ascend/findings.ts';

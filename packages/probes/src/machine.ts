@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VISIBILITY_VARIABLES } from '@muster/model';
 import { namesIn, targetOf, textOf } from './files.ts';
+import { type KernelRecords, Kmsg } from './host/kmsg.ts';
 import { RepeatedTool } from './repeated-tool.ts';
 import { findTool, runEach, runTool, type ToolResult } from './tool.ts';
 
@@ -18,6 +19,8 @@ export interface Machine {
   names(folder: string): string[];
   target(link: string): string | null;
   exists(path: string): boolean;
+  /** Throws if it cannot be read. */
+  kernelLog(): KernelRecords;
   /** Looks on PATH and then in `folders`. */
   tool(name: string, folders: string[]): Tool | null;
 }
@@ -49,6 +52,7 @@ export function realMachine(root: string): Machine {
     names: (folder) => namesIn(join(root, folder)),
     target: (link) => targetOf(join(root, link)),
     exists: (path) => existsSync(join(root, path)),
+    kernelLog: () => new Kmsg(root),
     tool(name, folders) {
       const path = findTool(name, folders);
       return path === null ? null : toolAt(path);

@@ -37,7 +37,7 @@ export interface HostCheck {
 /** What probes take from outside. */
 export interface ProbeContext {
   machine: Machine;
-  /** The folder that holds the host's `dev`, `proc` and `tmp`, for its kernel log and its processes. */
+  /** The folder that holds the host's `proc` and `tmp`, for its processes and their files. */
   root: string;
   clock: Clock;
   logger: Logger;

@@ -32,6 +32,7 @@ import { examineWitnesses } from './witness-checks.ts';
 export interface DoctorFlags extends HealthFlags, PodFlags {
   dataDir?: string;
   json?: boolean;
+  capture?: string;
 }
 
 export interface DoctorContext {

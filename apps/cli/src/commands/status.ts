@@ -1,10 +1,11 @@
 // The fleet's status on one screen: once, or live.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { count, type HostReadings, type Job, messageOf, MusterError, sum } from '@muster/model';
+import { plain } from '@muster/service';
 import { parseDuration } from '../arguments.ts';
 import type { CliCommand } from '../cli-command.ts';
 import type { Connection } from '../connect.ts';
-import { plain, print, table, write } from '../output.ts';
+import { print, table, write } from '../output.ts';
 import { statusLines } from '../views/status.ts';
 import { section } from '../views/view.ts';
 

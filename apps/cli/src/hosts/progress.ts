@@ -1,5 +1,6 @@
 import { clearScreenDown, moveCursor } from 'node:readline';
-import { note, plain } from '../output.ts';
+import { plain } from '@muster/service';
+import { note } from '../output.ts';
 
 const MOST_ROWS = 12;
 

@@ -30,6 +30,6 @@ export const captureSchema = z.object({
   /** Of the processes on chips, those that were parts of pods. */
   podPids: z.array(z.int()),
   /** The kernel's lines about hardware, oldest first. */
-  kernelLog: z.array(z.string()),
+  kernelLog: z.array(z.string().max(1000)),
 });
 export type Capture = z.infer<typeof captureSchema>;

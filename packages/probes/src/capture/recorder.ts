@@ -1,19 +1,27 @@
 import { messageOf } from '@muster/model';
+import { topicOf } from '../host/kernel-patterns.ts';
+import type { KernelRecords } from '../host/kmsg.ts';
 import type { Machine, Tool } from '../machine.ts';
 import type { ToolResult } from '../tool.ts';
 import type { Call, Capture } from './format.ts';
+import { recordsOf } from './replay.ts';
 
+/** These are kept even if no pattern knows them, since that is how one is found to be missing. */
+const OF_A_DRIVER =
+  /^(NVRM|nvidia|\[ascend\]|accel|gasket|vfio|pcieport|mlx\d|hns3|hinic|bnxt|infiniband|EDAC|mce:|nvme|sd \d|\{\d+\}\[Hardware Error\])/;
+const MOST_LINES = 5000;
 const UNANSWERED = { stdout: '', stderr: '', status: null, failure: null };
 
 /** A machine that keeps the first answer to all that it is asked. */
 export class Recorder implements Machine {
-  readonly record: Pick<Capture, 'tools' | 'calls' | 'files' | 'folders' | 'links' | 'present'> = {
+  readonly record: Omit<Capture, 'format' | 'agentVersion' | 'vendor' | 'podPids'> = {
     tools: [],
     calls: [],
     files: {},
     folders: {},
     links: {},
     present: [],
+    kernelLog: [],
   };
   readonly #machine: Machine;
 
@@ -45,6 +53,13 @@ export class Recorder implements Machine {
     const exists = this.#machine.exists(path);
     if (exists && !this.record.present.includes(path)) this.record.present.push(path);
     return exists;
+  }
+
+  /** The whole of it so far, less what is none of the hardware's business. */
+  kernelLog(): KernelRecords {
+    const lines = [...this.#machine.kernelLog().newRecords()].map(({ text }) => text);
+    this.record.kernelLog = lines.filter((line) => OF_A_DRIVER.test(line) || topicOf(line) !== null).slice(-MOST_LINES);
+    return recordsOf(this.record.kernelLog);
   }
 
   tool(name: string, folders: string[]): Tool | null {

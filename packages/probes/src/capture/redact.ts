@@ -5,24 +5,30 @@ import { type Capture, captureSchema } from './format.ts';
 
 const HEX = String.raw`[\da-f]`;
 const UUID = new RegExp(String.raw`(?<!${HEX})${HEX}{8}(-${HEX}{4}){3}-${HEX}{12}(?!${HEX})`, 'gi');
-/** MAC addresses, InfiniBand's GUIDs in both spellings, and the ids of Ascend's UB ports. */
+/** The first half of an Ascend 950's EID says only which port it is, and the second is its address. */
+const EID_ADDRESS = new RegExp(String.raw`(?<=\b0000(:${HEX}{4}){3}:)${HEX}{4}(:${HEX}{4}){3}\b`, 'gi');
+/** MAC addresses, and InfiniBand's GUIDs in both spellings. */
 const HARDWARE_ADDRESS = new RegExp(
-  String.raw`(?<![\w:])(${HEX}{2}([:-]${HEX}{2}){5,19}|${HEX}{4}(:${HEX}{4}){3}|${HEX}{32})(?!\w|:${HEX})|(?<=guid[ :=]{1,40}(0x)?)${HEX}{16}\b`,
+  String.raw`(?<!\w|\b${HEX}{1,4}:)(${HEX}{2}([:-]${HEX}{2}){5,19}|${HEX}{4}(:${HEX}{4}){3}|${HEX}{32})(?!\w|:${HEX})|(?<=guid[ :=]{1,40}(0x)?)${HEX}{16}\b`,
   'gi',
 );
-const SERIAL = /(?<=\b(serial[ _]?(number|num|no\.?)?|s\/?n|[vn]?die id)[ \t]{0,80}[:=][ \t]{0,80})\w[\w .-]{0,80}/gi;
+const SERIAL =
+  /(?<=\b(serial[ _]?(number|num|no\.?)?|s\/?n|[vn]?die id)[ \t]{0,80}([:=]|is )[ \t]{0,80})\w[\w .-]{0,80}/gi;
+const WORD = /(?<![\w./-])\w[\w.-]*\w/g;
 const HOME = /(?<=\/(home|users)\/)[^/\s|,]+/gi;
 /** Drivers' versions can look like addresses. */
 const IPV4 = /(?<![\d.]|(npu-smi|version:?|fw_ver|firmware) {1,40})\d{1,3}(\.\d{1,3}){3}(?!\d|\.\d)/gi;
-const IPV6 = new RegExp(String.raw`(?<![\w])(?<!${HEX}:|::)(${HEX}{0,4}:){2,7}${HEX}{0,4}(?![\w:])`, 'gi');
+const IPV6 = new RegExp(String.raw`(?<!\w|\b${HEX}{1,4}:|::)(${HEX}{0,4}:){2,7}${HEX}{0,4}(?![\w:])`, 'gi');
 /** These say that there is no address, or are masks. */
 const SAYS_NOTHING = /^([0:.-]*|255\..*|127\..*|::1|NA|N)$/;
 /** Files that hold nothing but such a value, or a figure that only looks like one. */
 const IDENTIFYING_FILE = /\/(serial|node_desc|vpd)$/;
+/** The search for Fabric Manager looks at every process. */
+const OF_A_PROCESS = /^\/proc\/\d+\//;
+const TELLING_PROCESS = /^(kthreadd|nv-fabricmanager?)$/;
 const VERSION_FILE = /\/(fw_ver|version)$/;
 
-/** `names` are words to replace wherever they stand alone, such as the host's name. */
-export function redact(capture: Capture, names: string[]): Capture {
+export function redact(capture: Capture, hostName: string): Capture {
   const numbers = new Map<string, number>();
   const numberOf = (value: string): number => {
     const key = value.toLowerCase();
@@ -40,15 +46,18 @@ export function redact(capture: Capture, names: string[]): Capture {
   const ipv4 = (value: string): string =>
     isIPv4(value) && !SAYS_NOTHING.test(value) ? `198.18.${numberOf(value) >> 8}.${numberOf(value) % 256}` : value;
   const ipv6 = (value: string): string =>
-    isIPv6(value) && !SAYS_NOTHING.test(value) ? `2001:db8::${numberOf(value).toString(16)}` : value;
-  const words = new Set(names.map((name) => name.toLowerCase()));
+    isIPv6(value) && !SAYS_NOTHING.test(value) && !value.startsWith('0000:')
+      ? `2001:db8::${numberOf(value).toString(16)}`
+      : value;
+  const hostNames = namesOf(hostName);
 
   const clean = (text: string): string =>
     text
-      .replaceAll(/\w[\w.-]*\w/g, (word) => (words.has(word.toLowerCase()) ? overwritten(word) : word))
+      .replaceAll(WORD, (word) => (hostNames.includes(word.toLowerCase()) ? overwritten(word) : word))
       .replaceAll(HOME, overwritten)
       .replaceAll(SERIAL, overwritten)
       .replaceAll(UUID, overwritten)
+      .replaceAll(EID_ADDRESS, overwritten)
       .replaceAll(HARDWARE_ADDRESS, overwritten)
       .replaceAll(IPV4, ipv4)
       .replaceAll(IPV6, ipv6);
@@ -61,5 +70,16 @@ export function redact(capture: Capture, names: string[]): Capture {
       Object.entries(value).map(([name, item]) => [name.startsWith('/') ? clean(name) : name, cleanAll(item, name)]),
     );
   };
-  return captureSchema.parse(cleanAll(capture));
+  const files = Object.entries(capture.files).filter(
+    ([path, text]) => !OF_A_PROCESS.test(path) || TELLING_PROCESS.test(text),
+  );
+  return captureSchema.parse(cleanAll({ ...capture, files: Object.fromEntries(files) }));
+}
+
+/** In full and short. One that is a plain word, such as `ascend` or `gpu0`, tells nothing, and tools print it too. */
+function namesOf(hostName: string): string[] {
+  const full = hostName.toLowerCase();
+  return [full, full.replace(/\..*/, '')].filter(
+    (name) => !/^(ascend|nvidia|[gnt]pu|davinci|[ahlv]\d+)\d{0,3}$|^.{0,4}$/.test(name),
+  );
 }

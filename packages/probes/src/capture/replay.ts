@@ -1,15 +1,17 @@
+import type { KernelRecords } from '../host/kmsg.ts';
 import type { Machine } from '../machine.ts';
 import type { ToolResult } from '../tool.ts';
 import type { Capture } from './format.ts';
 
 /** Answers from the capture alone. It runs nothing and reads no file, so a stranger's capture is safe to try. */
-export function replayedMachine({ tools, calls, files, folders, links, present }: Capture): Machine {
+export function replayedMachine({ tools, calls, files, folders, links, present, kernelLog }: Capture): Machine {
   return {
     text: (path) => files[path] ?? null,
     slowText: async (path) => files[path] ?? null,
     names: (folder) => folders[folder] ?? [],
     target: (link) => links[link] ?? null,
     exists: (path) => present.includes(path),
+    kernelLog: () => recordsOf(kernelLog),
     tool(name) {
       if (!tools.includes(name)) return null;
       const answer = async (args: string): Promise<ToolResult> => {
@@ -25,4 +27,9 @@ export function replayedMachine({ tools, calls, files, folders, links, present }
       };
     },
   };
+}
+
+export function recordsOf(lines: string[]): KernelRecords {
+  const records = lines.map((text, sequence) => ({ sequence, text }));
+  return { newRecords: () => records.splice(0) };
 }

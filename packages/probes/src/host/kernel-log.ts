@@ -1,13 +1,11 @@
-import { join } from 'node:path';
 import { DAY_MS, every, type HostCondition, HOUR_MS, messageOf } from '@muster/model';
 import * as z from 'zod';
-import { textOf } from '../files.ts';
 import type { Machine } from '../machine.ts';
 import { bridgesAbove } from '../pci.ts';
 import type { HostCheck, ProbeContext } from '../probe.ts';
 import { GuestDisks } from './guest-disks.ts';
 import { faultIn, type Match, recoveriesIn, rowOf, topicOf } from './kernel-patterns.ts';
-import { Kmsg } from './kmsg.ts';
+import type { KernelRecords } from './kmsg.ts';
 import { loadState, saveState } from './state-file.ts';
 
 /** Node cannot wait for this device without tying up a thread that would then delay its exit. */
@@ -37,15 +35,18 @@ export type KernelLine = z.infer<typeof lineSchema>;
 const stateSchema = z.object({ bootId: z.string(), sequence: z.number(), lines: z.array(lineSchema) });
 type State = z.infer<typeof stateSchema>;
 
-/** Follows /dev/kmsg and keeps the lines of interest. Those from before the first start with `stateFile` never count. */
+/**
+ * Follows /dev/kmsg and keeps the lines of interest. Those from before the first start with a `stateFile` never count.
+ * Without one they all do.
+ */
 export class KernelLog implements HostCheck {
   readonly name = 'kernel';
   /** Why the log cannot be read. */
   readonly #problem: string | null = null;
   readonly #context: ProbeContext;
-  readonly #stateFile: string;
+  readonly #stateFile: string | undefined;
   readonly #state: State;
-  readonly #kmsg: Kmsg | undefined;
+  readonly #kmsg: KernelRecords | undefined;
   readonly #guests: GuestDisks;
   /** The latest line of each name, repeats included, oldest first. */
   #reports: { name: string; topic: string; atMs: number }[] = [];
@@ -55,21 +56,21 @@ export class KernelLog implements HostCheck {
   #onLines: (() => void) | undefined;
 
   /** `onFaults` says that `run` would now stop new work, or no longer would, so that it need not wait for its turn. */
-  constructor(context: ProbeContext, stateFile: string, onFaults?: () => void) {
+  constructor(context: ProbeContext, stateFile?: string, onFaults?: () => void) {
     this.#onFaults = onFaults;
     this.#context = context;
     this.#stateFile = stateFile;
     this.#guests = new GuestDisks(context.machine);
-    const bootId = textOf(join(context.root, 'proc/sys/kernel/random/boot_id')) ?? '';
+    const bootId = context.machine.text('/proc/sys/kernel/random/boot_id') ?? '';
     const stored = loadState(stateFile, stateSchema);
     this.#state = stored?.bootId === bootId ? stored : { bootId, sequence: -1, lines: [] };
     try {
-      this.#kmsg = new Kmsg(context.root);
+      this.#kmsg = context.machine.kernelLog();
     } catch (error) {
       this.#problem = `the kernel log cannot be read: ${messageOf(error)}`;
       return;
     }
-    if (stored !== undefined) return;
+    if (stored !== undefined || stateFile === undefined) return;
     for (const { sequence } of this.#kmsg.newRecords()) this.#state.sequence = sequence;
     this.#save();
   }
@@ -208,7 +209,7 @@ export class KernelLog implements HostCheck {
   }
 
   #save(): void {
-    saveState(this.#stateFile, this.#state, this.#context.logger);
+    if (this.#stateFile !== undefined) saveState(this.#stateFile, this.#state, this.#context.logger);
   }
 }
 

@@ -17,8 +17,13 @@ export function openKernelLog(root: string): number {
   return openSync(join(root, 'dev/kmsg'), constants.O_RDONLY | constants.O_NONBLOCK);
 }
 
+export interface KernelRecords {
+  /** Those since the last call, or since the oldest that the kernel has. */
+  newRecords(): Iterable<KernelRecord>;
+}
+
 /** Reads what the kernel itself has logged, without waiting. */
-export class Kmsg {
+export class Kmsg implements KernelRecords {
   readonly #descriptor: number;
   readonly #buffer = Buffer.alloc(8192);
   #partial = '';

@@ -36,7 +36,7 @@ export class RdmaPorts implements HostCheck {
   #saved: string;
 
   /** With `readOnly` it is safe beside the agent that owns the file. */
-  constructor(context: ProbeContext, stateFile: string, { readOnly = false } = {}) {
+  constructor(context: ProbeContext, stateFile?: string, { readOnly = false } = {}) {
     this.#context = context;
     this.#stateFile = readOnly ? undefined : stateFile;
     const stored = loadState(stateFile, z.record(z.string(), portSchema));

@@ -4,8 +4,8 @@ import type * as z from 'zod';
 import { textOf } from '../files.ts';
 
 /** What a check remembered before the agent restarted. A damaged file counts as none. */
-export function loadState<T>(file: string, schema: z.ZodType<T>): T | undefined {
-  return schema.safeParse(parseJson(textOf(file))).data;
+export function loadState<T>(file: string | undefined, schema: z.ZodType<T>): T | undefined {
+  return file === undefined ? undefined : schema.safeParse(parseJson(textOf(file))).data;
 }
 
 /** A failure is only logged, since a check must go on when it is the disk that has failed. */
