@@ -78,7 +78,9 @@ it('replays a TPU host, and a probe that failed', () => {
 
   const broken = new TestMachine();
   broken.tool('npu-smi', 'echo "dcmi module initialize failed. ret is -8005"; exit 187');
+  broken.kernelSays('XFS (sda2): Log I/O Error Detected. Shutting down filesystem');
   const failed = captureAndReplay(broken);
+  expect(failed.replayed.stdout).toContain('kernel/file-system-shutdown');
   expect(failed.replayed).toMatchObject({ status: 1, stderr: failed.live.stderr });
   expect(failed.live.stderr).toContain('-8005');
 });

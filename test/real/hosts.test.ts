@@ -1,9 +1,9 @@
 // The `muster` binary and a real sshd, on a host that has systemd and nothing of Muster's. The tests run in order.
-import { execFileSync, spawn } from 'node:child_process';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { resultOf } from '../beds/containment.mjs';
 import { SystemdHost } from '../beds/systemd-host.mjs';
 import { Cluster, job, ROOT, until } from '../support/cluster.mjs';
@@ -168,6 +168,14 @@ test('an upgrade replaces the agent and no pod, and is not repeated', async () =
   expect([await agentPid(), await podPids()]).toEqual([after, pids]);
 });
 
+test('an upgrade that is refused restarts nothing', async () => {
+  const before = await agentPid();
+  const refusing = write('refusing/muster-agent', '#!/bin/sh\necho drain this host first >&2; exit 1\n');
+  const { code, stdout } = await muster(['host', 'upgrade', 'bed', '--agent-binaries', join(refusing, '..')]);
+  expect([code, await agentPid()]).toEqual([1, before]);
+  expect(stdout).toMatch(/the install failed: drain this host first$/m);
+});
+
 test('an upgrade that fails puts the previous agent back', async () => {
   const breaks = 'cp --remove-destination "$0" /usr/local/bin/muster-agent; systemctl stop muster-agent';
   const broken = write('broken/muster-agent', `#!/bin/sh\n${breaks}; echo it did not start >&2; exit 1\n`);
@@ -187,6 +195,25 @@ test('a changed host key is refused, until the command in the message is run', a
   expect(code).toBe(1);
   execFileSync('sh', ['-c', /ssh-keygen -R.*/.exec(stdout)![0]], { stdio: 'pipe' });
   expect((await add()).code).toBe(0);
+});
+
+test('a command that is killed outright leaves no connection and no copy of a key', async () => {
+  const temporary = fs.mkdtempSync('/tmp/muster-killed-');
+  onTestFinished(() => fs.rmSync(temporary, { recursive: true }));
+  const key = write('open-key', fs.readFileSync(ssh.privateKeyFile, 'utf8'));
+  const running = muster(['ssh', 'bed', '-i', key, '--', 'touch /run/logged-in; while echo; do sleep 0.1; done'], {
+    env: { TMPDIR: temporary },
+  });
+  await until('the login', () => host.sh('ls /run/logged-in'));
+  const processes = () =>
+    spawnSync('pgrep', ['-f', `ssh .*${temporary}`], { encoding: 'utf8' })
+      .stdout.split('\n')
+      .filter(Boolean);
+  const parent = execFileSync('ps', ['-o', 'ppid=', '-p', processes()[0]!], { encoding: 'utf8' });
+  process.kill(Number(parent), 'SIGKILL');
+  await running;
+  await until('the clean-up', () => fs.readdirSync(temporary).length + processes().length === 0);
+  expect(fs.readdirSync(temporary)).toEqual([]);
 });
 
 test('a key in ssh-agent is enough', async () => {

@@ -1,6 +1,8 @@
 // Who is using this host's chips: its pods, or someone else.
 import { isInContainer, type Machine, type Occupancy, type ProcessKind } from '@muster/probes';
+import { readText } from './files.ts';
 import type { ProbeFlags } from './options.ts';
+import { parseStat } from './process/process-table.ts';
 import { carriesPodMark } from './process/process-tree.ts';
 
 const KUBERNETES_CGROUP = /kubepods|cri-containerd|crio-/;
@@ -15,7 +17,7 @@ export function occupancyOf(
   const seesHost = !isInContainer(machine);
   return {
     kindOf(pid): ProcessKind {
-      if (carriesPodMark(pid)) return 'pod';
+      if (descendsFromPod(pid)) return 'pod';
       if (onKubernetes && KUBERNETES_CGROUP.test(machine.text(`/proc/${pid}/cgroup`) ?? '')) return 'pod';
       // Last, so that a pod's process which has just ended is not taken for a stranger.
       return seesHost && machine.exists(`/proc/${pid}`) ? 'foreign' : 'unseen';
@@ -23,4 +25,12 @@ export function occupancyOf(
     // A kubelet gives out chips without the agent's knowing.
     isGiven: ({ logicId }) => onKubernetes || hasGiven(logicId),
   };
+}
+
+/** A child may have reset the limit that marks it, as `su` does. */
+function descendsFromPod(pid: number): boolean {
+  for (let each = pid; each > 1; each = parseStat(readText(`/proc/${each}/stat`) ?? '')?.parentPid ?? 0) {
+    if (carriesPodMark(each)) return true;
+  }
+  return false;
 }

@@ -7,15 +7,15 @@ import {
   type Logger,
   MusterError,
 } from '@muster/model';
-import { NO_VENDOR_FOUND, type Review } from '@muster/probes';
+import { NO_VENDOR_FOUND } from '@muster/probes';
 import { plain } from '@muster/service';
 import { hostProbe, probeContextOf } from './host-probe.ts';
 import type { ProbeFlags } from './options.ts';
 import { readOnce } from './read-once.ts';
-import { replay } from './replay.ts';
+import { type Replay, replay } from './replay.ts';
 
 const warn = (fields: object, message: string): void =>
-  console.error(['warning', message, ...Object.values(fields).map(String)].join(': '));
+  console.error(plain(['warning', message, ...Object.values(fields).map(String)].join(': ')));
 export const WARNINGS_TO_STDERR: Logger = { info() {}, warn, error: warn };
 
 const COLUMNS: Record<string, (chip: ChipReading) => string | number | null> = {
@@ -41,9 +41,10 @@ export async function probeCommand(flags: ProbeFlags & { json?: boolean; replay?
     ? JSON.stringify(reading, null, 2)
     : [tableOf(reading.chips), ...remarksOn(reading)].join('\n');
   console.log(escapeForTerminal(text));
+  if (reading.error !== undefined) throw new MusterError('unavailable', plain(reading.error));
 }
 
-type Reading = { chips: ChipReading[] } & Partial<Review>;
+type Reading = Pick<Replay, 'chips'> & Partial<Replay>;
 
 async function readHost(flags: ProbeFlags): Promise<Reading> {
   const probe = hostProbe(flags, probeContextOf(flags, WARNINGS_TO_STDERR));

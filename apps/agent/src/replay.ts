@@ -1,5 +1,14 @@
 import { readFileSync, statSync } from 'node:fs';
-import { check, type ChipReading, type Logger, MIB, parseJson, problemError, systemClock } from '@muster/model';
+import {
+  check,
+  type ChipReading,
+  type Logger,
+  messageOf,
+  MIB,
+  parseJson,
+  problemError,
+  systemClock,
+} from '@muster/model';
 import {
   type Capture,
   CAPTURE_FORMAT,
@@ -16,12 +25,14 @@ const LARGEST_CAPTURE_MIB = 32;
 /** Nothing is beneath it, so no process of this host is taken for one of the captured host's. */
 const NO_ROOT = '/dev/null';
 
+export interface Replay extends Review {
+  chips: ChipReading[];
+  /** Why there is no reading. The kernel log may say more. */
+  error?: string;
+}
+
 /** What today's probes make of a capture. */
-export async function replay(
-  file: string,
-  logger: Logger,
-  timeoutMs: number,
-): Promise<Review & { chips: ChipReading[] }> {
+export async function replay(file: string, logger: Logger, timeoutMs: number): Promise<Replay> {
   const capture = orInvalid(`cannot replay ${file}`, () => readCapture(file));
   const { vendor, podPids } = capture;
   const context = { machine: replayedMachine(capture), root: NO_ROOT, clock: systemClock, logger, timeoutMs };
@@ -30,8 +41,12 @@ export async function replay(
     vendorProbe(vendor, context, {
       occupancy: { kindOf: (pid) => (podPids.includes(pid) ? 'pod' : 'foreign'), isGiven: () => false },
     });
-  const chips = probe ? await readOnce(probe, timeoutMs) : [];
-  return { chips, ...(await reviewHost(context, chips)) };
+  try {
+    const chips = probe ? await readOnce(probe, timeoutMs) : [];
+    return { chips, ...(await reviewHost(context, chips)) };
+  } catch (error) {
+    return { chips: [], error: messageOf(error), ...(await reviewHost(context, null)) };
+  }
 }
 
 function readCapture(file: string): Capture {

@@ -1,6 +1,7 @@
 // Which pods a Kubernetes node would take.
 import type { NodeRequirement, PodTemplate, Template, Toleration } from '@muster/model';
-import type { HostRecord } from './records/hosts.ts';
+import type { ChipRecord } from './records/chips.ts';
+import { type HostRecord, isOnlyPartitioned } from './records/hosts.ts';
 import type { NodeRecord, Taint } from './records/kubernetes.ts';
 
 export function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podTemplate }: Template): string | null {
@@ -10,8 +11,11 @@ export function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podT
   const taint = node.taints.find((each) => !isForChips(each) && !spec.tolerations?.some((by) => tolerates(by, each)));
   if (taint) return `tainted ${taint.key}`;
   if (!isSelected(spec, node.labels, host.facts.kubernetesNode)) return 'not matching the node selector or affinity';
-  const mayGetBadChip =
-    chips > 0 && node.picksChips && host.chips.some(({ health }) => health === 'Degraded' || health === 'Unhealthy');
+  // With this strategy, NVIDIA's plugin offers MIG instances under other names than whole GPUs.
+  const offersMigApart = node.labels['nvidia.com/mig.strategy'] === 'mixed';
+  const isBad = (chip: ChipRecord): boolean =>
+    ['Degraded', 'Unhealthy'].includes(chip.health) && !(offersMigApart && isOnlyPartitioned(chip));
+  const mayGetBadChip = chips > 0 && node.picksChips && host.chips.some(isBad);
   return mayGetBadChip ? 'with a bad chip that their device plugin might hand out' : null;
 }
 

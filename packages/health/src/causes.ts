@@ -7,6 +7,7 @@ import {
   type ForeignPod,
   type HostRecord,
   type InvolvedPod,
+  isOnlyPartitioned,
   type PodRecord,
   withoutSparedParts,
 } from '@muster/fleet';
@@ -65,7 +66,7 @@ function causeOn(
   if (check)
     return { reason: 'NodeUnhealthy', message: `host ${name} fails its ${checkNameOf(check)} check: ${check.message}` };
   const chip = chipsInUse(host, chips).find(
-    ({ health }) => health === 'Unhealthy' || (crashed && health === 'Degraded'),
+    (each) => each.health === 'Unhealthy' || (crashed && each.health === 'Degraded' && !isOnlyPartitioned(each)),
   );
   if (chip && host.judged) {
     return {

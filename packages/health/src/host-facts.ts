@@ -61,8 +61,10 @@ export function withChipsReport(host: HostRecord, report: ChipsReport): HostReco
   const read = withReading(host, report);
   const events = report.events?.filter(({ id }) => !host.seenEventIds.includes(id)) ?? [];
   if (events.length === 0 || read.chips.length === 0) return read;
-  // A restarted agent may report fewer than it did, and then the others again.
-  const seenEventIds = [...host.seenEventIds, ...events.map(({ id }) => id)].slice(-2 * limits.chipEvents);
+  // A restarted agent may report fewer than it did, and then the others again. Those still reported are forgotten last.
+  const reported = report.events?.map(({ id }) => id) ?? [];
+  const others = host.seenEventIds.filter((id) => !reported.includes(id));
+  const seenEventIds = [...others, ...reported].slice(-2 * limits.chipEvents);
   return { ...read, newEvents: [...host.newEvents, ...events], seenEventIds, judged: false };
 }
 

@@ -1,6 +1,8 @@
 import { UNKNOWN_MODEL } from '@muster/model';
 import { expect, it } from 'vitest';
 import { MINUTE, startRig } from '../../../test/support/rigs/health-rig.mjs';
+import { whyNodeRefuses } from '../../fleet/src/node-rules.ts';
+import { externalCause } from './causes.ts';
 
 let events = 0;
 async function logged(rig, code: string, severity: number | null) {
@@ -62,3 +64,30 @@ it('knows a GPU by its number while its agent cannot tell its UUID or its model'
   expect(rig.host('a').chips).toHaveLength(before);
   expect(rig.chip('a')).toMatchObject({ uuid: 'GPU-0', model: 'L4', reason: 'reports UNKNOWN' });
 });
+
+it('does not count an old fault again, however many others are reported beside it', async () => {
+  const rig = await startRig(['a']);
+  const fatal = { id: 'old', code: 'XID119', severity: null, vendor: 'ascend', card: 0, chip: 0 };
+  for (let count = 0; count < 140; count++) {
+    rig.agents.a.reportChips({ events: [fatal, { ...fatal, id: `new ${count}`, code: 'XID31', card: 1 }] });
+    await rig.pass();
+  }
+  expect(rig.chip('a').faults.filter(({ code }) => code === 'XID119')).toHaveLength(1);
+});
+
+it.each([
+  ['MIG_ENABLED', 'mixed', false, false],
+  ['MIG_ENABLED', 'none', true, false],
+  ['GPU_UNREADABLE', 'mixed', true, true],
+])(
+  'on a node with %s and the MIG strategy %s, pods are kept away: %s; a crash is excused: %s',
+  async (code, strategy, refuses, excuses) => {
+    const rig = await startRig(['a']);
+    await rig.raise('a', 0, code);
+    const node = { picksChips: true, taints: [], labels: { 'nvidia.com/mig.strategy': strategy } };
+    const host = { ...rig.plane.engine.fleet.hosts.get('a'), node };
+    expect(whyNodeRefuses(host, node, { chips: 1 }) !== null).toBe(refuses);
+    const fleet = { hosts: new Map([['a', host]]), pods: new Map() };
+    expect(externalCause(fleet, { podId: 'p', host: 'a', chips: [1], crashed: true }) !== undefined).toBe(excuses);
+  },
+);

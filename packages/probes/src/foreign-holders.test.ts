@@ -38,6 +38,8 @@ test.each([
   ["a pod's process that fills it", { ...FULL, ...running(POD) }, []],
   ["NVIDIA's MPS server", running(STRANGER, '/usr/bin/nvidia-cuda-mps-server'), []],
   ['a desktop', { ...running(STRANGER, '/usr/lib/xorg/Xorg'), memoryUsedMb: 2500, memoryTotalMb: 8192 }, []],
+  ['a process with too little memory to compute', { processes: [{ pid: STRANGER, name: 'sway', memoryMb: 25 }] }, []],
+  ['a process of unknown size', { processes: [{ pid: STRANGER, name: '', memoryMb: null }] }, [STRANGER]],
   ['a program in a folder named like a service', running(STRANGER, '/opt/gnome-lab/python'), [STRANGER]],
   ["the host's page cache", { ...FULL, model: 'GH200 480GB' }, []],
   ["the host's own memory", { busId: null, memoryUsedMb: 12_000, memoryTotalMb: 23_673 }, []],

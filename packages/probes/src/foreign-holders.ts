@@ -5,10 +5,13 @@ const MOST_HOLDERS = 8;
 const AFTER_POD_MS = 30_000;
 /** Idle chips show up to 7 GiB in use, but never both of these. */
 const IN_USE = { megabytes: 4096, share: 0.25 };
+/** Less than a program needs to compute; a desktop's parts take this little. */
+const LEAST_MB = 64;
 /** Linux keeps its page cache in these GPUs' memory. */
 const SHARES_HOST_MEMORY = /\bG[BH]\d/;
 /** Services that sit on a chip without taking it from anyone. Tools may cut a name to 15 characters. */
-const SERVICES = /(^|\/)(nvidia-cuda-mps|nvidia-persiste|nv-hostengine|dcgm-exporter|Xorg$|Xwayland$|gnome-)[^/]*$/;
+const SERVICES =
+  /(^|\/)(nvidia-cuda-mps|nvidia-persiste|nv-hostengine|dcgm-exporter|Xorg$|Xwayland$|gnome-|kwin_|plasmashell)[^/]*$/;
 
 /** `unseen` is for an id that names no process here: it has just ended, or it is of another namespace. */
 export type ProcessKind = 'pod' | 'foreign' | 'unseen';
@@ -36,9 +39,14 @@ export class ForeignHolders {
 
   #holdersOf(chip: ChipReading): NonNullable<ChipFacts['foreignHolders']> {
     const nowMs = this.#clock.now();
-    const processes = [...new Map(chip.processes?.map(({ pid, name }) => [pid, name]))]
-      .filter(([, name]) => !SERVICES.test(name))
-      .map(([pid, name]) => ({ pid, name: name.slice(-64), kind: this.#occupancy.kindOf(pid) }));
+    const counted = chip.processes?.filter(
+      ({ name, memoryMb }) => !SERVICES.test(name) && (memoryMb ?? LEAST_MB) >= LEAST_MB,
+    );
+    const processes = [...new Map(counted?.map(({ pid, name }) => [pid, name]))].map(([pid, name]) => ({
+      pid,
+      name: name.slice(-64),
+      kind: this.#occupancy.kindOf(pid),
+    }));
     if (this.#occupancy.isGiven(chip) || processes.some(({ kind }) => kind === 'pod')) {
       this.#podSeenAtMs.set(chipKeyOf(chip), nowMs);
     }

@@ -38,10 +38,12 @@ describe('the SSH config', () => {
 
   it('follows chains of jump hosts, and refuses a circle', async () => {
     const { resolve } = configOf({
-      config: 'User ops\nHost npu\n ProxyJump a,bob@b:2\nHost a\n Port 1\nHost x\n ProxyJump y\nHost y\n ProxyJump x\n',
+      config:
+        'User ops\nHost npu\n ProxyJump a,bob@b:2\nHost a\n Port 1\nHost far\n ProxyJump a,127.0.0.1:2\nHost x\n ProxyJump y\nHost y\n ProxyJump x\n',
     });
     const first = { host: 'a', port: 1, jump: undefined };
     expect((await resolve('npu')).jump).toMatchObject({ host: 'b', user: 'bob', port: 2, jump: first });
+    expect((await resolve('far')).jump).toMatchObject({ host: '127.0.0.1', port: 2, jump: first });
     expect((await resolve('npu', { jump: 'c' })).jump).toMatchObject({ host: 'c', jump: undefined });
     await expect(resolve('x')).rejects.toThrow('lead in a circle');
   });

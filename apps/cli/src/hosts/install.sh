@@ -28,7 +28,12 @@ if [ $# -gt 0 ]; then
 else
   # An upgrade. A host without an agent would soon be lost, and its work moved.
   ln "$installed" "$work/previous"
+  running=$(systemctl show --property=MainPID muster-agent)
   if ! "$agent" install; then
+    # After a refusal, a restart would do the very harm that was refused.
+    if [ "$installed" -ef "$work/previous" ] && [ "$(systemctl show --property=MainPID muster-agent)" = "$running" ]; then
+      exit 1
+    fi
     "$work/previous" install >/dev/null && echo 'the previous agent is running again' >&2
     exit 1
   fi

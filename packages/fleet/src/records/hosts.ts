@@ -116,6 +116,13 @@ export function isSubHealthy({ chips }: HostRecord): boolean {
   return chips.some(({ health }) => health === 'SubHealthy');
 }
 
+/** It is withheld only because someone has split it with MIG, which is no fault. */
+export function isOnlyPartitioned({ faults, health, latch, foreignHolders = [] }: ChipRecord): boolean {
+  const degrading = faults.filter(({ level, clearedAt }) => clearedAt === null && level === 'PreSeparateNPU');
+  const isAll = degrading.length > 0 && degrading.every(({ code }) => code === 'MIG_ENABLED');
+  return isAll && health === 'Degraded' && !latch && foreignHolders.length === 0;
+}
+
 /** The chips that pods given these ids may be using. Some device plugins hand out chips of their own choice. */
 export function chipsInUse(host: HostRecord, ids: readonly number[]): readonly ChipRecord[] {
   return host.node?.picksChips && ids.length > 0 ? host.chips : host.chips.filter(({ id }) => ids.includes(id));

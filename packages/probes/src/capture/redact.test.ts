@@ -35,6 +35,9 @@ test.each([
   ['\tSerial Number                  : 2106030737ZEN3001234', '2106030737'],
   ['\tVDie ID : 5A1B2C3D 00E0F1A2 11223344', '11223344'],
   ['| 0  0 | 849 | /home/ada/bin/python | 117 |', 'ada'],
+  ['/scratch/trainer-07/run on trainer-07-ib', 'trainer'],
+  ['trainer-07.corp.example', 'corp'],
+  ['mlx5_core 0000:3b:00.0 enx0c42a1b2c3d4: Link up', '0c42a1b2c3d4'],
   ['nvme nvme0: connected to trainer-07.lab.example, as Trainer-07', 'rainer'],
 ])('%s loses %s', (line, secret) => {
   expect(cleaned(line)[0]).not.toContain(secret);

@@ -14,7 +14,8 @@ const HARDWARE_ADDRESS = new RegExp(
 );
 const SERIAL =
   /(?<=\b(serial[ _]?(number|num|no\.?)?|s\/?n|[vn]?die id)[ \t]{0,80}([:=]|is )[ \t]{0,80})\w[\w .-]{0,80}/gi;
-const WORD = /(?<![\w./-])\w[\w.-]*\w/g;
+/** udev names some interfaces after their MAC address. */
+const INTERFACE_MAC = /(?<=\b(en|wl|ib)x)[\da-f]{12,40}\b/g;
 const HOME = /(?<=\/(home|users)\/)[^/\s|,]+/gi;
 /** Drivers' versions can look like addresses. */
 const IPV4 = /(?<![\d.]|(npu-smi|version:?|fw_ver|firmware) {1,40})\d{1,3}(\.\d{1,3}){3}(?!\d|\.\d)/gi;
@@ -49,11 +50,12 @@ export function redact(capture: Capture, hostName: string): Capture {
     isIPv6(value) && !SAYS_NOTHING.test(value) && !value.startsWith('0000:')
       ? `2001:db8::${numberOf(value).toString(16)}`
       : value;
-  const hostNames = namesOf(hostName);
+  const ownName = patternOf(hostName);
 
   const clean = (text: string): string =>
     text
-      .replaceAll(WORD, (word) => (hostNames.includes(word.toLowerCase()) ? overwritten(word) : word))
+      .replaceAll(ownName, overwritten)
+      .replaceAll(INTERFACE_MAC, overwritten)
       .replaceAll(HOME, overwritten)
       .replaceAll(SERIAL, overwritten)
       .replaceAll(UUID, overwritten)
@@ -76,10 +78,9 @@ export function redact(capture: Capture, hostName: string): Capture {
   return captureSchema.parse(cleanAll({ ...capture, files: Object.fromEntries(files) }));
 }
 
-/** In full and short. One that is a plain word, such as `ascend` or `gpu0`, tells nothing, and tools print it too. */
-function namesOf(hostName: string): string[] {
-  const full = hostName.toLowerCase();
-  return [full, full.replace(/\..*/, '')].filter(
-    (name) => !/^(ascend|nvidia|[gnt]pu|davinci|[ahlv]\d+)\d{0,3}$|^.{0,4}$/.test(name),
-  );
+/** With any domain after it. A name that tools print too, such as `gpu0` or `node`, tells nothing and stays. */
+function patternOf(hostName: string): RegExp {
+  const [name = ''] = hostName.replaceAll(/[^\w.-]/g, '').split('.');
+  const isCommon = /^((ascend|nvidia)\w*|([gnt]pu|davinci)\d?|[a-z]\d+|[a-z]{0,6}|\d+)$/i.test(name);
+  return isCommon ? /(?!)/g : new RegExp(String.raw`(?<![a-z\d])${name}(?![a-z\d])(\.[a-z][\w-]*)*`, 'gi');
 }

@@ -3,8 +3,6 @@ import type { Machine } from '../machine.ts';
 const BLOCK_DEVICES = '/sys/class/block';
 const NO_DISK_OF_THE_HOST = /^(loop|nbd|rbd|sr|fd|zram|ram)\d/;
 const ATTACHED = /^sd ([\d:]+): \[(\w+)\] Attached SCSI (removable )?disk/;
-/** Deeper than any real stack of volumes. */
-const MOST_LAYERS = 8;
 
 /** Knows the block devices that come and go, such as images and USB sticks. Their errors say nothing about the host. */
 export class GuestDisks {
@@ -24,12 +22,17 @@ export class GuestDisks {
   }
 
   /** Takes a disk, a partition, a volume or a SCSI address. */
-  has(name: string, layers = MOST_LAYERS): boolean {
-    if (NO_DISK_OF_THE_HOST.test(name) || this.#plugged.has(name.replace(/^(sd[a-z]+)\d+$/, '$1'))) return true;
-    if (!/^(dm-|md)\d+$/.test(name) || layers === 0) return false;
-    if (this.#machine.text(`${BLOCK_DEVICES}/${name}/dm/name`)?.startsWith('docker-')) return true;
-    const beneath = this.#machine.names(`${BLOCK_DEVICES}/${name}/slaves`);
-    return beneath.length > 0 && beneath.every((each) => this.has(each, layers - 1));
+  has(name: string): boolean {
+    const stack = new Set([name]);
+    for (const each of stack) {
+      if (NO_DISK_OF_THE_HOST.test(each) || this.#plugged.has(each.replace(/^(sd[a-z]+)\d+$/, '$1'))) continue;
+      if (!/^(dm-|md)\d+$/.test(each)) return false;
+      if (this.#machine.text(`${BLOCK_DEVICES}/${each}/dm/name`)?.startsWith('docker-')) continue;
+      const beneath = this.#machine.names(`${BLOCK_DEVICES}/${each}/slaves`);
+      if (beneath.length === 0) return false;
+      for (const lower of beneath) stack.add(lower);
+    }
+    return true;
   }
 
   #note(name: string, address?: string, isRemovable = false): void {

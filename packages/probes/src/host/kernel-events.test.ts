@@ -45,6 +45,7 @@ test.each([
   [['pcieport 0000:40:01.2: DPC: containment event, status:0x1f01 source:0x0000'], [2]],
   [['vfio-pci 0000:50:00.0: not ready 65535ms after FLR; giving up'], [2]],
   [['{2}[Hardware Error]: event severity: fatal', '{2}[Hardware Error]:   device_id: 0000:42:00.0'], [0]],
+  [["snd_hda_intel 0000:50:00.1: can't change power state from D3cold to D0 (config space inaccessible)"], []],
   [['NVRM: GPU 0000:4a:00.0: RmInitAdapter failed! (0x62:0x40:1860)'], [0]],
   [[`pcieport ${ROOT}: AER: Corrected error received: 0000:4b:00.0`], []],
   [[`pcieport ${ROOT}: AER: Uncorrected (Non-Fatal) error received: 0000:4b:00.0`, CANNOT, FAILED], []],
@@ -72,4 +73,14 @@ test('a link that goes down is tied to its chips, though it has taken them out o
   const { host, after } = await startHost();
   host.remove('sys/bus/pci');
   expect(await after('pcieport 0000:42:00.0: pciehp: Slot(4): Link Down')).toEqual({ cards: [0], isDegraded: false });
+});
+
+test('two chips at one address both have its fault', async () => {
+  const host = new TestMachine();
+  const chips = [0, 1].map((chip) => ({ vendor: 'ascend', card: 4, chip, busId: '0000:81:00.0' }) as ChipReading);
+  const probe = new Followed(new KernelEvents({ read: async () => chips }, new KernelLog(host, host.path('memory'))));
+  host.kernelSays(`pcieport ${ROOT}: AER: Uncorrected (Fatal) error received: 0000:81:00.0`);
+  await probe.read();
+  expect(probe.events).toMatchObject([{ chip: 0 }, { chip: 1 }]);
+  expect(probe.events[0]?.id).not.toBe(probe.events[1]?.id);
 });

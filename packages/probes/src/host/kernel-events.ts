@@ -9,7 +9,7 @@ export class KernelEvents implements Probe {
   readonly #probe: Probe;
   readonly #log: KernelLog;
   /** Lost chips stay, since the line that explains a loss may be read after it. */
-  readonly #bySlot = new Map<string, ChipReading>();
+  readonly #chips = new Map<string, { slot: string; reading: ChipReading }>();
   /** By slot. They are noted while the chip is there, since a link that goes down takes it out of sysfs. */
   readonly #bridges = new Map<string, string[]>();
   #vendorEvents: ChipEvent[] = [];
@@ -25,7 +25,7 @@ export class KernelEvents implements Probe {
     for (const chip of chips) {
       if (chip.busId === null) continue;
       const slot = slotOf(chip.busId);
-      this.#bySlot.set(slot, chip);
+      this.#chips.set(`${slot}/${chip.chip}`, { slot, reading: chip });
       if (!this.#bridges.get(slot)?.length) this.#bridges.set(slot, bridgesAbove(this.#log.machine, chip.busId));
     }
     // The reading that follows a crash must come with the fault that caused it.
@@ -58,12 +58,14 @@ export class KernelEvents implements Probe {
   }
 
   #eventsOf(line: KernelLine): ChipEvent[] {
-    const eventOn = (slot: string, fault: Pick<ChipEvent, 'id' | 'code' | 'severity'>): ChipEvent[] => {
-      const reading = this.#bySlot.get(slot);
-      if (!reading) return [];
-      const { vendor, uuid, card, chip } = reading;
-      return [{ ...fault, text: line.text.slice(0, 256), vendor, uuid, card, chip }];
-    };
+    // The two chips of a 300I Duo have one address.
+    const eventOn = (slot: string, fault: Pick<ChipEvent, 'id' | 'code' | 'severity'>): ChipEvent[] =>
+      [...this.#chips.values()]
+        .filter((each) => each.slot === slot)
+        .map(({ reading: { vendor, uuid, card, chip } }) => {
+          const id = chip ? `${fault.id}/${chip}` : fault.id;
+          return { ...fault, id, text: line.text.slice(0, 256), vendor, uuid, card, chip };
+        });
     const xid = xidLoggedIn(line.text);
     if (xid) return eventOn(xid.slot, { id: line.id, code: xid.code, severity: xid.severity });
 

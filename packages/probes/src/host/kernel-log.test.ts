@@ -259,3 +259,10 @@ describe('the log', () => {
     expect(await open(machine).run()).toMatchObject([{ severity: 'Note', message: expect.stringContaining('ENOENT') }]);
   });
 });
+
+test.each([
+  'Aborting journal on device sdc-8.\nEXT4-fs (sdc): Remounting filesystem read-only\nEXT4-fs (sdc): unmounting filesystem.',
+  'XFS (dm-7): Log I/O Error Detected. Shutting down filesystem\nXFS (dm-7): Unmounting Filesystem',
+])('a broken file system that has been unmounted passes: %s', async (lines) => {
+  expect(await effectOf(lines)).toBe('passing');
+});

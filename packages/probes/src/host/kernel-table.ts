@@ -42,6 +42,9 @@ const aer = (kind: string): string[] => [received(kind), fromAny(`(AER: )?PCIe B
 const FIRMWARE = re`(\{\d+\})?\[Hardware Error\]: +`;
 const ASCEND = re`\[ascend\] ?(\[[^\]]*\] ?)*(<.{0,40}?\d> )?`;
 
+/** A network volume that was detached by force leaves nothing to repair. */
+const UNMOUNTED = re`(XFS|EXT4-fs) \(${DISK}\): [Uu]nmounting [Ff]ilesystem`;
+
 const PCIE_REPORTS = ['kernel/pcie-fatal', 'kernel/pcie-error', 'kernel/hardware-fatal', 'kernel/hardware-error'];
 
 /** The first row that fits a line counts. */
@@ -84,7 +87,9 @@ export const KERNEL_TABLE: KernelPattern[] = [
     severity: 'Note',
     chipCode: 'PCIE_FATAL',
     pattern: line(
-      fromAny(
+      // A GPU's sound and USB functions can fail to wake while it works.
+      from(
+        re`(?!snd_|xhci|nvidia-gpu)[\w-]+`,
         re`not ready \d+ms after [\w ]+; giving up|(Unable to|can't) change power state from \w+ to D0.{0,20} inaccessible`,
       ),
     ),
@@ -246,7 +251,7 @@ export const KERNEL_TABLE: KernelPattern[] = [
       re`([\w-]+ (error )?\((device )?${DISK}\): (\w+: )?)?Remounting filesystem read-only`,
       re`BTRFS:? \w+ \(device ${DISK}[^)]*\): forced readonly`,
     ),
-    healedBy: line(re`EXT4-fs \(${DISK}\): mounted filesystem(?! \S+ ro )`),
+    healedBy: line(re`EXT4-fs \(${DISK}\): mounted filesystem(?! \S+ ro )`, UNMOUNTED),
   },
   {
     name: 'kernel/file-system-shutdown',
@@ -256,7 +261,11 @@ export const KERNEL_TABLE: KernelPattern[] = [
       re`XFS \(${DISK}\): .*(Shutting down filesystem|has been shut down due to log error)`,
       re`Aborting journal on device (?<disk>dm-\d+|\w+)`,
     ),
-    healedBy: line(re`XFS \(${DISK}\): Ending (clean mount|recovery)`, re`EXT4-fs \(${DISK}\): mounted filesystem`),
+    healedBy: line(
+      re`XFS \(${DISK}\): Ending (clean mount|recovery)`,
+      re`EXT4-fs \(${DISK}\): mounted filesystem`,
+      UNMOUNTED,
+    ),
   },
   {
     name: 'kernel/file-system-error',

@@ -10,7 +10,7 @@ export class StaleToken extends InfraError {}
 export class ApiDisabled extends InfraError {}
 
 const TRANSIENT_STATUSES = [408, 500, 502, 503, 504];
-const GRPC = { resourceExhausted: 8, failedPrecondition: 9 };
+const GRPC = { resourceExhausted: 8, failedPrecondition: 9, passing: [4, 13, 14] };
 const STOCK_OUT = /ZONE_RESOURCE_POOL_EXHAUSTED|does not have enough resources|no more capacity/;
 /** What a zone does not offer this project. It is no mishap, and must not count against the group's other zones. */
 const NOT_OFFERED =
@@ -56,7 +56,7 @@ export function httpError(method: string, status: number, body: string): InfraEr
 export function tpuRefusal({ code, message }: RpcStatus): Refusal {
   if (code === GRPC.resourceExhausted || (code === GRPC.failedPrecondition && /capacity/i.test(message)))
     return { cause: 'capacity', reach: reachOf(message, 'zone'), message };
-  return otherRefusal(message);
+  return GRPC.passing.includes(code ?? 0) ? { cause: 'mishap', reach: 'zone', message } : otherRefusal(message);
 }
 
 export function computeRefusal({ error }: ComputeOperation): Refusal | null {

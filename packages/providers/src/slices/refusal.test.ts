@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { tpuRefusal } from '../gcp/errors.ts';
 import { group, MINUTE, SLICE_JOB, startCloudRig, V5E_16, ZONES } from '../../../../test/support/cloud/cloud-rig.mjs';
 import { WORKER } from '../../../../test/support/cloud/gcp-bench.mjs';
 import { failure } from '../../../../test/support/cloud/loopback-cloud.mjs';
@@ -57,4 +58,8 @@ it('zones that turn out to lack the type do not count as churn against the one t
   await rig.submit('train', SLICE_JOB);
   await rig.pass(MINUTE);
   expect([blocked(rig), rig.job('train').phase]).toEqual([lacking, 'Running']);
+});
+
+it("Google's own passing trouble is a mishap, whatever its words", () => {
+  expect(tpuRefusal({ code: 14, message: 'The service is not available' }).cause).toBe('mishap');
 });

@@ -7,6 +7,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { type Clock, messageOf, MusterError, quietly, shellQuote, Unavailable } from '@muster/model';
 import { sleep } from '../sleep.ts';
 import type { Destination } from './destination.ts';
+import { startJanitor } from './janitor.ts';
 import { loginFailure, LoginRefused } from './login-failure.ts';
 import { exitOf, optionsOf, runSsh, sshEnvironment } from './openssh.ts';
 import { type Connection, SshSession } from './session.ts';
@@ -30,6 +31,7 @@ export interface DialerOptions extends SshConfigOptions {
 export class SshDialer {
   readonly #options: DialerOptions;
   readonly #folder = mkdtempSync(join(PLAIN_PATH.test(tmpdir()) ? tmpdir() : '/tmp', 'muster-ssh-'));
+  readonly #dismissJanitor = startJanitor(this.#folder);
   readonly #closing = new AbortController();
   readonly #config: SshConfig;
   readonly #jumps = new Map<string, Promise<Connection>>();
@@ -63,6 +65,7 @@ export class SshDialer {
     process.off('exit', this.close);
     this.#closing.abort();
     rmSync(this.#folder, { recursive: true, force: true, maxRetries: 3 });
+    this.#dismissJanitor();
   };
 
   /** Only a failure to connect is tried again. A refused key, ours or the host's, would be refused again. */

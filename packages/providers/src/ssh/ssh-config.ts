@@ -8,6 +8,8 @@ import { mendedCopyOf } from './identities.ts';
 import { complaintIn, optionsOf, runSsh } from './openssh.ts';
 
 const MOST_JUMPS = 8;
+/** How -G prints a jump host that is such an address. */
+const BRACKETED_IPV4 = /\[([\d.]+)\]/;
 const SYSTEM_CONFIG = '/etc/ssh/ssh_config';
 const OWN_DEFAULTS = 'Match all\nUser root\nConnectionAttempts 3\n';
 /** Settings for a person's own session, which would keep a command from running. An older ssh lacks some. */
@@ -129,7 +131,7 @@ export class SshConfig {
       jump:
         lastHop === undefined
           ? undefined
-          : await this.resolve(parseDestination(expand(lastHop)), earlierHops, depth + 1),
+          : await this.resolve(parseDestination(expand(lastHop).replace(BRACKETED_IPV4, '$1')), earlierHops, depth + 1),
     };
     if (user !== this.#account?.username || user === one('user', ours)) return target;
     const root = await this.resolve({ ...destination, user: 'root' }, overrides, depth);
