@@ -40,6 +40,7 @@ it("replays an NVIDIA host's chips, Xids, ports and missing GPU, without what id
   );
   const { live, doctor, saved, replayed, file } = captureAndReplay(host);
   expect(doctor).toMatchObject({ status: 1, stdout: expect.stringMatching(/problem +PCI .*0000:9a:00.0/) });
+  expect(doctor.stdout).toMatch(/warning +kernel log +since boot: chip 0 had XID79/);
   expect(saved).not.toMatch(/926ecdb0|1324321098765|logged in/);
   const [first, second] = JSON.parse(live.stdout).chips;
   const uuid = expect.stringMatching(/^GPU-0{8}-/);

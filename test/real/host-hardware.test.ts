@@ -51,3 +51,13 @@ it('excuses the crash that follows a lost port, and takes the job back once an o
   await cluster.jobReaches('train', { phase: 'Running', attempt: 2, retriesLeft: 3 });
   expect(await degradedBy()).toEqual([]);
 });
+
+it('shows a GPU that only PCI lists, and a host that takes no work, where an operator looks first', async () => {
+  const { host, cluster, degradedBy } = await start('--check-interval', '100ms');
+  host.pciDevice('0000:9a:00.0', { vendor: '0x10de', class: '0x030200' });
+  await until('the note', async () => /lacks a chip.*0000:9a:00.0/.test((await cluster.muster(['status'])).stdout));
+  expect((await cluster.get('hosts', 'a')).status.schedulable).toBe(true);
+  host.write(PORT_STATE, '1: DOWN');
+  await until('the condition', async () => (await degradedBy()).length > 0);
+  expect((await cluster.muster(['get', 'hosts'])).stdout).toMatch(/Ready +Degraded/);
+});

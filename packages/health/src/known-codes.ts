@@ -47,6 +47,7 @@ const NAMED: [code: string, level: Level, meaning: string][] = [
   ['GPU_UNREADABLE', 'PreSeparateNPU', 'nvidia-smi cannot read the GPU'],
   ['GPU_NEEDS_RECOVERY', 'PreSeparateNPU', 'the driver asks for a recovery other than a reset'],
   ['ROW_REMAP_PENDING', 'PreSeparateNPU', 'a worn memory row will be replaced at the next reset'],
+  ['PAGE_RETIREMENT_PENDING', 'PreSeparateNPU', 'a worn memory page will be taken out of use at the next reset'],
   ['GPU_NEEDS_RESET', 'RestartNPU', 'the GPU requires a reset'],
   ['PCIE_FATAL', 'RestartNPU', 'its PCIe link had a fatal error or went down'],
   ['DRIVER_INIT_FAILED', 'RestartNPU', 'its driver could not start it'],

@@ -43,6 +43,9 @@ export const hostConditionSchema = z.object({
 });
 export type HostCondition = z.infer<typeof hostConditionSchema>;
 
+/** How the name of a note begins when PCI has a chip that its vendor's tool lacks. */
+export const UNLISTED_CHIP = 'pci/missing';
+
 const markSchema = z.object({ since: timeSchema, reason: z.string() }).nullable();
 
 const chipStatusSchema = chipFactsSchema.extend({

@@ -1,7 +1,8 @@
 // What `muster-agent doctor` says about each vendor's tools, beyond a reading.
 import { closeSync, existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '@muster/model';
+import { chipKeyOf, type ChipReading, messageOf } from '@muster/model';
+import { reviewKernelLog } from './capture/review.ts';
 import { runDcmiWatcher } from './dcmi/supervise.ts';
 import { openKernelLog } from './host/kmsg.ts';
 import type { ProbeContext } from './probe.ts';
@@ -36,13 +37,21 @@ export async function examineTpus({ machine, root }: ProbeContext): Promise<Find
   return findings.length > 0 ? findings : [{ status: 'ok', text: 'every chip has its device node' }];
 }
 
-export function examineKernelLog({ root }: ProbeContext): Finding[] {
+/** What the log shows may have been seen to since, so it is only a warning. */
+export async function examineKernelLog(context: ProbeContext, chips: ChipReading[]): Promise<Finding[]> {
   try {
-    closeSync(openKernelLog(root));
-    return [{ status: 'ok', text: 'readable' }];
+    closeSync(openKernelLog(context.root));
   } catch (error) {
     return [
       { status: 'warning', text: `Xid and disk errors go unseen without root or CAP_SYSLOG: ${messageOf(error)}` },
     ];
   }
+  const { events, conditions } = await reviewKernelLog(context, chips);
+  const ofChips = chips.flatMap((chip) => {
+    const codes = new Set(events.filter((event) => chipKeyOf(event) === chipKeyOf(chip)).map(({ code }) => code));
+    return codes.size > 0 ? `chip ${chip.logicId} had ${[...codes].join(', ')}` : [];
+  });
+  const ofHost = conditions.flatMap(({ severity, message }) => (severity === 'Note' ? [] : message));
+  const past = [...ofChips, ...ofHost].map((text): Finding => ({ status: 'warning', text: `since boot: ${text}` }));
+  return past.length > 0 ? past : [{ status: 'ok', text: 'readable' }];
 }

@@ -30,6 +30,8 @@ export interface HostCheck {
   name: string;
   /** Empty when all is well. It rejects, and takes `signal`, as a probe's `read` does. */
   run(signal: AbortSignal): Promise<HostCondition[]>;
+  /** What `run` would give, from a check that never has to wait. */
+  peek?(): HostCondition[];
   /** Forgets what a condition with this `releaseId` stands on. It may be another check's, or long gone. */
   release?(releaseId: string): void;
 }

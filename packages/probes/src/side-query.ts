@@ -10,6 +10,8 @@ export interface SideQueryOptions {
   onEnd(): void;
 }
 
+const CALLED_OFF = new Error('it is no longer needed');
+
 /** Something that a reading sets off and does not wait for. One copy runs at a time, and a failure is only logged. */
 export class SideQuery {
   readonly #context: ProbeContext;
@@ -46,7 +48,7 @@ export class SideQuery {
   }
 
   abort(): void {
-    this.#running?.controller.abort();
+    this.#running?.controller.abort(CALLED_OFF);
   }
 
   async #run(controller: AbortController): Promise<void> {
@@ -56,7 +58,8 @@ export class SideQuery {
       await this.#options.run(controller.signal);
       this.#failing = false;
     } catch (error) {
-      if (!this.#failing) logger.warn({ reason: messageOf(error) }, `cannot read ${this.#options.what}`);
+      if (!this.#failing && controller.signal.reason !== CALLED_OFF)
+        logger.warn({ reason: messageOf(error) }, `cannot read ${this.#options.what}`);
       this.#failing = true;
     }
     cancelDeadline();

@@ -1,6 +1,6 @@
 import type { HostCondition } from '@muster/model';
 import { expect, test } from 'vitest';
-import { chipOf, TestBench } from './test-bench.ts';
+import { chipOf, orderOf, TestBench } from './test-bench.ts';
 
 /** A check whose runs the test ends. */
 function manualCheck(name: string) {
@@ -77,4 +77,13 @@ test('a released condition is forgotten by its check, and the coordinator hears 
   bench.tell({ v: 1, type: 'releaseConditions', releaseIds: ['port@0', 'port@1'] });
   await bench.clock.advance(0);
   expect(severities(bench).at(-1)).toEqual([]);
+});
+
+test('a fault that is there to be seen is reported before the crash that it caused', async () => {
+  let conditions: HostCondition[] = [];
+  const bench = await TestBench.connected([], [{ name: 'kernel', run: async () => [], peek: () => conditions }]);
+  bench.order({ start: [orderOf('a')] });
+  conditions = [{ name: 'kernel/nvswitch-fatal', severity: 'Degraded', message: 'SXid' }];
+  bench.changePod('a', { state: 'ended', exit: { cause: 'exited', code: 1, logTail: '' } });
+  expect(bench.link.sent.slice(-2)).toMatchObject([{ conditions }, { type: 'pod', state: 'ended' }]);
 });

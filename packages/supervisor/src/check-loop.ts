@@ -36,6 +36,7 @@ interface CheckState {
 /** Runs the host's checks side by side on a schedule, each never twice at once. */
 export class CheckLoop {
   readonly #options: CheckLoopOptions;
+  #checks: HostCheck[] = [];
   #states = new Map<string, CheckState>();
   #conditions: HostCondition[] | undefined;
   #cancelRound: CancelTimer | undefined;
@@ -54,7 +55,7 @@ export class CheckLoop {
     const { clock, intervalMs } = this.#options;
     this.#cancelRound?.();
     this.#cancelRound = clock.after(intervalMs, () => this.start());
-    const checks = this.#options.list();
+    const checks = (this.#checks = this.#options.list());
     const stateOf = (name: string): CheckState =>
       this.#states.get(name) ?? { conditions: null, failures: 0, run: null };
     this.#states = new Map(checks.map(({ name }) => [name, stateOf(name)]));
@@ -71,6 +72,15 @@ export class CheckLoop {
     this.start();
     this.#waiting.push({ states: [...this.#states.values()], done });
     this.#wake();
+  }
+
+  /** Reports, before it returns, what can be known without waiting. */
+  peek(): void {
+    for (const check of this.#checks) {
+      const state = this.#states.get(check.name);
+      if (check.peek && state) state.conditions = check.peek();
+    }
+    this.#publish();
   }
 
   release(releaseIds: string[]): void {

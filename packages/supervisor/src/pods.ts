@@ -27,6 +27,8 @@ export interface PodsOptions {
   onReport(report: PodReport): void;
   /** Why a pod cannot start yet. */
   onTrouble(id: string, trouble: string): void;
+  /** A bad ending is about to be reported. What is sent now decides where the job restarts. */
+  beforeFailure(): void;
   /** A command ended badly, which a failing chip may explain. */
   onFailure(): void;
   /** A pod that freezes has outlived SIGKILL. */
@@ -291,6 +293,7 @@ export class Pods {
     pod.status = status;
     this.#checkWhileRunning(pod);
     this.#followProgress(pod);
+    if (failed) this.#options.beforeFailure();
     this.#options.onReport(reportOf(pod));
     if (status.state === 'ended') {
       pod.cancelKillNotice?.();

@@ -105,6 +105,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     runner,
     onReport: (report) => connection.send({ v, type: 'pod', ...report }),
     onTrouble: (id, trouble) => connection.send({ v, type: 'preparing', id, trouble: trouble.slice(0, 1024) }),
+    beforeFailure: () => checkLoop?.peek(),
     onFailure: () => probeLoop.readSoon(),
     onKilled,
     coverWithLease: () => lease.cover(),

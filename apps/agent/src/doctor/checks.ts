@@ -126,8 +126,10 @@ export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
       ? examineDcmi(context, dcmiCommand())
       : [],
   'TPU devices': ({ vendor, context }) => (vendor === 'tpu' ? examineTpus(context) : []),
-  'kernel log': ({ vendor, flags, context }) =>
-    vendor === 'nvidia' || wantsHostChecks(flags) ? examineKernelLog(context) : [],
+  'kernel log': async (host) =>
+    host.vendor === 'nvidia' || wantsHostChecks(host.flags)
+      ? examineKernelLog(host.context, (await host.readChips().catch(() => null)) ?? [])
+      : [],
   'RDMA ports': examinePorts,
   'host checks': examineFolders,
   witnesses: ({ flags, context }) => examineWitnesses(flags.dataDir, context.logger),

@@ -18,7 +18,7 @@ const chipColumns: Columns<Chip> = {
 export const hostView: View<Host> = {
   columns: {
     STATE: (host) => statesOf(host).join(','),
-    HEALTH: ({ status }) => status.health,
+    HEALTH: health,
     CHIPS: models,
     HEALTHY: healthy,
     FREE: free,
@@ -69,6 +69,12 @@ function statesOf({ status: { state, cordon, quarantine } }: Host): string[] {
 function models({ status }: Host): string {
   const counts = countEach(status.chips.map(({ model, simulated }) => markSimulated(model, simulated)));
   return [...counts].map(([name, amount]) => `${amount} x ${name}`).join(', ') || 'none';
+}
+
+/** The API's word has no value for a host that keeps its work and takes no more. */
+function health({ status }: Host): string {
+  const isDegraded = status.conditions.some(({ severity }) => severity === 'Degraded');
+  return isDegraded && status.health === 'Healthy' ? 'Degraded' : status.health;
 }
 
 function healthy({ status }: Host): number {

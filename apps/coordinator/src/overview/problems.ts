@@ -13,7 +13,7 @@ import {
   reasonOf,
   whyMayRunOn,
 } from '@muster/fleet';
-import { checkNameOf, DAY_MS, type FleetProblem, SLICE_LABEL, withPort } from '@muster/model';
+import { checkNameOf, DAY_MS, type FleetProblem, SLICE_LABEL, UNLISTED_CHIP, withPort } from '@muster/model';
 import { agentProblems } from './agent-problems.ts';
 
 /** A fault that should clear by itself, and has not after this long, will not. */
@@ -89,6 +89,7 @@ function hostProblems(fleet: FleetView, host: HostRecord, now: number): FleetPro
   for (const { message, needsPerson } of agentProblems(host, now)) add(message, needsPerson);
   for (const { name: check, severity, message } of conditions) {
     if (severity !== 'Note') add(`fails its ${checkNameOf({ name: check })} check: ${message}`, true);
+    else if (check.startsWith(UNLISTED_CHIP)) add(`lacks a chip: ${message}`, true);
   }
   for (const chip of host.chips) {
     if (chip.health === 'Healthy' && chip.networkHealthy) continue;

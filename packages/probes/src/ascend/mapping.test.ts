@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { logicIdsOf, mappedAs, parseMapping } from './mapping.ts';
+import { TestMachine } from '../test-machine.ts';
+import { inferPhysicalIds, logicIdsOf, mappedAs, parseMapping } from './mapping.ts';
 
 const HEADER = 'NPU ID    Chip ID    Chip Logic ID    Chip Name\n';
 const chip = (card: number, position: number | null = 0, reportedHealth = 'OK') => ({
@@ -45,4 +46,14 @@ describe('the logic id mapping', () => {
   ])('is unusable when it %s', (_what, output) => {
     expect(idsOf([chip(0), chip(1)], output)).toBeNull();
   });
+});
+
+it.each([
+  ['910B3', [0, 2]],
+  ['310P3', []],
+])('with a card gone and its node left, the physical ids of %s chips are %j', (model, ids) => {
+  const host = new TestMachine();
+  for (const node of [0, 1, 2]) host.write(`dev/davinci${node}`, '');
+  const chips = [0, 2].map((card, logicId) => ({ card, logicId, model }));
+  expect(inferPhysicalIds(chips, 2, host.machine)).toEqual(ids);
 });

@@ -71,13 +71,17 @@ export function deviceNodeIds(machine: Machine): number[] {
 
 /** Physical ids by logic id, on a host with `count` chips, lost ones included. Empty when they cannot be worked out. */
 export function inferPhysicalIds(
-  chips: Pick<ChipReading, 'card' | 'logicId'>[],
+  chips: Pick<ChipReading, 'card' | 'logicId' | 'model'>[],
   count: number,
   machine: Machine,
 ): number[] {
   const nodes = deviceNodeIds(machine);
   // The driver counts its chips in the order of their nodes.
-  if (nodes.length > 0) return nodes.length === count ? nodes : [];
+  if (nodes.length > 0 && nodes.length === count) return nodes;
+  // On a server of 910 modules a card has its node's number, which still holds when another card has dropped.
+  if (nodes.length > count && chips.every(({ card, model }) => /^910[A-Z]/.test(model) && nodes.includes(card)))
+    return Object.assign([], Object.fromEntries(chips.map(({ logicId, card }) => [logicId, card])));
+  if (nodes.length > 0) return [];
   // Only hccn_tool needs the id so badly that a plain host's agreeing numbers will do.
   const plain = chips.every(({ card, logicId }) => card === logicId);
   return plain && findHccnTool(machine) !== null ? Array.from({ length: count }, (_, id) => id) : [];

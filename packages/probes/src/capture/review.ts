@@ -14,18 +14,23 @@ export interface Review {
 
 /** What an agent would report beside this reading, had it been running since the oldest line of the kernel log. */
 export async function reviewHost(context: ProbeContext, chips: ChipReading[] | null): Promise<Review> {
+  const { events, conditions } = await reviewKernelLog(context, chips ?? []);
+  const unlisted = new UnlistedChips(context.machine);
+  if (chips !== null) unlisted.observe(chips);
+  const ports = new RdmaPorts(context);
+  const others = [...(await unlisted.run()), ...(await ports.run())];
+  return { events, conditions: [...conditions, ...others], ports: ports.readings };
+}
+
+export async function reviewKernelLog(context: ProbeContext, chips: ChipReading[]): Promise<Omit<Review, 'ports'>> {
   let events: ChipEvent[] = [];
   const log = new KernelLog(context);
-  const withEvents = new KernelEvents({ read: async () => chips ?? [] }, log);
+  const withEvents = new KernelEvents({ read: async () => chips }, log);
   const stop = withEvents.subscribe(
     () => {},
     (news) => (events = news.events ?? events),
   );
   await withEvents.read(new AbortController().signal);
   stop();
-  const unlisted = new UnlistedChips(context.machine);
-  if (chips !== null) unlisted.observe(chips);
-  const ports = new RdmaPorts(context);
-  const conditions = await Promise.all([log, unlisted, ports].map((check) => check.run()));
-  return { events, conditions: conditions.flat(), ports: ports.readings };
+  return { events, conditions: log.peek() };
 }

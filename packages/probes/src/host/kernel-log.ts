@@ -123,6 +123,10 @@ export class KernelLog implements HostCheck {
   }
 
   async run(): Promise<HostCondition[]> {
+    return this.peek();
+  }
+
+  peek(): HostCondition[] {
     if (this.#problem !== null) return [{ name: this.name, severity: 'Note', message: this.#problem }];
     this.catchUp();
     const conditions = this.#conditions();

@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import type { ChipReading, HostCondition } from '@muster/model';
+import { type ChipReading, type HostCondition, UNLISTED_CHIP } from '@muster/model';
 import { isInContainer, type Machine } from '../machine.ts';
 import { PCI_DEVICES, slotOf } from '../pci.ts';
 import type { HostCheck } from '../probe.ts';
@@ -53,7 +53,7 @@ export class UnlistedChips implements HostCheck {
       // A chip that is listed without its address is one of them.
       if (unlisted.length <= chips.filter(({ busId }) => busId === null).length) return [];
       const message = `PCI has ${kind.what} that ${kind.tool} does not list, at ${unlisted.toReversed().join(', ')}`;
-      return { name: `pci/missing-${kind.vendor}`, severity: 'Note', message };
+      return { name: `${UNLISTED_CHIP}-${kind.vendor}`, severity: 'Note', message };
     });
   }
 

@@ -10,6 +10,7 @@ const WORDS = {
   GPU_NEEDS_RESET: 'Critical',
   ROW_REMAP_FAILED: 'Critical',
   ROW_REMAP_PENDING: 'Alarm',
+  PAGE_RETIREMENT_PENDING: 'Alarm',
   GPU_NEEDS_RECOVERY: 'Alarm',
   GPU_UNREADABLE: 'Alarm',
   MIG_ENABLED: 'Alarm',
@@ -68,7 +69,8 @@ function unreadableOf(gpu: Sighting): Fault[] {
 function memoryOf({ cells }: Sighting): Fault[] {
   const isSet = (field: Field): boolean => /^(Yes|1)$/i.test(cells[field] ?? '');
   if (isSet('remapped_rows.failure')) return [{ code: 'ROW_REMAP_FAILED' }];
-  return isSet('remapped_rows.pending') ? [{ code: 'ROW_REMAP_PENDING' }] : [];
+  if (isSet('remapped_rows.pending')) return [{ code: 'ROW_REMAP_PENDING' }];
+  return isSet('retired_pages.pending') ? [{ code: 'PAGE_RETIREMENT_PENDING' }] : [];
 }
 
 function migOf({ cells, name = '' }: Sighting): Fault[] {

@@ -21,6 +21,7 @@ const FIELDS = [
   'clocks_event_reasons.hw_slowdown',
   'fabric.state',
   'fabric.status',
+  'retired_pages.pending',
 ] as const;
 export type Field = (typeof FIELDS)[number];
 

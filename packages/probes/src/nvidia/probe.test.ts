@@ -201,3 +201,9 @@ describe('processes', () => {
     expect(host.warnings).toEqual([]);
   });
 });
+
+test('an older GPU with a memory page still to retire is an alarm', async () => {
+  const host = new GpuHost();
+  host.show({ 'retired_pages.pending': 'Yes' }, { 'retired_pages.pending': 'No' });
+  expect(await host.health()).toEqual(['Alarm PAGE_RETIREMENT_PENDING', 'OK']);
+});

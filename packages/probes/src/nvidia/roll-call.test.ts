@@ -126,3 +126,14 @@ test.each([
   prints(host, stdout, status);
   await expect(host.probe.read()).rejects.toThrow(cause);
 });
+
+test('GPUs that all go at once are lost if PCI has lost them too', async () => {
+  const host = new GpuHost();
+  for (const address of ['0000:1b:00.0', '0000:2b:00.0']) host.pciDevice(address, { vendor: '0x10de' });
+  host.show({}, {});
+  await host.probe.read();
+  prints(host, 'No devices were found\n', 6);
+  await expect(host.probe.read()).rejects.toThrow('No devices');
+  host.remove('sys/bus/pci/devices');
+  expect(await host.health()).toEqual(['UNKNOWN', 'UNKNOWN']);
+});

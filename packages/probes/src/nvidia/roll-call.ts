@@ -1,6 +1,7 @@
 // Accounts for every GPU when some do not answer, so that a bad one is marked and no good one looks missing.
 import { messageOf } from '@muster/model';
 import type { Machine, Tool } from '../machine.ts';
+import { PCI_DEVICES, slotOf } from '../pci.ts';
 import { errorOutputOf, type ToolResult } from '../tool.ts';
 import { type Field, Fields } from './fields.ts';
 import { driverAddresses, findIn, type Gpu, identify, type Identity, isSame } from './identity.ts';
@@ -21,6 +22,8 @@ export class RollCall {
   #fields = new Fields();
   /** Those of the last reading. */
   #known: Identity[] = [];
+  /** Under WSL, and in some sandboxes, PCI never lists them. */
+  #wereOnTheBus = false;
 
   constructor(machine: Machine) {
     this.#machine = machine;
@@ -38,7 +41,9 @@ export class RollCall {
     const sound = rows.filter(({ trouble }) => trouble === undefined);
     const isWhole = !result.failure && complaints.length === 0 && sound.length === linesOf(result.stdout).length;
     const gpus = identify(this.#machine, isWhole ? rows : await this.#complete(answer, tool, signal), this.#known);
+    const isFirst = this.#known.length === 0;
     this.#known = gpus.map(({ index, uuid, busId, name }) => ({ index, uuid, busId, name }));
+    if (isFirst) this.#wereOnTheBus = this.#isAnyOnTheBus();
     return gpus;
   }
 
@@ -54,13 +59,19 @@ export class RollCall {
     }
   }
 
-  /** Several GPUs that go at once say more about the driver than about themselves. */
+  /** Several GPUs that go at once say more about the driver than about themselves, unless PCI has lost them too. */
   #withoutAny(result: ToolResult): Gpu[] {
     const isGone = result.status === STATUS_LOST || NO_DEVICES.test(`${result.stdout}\n${result.stderr}`);
-    if (isGone && this.#known.length === 1) return this.#known.map((gpu) => unanswered(gpu, true));
+    if (isGone && (this.#known.length === 1 || (this.#wereOnTheBus && !this.#isAnyOnTheBus())))
+      return this.#known.map((gpu) => unanswered(gpu, true));
     // The driver that comes back may be a newer one.
     this.#fields = new Fields();
     throw failureOf(result);
+  }
+
+  #isAnyOnTheBus(): boolean {
+    const slots = new Set(this.#machine.names(PCI_DEVICES).map(slotOf));
+    return this.#known.some(({ busId = '' }) => slots.has(slotOf(busId)));
   }
 
   async #complete({ result, rows, complaints }: Answer, tool: Tool, signal: AbortSignal): Promise<Sighting[]> {

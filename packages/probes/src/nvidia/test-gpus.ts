@@ -54,6 +54,7 @@ export function cellsOfGpu(index: number): Cells {
     ),
     'fabric.state': 'N/A',
     'fabric.status': 'N/A',
+    'retired_pages.pending': '[N/A]',
   };
 }
 

@@ -85,3 +85,9 @@ test.each([
   host.kernelSays(...lines.map((line) => SXID + line));
   expect((await log.run()).map(({ severity }) => severity)).toEqual(severities);
 });
+
+test('an address without its domain is in the first one', () => {
+  expect(xidIn('NVRM: GPU 1a:00.0: GPU has fallen off the bus.')).toEqual(
+    xidIn('NVRM: GPU 0000:1a:00.0: GPU has fallen off the bus.'),
+  );
+});

@@ -6,7 +6,10 @@ const XID = new RegExp(
   String.raw`NVRM: Xid \((?:PCI:)?(${ADDRESS})[^)]{0,40}\): (\d{1,4})\b(?:, pid=[^,]*, name=[^,]*)?(.*)`,
   'i',
 );
-const OFF_THE_BUS = new RegExp(String.raw`NVRM: .*?(${ADDRESS}).*fallen off the bus`, 'i');
+const OFF_THE_BUS = new RegExp(
+  String.raw`NVRM: .*?(${ADDRESS}|(?<=GPU )[\da-f]{2}:[\da-f]{2}(?=\.)).*fallen off the bus`,
+  'i',
+);
 
 export interface Xid {
   code: string;
@@ -20,7 +23,11 @@ export function xidIn(line: string): Xid | null {
   const [, address, digits = '79', text = ''] = XID.exec(line) ?? OFF_THE_BUS.exec(line) ?? [];
   if (address === undefined) return null;
   const number = Number(digits);
-  return { code: `XID${number}`, slot: slotOf(address), severity: severityOf(number, text) };
+  return {
+    code: `XID${number}`,
+    slot: slotOf(address.length === 5 ? `0000:${address}` : address),
+    severity: severityOf(number, text),
+  };
 }
 
 function severityOf(number: number, text: string): number | null {
