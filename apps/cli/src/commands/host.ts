@@ -1,6 +1,6 @@
 import { type Labels, labelsSchema, parse } from '@muster/model';
 import { Option } from 'commander';
-import { parseVariable, timeoutOption, wholeNumberFrom } from '../arguments.ts';
+import { collect, parseVariable, timeoutOption, wholeNumberFrom } from '../arguments.ts';
 import type { CliCommand } from '../cli-command.ts';
 import { type AddFlags, withSshFlags } from '../hosts/flags.ts';
 
@@ -17,6 +17,8 @@ export function addHost(program: CliCommand): void {
     .description('install the agent on machines, and wait until they have joined')
     .argument('[hosts...]')
     .option('-f, --file <file>', "a list of hosts, one a line, or Slurm's, Ansible's or MPI's; - is standard input")
+    .option('--limit <names>', "only these groups or hosts of the file, as in 'gpu,!gpu07'", collect)
+    .option('--dry-run', 'connect to nothing, and show where it would log in and as whom')
     .option('--label <name=value>', 'a label for each of them; may be repeated', parseLabel)
     .option('--lend', 'keep them for the slices of scale groups whose provider is manual')
     .option('--coordinator <url>', 'where they reach the coordinator (default: the address that it advertises)')
@@ -25,7 +27,7 @@ export function addHost(program: CliCommand): void {
     .addHelpText('after', ADD_NOTES)
     .action(async (operands: string[], _options: unknown, command: CliCommand) => {
       const { addHosts } = await import('../hosts/add.ts');
-      await addHosts(command.connect().client, operands, command.optsWithGlobals<AddFlags>());
+      await addHosts(() => command.connect().client, operands, command.optsWithGlobals<AddFlags>());
     });
 
   withRolloutFlags(host.command('upgrade'), 1)

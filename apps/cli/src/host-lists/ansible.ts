@@ -1,13 +1,13 @@
 // The ways to write an Ansible inventory: INI, YAML, and what `ansible-inventory --list` prints.
 import { MusterError, parse } from '@muster/model';
 import * as z from 'zod';
-import { Inventory, readYaml, variablesSchema } from './inventory.ts';
+import { type Inventory, readYaml, unwrapped, variablesSchema } from './inventory.ts';
 import type { Listing } from './listed-host.ts';
 
 const SECTION = /^[ \t]*\[([^:\]\s[]+)(?::(\w+))?\][ \t]*(?:[#;].*)?$/m;
 const WORD = /#.*|(?:[^\s"'#]|"[^"]*"|'[^']*')+|["']/g;
 
-const names = z.array(z.string());
+const names = z.array(z.preprocess(unwrapped, z.string()));
 const groupSchema = z
   .strictObject({
     hosts: z.union([z.record(z.string(), variablesSchema.nullable()), names, z.string()]).nullish(),
@@ -17,16 +17,17 @@ const groupSchema = z
   .nullable();
 const fileSchema = z.looseObject({ _meta: z.object({ hostvars: z.record(z.string(), variablesSchema) }).optional() });
 
-/** Undefined if the text is no inventory. */
-export function readInventory(text: string, listing: Listing): Inventory | undefined {
+/** Fills the inventory. False if nothing in the text shows it to be one. */
+export function readInventory(text: string, inventory: Inventory, listing: Listing): boolean {
   const [first = ''] = /^[ \t]*[^\s#;].*/m.exec(text) ?? [];
-  if (/^\s*(---|\{|["']?[-\w.]+["']?:(\s|$))/.test(first)) return fromYaml(text, listing);
   const hasVariables = text.split('\n').some((line) => /\sansible_\w+=/.test(line.replace(/#.*/, '')));
-  return SECTION.test(text) || hasVariables ? fromIni(text, listing) : undefined;
+  if (/^\s*(---|\{|["']?[-\w.]+["']?:(\s|$))/.test(first)) readAsYaml(text, inventory);
+  else if (SECTION.test(text) || hasVariables) readAsIni(text, inventory, listing);
+  else return false;
+  return true;
 }
 
-function fromIni(text: string, listing: Listing): Inventory {
-  const inventory = new Inventory(listing);
+function readAsIni(text: string, inventory: Inventory, listing: Listing): void {
   let [group, kind] = ['ungrouped', 'hosts'];
   for (const line of listing.linesOf(text)) {
     const section = SECTION.exec(line);
@@ -43,7 +44,6 @@ function fromIni(text: string, listing: Listing): Inventory {
       inventory.group(group).variables[name] = wordsOf(value).join(' ');
     }
   }
-  return inventory;
 }
 
 /** As a shell would split them, up to a comment. */
@@ -58,8 +58,7 @@ function pairOf(text: string): [string, string] {
   return [text.slice(0, at).trim(), text.slice(at + 1).replace(/^(["'])(.*)\1$/, '$2')];
 }
 
-function fromYaml(text: string, listing: Listing): Inventory {
-  const inventory = new Inventory(listing);
+function readAsYaml(text: string, inventory: Inventory): void {
   const { _meta: meta, ...groups } = parse(fileSchema, readYaml(text) ?? {});
   if (typeof groups.plugin === 'string')
     throw new MusterError('invalid', 'a plugin finds these hosts; pipe in what "ansible-inventory --list" prints');
@@ -76,7 +75,6 @@ function fromYaml(text: string, listing: Listing): Inventory {
     }
   };
   for (const [name, group] of Object.entries(groups)) read(name, group, []);
-  return inventory;
 }
 
 function entriesOf<T>(members: Record<string, T> | string[] | string | null | undefined): [string, T | null][] {

@@ -72,10 +72,10 @@ test('a list without a host is refused', async () => {
 });
 
 /** Each host as NAME=DESTINATION, and then the notes. */
-async function summaryOf(text: string, words: string[] = []) {
+async function summaryOf(text: string, words: string[] = [], limit?: string) {
   writeFileSync(join(dir, 'hosts.txt'), text);
   const notes: string[] = [];
-  const hosts = await readHostList(words, join(dir, 'hosts.txt'), (note) => notes.push(note));
+  const hosts = await readHostList(words, join(dir, 'hosts.txt'), { tell: (note) => notes.push(note), limit });
   const shown = hosts.map(({ name, destination }) => (name ? `${name}=` : '') + formatDestination(destination));
   return [shown.join(' '), ...notes].join('\n');
 }
@@ -85,6 +85,46 @@ const LAB = 'ops@login a01=deep@a.test:2200 a02=deep@a.test:2201 ops@b1:2022 ops
 test.each([
   ['a PBS node file', 'n1\nn1\nn2\nn2\n', 'n1 n2'],
   ['Open MPI', 'n1 slots=4 max_slots=8\nn1 slots = 2\nn2 slots=4 port=2222 username=mpi', 'n1 mpi@n2:2222'],
+  [
+    "Open MPI's users",
+    'n1 slots=8 max-slots=16 port=2222 user=a\nn2 user-name=b\nn3 max_slots=2 user_name = c\nn4 username=d port = 23',
+    'a@n1:2222 b@n2 c@n3 d@n4:23',
+  ],
+  ['sinfo -o %N', 'NODELIST\ng[1-2]\n', 'g1 g2'],
+  [
+    'sinfo -N -l',
+    'Mon Jan 04 10:00:00 2027\nNODELIST NODES PARTITION STATE S:C:T\ng1 1 a* idle 2:8:1\ng1 1 b idle 2:8:1',
+    'g1',
+  ],
+  ['sinfo -R', 'REASON USER TIMESTAMP NODELIST\nNot responding slurm 2027-01-04T10:00:00 g[1-2]', 'g1 g2'],
+  [
+    'sinfo',
+    'PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\na* up infinite 2 mix g[1-2]\nb up infinite 0 n/a\nc up 1:00 1 idle~ c1',
+    'g1 g2\nc1 is left out, as its state is idle~',
+  ],
+  [
+    "slurm.conf's absent nodes",
+    `NodeName=g1
+     NodeName=f[1-2] State=future
+     NodeName=DEFAULT State=CLOUD
+     NodeName=g2 State=UNKNOWN
+     NodeName=c1
+     PartitionName=all State=UP`,
+    'g1 g2\nf[1-2] is left out, as its state is future\nc1 is left out, as its state is CLOUD',
+  ],
+  [
+    "scontrol's absent nodes",
+    `NodeName=g1\n NodeAddr=(null) NodeHostName=(null)\n State=IDLE+CLOUD+POWER_DOWN\n Reason=was State=FUTURE
+     NodeName=g2\n State=MIXED+DYNAMIC_FUTURE
+     NodeName=f1\n NodeAddr=(null)\n State=FUTURE
+     NodeName=c1\n State=IDLE+CLOUD+POWERED_DOWN`,
+    'g1 g2\nf1 is left out, as its state is FUTURE\nc1 is left out, as its state is IDLE+CLOUD+POWERED_DOWN',
+  ],
+  [
+    'text that Ansible marks unsafe',
+    '{"_meta":{"hostvars":{"g1":{"ansible_user":{"__ansible_unsafe":"bob"}}}},"gpu":{"hosts":[{"__ansible_unsafe":"g1"}]}}',
+    'bob@g1',
+  ],
   ['ports', 'n1:22\nn2:2222\nssh://n3:8', 'n1:22 n2:2222 n3:8'],
   [
     'slurm.conf',
@@ -176,7 +216,51 @@ test('the variables beside an inventory count, and its key is used', async () =>
   ]);
 });
 
+test('they count beside a list with no group too, where its line does not say otherwise', async () => {
+  const files = {
+    hosts: 'g1\nme@g2:2201 rack=r1 name=two',
+    'group_vars/all.yml': 'ansible_user: ops\nansible_port: 2222',
+    'host_vars/g1.yml': 'ansible_host: 10.0.0.7',
+  };
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(join(dir, 'bare', name, '..'), { recursive: true });
+    writeFileSync(join(dir, 'bare', name), text);
+  }
+  expect(await readHostList([], join(dir, 'bare/hosts'))).toEqual([
+    { name: 'g1', destination: { host: '10.0.0.7', user: 'ops', port: 2222 }, labels: {} },
+    { name: 'two', destination: { host: 'g2', user: 'me', port: 2201 }, labels: { rack: 'r1' } },
+  ]);
+});
+
+test('a folder is refused, with what to do', () =>
+  expect(readHostList([], dir)).rejects.toThrow('it is a folder; name a file in it'));
+
+const SITE = `nfs\n[bastion]\ngate ansible_user="{{ lookup('env', 'USER') }}"\n[a]\na[1:2]\n[b]\nb1\na2\n[gpu:children]\na\nb\n[spare]`;
+
+test.each([
+  [SITE, 'gpu', 'a1 a2 b1'],
+  [SITE, 'b, nfs,spare,', 'nfs a2 b1'],
+  [SITE, '!bastion', 'nfs a1 a2 b1'],
+  [SITE, '!a1:gpu', 'a2 b1'],
+  [SITE, 'a,&b', 'a2'],
+  [SITE, '*1,ungrouped', 'nfs a1 b1'],
+  ['n[1-3]', 'all,!n2', 'n1 n3'],
+  ['NodeName=n[1-2] NodeAddr=h[1-2]', 'n2', 'n2=h2'],
+])('a limit narrows a list (%#)', async (text, limit, expected) =>
+  expect(await summaryOf(text, [], limit)).toBe(expected),
+);
+
+test.each([
+  [
+    'gpu,!bastoin',
+    '"bastoin", which is no group or host here; the groups are a, all, b, bastion, gpu, spare, ungrouped',
+  ],
+  ['', '--limit names ""'],
+  ['spare', '--limit leaves no host'],
+])('the limit "%s" is refused', (limit, cause) => expect(summaryOf(SITE, [], limit)).rejects.toThrow(cause));
+
 test('what may surprise is told', async () => {
+  expect(await summaryOf('n1 user=bob')).toMatch(/^n1\nuser= and port= are labels/);
   expect(await summaryOf('n1:30\nn2:30')).toMatch(/^n1:30 n2:30\n":30" in "n1:30" is read as an SSH port[^\n]*$/);
   expect(await summaryOf('me@n1:8')).toMatch(/^me@n1:8\n":8"/);
   expect(await summaryOf('', ['n1:8'])).toMatch(/^n1:8\n":8"/);
@@ -194,6 +278,8 @@ test.each([
   ['a: &a\n  children:\n    b: *a', '"b" is not an Ansible group'],
   [`n1 ansible_user="{{ lookup('env', 'USER') }}"`, 'ansible_user of n1 is a template'],
   ['n1 ansible_user="a;id"', 'is not a host'],
+  ['all: { hosts: { n1: { ansible_user: { __ansible_vault: $ANSIBLE_VAULT;1.1 } } } }', 'or a secret'],
+  ['n1\nNODELIST\nn2', 'hosts.txt:1: "n1" is out of place'],
   ['plugin: amazon.aws.aws_ec2', 'ansible-inventory --list'],
   ['all:\n  hosts: [', 'it is not YAML'],
   ['[a]\nn[0:9999]\n'.repeat(5000), 'at most 10000 hosts'],

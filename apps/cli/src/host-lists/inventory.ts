@@ -7,7 +7,7 @@ import { formatDestination, parseDestination, parsePort } from '@muster/provider
 import { parse as parseYaml } from 'yaml';
 import * as z from 'zod';
 import { readFileAs } from '../read-text.ts';
-import { type Listing, nameFor } from './listed-host.ts';
+import { type ListedHost, type Listing, nameFor } from './listed-host.ts';
 import { MOST_HOSTS, tooMany } from './ranges.ts';
 
 const OVER_SSH = /^(ansible\.\w+\.)?(ssh|smart|paramiko|paramiko_ssh|libssh)$/;
@@ -37,14 +37,26 @@ export function readYaml(text: string): unknown {
   }
 }
 
+/** `ansible-inventory --list` wraps a secret, and text that is no template. */
+export function unwrapped(value: unknown): unknown {
+  const isWrapper = ([key]: [string, unknown]): boolean => /^__ansible_(unsafe|vault)$/.test(key);
+  return (value instanceof Object ? Object.entries(value).find(isWrapper)?.[1] : undefined) ?? value;
+}
+
 export class Inventory {
   readonly #listing: Listing;
   readonly #hosts = new Map<string, Member>();
   readonly #groups = new Map<string, Member>();
   readonly #depths = new Map([['all', 0]]);
+  readonly #saved = new Map<string, Variables>();
+  readonly #folder: string | undefined;
 
-  constructor(listing: Listing) {
+  /** `folder` is the inventory's, which may hold group_vars and host_vars. */
+  constructor(listing: Listing, folder: string | undefined) {
     this.#listing = listing;
+    const hasVariables =
+      folder !== undefined && ['group_vars', 'host_vars'].some((kind) => existsSync(join(folder, kind)));
+    this.#folder = hasVariables ? folder : undefined;
   }
 
   group(name: string): Member {
@@ -64,27 +76,47 @@ export class Inventory {
     }
   }
 
-  /** `folder` is the inventory's, which may hold group_vars and host_vars. */
-  async list(folder: string | undefined): Promise<void> {
-    const saved = new Map<string, Variables>();
-    for (const name of new Set(['all', 'ungrouped', ...this.#groups.keys()]))
-      saved.set(name, await savedVariables(folder, 'group_vars', name));
+  async list(): Promise<void> {
+    this.#listing.limit?.noteGroups([...new Set(['all', 'ungrouped', ...this.#groups.keys()])]);
     for (const [alias, host] of this.#hosts) {
-      const groups = this.#groupsOf(host);
-      const layers = [
-        ...groups.map((name) => this.group(name).variables),
-        ...groups.map((name) => saved.get(name) ?? {}),
-        host.variables,
-        await savedVariables(folder, 'host_vars', alias),
-      ];
-      this.#add(alias, (name) => layers.findLast((layer) => Object.hasOwn(layer, name))?.[name]);
+      if (this.#listing.admits(alias, ...this.#groupsOf(host))) this.#add(alias, await this.#layersOf(alias, host));
     }
   }
 
-  #add(alias: string, valueOf: (name: string) => unknown): void {
+  /** A plain list is also an inventory with no group, so the variables beside it give what its line does not. */
+  async listPlain(host: ListedHost): Promise<void> {
+    const { host: alias, user, port } = host.destination;
+    if (!this.#listing.admits(alias, host.name ?? alias, 'ungrouped')) return;
+    if (this.#folder === undefined) return this.#listing.add(host);
+    this.#listing.notes.set('variables', "Ansible's group_vars and host_vars beside the list are used for its logins");
+    const layers = await this.#layersOf(alias, { variables: {}, groups: new Set() });
+    this.#add(
+      alias,
+      [...layers, { ...(user && { ansible_ssh_user: user }), ...(port && { ansible_ssh_port: port }) }],
+      host,
+    );
+  }
+
+  /** Weakest first. */
+  async #layersOf(alias: string, host: Member): Promise<Variables[]> {
+    const groups = this.#groupsOf(host);
+    for (const name of groups)
+      this.#saved.set(name, this.#saved.get(name) ?? (await savedVariables(this.#folder, 'group_vars', name)));
+    return [
+      ...groups.map((name) => this.group(name).variables),
+      ...groups.map((name) => this.#saved.get(name) ?? {}),
+      host.variables,
+      await savedVariables(this.#folder, 'host_vars', alias),
+    ];
+  }
+
+  #add(alias: string, layers: Variables[], own?: ListedHost): void {
     const { notes } = this.#listing;
     const textOf = (name: string): string | undefined => {
-      const value = name === 'inventory_hostname' ? alias : valueOf(name);
+      const value =
+        name === 'inventory_hostname'
+          ? alias
+          : unwrapped(layers.findLast((layer) => Object.hasOwn(layer, name))?.[name]);
       return typeof value === 'string' || typeof value === 'number' ? String(value) : undefined;
     };
     /** Of several spellings, the first that is set. It may name other variables, but nothing is computed. */
@@ -115,7 +147,12 @@ export class Inventory {
       }),
     );
     const key = setting('ansible_ssh_private_key_file', 'ansible_private_key_file')?.replace(/^~(?=\/)/, homedir);
-    this.#listing.add({ destination, name: nameFor(alias, destination), labels: {}, ...(key && { keyFiles: [key] }) });
+    this.#listing.add({
+      destination,
+      name: own?.name ?? nameFor(alias, destination),
+      labels: own?.labels ?? {},
+      ...(key && { keyFiles: [key] }),
+    });
   }
 
   /** Weakest first: a child wins over its parent, and then the higher priority or the later name. */

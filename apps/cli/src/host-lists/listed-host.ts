@@ -2,6 +2,7 @@ import { isIP } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { hostNameSchema, type Labels, MusterError } from '@muster/model';
 import { type Destination, formatDestination } from '@muster/providers/ssh';
+import type { Limit } from './limit.ts';
 import { MOST_HOSTS, Ranges, tooMany } from './ranges.ts';
 
 export interface ListedHost {
@@ -19,7 +20,17 @@ export class Listing {
   readonly notes = new Map<string, string>();
   /** Where the reader is, for an error. */
   line: number | undefined;
+  readonly limit: Limit | undefined;
   readonly #hosts = new Map<string, ListedHost>();
+
+  constructor(limit?: Limit) {
+    this.limit = limit;
+  }
+
+  /** Whether the user wants the host that has these names and groups. */
+  admits(...names: string[]): boolean {
+    return this.limit?.admits(names) ?? true;
+  }
 
   get hosts(): ListedHost[] {
     return [...this.#hosts.values()];

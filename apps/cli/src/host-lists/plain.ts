@@ -2,24 +2,22 @@
 import { hostNameSchema, labelsSchema, MusterError, parse } from '@muster/model';
 import { parseDestination, parsePort } from '@muster/providers/ssh';
 import * as z from 'zod';
-import type { Listing } from './listed-host.ts';
+import type { ListedHost, Listing } from './listed-host.ts';
 
 const FORM = 'write one host a line, as [USER@]HOST[:PORT] [name=NAME] [LABEL=VALUE...]';
+const MPI_USER = /^user[-_]?name$/;
+const MPI_SLOTS = /^(slots|(slots|cpu|count)[-_]max|max[-_](slots|cpu|count))$/;
 const settingsSchema = z.object({ name: hostNameSchema.optional(), labels: labelsSchema });
 
-export function readPlain(text: string, listing: Listing): void {
-  for (const line of listing.linesOf(text)) readLine(line, listing);
-}
-
-export function readLine(line: string, listing: Listing): void {
+export function hostsOfLine(line: string, listing: Listing): ListedHost[] {
   const [word = '', ...rest] = line
     .replace(/(^|\s)#.*/s, '')
     .trim()
     .split(/\s+/)
     .join(' ')
-    .replace(/(?<=slots) ?= ?/g, '=')
+    .replace(/(?<=slots|user.?name) ?= ?| = /g, '=')
     .split(' ');
-  if (word === '') return;
+  if (word === '') return [];
   const words = listing.ranges.expand(word);
   for (const each of words) checkPort(each, listing);
   const pairs = rest.map((pair): [string, string] => {
@@ -29,16 +27,22 @@ export function readLine(line: string, listing: Listing): void {
     return [key, value];
   });
   const { name: given, ...others } = Object.fromEntries(pairs);
-  // Beside `slots`, these are Open MPI's words for how to log in.
-  const { port, username, ...butLogin } = others;
-  const isOpenMpi = 'slots' in others;
-  const { name, labels } = parse(settingsSchema, { name: given, labels: isOpenMpi ? butLogin : others });
+  // `user` and `port` could be labels, so they say how to log in only beside a word that is Open MPI's alone.
+  const keys = Object.keys(others);
+  const isOpenMpi = keys.some((key) => MPI_SLOTS.test(key) || MPI_USER.test(key));
+  const isUser = (key: string): boolean => isOpenMpi && (key === 'user' || MPI_USER.test(key));
+  const user = pairs.findLast(([key]) => isUser(key))?.[1];
+  const port = isOpenMpi ? others.port : undefined;
+  const butLogin = Object.entries(others).filter(([key]) => !isUser(key) && !(isOpenMpi && key === 'port'));
+  const { name, labels } = parse(settingsSchema, { name: given, labels: Object.fromEntries(butLogin) });
   if (name !== undefined && words.length > 1) throw new MusterError('invalid', `a range cannot share the name ${name}`);
-  for (const each of words) {
-    const destination = parseDestination(isOpenMpi && username && !each.includes('@') ? `${username}@${each}` : each);
-    const login = isOpenMpi && port !== undefined ? { port: destination.port ?? parsePort(port, each) } : {};
-    listing.add({ destination: { ...destination, ...login }, name, labels });
-  }
+  if ('user' in labels || 'port' in labels)
+    listing.notes.set('login', 'user= and port= are labels here; to log in with them, write USER@HOST:PORT');
+  return words.map((each) => {
+    const destination = parseDestination(user && !each.includes('@') ? `${user}@${each}` : each);
+    const login = port === undefined ? {} : { port: destination.port ?? parsePort(port, each) };
+    return { destination: { ...destination, ...login }, name, labels };
+  });
 }
 
 /** In the files of MPICH and Intel MPI, `host:8` counts processes. A file with a likely count is refused. */

@@ -6,6 +6,7 @@ import { readHostList } from '../host-lists/host-list.ts';
 import type { ListedHost } from '../host-lists/listed-host.ts';
 import { note } from '../output.ts';
 import { agentSource } from './agent-source.ts';
+import { showLogins } from './dry-run.ts';
 import type { AddFlags } from './flags.ts';
 import { withJoinToken } from './join-token.ts';
 import { awaitAgent, describeAgent } from './joined-agent.ts';
@@ -14,15 +15,19 @@ import { rollOut } from './rollout.ts';
 
 /** Long enough for the slowest install. */
 const TOKEN_SPARE_SECONDS = 660;
+/** Its join token has been revoked by then. */
+const HALF_DONE = 'an agent may be installed there that cannot join, and running "muster host add" again mends that';
 
 /** `operands` are hosts, and then any flags for the agent. */
-export async function addHosts(client: Client, operands: string[], flags: AddFlags): Promise<void> {
+export async function addHosts(connect: () => Client, operands: string[], flags: AddFlags): Promise<void> {
   const firstFlag = operands.findIndex((word) => /^-./.test(word));
   const [words, agentFlags] =
     firstFlag < 0 ? [operands, []] : [operands.slice(0, firstFlag), operands.slice(firstFlag)];
   const own = agentFlags.find((flag) => /^--(name|coordinator|join-token-file)(=|$)/.test(flag));
   if (own) throw new MusterError('invalid', `${own} is set by this command, and cannot be passed on to the agent`);
-  const hosts = await readHostList(words, flags.file, note);
+  const hosts = await readHostList(words, flags.file, { tell: note, limit: flags.limit?.join(',') });
+  if (flags.dryRun) return showLogins(hosts, flags);
+  const client = connect();
   const { advertisedUrl } = await client.call('getCoordinator');
   // A coordinator advertises plain HTTP only if its operator asked for that.
   const allowPlainHttp = flags.coordinator === undefined || (flags.allowPlainHttp ?? false);
@@ -31,7 +36,7 @@ export async function addHosts(client: Client, operands: string[], flags: AddFla
   const takenBy = new Map<string, string>();
   const reachedAs = new Map<string, string>();
 
-  await rollOut(hosts, { ...flags, stopsOnFailure: false }, async (host, context) => {
+  await rollOut(hosts, { ...flags, stopsOnFailure: false, afterInstall: HALF_DONE }, async (host, context) => {
     const { machine, target, report } = context;
     if (flags.coordinator === undefined && isLoopback(coordinator.hostname) && !isLoopback(target.host)) {
       const advice = 'start the coordinator with --listen and --advertise, or pass --coordinator';

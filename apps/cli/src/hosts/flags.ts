@@ -24,6 +24,8 @@ export type RemoveFlags = RolloutFlags & { force?: boolean };
 export interface AddFlags extends RolloutFlags {
   agentBinaries?: string;
   file?: string;
+  limit?: string[];
+  dryRun?: boolean;
   coordinator?: string;
   label?: Labels;
   lend?: boolean;

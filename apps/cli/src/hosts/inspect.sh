@@ -1,5 +1,6 @@
 # Prints what Muster needs to know about this machine. A login script may print other lines.
 fact() { printf 'muster-fact %s=%s\n' "$1" "$2"; }
+fact input "$(head -n 1)"
 fact system "$(uname -s)"
 fact machine "$(uname -m)"
 fact libc "$(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"

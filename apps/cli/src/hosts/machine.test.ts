@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { MusterError } from '@muster/model';
 import { expect, it } from 'vitest';
 import { anyText, damaged, forAll, forSome, valueOrRefusal } from '../../../../test/support/properties.mjs';
@@ -58,6 +58,21 @@ it.each(['glibc 2.28', 'glibc 2.100', 'ldd (GNU libc) 2.34', 'sh: ldd: not found
     expect((await inspectWith(`libc=${libc}`)).architecture).toBe('arm64');
   },
 );
+
+it.each([
+  ['read answer', '.bashrc, reads standard input'],
+  ['cat >/dev/null', '.bashrc, reads standard input'],
+  ['exec sh', '.bashrc exits or execs another shell'],
+  ['echo welcome', 'there is no agent for'],
+])('with "%s" in a startup file, says %j', async (startup, cause) => {
+  const run = async (line: string, { input = [] }: { input?: Iterable<string | Uint8Array> } = {}) => {
+    // An unknown machine ends the inspection before sudo.
+    const script = `${startup}; ${line}; echo muster-fact machine=vax`;
+    const { stdout, stderr } = spawnSync('sh', ['-c', script], { input: [...input].join(''), encoding: 'utf8' });
+    return { code: 0, stdout, stderr };
+  };
+  await expect(Machine.inspect({ run }, undefined)).rejects.toThrow(cause);
+});
 
 it('sends any word in a form that every shell reads alike', () => {
   forSome(0.3, anyText, (text) => {

@@ -10,8 +10,11 @@ import { asRoot, asUser, failure, type Run, withSudo } from './remote-shell.ts';
 
 const INSTALL_MS = 600_000;
 const CHUNK_BYTES = 256 * 1024;
+/** Sent to see that input arrives. A shell that reads it instead does nothing. */
+const PROBE = '# muster';
 
 const factsSchema = z.object({
+  input: z.string().optional(),
   system: z.string(),
   machine: z.string(),
   libc: z.string().optional(),
@@ -30,6 +33,8 @@ type Facts = z.infer<typeof factsSchema>;
 export class Machine {
   readonly facts: Facts;
   readonly architecture: Architecture;
+  /** An install has begun, and has not reported a failure. */
+  mayHaveNewAgent = false;
   readonly #asRoot: Run;
 
   private constructor(facts: Facts, architecture: Architecture, run: Run) {
@@ -40,10 +45,20 @@ export class Machine {
 
   static async inspect(session: SshSession, sudoPassword: string | undefined): Promise<Machine> {
     const run = asUser(session);
-    const result = await run(['sh', '-c', inspectScript]);
+    const result = await run(['sh', '-c', inspectScript], { input: [`${PROBE}\n`] });
     const pairs = [...result.stdout.matchAll(/muster-fact (\w+)=(.*)/g)].map((match) => match.slice(1));
     const { data: facts } = factsSchema.safeParse(Object.fromEntries(pairs));
+    if (pairs.length === 0)
+      throw failure(
+        'its login shell ran no command, as when a startup file such as .bashrc exits or execs another shell',
+        result,
+      );
     if (!facts) throw failure('cannot run a shell script there', result);
+    if ((facts.input ?? PROBE) !== PROBE)
+      throw new MusterError(
+        'invalid',
+        'a startup file there, such as .bashrc, reads standard input, on which the agent is sent; let it do so only in an interactive shell',
+      );
     const architecture = architectureOf(facts);
     if (!facts.systemd) throw new MusterError('invalid', 'it does not run systemd; start "muster-agent run" yourself');
     return new Machine(facts, architecture, facts.uid === '0' ? asRoot(run) : await withSudo(run, sudoPassword));
@@ -70,7 +85,9 @@ export class Machine {
       report('installing');
     }
     const words = ['sh', '-c', installScript, 'muster', sum, isSent ? 'upload' : 'keep', ...flags];
+    this.mayHaveNewAgent = true;
     const result = await this.#asRoot(words, { input: input(), timeoutMs: INSTALL_MS });
+    this.mayHaveNewAgent = result.code === 0;
     if (result.code !== 0) throw failure('the install failed', result);
   }
 

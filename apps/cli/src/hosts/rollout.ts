@@ -5,6 +5,7 @@ import { print, printData } from '../output.ts';
 import { readFileAs } from '../read-text.ts';
 import { tableOf } from '../views/view.ts';
 import type { RolloutFlags } from './flags.ts';
+import { inTurns } from './in-turns.ts';
 import { Machine } from './machine.ts';
 import { Progress } from './progress.ts';
 import { SshAccess } from './ssh-access.ts';
@@ -32,18 +33,22 @@ export interface Done {
 
 type Outcome = Done & { readonly ssh: string };
 
+interface RolloutOptions extends RolloutFlags {
+  readonly stopsOnFailure: boolean;
+  /** What to add to a failure that may have left an agent installed. */
+  readonly afterInstall?: string;
+}
+
 /** Logs in to each machine, so many at a time, does the work, and ends with a table. Fails if any of it did. */
 export async function rollOut<S extends RolloutHost>(
   hosts: readonly S[],
-  { stopsOnFailure, ...flags }: RolloutFlags & { stopsOnFailure: boolean },
+  { stopsOnFailure, afterInstall, ...flags }: RolloutOptions,
   work: (host: S, context: RolloutContext) => Promise<Done>,
 ): Promise<void> {
   const { sudoPasswordFile: file } = flags;
   const sudoPassword = file === undefined ? undefined : await readFileAs(file, (text) => text.split('\n')[0]);
   const progress = new Progress(hosts.length);
   const access = new SshAccess(flags, (logIn) => progress.hiddenDuring(logIn));
-  const outcomes: Outcome[] = [];
-  const queue = hosts.entries();
   let whySkipped: string | undefined;
 
   const workOn = async (host: S, signal: AbortSignal): Promise<Outcome> => {
@@ -51,30 +56,32 @@ export async function rollOut<S extends RolloutHost>(
     if (whySkipped !== undefined) return { ssh, name, result: 'skipped', detail: whySkipped };
     const report = (step: string): void => progress.step(ssh, step);
     let done: Done;
+    let machine: Machine | undefined;
     try {
       report('connecting');
       const target = await access.resolve(host.destination, { keyFiles: host.keyFiles });
       const session = await access.connect(target, (cause) => report(`trying again, as it ${cause}`));
-      done = await Machine.inspect(session, sudoPassword)
-        .then((machine) => work(host, { machine, target, timeoutMs: flags.timeout, signal, report }))
-        .finally(() => session.close());
+      try {
+        machine = await Machine.inspect(session, sudoPassword);
+        done = await work(host, { machine, target, timeoutMs: flags.timeout, signal, report });
+      } finally {
+        session.close();
+      }
     } catch (error) {
-      done = { name, result: 'failed', detail: signal.aborted ? 'interrupted' : messageOf(error) };
+      const told = [signal.aborted ? 'interrupted' : messageOf(error), machine?.mayHaveNewAgent && afterInstall];
+      done = { name, result: 'failed', detail: told.filter(Boolean).join('; ') };
       if (stopsOnFailure) whySkipped ??= `${name || ssh} failed first`;
     }
     progress.finish(ssh, done.result);
     return { ssh, ...done };
   };
 
-  await interruptible(async (signal) => {
+  const outcomes = await interruptible(async (signal) => {
     signal.addEventListener('abort', () => {
       whySkipped = 'interrupted';
       access.close();
     });
-    const takeTurns = async (): Promise<void> => {
-      for (const [index, host] of queue) outcomes[index] = await workOn(host, signal);
-    };
-    await Promise.all(Array.from({ length: Math.min(flags.parallel, hosts.length) }, takeTurns));
+    return inTurns(hosts, flags.parallel, (host) => workOn(host, signal));
   }).finally(() => access.close());
   await conclude(outcomes, flags);
 }

@@ -18,6 +18,6 @@ export function startJanitor(folder: string): () => void {
     stdio: ['pipe', 'ignore', 'ignore'],
   });
   janitor.on('error', () => {}).unref();
-  (janitor.stdin as Socket).unref();
+  (janitor.stdin as Socket | undefined)?.unref();
   return () => janitor.kill();
 }

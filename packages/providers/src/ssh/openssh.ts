@@ -4,6 +4,11 @@ import { Readable } from 'node:stream';
 import { codeOf, messageOf, MusterError } from '@muster/model';
 
 const OUTPUT_CHARACTERS = 64 * 1024;
+const START_FAILURES: Record<string, string> = {
+  ENOENT: "it is not on the PATH; install OpenSSH's client",
+  EMFILE: 'too many files are open; raise "ulimit -n"',
+  EAGAIN: 'too many processes are running; raise "ulimit -u"',
+};
 
 export interface CommandResult {
   readonly code: number;
@@ -25,6 +30,9 @@ export async function runSsh(
   { input = [], signal }: { input?: Iterable<string | Uint8Array> | undefined; signal: AbortSignal },
 ): Promise<CommandResult> {
   const child = spawn('ssh', words, { env: sshEnvironment(), signal });
+  const ended = exitOf(child);
+  // One that could not start may have no streams.
+  if (child.pid === undefined) await ended;
   const output = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'] as const) {
     child[name]
@@ -33,13 +41,13 @@ export async function runSsh(
   }
   // A command may end without having read all its input.
   Readable.from(input).pipe(child.stdin.on('error', () => {}));
-  return { code: await exitOf(child), ...output };
+  return { code: await ended, ...output };
 }
 
 export async function exitOf(ssh: ChildProcess): Promise<number> {
   await once(ssh, 'close').catch((cause: unknown) => {
     if (codeOf(cause) === 'ABORT_ERR') throw cause;
-    const why = codeOf(cause) === 'ENOENT' ? "it is not on the PATH; install OpenSSH's client" : messageOf(cause);
+    const why = START_FAILURES[codeOf(cause) ?? ''] ?? messageOf(cause);
     throw new MusterError('unavailable', `cannot start ssh: ${why}`, { cause });
   });
   return ssh.exitCode ?? SSH_FAILED;

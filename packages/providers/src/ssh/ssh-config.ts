@@ -143,7 +143,9 @@ export class SshConfig {
     const file = join(this.#folder, config);
     const { code, stdout, stderr } = await runSsh(['-G', '-T', '-F', file, ...words], { signal: this.#signal });
     const complaint = complaintIn(stderr).replaceAll(file, () => this.#file);
-    if (code !== 0) throw new MusterError('invalid', `ssh cannot use its config: ${complaint}`);
+    const unknown = [...new Set(stderr.match(/(?<=Bad configuration option: )\S+/g))].join(',');
+    const advice = unknown && `; if that is for another ssh, put "IgnoreUnknown ${unknown}" at the top of the config`;
+    if (code !== 0) throw new MusterError('invalid', `ssh cannot use its config: ${complaint}${advice}`);
     const settings = new Map<string, string[]>();
     for (const [, name = '', value = ''] of stdout.matchAll(/^(\w+) (.*)$/gm))
       settings.set(name, [...(settings.get(name) ?? []), value]);
