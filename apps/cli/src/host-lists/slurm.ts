@@ -18,7 +18,8 @@ export function readSlurmConfig(text: string, listing: Listing): void {
   for (const line of listing.linesOf(text)) {
     const [, included] = /^Include\s+(\S+)/i.exec(line) ?? [];
     if (included) listing.notes.set(included, `${included} is included and was not read; if it has nodes, add it too`);
-    if (/^NodeName\s*=/i.test(line)) nodes.push({ line: listing.line, settings: (current = new Map()) });
+    if (/^NodeName\s*=/i.test(line))
+      nodes.push({ line: listing.line, settings: (current = new Map<string, string>()) });
     // These have a State of their own.
     if (/^(PartitionName|DownNodes|FrontendName)\s*=/i.test(line)) current = undefined;
     // A node's settings may go on over further lines, and end in free text. Its `Port` is slurmd's.
