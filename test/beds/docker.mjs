@@ -24,6 +24,9 @@ const DAEMON_CONF = {
   init: true,
 };
 
+const AWAIT =
+  'await() { timeout 30 sh -c "until $1; do sleep 0.05; done" >/dev/null 2>&1 || { cat ./*.log; false; }; }';
+
 export class DockerBed extends EngineBed {
   engine = 'docker';
 
@@ -35,12 +38,23 @@ export class DockerBed extends EngineBed {
   async startEngine() {
     writeFileSync(join(this.box.dir, 'containerd.toml'), CONTAINERD_CONF);
     writeFileSync(join(this.box.dir, 'daemon.json'), JSON.stringify(DAEMON_CONF));
-    // With `container` set, it loads no AppArmor profile into the machine's kernel.
-    await this
-      .sh(`await() { timeout 30 sh -c "until $1; do sleep 0.05; done" >/dev/null 2>&1 || { cat ./*.log; false; }; }
+    await this.sh(`${AWAIT}
       containerd --config containerd.toml >containerd.log 2>&1 &
-      await 'test -S ${DAEMON_CONF.containerd}'
-      container=bed dockerd --config-file daemon.json >dockerd.log 2>&1 &
+      await 'test -S ${DAEMON_CONF.containerd}'`);
+    await this.startDaemon();
+  }
+
+  async startDaemon() {
+    // With `container` set, it loads no AppArmor profile into the machine's kernel.
+    await this.sh(`${AWAIT}
+      container=bed dockerd --config-file daemon.json --pidfile "$PWD/dockerd.pid" >dockerd.log 2>&1 &
       await 'docker version'`);
+  }
+
+  /** It gives its containers 10 s, and then kills them. */
+  async stopDaemon() {
+    await this.sh(`${AWAIT}
+      kill "$(cat dockerd.pid)"
+      await '! test -e dockerd.pid'`);
   }
 }

@@ -25,6 +25,7 @@ const TABLE: Record<string, object> = {
   heartbeat: { host: 'a', sentAt: 1 },
   chips: { host: 'a', chips: [], error: 'the probe failed', askedAt: null },
   conditions: { host: 'a', conditions: [{ name: 'disk', severity: 'Failed', message: 'is full' }] },
+  containers: { host: 'a', containers: { engine: 'docker', version: '1', allowedMounts: ['/'] } },
   pod: { id: POD_ID, state: 'ended', ready: false, exit },
   killed: { id: POD_ID },
   termTaken: { host: 'a', term: POD_ID, unreachable: ['a'] },

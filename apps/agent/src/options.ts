@@ -1,4 +1,5 @@
 // The flags that several commands share.
+import { resolve } from 'node:path';
 import { type ChipFacts, unixUserSchema } from '@muster/model';
 import { type Command, Option } from 'commander';
 import type { EngineChoice } from './container/engine.ts';
@@ -30,7 +31,7 @@ export function addProbeOptions(command: Command): void {
   command
     .addOption(new Option('--vendor <name>', 'whose chips to read').choices(vendors).default('auto'))
     .option('--simulate <model:count>', 'use simulated chips, such as 910b:8')
-    .option('--host-root <dir>', "where the host's sys, dev, proc, etc and tmp are", '/')
+    .option('--host-root <dir>', "where the host's sys, dev, proc, etc and tmp are", (dir) => dir && resolve(dir), '/')
     .addOption(durationOption('--probe-timeout <duration>', 'when to give up on a reading or a check', '30s'));
 }
 

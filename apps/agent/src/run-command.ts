@@ -14,7 +14,7 @@ import { createLog } from '@muster/service/log';
 import { keepingMarks, startSupervisor, type Supervisor } from '@muster/supervisor';
 import type { TlsOptions } from '@muster/service/trust';
 import { whyDriverIsOffLimits } from './ascend/driver-rule.ts';
-import { containersOf } from './container/options.ts';
+import { watchEngine } from './container/options.ts';
 import { coordinatorTrust } from './coordinator-trust.ts';
 import { keepDataDir, openDataDir } from './data-dir.ts';
 import { Metadata } from './gcp/metadata.ts';
@@ -95,7 +95,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   if (flags.podCgroup !== undefined && cgroups.unenforced.length > 0) {
     logger.warn({ cgroup: flags.podCgroup }, `not delegated, so not enforced: ${cgroups.unenforced.join(' and ')}`);
   }
-  const containers = await containersOf(flags, dataDir, logger, worker && googleLogins(metadata));
+  const engine = await watchEngine(flags, dataDir, logger, worker && googleLogins(metadata));
   const archives = new Archives({ dataDir, logger, fetch: archiveFetcher({ coordinator, credential, trust }) });
   const runner = new ProcessRunner({
     dataDir,
@@ -107,7 +107,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     addsAccounts: flags.simulate === undefined || flags.podUser === POD_USER,
     cgroups,
     uploads: new PodUploads({ archives, tools, logger }),
-    containers,
+    engine,
     agentEnv: process.env,
     logLimitBytes: flags.logLimit,
     host: `${coordinator.origin} ${name}`,
@@ -122,7 +122,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     transport: keepingMarks(transport, markFile(dataDir)),
     runner,
     probe,
-    checks: { ...checks, list: () => [...checks.list(), ...leaseChecks, ...(notices ? [notices] : [])] },
+    checks: { ...checks, list: () => [...checks.list(), ...leaseChecks, engine, ...(notices ? [notices] : [])] },
     isKubernetesPodGone,
     ...leasing,
     probeIntervalMs: flags.probeInterval,
@@ -135,13 +135,17 @@ export async function runCommand(flags: RunFlags): Promise<void> {
       bootId: readBootId(),
       kubernetesNode: flags.kubernetesNode,
       tpuEnv: worker?.tpuEnv,
-      containers: containers?.support,
+      containers: engine.support,
       defaultsToRoot: isRoot(users.resolve(undefined)),
       labels: flags.label ?? {},
       milliCpu: flags.cpu ?? availableParallelism() * 1000,
       memoryMiB: flags.memory ?? Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / MIB),
     },
   });
+  engine.onChange = () => {
+    supervisor.setContainers(engine.support);
+    supervisor.checkNow();
+  };
   void notices?.follow(metadata, { logger, onChange: () => supervisor.checkNow() });
   notifyReady();
 

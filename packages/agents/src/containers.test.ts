@@ -29,6 +29,20 @@ test('a gang goes wholly to one runtime, or waits', async () => {
   expect(rig.hostsOf('two').sort()).toEqual(['d1', 'd2']);
 });
 
+test('a host whose engine does not work takes plain processes, and images again once it does', async () => {
+  const rig = await fleetOf('d1');
+  const { containers } = rig.agents.d1.facts;
+  rig.agents.d1.send({ type: 'containers', containers: { ...containers, problem: 'its daemon is down' } });
+  await rig.pass();
+  await rig.submit('boxed', { image, chips: 1 });
+  await rig.submit('plain', { chips: 1 });
+  expect(rig.job('boxed')).toMatchObject({ pods: [], reason: expect.stringContaining('whose docker does not work') });
+  expect(rig.hostsOf('plain')).toEqual(['d1']);
+  rig.agents.d1.send({ type: 'containers', containers });
+  await rig.pass();
+  expect(rig.hostsOf('boxed')).toEqual(['d1']);
+});
+
 test("neither a spare nor a restarted rank leaves the gang's runtime", async () => {
   const rig = await fleetOf('k1', 'd1', 'd2');
   await rig.submit('train', { image, replicas: 2, spares: 1, recovery: { restart: 'pod', widen: false } });

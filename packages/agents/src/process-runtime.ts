@@ -1,6 +1,6 @@
 import type { CalendarKeeper, Engine, EngineOptions, Exec, Runtime } from '@muster/engine';
 import type { Change, Fact, PodRecord } from '@muster/fleet';
-import { chipsReported, conditionsReported, hostUpdated } from '@muster/health';
+import { chipsReported, conditionsReported, containersReported, hostUpdated } from '@muster/health';
 import {
   type AgentHome,
   type AgentMessage,
@@ -246,6 +246,8 @@ export class ProcessRuntime implements Runtime {
         return this.#noteChips(connection, message);
       case 'conditions':
         return this.#engine.report(`conditions ${host}`, conditionsReported(host, message.conditions));
+      case 'containers':
+        return this.#engine.report(`containers ${host}`, containersReported(host, message.containers));
       case 'pod':
         return this.#engine.report(`pod ${host} ${message.id}`, podReported(host, message), () => {
           // A later hello in the same commit may have stored it as unknown, and only this report's repeat will end that.

@@ -53,7 +53,8 @@ export function workerSizeOf(fleet: FleetView, slice: SliceRecord): WorkerSize |
     memoryMiB,
     chipModel: chip?.model ?? null,
     ...(chip && { chipVendor: chip.vendor }),
-    ...(containers && { containers }),
+    // One worker's passing trouble says nothing of the next.
+    ...(containers && { containers: { ...containers, problem: undefined } }),
   };
 }
 

@@ -103,6 +103,7 @@ export function whyAgentCannotRun(
   if (podTemplate) return 'not on Kubernetes';
   if (image === undefined) return null;
   if (!containers) return 'without Podman, Docker or Kubernetes';
+  if (containers.problem !== undefined) return `whose ${containers.engine} does not work`;
   const forbidden = mounts?.find((mount) => !allowsMount(containers, mount));
   return forbidden ? `that do not allow mounting ${forbidden.hostPath}` : null;
 }

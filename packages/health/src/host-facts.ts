@@ -28,6 +28,10 @@ export const chipsReported = factType('chips', (world, name: string, report: Chi
   editHost(world, name, (host) => withChipsReport(host, report)),
 );
 
+export const containersReported = factType('containers', (world, name: string, containers: HostFacts['containers']) =>
+  editHost(world, name, (host) => ({ ...host, facts: { ...host.facts, containers } })),
+);
+
 /** Its Kubernetes node has not been ready for too long. */
 export const nodeLost = factType('node lost', (world, name: string) =>
   editHost(world, name, (host) =>

@@ -11,7 +11,16 @@ export { type Cause, causeToMove, externalCause, involvementOf, linkCause, passe
 export { excused } from './condemnations.ts';
 export { conditionsReported, withConditionsReleased } from './conditions.ts';
 export { advanceRollout, expireCordons } from './cordons.ts';
-export { chipsReported, editHost, hostUpdated, nodeLost, withChips, withChipsReport, withFacts } from './host-facts.ts';
+export {
+  chipsReported,
+  containersReported,
+  editHost,
+  hostUpdated,
+  nodeLost,
+  withChips,
+  withChipsReport,
+  withFacts,
+} from './host-facts.ts';
 export { judgeHost } from './judge.ts';
 export { Liveness, type Verdict } from './liveness.ts';
 export { expireStartFailure, startFailed } from './start-failures.ts';

@@ -191,6 +191,8 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
   }),
   // All that hold now.
   z.object({ v, type: z.literal('conditions'), conditions: conditionsSchema }),
+  // Replaces that fact of the `hello`, when the engine has failed or has come to work.
+  z.object({ v, type: z.literal('containers'), containers: containerSupportSchema.optional() }),
   z.object({ v, type: z.literal('pod'), ...podReportSchema.shape }),
   // A pod that freezes has been sent SIGKILL, and has not ended. It will run no more.
   z.object({ v, type: z.literal('killed'), id: idSchema }),

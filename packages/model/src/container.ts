@@ -54,6 +54,11 @@ export const containerSupportSchema = z.object({
   engine: z.enum(['docker', 'podman']),
   version: z.string().max(64),
   allowedMounts: z.array(z.string().max(1024)).max(limits.mounts),
+  problem: z
+    .string()
+    .max(1024)
+    .optional()
+    .describe('Why it does not work now. The host gets no pod with an image meanwhile'),
 });
 export type ContainerSupport = z.infer<typeof containerSupportSchema>;
 

@@ -12,6 +12,15 @@ test('the first hello carries the first reading and the local address', async ()
   ]);
 });
 
+test('an engine that comes to work is reported at once, and in the next hello', async () => {
+  const bench = await TestBench.connected();
+  const containers = { engine: 'docker' as const, version: '24.0.7', allowedMounts: [] };
+  bench.supervisor.setContainers(containers);
+  expect(bench.sent('containers')).toMatchObject([{ containers }]);
+  await bench.reconnect();
+  expect(bench.sent('hello')).toMatchObject([{ host: { containers } }]);
+});
+
 test('a probe that never answers delays neither the hello for long nor any heartbeat', async () => {
   const bench = new TestBench();
   await bench.clock.advance(500);

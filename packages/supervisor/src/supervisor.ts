@@ -51,6 +51,8 @@ export interface SupervisorOptions {
 export interface Supervisor {
   /** Runs the checks without waiting for their next round. */
   checkNow(): void;
+  /** Tells the coordinator now, and in every later `hello`. */
+  setContainers(containers: HostFacts['containers']): void;
   /** Whether a pod that has not ended was given this chip. */
   hasGiven(chip: number): boolean;
   /** Drops the connection and every timer. Pods go on running. */
@@ -59,7 +61,8 @@ export interface Supervisor {
 
 /** Runs one host's agent: adopts its pods, reads its chips, and follows the coordinator's orders. */
 export function startSupervisor(options: SupervisorOptions): Supervisor {
-  const { clock, random, logger, transport, runner, probe, host, leases } = options;
+  const { clock, random, logger, transport, runner, probe, leases } = options;
+  const host = { ...options.host };
   let cancelFirstDial: CancelTimer | null = clock.after(FIRST_READING_WAIT_MS, dialOnce);
 
   const connection = new Connection({
@@ -207,6 +210,10 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
   checkLoop?.start();
   return {
     checkNow: () => checkLoop?.start(),
+    setContainers(containers) {
+      host.containers = containers;
+      connection.send({ v, type: 'containers', containers });
+    },
     hasGiven: (chip) => pods.hasChip(chip),
     stop() {
       cancelFirstDial?.();

@@ -12,6 +12,7 @@ import type { SlowStart } from '../process/process-pod.ts';
 import { chipAccess, withFolders } from './devices.ts';
 import { SYSCALL_FILTER } from './docker-version.ts';
 import type { ContainerEngine } from './engine.ts';
+import { HostFiles } from './host-files.ts';
 import { Images } from './images.ts';
 import insideScript from './inside.sh';
 import { limitFlags } from './limits.ts';
@@ -25,6 +26,16 @@ const PODMAN_FLAGS = ['--pull=never', '--pids-limit=-1', '--http-proxy=false', '
 const PASSWD = '/etc/passwd';
 const KILL_WITHIN_MS = 30_000;
 
+export interface ContainersOptions {
+  dataDir: string;
+  allowedMounts: string[];
+  /** Where the host's device and driver files are looked for. */
+  hostRoot?: string;
+  logins?: RegistryLogins | undefined;
+  /** Throws if the engine does not work, which is the host's fault and no failed pull. */
+  requireEngine?: () => Promise<void>;
+}
+
 /**
  * Turns a pod into a command of the engine's, for the wrapper to run. The container's processes carry the pod's mark,
  * so they are found, signalled and waited for as any pod's are, whatever becomes of the engine.
@@ -33,20 +44,15 @@ export class Containers {
   readonly support: ContainerSupport;
   readonly #engine: ContainerEngine;
   readonly #images: Images;
+  readonly #emptyFolder: string;
+  readonly #host: HostFiles;
 
-  constructor(
-    engine: ContainerEngine,
-    {
-      dataDir,
-      allowedMounts,
-      logins,
-    }: { dataDir: string; allowedMounts: string[]; logins?: RegistryLogins | undefined },
-  ) {
-    const emptyFolder = join(dataDir, 'empty');
-    mkdirSync(emptyFolder, { recursive: true });
+  constructor(engine: ContainerEngine, { dataDir, allowedMounts, hostRoot, logins, requireEngine }: ContainersOptions) {
+    this.#emptyFolder = join(dataDir, 'empty');
     this.#engine = engine;
     this.support = { engine: engine.name, version: engine.version, allowedMounts };
-    this.#images = new Images(engine, emptyFolder, logins);
+    this.#images = new Images(engine, this.#emptyFolder, logins, requireEngine);
+    this.#host = new HostFiles(hostRoot);
   }
 
   /** Waits for the image. The pod's variables travel in a file, so that neither `ps` nor the engine sees them. */
@@ -57,10 +63,11 @@ export class Containers {
     env: Program['env'],
     slowStart: SlowStart,
   ): Promise<Program> {
+    mkdirSync(this.#emptyFolder, { recursive: true });
     const image = await this.#images.ensure(container.image, slowStart);
     const command = order.command.length > 0 ? order.command : image.command;
     if (command.length === 0) throw new Error(`neither the template nor image ${container.image} has a command`);
-    const { flags: chipFlags, driverFiles, libraryFolders } = chipAccess(this.#engine, container.chips);
+    const { flags: chipFlags, driverFiles, libraryFolders } = chipAccess(this.#engine, container.chips, this.#host);
     const addsLibraries = libraryFolders.length > 0;
     // The pod's own mounts win, as an engine refuses two at one path.
     const isFree = (path: string): boolean => container.mounts.every((mount) => targetOf(mount) !== path);

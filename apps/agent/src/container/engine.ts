@@ -12,6 +12,8 @@ export type EngineChoice = EngineName | 'auto' | 'none';
 const ENGINE_VARIABLE =
   /^(PATH|HOME|TMPDIR|XDG_\w+|CONTAINERS_\w+|REGISTRY_AUTH_FILE|DOCKER_CONFIG|DBUS_SESSION_BUS_ADDRESS|(https?|no)_proxy)$/i;
 const ANSWER_WITHIN_MS = 10_000;
+/** A daemon that is unpacking images is slow to describe one. */
+const INSPECT_WITHIN_MS = 30_000;
 
 const wordsSchema = z.array(z.string()).nullish();
 const imageConfigSchema = z.object({
@@ -50,19 +52,21 @@ export class ContainerEngine {
   static async find(
     choice: EngineChoice,
     agentEnv: NodeJS.ProcessEnv,
-  ): Promise<{ engine: ContainerEngine | null; problems: string[] }> {
+  ): Promise<{ engine: ContainerEngine | null; problems: string[]; isInstalled: boolean }> {
     const problems: string[] = [];
+    let isInstalled = false;
     for (const name of (['docker', 'podman'] as const).filter((each) => choice === each || choice === 'auto')) {
       const engine = new ContainerEngine(name, agentEnv);
       try {
         await engine.#examine();
-        return { engine, problems };
+        return { engine, problems, isInstalled: true };
       } catch (error) {
         const isAbsent = error instanceof MusterError && error.code === 'notFound';
+        isInstalled ||= !isAbsent;
         if (!isAbsent || choice === name) problems.push(`${name} does not work: ${messageOf(error)}`);
       }
     }
-    return { engine: null, problems };
+    return { engine: null, problems, isInstalled };
   }
 
   /** Asks no more of Podman, whose other commands set up its storage on a host that may never use it. */
@@ -111,7 +115,10 @@ export class ContainerEngine {
 
   /** Throws if the host does not have the image. */
   async inspect(image: string, options: { cwd: string; signal: AbortSignal }): Promise<ImageDefaults> {
-    const text = await this.run(['image', 'inspect', '--format', '{{json .Config}}', image], options);
+    const text = await this.run(['image', 'inspect', '--format', '{{json .Config}}', image], {
+      ...options,
+      timeout: INSPECT_WITHIN_MS,
+    });
     const { Entrypoint, Cmd, Env, WorkingDir } = imageConfigSchema.parse(JSON.parse(text) ?? {});
     const workingDir = WorkingDir && WorkingDir !== '/' ? WorkingDir : undefined;
     const libraryPath = Env?.findLast((entry) => entry.startsWith('LD_LIBRARY_PATH='))?.replace(/^\w+=/, '');

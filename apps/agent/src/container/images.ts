@@ -21,13 +21,20 @@ export class Images {
   readonly #engine: ContainerEngine;
   readonly #cwd: string;
   readonly #logins: RegistryLogins | undefined;
+  readonly #requireEngine: (() => Promise<void>) | undefined;
   readonly #fetches = new Map<string, Fetch>();
 
   /** `emptyFolder` is where the engine runs, as Podman would take a name such as dir:x for a file there. */
-  constructor(engine: ContainerEngine, emptyFolder: string, logins?: RegistryLogins) {
+  constructor(
+    engine: ContainerEngine,
+    emptyFolder: string,
+    logins?: RegistryLogins,
+    requireEngine?: () => Promise<void>,
+  ) {
     this.#engine = engine;
     this.#cwd = emptyFolder;
     this.#logins = logins;
+    this.#requireEngine = requireEngine;
   }
 
   async ensure(image: string, { signal, explain }: SlowStart): Promise<ImageDefaults> {
@@ -61,12 +68,15 @@ export class Images {
       const present = await this.#engine.inspect(image, options).catch(() => null);
       if (present) return present;
       signal.throwIfAborted();
+      // A pull has no time limit, so it must not be left to an engine that hangs.
+      await this.#requireEngine?.();
       if (failures === 0) explain(`pulling image ${image}`);
       try {
         await pull(this.#engine, image, { ...options, logins: this.#logins });
         return await this.#engine.inspect(image, options);
       } catch (error) {
         signal.throwIfAborted();
+        await this.#requireEngine?.();
         const pauseMs = backOffMs(failures, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
         explain(`cannot pull image ${image}, trying again after ${formatDuration(pauseMs)}: ${messageOf(error)}`);
         await sleep(pauseMs, undefined, { signal });

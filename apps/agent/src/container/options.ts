@@ -2,8 +2,8 @@ import { resolve } from 'node:path';
 import { type ChipFacts, limits, type Logger, MusterError } from '@muster/model';
 import type { Finding } from '@muster/probes';
 import type { HealthFlags, PodFlags } from '../options.ts';
-import { Containers } from './containers.ts';
 import { takesGpusFlag } from './docker-version.ts';
+import { EngineWatch } from './engine-watch.ts';
 import { ContainerEngine, type EngineChoice } from './engine.ts';
 import type { RegistryLogins } from './pull.ts';
 
@@ -14,21 +14,19 @@ function choiceOf({ containerEngine, simulate }: Flags): EngineChoice {
   return containerEngine ?? (simulate === undefined ? 'auto' : 'none');
 }
 
-/** Null on a host without a working engine, which still runs plain processes. */
-export async function containersOf(
-  flags: Flags,
+/** A host without a working engine still runs plain processes. */
+export function watchEngine(
+  flags: Flags & Pick<HealthFlags, 'hostRoot'>,
   dataDir: string,
   logger: Logger,
   logins?: RegistryLogins,
-): Promise<Containers | null> {
+): Promise<EngineWatch> {
   const allowedMounts = (flags.allowMount ?? []).map((folder) => resolve(folder));
   if (allowedMounts.length > limits.mounts) {
     throw new MusterError('invalid', `--allow-mount takes at most ${limits.mounts} folders`);
   }
-  const { engine, problems } = await ContainerEngine.find(choiceOf(flags), process.env);
-  for (const problem of problems) logger.warn({}, problem);
-  if (engine) logger.info({ engine: engine.name, version: engine.version }, 'pods with an image can run here');
-  return engine && new Containers(engine, { dataDir, allowedMounts, logins });
+  const settings = { dataDir, allowedMounts, hostRoot: flags.hostRoot, logins };
+  return EngineWatch.start({ ...settings, choice: choiceOf(flags), agentEnv: process.env, logger });
 }
 
 export async function examineContainers(flags: Flags, vendor: ChipFacts['vendor'] | null): Promise<Finding[]> {

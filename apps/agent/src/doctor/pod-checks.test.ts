@@ -1,7 +1,9 @@
 import { chmodSync, chownSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { basename, dirname, join } from 'node:path';
+import { Command } from 'commander';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { addProbeOptions, type ProbeFlags } from '../options.ts';
 import { examinePodUser } from './pod-checks.ts';
 
 const DAEMON_GID = 1;
@@ -18,7 +20,16 @@ function findingsWith(modes: Record<string, number>) {
     chownSync(file, 0, DAEMON_GID);
     chmodSync(file, mode);
   }
-  return examinePodUser('nobody', 'ascend', root).map((each) => ({ ...each, text: each.text.replaceAll(root, '') }));
+  // Relative, as a user may give it, while the check runs in another folder.
+  const command = new Command();
+  addProbeOptions(command);
+  const cwd = vi.spyOn(process, 'cwd').mockReturnValue(dirname(root));
+  const { hostRoot } = command.parse(['--host-root', basename(root)], { from: 'user' }).opts<ProbeFlags>();
+  cwd.mockRestore();
+  return examinePodUser('nobody', 'ascend', hostRoot).map((each) => ({
+    ...each,
+    text: each.text.replaceAll(root, ''),
+  }));
 }
 
 describe.runIf(process.getuid?.() === 0)("the pod user's access to device files", () => {

@@ -1,7 +1,8 @@
 import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
-import type { Assignment, PodOrder } from '@muster/model';
+import { type Assignment, MusterError, type PodOrder } from '@muster/model';
 import type { PodCommand } from '@muster/supervisor';
 import type { Containers } from '../container/containers.ts';
+import type { EngineWatch } from '../container/engine-watch.ts';
 import leaseScript from '../lease/lease.sh';
 import awaitAssignmentScript from './await-assignment.sh';
 import { sealedStdio } from './descriptors.ts';
@@ -39,7 +40,7 @@ export interface LauncherOptions {
   tools: Tools;
   agentEnv: NodeJS.ProcessEnv;
   cgroups: PodCgroups;
-  containers?: Containers | null | undefined;
+  engine?: EngineWatch | undefined;
   podsDir: string;
   leasePaths: { stop: string; freeze: string };
   logLimitBytes: number;
@@ -102,8 +103,9 @@ export class Launcher {
   }
 
   get #containers(): Containers {
-    if (this.#options.containers) return this.#options.containers;
-    throw new Error("this host's agent has found neither Podman nor Docker");
+    const containers = this.#options.engine?.containers;
+    if (containers) return containers;
+    throw new MusterError('unavailable', "this host's agent has found no Podman or Docker that works");
   }
 
   #spawnBeside(

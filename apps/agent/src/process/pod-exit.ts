@@ -17,6 +17,8 @@ export class ExitReader {
   failure = '';
   /** What was wrong with the host, if that kept the command from starting. */
   hostFault: string | undefined;
+  /** What was wrong with the container engine, if the pod ended with it. */
+  engineProblem: string | undefined;
   readonly #order: PodOrder;
   readonly #logPath: string;
   readonly #ranOutOfMemory: () => boolean;
@@ -50,9 +52,14 @@ export class ExitReader {
         ? ''
         : (failed?.logTail ?? readLogTail(this.#logPath, limits.logTailBytes, this.#mask()));
     const note = code !== 0 && this.#ranOutOfMemory() ? outOfMemoryNote(identity) : '';
-    const logTail = (output + note + this.failure).slice(-limits.logTailBytes);
+    const { engineProblem } = this;
+    const engineNote = engineProblem === undefined ? '' : `muster: ${engineProblem}\n`;
+    const logTail = (output + note + this.failure + engineNote).slice(-limits.logTailBytes);
+    // The code is the engine's, and says nothing of the program.
+    if (engineProblem !== undefined && facts.started && !disconnected)
+      return { cause: 'vanished', code: null, logTail };
     const cause = disconnected ? 'disconnected' : this.vanished || shutdown ? 'vanished' : 'exited';
-    const hostFault = this.hostFault ?? (facts.hostFault ? 'its log says why' : undefined);
+    const hostFault = this.hostFault ?? engineProblem ?? (facts.hostFault ? 'its log says why' : undefined);
     return { ...failed, cause, code, logTail, ...(hostFault !== undefined && { hostFault }) };
   }
 }

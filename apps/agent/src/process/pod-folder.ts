@@ -64,6 +64,8 @@ export interface Facts {
   /** With a process for each chip: the ranks of those that have exited with code 0. */
   finishedProcesses: number[];
   exitCode: number | null;
+  /** That code came from inside a container, and not from its engine. */
+  exitedInside: boolean;
   /** An agent saw the pod end. */
   exitSeen: boolean;
   /** The folder was deleted, and has been put back. */
@@ -192,7 +194,8 @@ export class PodFolder {
     const steps = names.includes('setup.steps') ? this.#readFromSetup('setup.steps') : '';
     const finished = names.includes(FINISHED) ? this.#readFromSetup(FINISHED).split('\n', limits.chipsPerHost) : [];
     // A container gives its command's own code, before its engine gives that of the whole.
-    const exit = /x(\d{1,3})\./.exec(steps)?.[1] ?? /^exit\.(\d+)$/m.exec(names.join('\n'))?.[1];
+    const inside = /x(\d{1,3})\./.exec(steps)?.[1];
+    const exit = inside ?? /^exit\.(\d+)$/m.exec(names.join('\n'))?.[1];
     return {
       claimed: names.includes('pid'),
       waiting: steps.includes('w') || allWait(names),
@@ -204,6 +207,7 @@ export class PodFolder {
       shutdown: names.includes('shutdown'),
       finishedProcesses: finished.filter((line) => /^\d{1,9}$/.test(line)).map(Number),
       exitCode: exit === undefined ? null : Number(exit),
+      exitedInside: inside !== undefined,
       exitSeen: names.includes('seen'),
       lost: names.includes('lost'),
       hostFault: names.includes('host-fault'),

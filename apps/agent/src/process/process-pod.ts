@@ -63,6 +63,8 @@ export interface ProcessPodOptions {
   logger: Logger;
   toolPath: string;
   ranOutOfMemory: () => boolean;
+  /** For a pod in a container. */
+  findEngineProblem: (() => Promise<string | undefined>) | undefined;
   onChange(status: RunStatus): void;
 }
 
@@ -82,6 +84,7 @@ export class ProcessPod {
   #stopping = false;
   #gracefulStop: GracefulStop | undefined;
   #killing = false;
+  #engineQuestion: 'unasked' | 'asked' | 'answered' = 'unasked';
   #finishedProcesses: number[] = [];
   #exitedAtMs: number | null = null;
   #emptyAtMs: number | null = null;
@@ -281,6 +284,7 @@ export class ProcessPod {
     const facts = this.#readFacts(tree);
     const exited = hasExited(facts, tree);
     const now = (this.#sweptAtMs = performance.now());
+    this.#askEngine(facts);
 
     // A command that its lease killed records no exit while it is stuck in a driver, but its job must hear of it.
     this.#exitedAtMs = exited || facts.disconnected ? (this.#exitedAtMs ?? now) : null;
@@ -297,6 +301,7 @@ export class ProcessPod {
       this.#gracefulStop?.advance(processes.members, { commandRuns: !exited });
     }
 
+    if (this.#engineQuestion === 'asked' && !this.#stopping) return this.#recheck();
     this.#emptyAtMs = exited && processes.members.length === 0 ? (this.#emptyAtMs ?? now) : null;
     if (this.#emptyAtMs !== null && (processes.helpers.length === 0 || now - this.#emptyAtMs >= DRAIN_MS)) {
       tree.dismissHelpers();
@@ -307,6 +312,18 @@ export class ProcessPod {
     const status = this.#statusOf(facts);
     this.#publish(isOverdue || othersRunOn ? { ...status, state: 'running', exit: this.#exitOf(facts) } : status);
   };
+
+  /** A container that fails without a word from inside may have ended with its engine, which is no fault of the pod's. */
+  #askEngine({ exitCode, exitedInside }: Facts): void {
+    const { findEngineProblem } = this.#options;
+    const isUnexplained = Boolean(exitCode) && !exitedInside && !this.#stopping && !this.#killing;
+    if (!findEngineProblem || !isUnexplained || this.#engineQuestion !== 'unasked') return;
+    this.#engineQuestion = 'asked';
+    void findEngineProblem().then((problem) => {
+      this.#engineQuestion = 'answered';
+      this.#exit.engineProblem = problem;
+    });
+  }
 
   /** Makes up for what a deleted folder no longer says. */
   #readFacts(tree: ProcessTree): Facts {

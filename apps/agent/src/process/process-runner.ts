@@ -162,7 +162,8 @@ export class ProcessRunner implements PodRunner {
   forget(id: string): void {
     const folder = this.#folderOf(id);
     const pod = this.#pods.get(id);
-    if (pod?.order.container && pod.status.exit?.cause === 'vanished') this.#options.containers?.remove(pod.order);
+    if (pod?.order.container && pod.status.exit?.cause === 'vanished')
+      this.#options.engine?.containers?.remove(pod.order);
     this.#pods.delete(id);
     // The values go with the pod's record.
     const mask = pod?.mask;
@@ -252,8 +253,18 @@ export class ProcessRunner implements PodRunner {
     const onChange = (status: RunStatus): void => this.#onChange?.(id, status);
     const ranOutOfMemory = (): boolean => this.#options.cgroups.ranOutOfMemory(id);
     const folder = this.#folderOf(id);
-    const { logger, tools } = this.#options;
-    const pod = new ProcessPod({ logger, toolPath: tools.path, order, assignment, folder, ranOutOfMemory, onChange });
+    const { logger, tools, engine } = this.#options;
+    const findEngineProblem = order.container && engine && (() => engine.findProblem());
+    const pod = new ProcessPod({
+      logger,
+      toolPath: tools.path,
+      order,
+      assignment,
+      folder,
+      ranOutOfMemory,
+      findEngineProblem,
+      onChange,
+    });
     this.#pods.set(id, pod);
     return pod;
   }

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import type { Assignment, Peer, PodExit, PodOrder } from '@muster/model';
 import type { LaunchedPod, RunStatus } from '@muster/supervisor';
 import { onTestFinished, vi } from 'vitest';
+import type { EngineWatch } from '../container/engine-watch.ts';
 import { PodCgroups } from './pod-cgroups.ts';
 import { PodFolder } from './pod-folder.ts';
 import { PodUsers } from './pod-user.ts';
@@ -41,14 +42,18 @@ export function until(condition: () => unknown): Promise<unknown> {
 export class TestHost {
   readonly dataDir = mkdtempSync(join(tmpdir(), 'muster-runner-'));
   readonly statuses = new Map<string, RunStatus>();
-  readonly #options: { sh: string; logLimitBytes: number };
+  readonly #options: { sh: string; logLimitBytes: number; engine: EngineWatch | undefined };
   runner: ProcessRunner;
   /** What the latest agent found. */
   adopted: LaunchedPod[] = [];
 
-  constructor({ sh = '/bin/sh', logLimitBytes = 2 ** 20 } = {}) {
+  constructor({
+    sh = '/bin/sh',
+    logLimitBytes = 2 ** 20,
+    engine,
+  }: { sh?: string; logLimitBytes?: number; engine?: EngineWatch } = {}) {
     // By the name that hosts give it: called `bash`, and with a socket for input, it would run ~/.bashrc.
-    this.#options = { sh: join(this.dataDir, 'sh'), logLimitBytes };
+    this.#options = { sh: join(this.dataDir, 'sh'), logLimitBytes, engine };
     symlinkSync(sh, this.#options.sh);
     this.runner = this.#newRunner();
     onTestFinished(() => this.#cleanUp());
@@ -117,6 +122,7 @@ export class TestHost {
       users: new PodUsers(tools),
       cgroups: new PodCgroups([], logger),
       agentEnv: { PATH: '/usr/bin:/bin', LC_TIME: 'C', MUSTER_TOKEN: 'secret', ASCEND_RT_VISIBLE_DEVICES: '7' },
+      engine: this.#options.engine,
       logLimitBytes: this.#options.logLimitBytes,
     });
     this.statuses.clear();

@@ -85,12 +85,12 @@ function free({ status }: Host): number {
   return status.chips.filter(({ offered, allocated }) => offered && allocated === 0).length;
 }
 
-/** The host's own reason, or else what is wrong with its first sick chip, or else with its agent. */
+/** The host's own reason, or else what is wrong with its first sick chip, or else with its engine or its agent. */
 function reason({ status }: Host): string {
   const sick = status.chips.find(({ health }) => health !== 'Healthy');
   const check = status.conditions.find(({ severity }) => severity !== 'Note');
   const own =
     status.reason || status.probeError || status.quarantine?.reason || check?.message || status.cordon?.reason;
   const age = status.agentTooOld ? 'its agent is too old for some work; see muster host upgrade' : '';
-  return own || (sick ? withReason(`chip ${sick.id}`, sick.reason) : age);
+  return own || (sick ? withReason(`chip ${sick.id}`, sick.reason) : (status.containers?.problem ?? age));
 }

@@ -20,6 +20,10 @@ export function agentProblems(host: HostRecord, now: number): { message: string;
       message: `could not start a pod: ${startFailure.reason}`,
       needsPerson: startFailure.streak >= LASTING_STREAK,
     },
+    facts.containers?.problem !== undefined && {
+      message: `takes no pod with an image: ${facts.containers.problem}`,
+      needsPerson: true,
+    },
     facts.machineName !== undefined && {
       message: `keeps its name, though its machine's hostname is ${facts.machineName}`,
       needsPerson: false,
