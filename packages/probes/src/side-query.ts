@@ -1,4 +1,4 @@
-import { messageOf } from '@muster/model';
+import { type Clock, messageOf } from '@muster/model';
 import type { ProbeContext } from './probe.ts';
 
 export interface SideQueryOptions {
@@ -64,4 +64,12 @@ export class SideQuery {
     }
     cancelDeadline();
   }
+}
+
+/** Waits for queries to settle, but only so long: a dying chip may hang one. */
+export function settleWithin(clock: Clock, ms: number, settling: Promise<void>): Promise<void> {
+  return new Promise((resolve) => {
+    const cancel = clock.after(ms, resolve);
+    void settling.finally(cancel).then(resolve);
+  });
 }

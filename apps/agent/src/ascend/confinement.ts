@@ -1,6 +1,7 @@
 // How far a process is set apart from its host.
 import { join } from 'node:path';
 import { readText } from '../files.ts';
+import { capabilitiesIn, hasHostUsers } from '../process/privileges.ts';
 
 export interface Confinement {
   /**
@@ -22,7 +23,6 @@ interface Mount {
 
 /** Up to CAP_AUDIT_READ. The driver asks for no later one. */
 const ALL_CAPABILITIES = 2n ** 38n - 1n;
-const HOST_USERS = /^\s*0\s+0\s+4294967295\s*$/;
 
 /** Undefined when the process has ended, or PID 1 is hidden. */
 export function confinementOf(pid: number | 'self', proc = '/proc'): Confinement | undefined {
@@ -32,14 +32,12 @@ export function confinementOf(pid: number | 'self', proc = '/proc'): Confinement
   if (own.length === 0 || init.length === 0) return undefined;
   const initIds = new Set(init.map(({ id }) => id));
   const sharesRoot = mountAt('/', own)?.source === mountAt('/', init)?.source;
-  const capabilities = BigInt(`0x${/^CapEff:\s*([\da-f]+)$/m.exec(read('status') ?? '')?.[1] ?? 0}`);
-  // A kernel without user namespaces has no such file.
-  const users = read('uid_map');
+  const capabilities = capabilitiesIn(read('status'), 'CapEff');
   return {
     place: own.some(({ id }) => initIds.has(id)) ? 'init' : sharesRoot ? 'sandbox' : 'container',
     privileged:
       (capabilities & ALL_CAPABILITIES) === ALL_CAPABILITIES &&
-      (users === null || HOST_USERS.test(users)) &&
+      hasHostUsers(read('uid_map')) &&
       !mountAt('/sys/fs/cgroup/memory', own)?.readOnly,
   };
 }

@@ -1,6 +1,7 @@
 // The engine's flags that set a container's limits.
 import { cpus, totalmem } from 'node:os';
 import { type ContainerOrder, MIB } from '@muster/model';
+import { capabilitiesIn, hasHostUsers } from '../process/privileges.ts';
 import { readHardLimit } from '../process/process-table.ts';
 import type { EngineName } from './engine.ts';
 import { HostFiles } from './host-files.ts';
@@ -14,8 +15,8 @@ const UNLIMITED = -1n;
  */
 export function lockableBytes(engine: EngineName, host = new HostFiles()): bigint | undefined {
   const engineIsRoot = engine === 'docker' || process.getuid?.() === 0;
-  const capabilities = BigInt(`0x${/^CapBnd:\s*(\w+)/m.exec(host.read('/proc/self/status'))?.[1] ?? 0}`);
-  const inUserNamespace = !/^(\s*0\s+0\s+4294967295\s*)?$/.test(host.read('/proc/self/uid_map'));
+  const capabilities = capabilitiesIn(host.read('/proc/self/status'), 'CapBnd');
+  const inUserNamespace = !hasHostUsers(host.read('/proc/self/uid_map') || null);
   const canLift = engineIsRoot && (capabilities & CAP_SYS_RESOURCE) !== 0n && !inUserNamespace;
   return canLift ? undefined : readHardLimit('locked memory');
 }

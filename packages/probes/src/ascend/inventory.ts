@@ -1,7 +1,7 @@
 import { type ChipFacts, messageOf, UNKNOWN_MODEL } from '@muster/model';
 import { excerpt } from '../excerpt.ts';
 import { type ProbeContext, UNMEASURED } from '../probe.ts';
-import { SideQuery } from '../side-query.ts';
+import { settleWithin, SideQuery } from '../side-query.ts';
 import { errorOutputOf, type ToolResult } from '../tool.ts';
 import { driverErrorIn } from './driver-error.ts';
 import { isLost, type ListedChip, type Listing, LOST, NO_BUS_ID, parseInfo } from './info.ts';
@@ -54,10 +54,7 @@ export class Inventory {
   async #remap(): Promise<void> {
     const { clock, timeoutMs } = this.#context;
     if (!this.mappingQuery.runIfDue()) return;
-    await new Promise<void>((resolve) => {
-      const cancel = clock.after(timeoutMs / (this.#known.size === 0 ? 2 : 10), resolve);
-      void this.mappingQuery.settle().then(cancel).then(resolve);
-    });
+    await settleWithin(clock, timeoutMs / (this.#known.size === 0 ? 2 : 10), this.mappingQuery.settle());
   }
 
   async #readMapping(signal: AbortSignal): Promise<void> {

@@ -79,8 +79,11 @@ export function inferPhysicalIds(
   // The driver counts its chips in the order of their nodes.
   if (nodes.length > 0 && nodes.length === count) return nodes;
   // On a server of 910 modules a card has its node's number, which still holds when another card has dropped.
-  if (nodes.length > count && chips.every(({ card, model }) => /^910[A-Z]/.test(model) && nodes.includes(card)))
-    return Object.assign([], Object.fromEntries(chips.map(({ logicId, card }) => [logicId, card])));
+  if (nodes.length > count && chips.every(({ card, model }) => /^910[A-Z]/.test(model) && nodes.includes(card))) {
+    const ids: number[] = [];
+    for (const { logicId, card } of chips) ids[logicId] = card;
+    return ids;
+  }
   if (nodes.length > 0) return [];
   // Only hccn_tool needs the id so badly that a plain host's agreeing numbers will do.
   const plain = chips.every(({ card, logicId }) => card === logicId);

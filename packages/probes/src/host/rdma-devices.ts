@@ -1,9 +1,8 @@
 import { basename } from 'node:path';
 import type { Machine } from '../machine.ts';
-import { PCI_DEVICES, slotOf } from '../pci.ts';
+import { PCI_ADDRESS, PCI_DEVICES, slotOf } from '../pci.ts';
 
 const ADAPTERS = '/sys/class/infiniband';
-const PCI_ADDRESS = /^[\da-f]+:[\da-f]{2}:[\da-f]{2}\.\d$/;
 /** A ConnectX-8's devices for subnet management, and the Ethernet function that Azure takes away for servicing. */
 const NOT_FOR_TRAINING = /^(\w+_)?smi\d|^mlx\d_an\d/;
 /** In the product data of the bridges through which a host manages its NVSwitches. */

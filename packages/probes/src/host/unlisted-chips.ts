@@ -49,10 +49,11 @@ export class UnlistedChips implements HostCheck {
       const strays = addresses.filter(
         (address) => this.#kindOf(address) === kind && !listed.has(slotOf(address)) && !this.#isSetAside(address),
       );
-      const unlisted = [...new Map(strays.toReversed().map((address) => [slotOf(address), address])).values()];
+      // A chip is named by its first function.
+      const unlisted = strays.filter((address, at) => slotOf(address) !== slotOf(strays[at - 1] ?? ''));
       // A chip that is listed without its address is one of them.
       if (unlisted.length <= chips.filter(({ busId }) => busId === null).length) return [];
-      const message = `PCI has ${kind.what} that ${kind.tool} does not list, at ${unlisted.toReversed().join(', ')}`;
+      const message = `PCI has ${kind.what} that ${kind.tool} does not list, at ${unlisted.join(', ')}`;
       return { name: `${UNLISTED_CHIP}-${kind.vendor}`, severity: 'Note', message };
     });
   }

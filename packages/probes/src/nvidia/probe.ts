@@ -1,7 +1,7 @@
 import type { ChipProcess, ChipReading } from '@muster/model';
 import type { Machine, Tool } from '../machine.ts';
 import type { News, Probe, ProbeContext } from '../probe.ts';
-import { SideQuery } from '../side-query.ts';
+import { settleWithin, SideQuery } from '../side-query.ts';
 import { FabricManager } from './fabric-manager.ts';
 import type { Gpu } from './identity.ts';
 import { numberIn } from './query.ts';
@@ -71,7 +71,7 @@ export class NvidiaProbe implements Probe {
     if (this.#hasMemoryMoved()) this.#processQuery.makeDue();
     this.#processQuery.runIfDue();
     // A job may be placed as soon as the first reading arrives.
-    if (isFirst) await this.#settleWithin(timeoutMs * FIRST_WAIT_SHARE);
+    if (isFirst) await settleWithin(clock, timeoutMs * FIRST_WAIT_SHARE, this.settle());
     return this.#readings();
   }
 
@@ -86,13 +86,6 @@ export class NvidiaProbe implements Probe {
 
   async settle(): Promise<void> {
     await Promise.all([this.#remappingQuery.settle(), this.#processQuery.settle()]);
-  }
-
-  #settleWithin(ms: number): Promise<void> {
-    return new Promise((resolve) => {
-      const cancel = this.#context.clock.after(ms, resolve);
-      void this.settle().finally(cancel).then(resolve);
-    });
   }
 
   #hasMemoryMoved(): boolean {
