@@ -230,7 +230,23 @@ describe('the log', () => {
     expect(calls).toEqual([0, 1, 1]);
   });
 
-  test('lines from before the first start never count; later ones count once, even if no agent was running', async () => {
+  test.each([
+    ['nvidia-nvswitch0: SXid (PCI:0000:a9:00.0): 20034, Fatal, Link 30 LTSSM Fault Up', ['kernel/nvswitch-fatal']],
+    [`${MLX5}Fatal error 1 detected`, ['kernel/adapter-failed']],
+    [`${MLX5}Fatal error 1 detected\n${MLX5}health recovery succeeded`, []],
+    [`${PORT}AER: Uncorrected (Non-Fatal) error received: 0000:41:00.0\n${PORT}AER: Device recovery failed`, []],
+    ['Buffer I/O error on dev sda1, logical block 7\nNVRM: Xid (PCI:0000:1a:00): 48, double bit error', []],
+  ])('hardware that failed for good before the first start counts: %s', async (lines, names) => {
+    const machine = new TestMachine();
+    machine.kernelSays(...lines.split('\n'));
+    for (const _start of [1, 2]) {
+      const log = open(machine);
+      expect((await log.run()).map(({ name }) => name)).toEqual(names);
+      expect(log.lines).toHaveLength(names.length);
+    }
+  });
+
+  test('other lines from before the first start never count; later ones count once, even if no agent was running', async () => {
     const machine = new TestMachine();
     machine.kernelSays(READ_ONLY);
     expect(await open(machine).run()).toEqual([]);

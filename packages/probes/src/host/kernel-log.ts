@@ -36,8 +36,8 @@ const stateSchema = z.object({ bootId: z.string(), sequence: z.number(), lines: 
 type State = z.infer<typeof stateSchema>;
 
 /**
- * Follows /dev/kmsg and keeps the lines of interest. Those from before the first start with a `stateFile` never count.
- * Without one they all do.
+ * Follows /dev/kmsg and keeps the lines of interest. Of those from before the first start with a `stateFile`, only hardware
+ * faults that last until a reboot count. Without one they all do.
  */
 export class KernelLog implements HostCheck {
   readonly name = 'kernel';
@@ -71,7 +71,12 @@ export class KernelLog implements HostCheck {
       return;
     }
     if (stored !== undefined || stateFile === undefined) return;
-    for (const { sequence } of this.#kmsg.newRecords()) this.#state.sequence = sequence;
+    this.#readOn();
+    this.#state.lines = this.lines.filter(
+      ({ standing, topic }) => standing === 'lasting' && !rowOf(topic)?.ofFileSystem,
+    );
+    // Their age is not known, so no new line may be taken for a part of one.
+    this.#reports = [];
     this.#save();
   }
 
@@ -97,8 +102,16 @@ export class KernelLog implements HostCheck {
   }
 
   catchUp(): void {
+    const before = this.#state.lines;
+    this.#readOn();
+    if (this.#state.lines === before) return;
+    this.#save();
+    this.#onLines?.();
+    this.#announce();
+  }
+
+  #readOn(): void {
     const state = this.#state;
-    const before = state.lines;
     const atMs = this.#context.clock.now();
     for (const { sequence, text } of this.#kmsg?.newRecords() ?? []) {
       this.#guests.observe(text);
@@ -108,10 +121,6 @@ export class KernelLog implements HostCheck {
       if (topic !== null) this.#take({ id: `${state.bootId}/${sequence}`, topic, text, atMs, devices: [] });
       else for (const recovery of recoveriesIn(text)) this.#heal(recovery);
     }
-    if (state.lines === before) return;
-    this.#save();
-    this.#onLines?.();
-    this.#announce();
   }
 
   /** The line has become a fault of some chips, so the rest of the host may go on taking work. */

@@ -10,6 +10,8 @@ export interface KernelPattern {
   severity: 'Degraded' | 'Note';
   /** What it tells of does not heal, so the condition stays until the host reboots or an operator releases it. */
   lasting?: true;
+  /** Unlike other lasting lines, one from before the agent's first start is dropped: the disk check says what holds now. */
+  ofFileSystem?: true;
   /** Its group `pci` or `disk` is the device at fault. An old kernel gives a PCI device's `id` on that bus's domain. */
   pattern: Wording;
   /** Says that the device works again, after which the condition passes. */
@@ -247,6 +249,7 @@ export const KERNEL_TABLE: KernelPattern[] = [
     name: 'kernel/read-only',
     severity: 'Degraded',
     lasting: true,
+    ofFileSystem: true,
     pattern: line(
       re`([\w-]+ (error )?\((device )?${DISK}\): (\w+: )?)?Remounting filesystem read-only`,
       re`BTRFS:? \w+ \(device ${DISK}[^)]*\): forced readonly`,
@@ -257,6 +260,7 @@ export const KERNEL_TABLE: KernelPattern[] = [
     name: 'kernel/file-system-shutdown',
     severity: 'Degraded',
     lasting: true,
+    ofFileSystem: true,
     pattern: line(
       re`XFS \(${DISK}\): .*(Shutting down filesystem|has been shut down due to log error)`,
       re`Aborting journal on device (?<disk>dm-\d+|\w+)`,
