@@ -1,4 +1,4 @@
-// Someone else's PodGroup, as a job.
+// Someone else's gang, as a job.
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Pod } from '@kubernetes/client-node';
 import {
@@ -17,17 +17,16 @@ import {
 } from '@muster/fleet';
 import { jobSchema, type JobSpec, limits, type Recovery, SUPER_POD_LABEL } from '@muster/model';
 import { asOwnerHasIt, newJob, removeJob } from '@muster/rescheduler';
-import { isTerminating, keyOf, labelOf, ownerUidOf, type PodGroup } from '../objects.ts';
+import { labelOf } from '../objects.ts';
+import type { Gang } from './gang.ts';
 import { BLOCK_CHIPS, type Marks, marksOf, MODE, policyOf, problemWith } from './labels.ts';
 import { chipCountOf, podRecordsOf } from './pod-facts.ts';
-
-const RUNNING_PHASES = ['Running', 'Unknown'];
 
 export interface SeenGroup {
   /** `NAMESPACE/NAME`. */
   key: string;
   /** Undefined when it is gone, or not in a protected namespace. */
-  group: PodGroup | undefined;
+  gang: Gang | undefined;
   pods: readonly V1Pod[];
   /** The last state of those that have just gone. A kubelet tells how a pod ended only as it removes it. */
   gone?: readonly V1Pod[] | undefined;
@@ -36,38 +35,28 @@ export interface SeenGroup {
   inherited?: RestartHistory | undefined;
 }
 
-/** The key of the group that a pod belongs to. */
-export function groupKeyOf({ metadata }: V1Pod): string | undefined {
-  const name = metadata?.annotations?.['scheduling.k8s.io/group-name'];
-  return name && keyOf({ namespace: metadata.namespace, name });
-}
-
 export function foreignJobAt(fleet: FleetView, key: string): ForeignJobRecord | undefined {
   return fleet.jobsByName.get(key).find(isForeign);
 }
 
 /** Whether it asks for protection, in words that are understood or not. */
-function asksForProtection(group: PodGroup, pods: readonly V1Pod[]): boolean {
+function asksForProtection(gang: Gang, pods: readonly V1Pod[]): boolean {
   const asks = (mode: string | undefined): boolean => mode !== undefined && mode !== 'off';
-  const own = labelOf(group, MODE);
+  const own = labelOf(gang.marked, MODE);
   return own === undefined ? pods.some((pod) => asks(labelOf(pod, MODE))) : asks(own);
-}
-
-export function isOthers(group: PodGroup | undefined): group is PodGroup {
-  return group !== undefined && !isTerminating(group) && ownerUidOf(group) === undefined;
 }
 
 export const groupSeen = factType('kubernetes group', (world, seen: SeenGroup) => {
   const { fleet } = world;
-  const { key, group, gone = [] } = seen;
-  const pods = seen.pods.filter((pod) => !group || !isOfNamesake(pod, group));
+  const { key, gang, gone = [] } = seen;
+  const pods = seen.pods.filter((pod) => !gang || !isOfNamesake(pod, gang));
   const stored = foreignJobAt(fleet, key);
-  const known = isOthers(group) && stored?.foreign.owner.uid === ownerOf(group).uid ? stored : undefined;
+  const known = gang && stored?.foreign.owner.uid === gang.owner.uid ? stored : undefined;
   const forgotten = stored && !known ? removeJob(world, stored, 'its PodGroup is gone') : [];
   // One that is switched off is kept, so that switching it on again does not refill its budget.
-  if (!isOthers(group) || (!known && !asksForProtection(group, pods))) return forgotten;
+  if (!gang || (!known && !asksForProtection(gang, pods))) return forgotten;
 
-  const described = jobOf(world, { ...seen, group, pods }, known);
+  const described = jobOf(world, { ...seen, gang, pods }, known);
   const records = podRecordsOf(world, described, pods, gone);
   const job = asOwnerHasIt(described, records);
   const kept = new Set(records.map(({ id }) => id));
@@ -80,37 +69,30 @@ export const groupSeen = factType('kubernetes group', (world, seen: SeenGroup) =
   ];
 });
 
-function ownerOf({ metadata }: PodGroup): ForeignJobRecord['foreign']['owner'] {
-  const { kind = 'PodGroup', name = '', uid = '' } = { ...metadata, ...metadata?.ownerReferences?.[0] };
-  return { kind, name, uid };
-}
-
 /** Pods name their group without its UID, and the two watches do not keep step. */
-function isOfNamesake({ metadata }: V1Pod, group: PodGroup): boolean {
-  const { kind, name, uid } = ownerOf(group);
+function isOfNamesake({ metadata }: V1Pod, { owner: { kind, name, uid } }: Gang): boolean {
   return metadata?.ownerReferences?.some((own) => own.kind === kind && own.name === name && own.uid !== uid) ?? false;
 }
 
-function jobOf(world: World, seen: SeenGroup & { group: PodGroup }, known?: ForeignJobRecord): ForeignJobRecord {
-  const { group, pods, graceSeconds, inherited } = seen;
-  const { namespace = '', name = '' } = group.metadata ?? {};
-  const found = marksOf(group, pods);
+function jobOf(world: World, seen: SeenGroup & { gang: Gang }, known?: ForeignJobRecord): ForeignJobRecord {
+  const { gang, pods, graceSeconds, inherited } = seen;
+  const { namespace, name, owner, running } = gang;
+  const found = marksOf(gang.marked, pods);
   // Between attempts there may be no pod to carry the settings.
   const labels = pods.length === 0 ? { ...known?.labels, ...found.marks } : found.marks;
   const unprotected = found.disputed ?? problemWith(labels);
   const { recovery, annotates, patient } = policyOf(unprotected === null ? labels : {}, graceSeconds);
-  const spec = specOf(group, pods, labels, recovery, known?.spec);
-  const running = RUNNING_PHASES.includes(group.status?.phase ?? '');
+  const spec = specOf(gang, pods, labels, recovery, known?.spec);
   const history = known?.foreign.history.total ? known.foreign.history : (inherited ?? { total: 0, restarts: [] });
   const exhausted = known?.foreign.exhausted ?? false;
-  const foreign = { owner: ownerOf(group), seen: true, running, unprotected, annotates, patient, history, exhausted };
+  const foreign = { owner, seen: true, running, unprotected, annotates, patient, history, exhausted };
   const job = known ?? newJob(world, { namespace, name, labels, spec, foreign });
   return { ...job, labels, spec, roles: rolesOf(spec), foreign };
 }
 
 /** Only `replicas`, `topology` and `recovery` decide anything. The template is for show. */
-function specOf(group: PodGroup, pods: readonly V1Pod[], marks: Marks, recovery: Recovery, known?: JobSpec): JobSpec {
-  const replicas = Math.min(Math.max(group.spec?.minMember ?? 1, 1), limits.replicas);
+function specOf(gang: Gang, pods: readonly V1Pod[], marks: Marks, recovery: Recovery, known?: JobSpec): JobSpec {
+  const replicas = Math.min(Math.max(gang.size, 1), limits.replicas);
   const chips = Math.min(
     pods.reduce((most, pod) => Math.max(most, chipCountOf(pod)), known?.template.chips ?? 0),
     limits.chipsPerHost,

@@ -2,10 +2,11 @@ import type { V1ConfigMap, V1Pod } from '@kubernetes/client-node';
 import { type Change, type Fact, type HostRecord, qualifiedName, type RestartHistory } from '@muster/fleet';
 import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
-import { CONFIG_MAPS, keyOf, type PodGroup } from '../objects.ts';
+import { CONFIG_MAPS, keyOf } from '../objects.ts';
 import { boundNodeOf } from '../pod-status.ts';
 import { DEVICE_INFO_NAMESPACE, DEVICE_INFO_PREFIX } from './device-info.ts';
-import { foreignJobAt, groupKeyOf, groupSeen, isOthers } from './group-facts.ts';
+import { type Gang, gangKeyOf, gangOfPodGroup } from './gang.ts';
+import { foreignJobAt, groupSeen } from './group-facts.ts';
 import { nodeStatusSeen } from './node-status.ts';
 import { configMapPublisher, readHistories } from './publisher.ts';
 import { podRemover } from './remover.ts';
@@ -19,7 +20,7 @@ export interface Protection {
   graceSeconds: number;
 }
 
-/** Shows the engine other people's PodGroups and the device plugin's reports, and carries out what it decides. */
+/** Shows the engine other people's gangs and the device plugin's reports, and carries out what it decides. */
 export class Protector {
   readonly #context: Context;
   readonly #protection: Protection;
@@ -59,7 +60,7 @@ export class Protector {
   }
 
   podChanged(pod: V1Pod, gone = false): void {
-    const key = groupKeyOf(pod);
+    const key = gangKeyOf(pod);
     if (gone && key !== undefined && foreignJobAt(this.#context.engine.fleet, key))
       this.#gone.set(key, [...(this.#gone.get(key) ?? []), pod]);
     this.lookAtGroup(key);
@@ -102,26 +103,26 @@ export class Protector {
     const inherited = hasOwn ? new Map<string, RestartHistory>() : await readHistories(this.#context);
     this.#inherited = inherited;
     // A job that comes later is not the one that had this history.
-    for (const key of inherited.keys()) if (!this.#groupAt(key)) inherited.delete(key);
+    for (const key of inherited.keys()) if (!this.#gangAt(key)) inherited.delete(key);
     this.lookAtEverything();
   }
 
-  #groupAt(key: string): PodGroup | undefined {
+  #gangAt(key: string): Gang | undefined {
     const [namespace = '', name] = key.split('/');
     const isChosen = this.#protection.namespaces?.includes(namespace) ?? true;
-    return isChosen ? this.#context.podGroups.get({ namespace, name }) : undefined;
+    return isChosen ? gangOfPodGroup(this.#context.podGroups.get({ namespace, name })) : undefined;
   }
 
   lookAtGroup(key: string | undefined): void {
     const { engine } = this.#context;
     if (key === undefined || !this.#inherited) return;
-    if (!isOthers(this.#groupAt(key)) && !foreignJobAt(engine.fleet, key)) return;
+    if (!this.#gangAt(key) && !foreignJobAt(engine.fleet, key)) return;
     const { graceSeconds } = this.#protection;
     const latest = (): Fact =>
       groupSeen({
         key,
-        group: this.#groupAt(key),
-        pods: this.#context.pods.where(groupKeyOf, key),
+        gang: this.#gangAt(key),
+        pods: this.#context.pods.where(gangKeyOf, key),
         gone: this.#gone.get(key),
         graceSeconds,
         inherited: this.#inherited?.get(key),

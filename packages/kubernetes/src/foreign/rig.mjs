@@ -1,6 +1,7 @@
 // The real control plane on fake timers, shown a cluster of plain objects that a test edits.
 import { awaitsRemoval, foreignPodsOf } from '@muster/fleet';
 import { Rig } from '../../../../test/support/rigs/rig.mjs';
+import { gangOfPodGroup } from './gang.ts';
 import { foreignJobAt, groupSeen } from './group-facts.ts';
 import { nodeStatusSeen } from './node-status.ts';
 
@@ -66,7 +67,7 @@ export class ForeignRig extends Rig {
     const pods = structuredClone([...this.pods.values()]);
     // The runtime looks again after each commit that touches the job.
     for (let round = 0; round < 2; round++) {
-      const seen = { key: KEY, group: this.group, pods, inherited: this.inherited };
+      const seen = { key: KEY, gang: gangOfPodGroup(this.group), pods, inherited: this.inherited };
       engine.report(KEY, groupSeen({ ...seen, graceSeconds: GRACE_SECONDS }));
       await this.pass(5);
     }
