@@ -3,15 +3,20 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: { name: muster }
 rules:
-  - { apiGroups: [''], resources: [pods, services], verbs: [get, list, watch, create, delete] }
-  - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
-  - { apiGroups: [''], resources: [pods], verbs: [patch] }
-  - { apiGroups: [''], resources: [pods/log], verbs: [get] }
+  # Reads of the whole cluster. PodGroups are needed even without Volcano: it is how Muster learns that there is none.
+  - { apiGroups: [''], resources: [pods], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
+  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
+  # Writes to Nodes.
   - { apiGroups: [''], resources: [nodes/status], verbs: [patch] }
+  # In each namespace that it works in.
+  - { apiGroups: [''], resources: [pods], verbs: [create, patch, delete] }
+  - { apiGroups: [''], resources: [pods/log], verbs: [get] }
+  - { apiGroups: [''], resources: [services], verbs: [get, list, watch, create, delete] }
+  - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
-  # Needed even without Volcano: it is how Muster learns that there is none.
-  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch, create, delete] }
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete] }
+  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete] }
   - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }
   - { apiGroups: [muster.dev], resources: [claims], verbs: [patch, delete] }
   - {

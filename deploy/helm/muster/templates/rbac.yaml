@@ -10,23 +10,10 @@ kind: ClusterRole
 metadata:
   name: {{ $clusterName }}
 rules:
-  - { apiGroups: [''], resources: [pods, services], verbs: [get, list, watch, create, delete] }
-  - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
-  - { apiGroups: [''], resources: [pods], verbs: [patch] }
-  - { apiGroups: [''], resources: [pods/log], verbs: [get] }
-  - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
-  - { apiGroups: [''], resources: [nodes/status], verbs: [patch] }
-  - { apiGroups: [''], resources: [events], verbs: [create] }
-  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch, create, delete] }
-  - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }
-  - { apiGroups: [muster.dev], resources: [claims], verbs: [patch, delete] }
-  - { apiGroups: [muster.dev], resources: [jobs/status, instancesets/status, pools/status, claims/status], verbs: [update] }
-  - { apiGroups: [muster.dev], resources: [jobs/finalizers, instancesets/finalizers, pools/finalizers], verbs: [update] }
-{{- if .Values.opensandbox }}
-  - { apiGroups: [sandbox.opensandbox.io], resources: [pools, batchsandboxes], verbs: [get, list, watch] }
-  - { apiGroups: [sandbox.opensandbox.io], resources: [batchsandboxes], verbs: [patch, delete] }
-  - { apiGroups: [sandbox.opensandbox.io], resources: [pools/status, pools/finalizers, batchsandboxes/status], verbs: [update] }
-{{- end }}
+  {{- /* They are in _rules.tpl. */}}
+  {{- include "muster.clusterRules" . }}
+  {{- include "muster.nodeRules" . }}
+  {{- include "muster.namespaceRules" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

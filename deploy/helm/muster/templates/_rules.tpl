@@ -1,0 +1,33 @@
+{{/* What the coordinator may do. examples/kubernetes/role.yaml has the same rules, in this order. */}}
+
+{{/* Reads that it needs of the whole cluster, even when it is confined. */}}
+{{- define "muster.clusterRules" }}
+  - { apiGroups: [''], resources: [pods], verbs: [get, list, watch] }
+  - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
+  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
+{{- end }}
+
+{{/* Writes to Nodes. */}}
+{{- define "muster.nodeRules" }}
+  - { apiGroups: [''], resources: [nodes/status], verbs: [patch] }
+{{- end }}
+
+{{/* In each namespace that it works in. */}}
+{{- define "muster.namespaceRules" }}
+  - { apiGroups: [''], resources: [pods], verbs: [create, patch, delete] }
+  - { apiGroups: [''], resources: [pods/log], verbs: [get] }
+  - { apiGroups: [''], resources: [services], verbs: [get, list, watch, create, delete] }
+  - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
+  - { apiGroups: [''], resources: [events], verbs: [create] }
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete] }
+  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete] }
+  - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }
+  - { apiGroups: [muster.dev], resources: [claims], verbs: [patch, delete] }
+  - { apiGroups: [muster.dev], resources: [jobs/status, instancesets/status, pools/status, claims/status], verbs: [update] }
+  - { apiGroups: [muster.dev], resources: [jobs/finalizers, instancesets/finalizers, pools/finalizers], verbs: [update] }
+{{- if .Values.opensandbox }}
+  - { apiGroups: [sandbox.opensandbox.io], resources: [pools, batchsandboxes], verbs: [get, list, watch] }
+  - { apiGroups: [sandbox.opensandbox.io], resources: [batchsandboxes], verbs: [patch, delete] }
+  - { apiGroups: [sandbox.opensandbox.io], resources: [pools/status, pools/finalizers, batchsandboxes/status], verbs: [update] }
+{{- end }}
+{{- end }}
