@@ -74,7 +74,13 @@ export async function startKubernetes(
   const { KubernetesRuntime } = await import('@muster/kubernetes');
   const runtime = new KubernetesRuntime(
     { credentials, volcanoPicksChips, protection, opensandbox },
-    { engine, clock, log, askAgent: (pod, uid) => agents.findKubernetesPod(pod, uid) },
+    {
+      engine,
+      clock,
+      log,
+      listings: agents.kubeletListings,
+      askAgent: (pod, uid) => agents.findKubernetesPod(pod, uid),
+    },
   );
   engine.attach(runtime);
   runtime.start();

@@ -5,5 +5,6 @@ export { type Roster, rosterOf } from './environment/roster.ts';
 export type { OpenSecret } from './environment/secret-env.ts';
 export { editPod, podReported, withReport } from './facts/pod.ts';
 export { HostMonitor } from './host-monitor.ts';
+export type { KubeletListings } from './kubelet-listings.ts';
 export { type AgentSession, ProcessRuntime } from './process-runtime.ts';
 export type { MarkOptions } from './marks.ts';

@@ -24,6 +24,7 @@ import { leaseLapsed, termReleased, termTaken } from './facts/lease.ts';
 import { podDelayed, podKilled, podReported, podsListed } from './facts/pod.ts';
 import { whyRefused } from './homes.ts';
 import type { HostMonitor } from './host-monitor.ts';
+import { KubeletListings } from './kubelet-listings.ts';
 import { hostsConcerned, leaseOrdersFor } from './lease-orders.ts';
 import { type MarkOptions, Marks } from './marks.ts';
 import { Orders } from './orders.ts';
@@ -65,6 +66,7 @@ interface Connection {
 
 /** Runs pods through the hosts' agents, over whatever transport is given to `connect`. */
 export class ProcessRuntime implements Runtime {
+  readonly kubeletListings = new KubeletListings();
   readonly #engine: Engine;
   readonly #monitor: HostMonitor;
   readonly #calendar: CalendarKeeper;
@@ -255,6 +257,8 @@ export class ProcessRuntime implements Runtime {
           const isSettled = pod?.host !== host || pod.state === 'ended';
           if (message.state === 'ended' && isSettled) this.#orders.addForget(host, message.id);
         });
+      case 'kubeletListing':
+        return this.kubeletListings.note(host, message);
       case 'killed':
         return this.#engine.report(`killed ${host} ${message.id}`, podKilled(host, message.id));
       case 'termTaken':
@@ -281,7 +285,9 @@ export class ProcessRuntime implements Runtime {
     connection.keepsLease = facts.peerPort !== undefined;
     // Not kept for after the commit: a database that takes no writes must not run the leases out.
     const spreadMs = Math.min(this.#engine.fleet.hosts.size * SPREAD_MS_PER_HOST, LONGEST_SPREAD_MS);
-    link.send({ spreadMs, ...this.#welcome });
+    link.send({ spreadMs, ...this.#welcome, ...(facts.kubernetesNode !== undefined && { wantsKubeletListing: true }) });
+    // It may be from before a reboot, or from another version of the agent.
+    this.kubeletListings.forget(host);
     if (hello.mark) this.#marks.check(host, hello.mark);
     this.#engine.report(`hello ${host}`, hostGreeted(host, facts, chips));
     this.#homes.set(host, home);
@@ -327,6 +333,7 @@ export class ProcessRuntime implements Runtime {
       if (change.table !== 'hosts' || change.before?.uid === change.after?.uid) continue;
       this.#latestGreeted.delete(change.id);
       this.#homes.delete(change.id);
+      this.kubeletListings.forget(change.id);
       const connection = this.#connections.get(change.id);
       this.#sendLeaseOrders(connection);
       if (connection) this.#drop(connection, 'this host was removed');

@@ -1,4 +1,5 @@
 import type { V1ConfigMap, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { KubeletListings } from '@muster/agents';
 import type { Engine } from '@muster/engine';
 import type { PodRecord } from '@muster/fleet';
 import type { Clock, Logger } from '@muster/model';
@@ -12,6 +13,8 @@ export interface Surroundings {
   readonly log: Logger;
   /** Has a host's agent report the pod as ended if no process of that Kubernetes pod is left. */
   readonly askAgent: (pod: Pick<PodRecord, 'id' | 'host'>, kubernetesUid: string) => void;
+  /** What the agents say of their nodes' pods. */
+  readonly listings?: KubeletListings;
   /** Takes the place of HTTPS. It must refuse writes while `mayWrite` is false. */
   readonly connect?: (mayWrite: () => boolean) => ApiClient;
 }

@@ -8,6 +8,7 @@ import { containerOrderSchema, containerSupportSchema } from './container.ts';
 import { execCreditShape, execDataShape, execEndShape, execOrderShape } from './exec.ts';
 import { hostConditionSchema } from './host.ts';
 import { uploadHashSchema } from './inputs.ts';
+import { kubeletListingSchema } from './kubelet-listing.ts';
 import { leaseOrdersSchema, peerPortSchema, WITNESSES_PER_HOST } from './lease-protocol.ts';
 import { limits } from './limits.ts';
 import { chipSeriesSchema } from './overview.ts';
@@ -194,6 +195,8 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
   // Replaces that fact of the `hello`, when the engine has failed or has come to work.
   z.object({ v, type: z.literal('containers'), containers: containerSupportSchema.optional() }),
   z.object({ v, type: z.literal('pod'), ...podReportSchema.shape }),
+  // On a Kubernetes node: follows a `welcome` that asks for it, and each change.
+  z.object({ v, type: z.literal('kubeletListing'), ...kubeletListingSchema.shape }),
   // A pod that freezes has been sent SIGKILL, and has not ended. It will run no more.
   z.object({ v, type: z.literal('killed'), id: idSchema }),
   // It has stored this term, and so gives up earlier ones.
@@ -307,6 +310,7 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
     leaseMs: z.number().positive(),
     /** How long a restarted coordinator would need to take in all of its agents. */
     spreadMs: z.number().min(0).optional(),
+    wantsKubeletListing: z.boolean().optional(),
   }),
   // Echoes a heartbeat. The host's lease lasts until `leaseMs` after `sentAt`.
   z.object({ v, type: z.literal('ack'), sentAt: z.number() }),

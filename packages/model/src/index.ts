@@ -22,6 +22,7 @@ export * from './inputs.ts';
 export * from './job.ts';
 export * from './json-limits.ts';
 export * from './json.ts';
+export * from './kubelet-listing.ts';
 export * from './launchers.ts';
 export * from './lease-protocol.ts';
 export * from './limits.ts';

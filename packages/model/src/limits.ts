@@ -44,6 +44,8 @@ export const limits = {
   labels: 64,
   addressesPerHost: 64,
   chipsPerHost: 256,
+  /** That a kubelet knows of: chips, and their parts. */
+  devicesPerHost: 1024,
   /** Of one chip's last hour. */
   readingPoints: 122,
   codesPerChip: 32,

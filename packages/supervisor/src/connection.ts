@@ -30,6 +30,7 @@ export interface ConnectionOptions {
   transport: Transport;
   /** Must send `hello`. */
   onOpen(localAddress: string, remoteAddress?: string): void;
+  onWelcome?(welcome: CoordinatorMessageOf<'welcome'>): void;
   onClose?(): void;
   onRequest(request: Request): void;
   onLease(untilMs: number): void;
@@ -113,6 +114,7 @@ export class Connection {
       session.leaseMs = message.leaseMs;
       this.#beat(session, message);
       this.#extendLease(session, session.helloSentAt);
+      this.#options.onWelcome?.(message);
     } else if (message.type === 'ack') {
       session.quietHeartbeats = 0;
       this.#extendLease(session, message.sentAt);

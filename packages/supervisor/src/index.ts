@@ -1,4 +1,5 @@
 export type { HostChecks } from './check-loop.ts';
+export type { Kubelet } from './kubelet-listings.ts';
 export type { Freezer, LeaseHost, LeaseStore, PeerNetwork } from './lease-host.ts';
 export { keepingMarks, type MarkStore } from './marks.ts';
 export type { LaunchedPod, LogSlice, PodCommand, PodRunner, Prepare, ProgressFile, RunStatus } from './pod-runner.ts';

@@ -13,6 +13,7 @@ import type { Probe } from '@muster/probes';
 import { CheckLoop, type HostChecks } from './check-loop.ts';
 import { Connection, type Request } from './connection.ts';
 import { Execs } from './execs.ts';
+import { type Kubelet, KubeletListings } from './kubelet-listings.ts';
 import { KubernetesKills } from './kubernetes-kills.ts';
 import type { LeaseHost } from './lease-host.ts';
 import { Lease } from './lease.ts';
@@ -40,6 +41,8 @@ export interface SupervisorOptions {
   isKubernetesPodGone?: ((uid: string) => boolean) | undefined;
   /** And there: sends SIGKILL to the processes of a pod that freezes. */
   killKubernetesPod?: ((podId: string) => void) | undefined;
+  /** And there: lists the node's pods. */
+  kubelet?: Kubelet | undefined;
   leases: LeaseHost;
   /** Without an address, the host gives that of its end of the connection. */
   host: Omit<HostFacts, 'address'> & { address?: string };
@@ -71,7 +74,11 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     logger,
     transport,
     onOpen: greet,
-    onClose: () => execs.abandonAll(),
+    onWelcome: ({ wantsKubeletListing = false }) => listings?.setWanted(wantsKubeletListing),
+    onClose() {
+      execs.abandonAll();
+      listings?.setWanted(false);
+    },
     onRequest: answer,
     onLease(untilMs) {
       lease.extend(untilMs);
@@ -122,6 +129,9 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     onRenewed: () => pods.releaseUnblocked(),
   });
   const kills = options.killKubernetesPod && new KubernetesKills({ clock, kill: options.killKubernetesPod, onKilled });
+  const listings: KubeletListings | undefined =
+    options.kubelet &&
+    new KubeletListings(options.kubelet, (listing) => connection.send({ v, type: 'kubeletListing', ...listing }));
 
   let execs = newExecs();
 
@@ -222,6 +232,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       pods.stopWatching();
       lease.stop();
       kills?.follow([]);
+      listings?.stop();
       connection.close();
     },
   };

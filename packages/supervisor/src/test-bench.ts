@@ -7,6 +7,7 @@ import {
   type Clock,
   type CoordinatorMessage,
   type CoordinatorMessageOf,
+  type KubeletListing,
   type PodOrder,
   PROTOCOL_VERSION as v,
 } from '@muster/model';
@@ -90,6 +91,7 @@ export class TestBench {
   changePod: (id: string, status: RunStatus) => void = () => {};
   progressFile: { changedAtMs: number; changedSinceStart: boolean } | null = null;
   hintAtChange: () => void = () => {};
+  listKubelet: (listing: KubeletListing) => void = () => {};
   tellNews: (news: News) => void = () => {};
 
   constructor(adopted: LaunchedPod[] = [], hostChecks?: HostCheck[]) {
@@ -110,6 +112,12 @@ export class TestBench {
         subscribe: (onChange, onNews) => {
           this.hintAtChange = onChange;
           this.tellNews = onNews;
+          return () => {};
+        },
+      },
+      kubelet: {
+        watch: (onListing) => {
+          this.listKubelet = onListing;
           return () => {};
         },
       },
