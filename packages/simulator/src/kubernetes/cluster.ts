@@ -10,9 +10,10 @@ import { type Blame, randomWorld, type Tampering, World } from '../world/world.t
 import { ApiServer } from './api-server.ts';
 import { chipIdsOf, isForeignPod, podIdOf } from './containers.ts';
 import { ForeignOwner } from './foreign-owner.ts';
+import { scheduleForeignJobs } from './foreign-scheduler.ts';
 import { Kubelet } from './kubelet.ts';
 import { conditionOf, isServing, keyOf, type ObjectEvent, type Pod } from './objects.ts';
-import { scheduleForeignJobs, startVolcano } from './volcano.ts';
+import { startVolcano } from './volcano.ts';
 
 /** These are logged as errors, though they are the API server's. */
 const FAILED_CALL = /^cannot (read|create) the PodGroup/;
@@ -51,7 +52,7 @@ export class Cluster extends World {
     const { settings, machines } = randomWorld(dice);
     const nodes = machines.map((spec) => ({ ...spec, facts: { ...spec.facts, kubernetesNode: spec.name } }));
     super(dice, { settings, machines: nodes }, tampering);
-    const volcano = dice.chance(0.5) ? (['podgroups'] as const) : [];
+    const volcano = dice.chance(0.5) ? (['podgroups', 'queues'] as const) : [];
     this.server = new ApiServer(this, ['pods', 'nodes', 'configmaps', 'services', 'events', ...volcano]);
     const { objects } = this.server;
     for (const machine of this.machines) this.kubelets.set(machine.name, new Kubelet(this, machine));

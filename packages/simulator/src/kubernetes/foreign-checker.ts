@@ -7,7 +7,7 @@ import { chipIdsOf, GROUP, podIdOf } from './containers.ts';
 import type { ForeignJob } from './foreign-owner.ts';
 import { hasFinalPhase, isServing, type Pod } from './objects.ts';
 import type { Request } from './verbs.ts';
-import { pinOf } from './volcano.ts';
+import { pinOf } from './volcano-cycle.ts';
 
 const EXPIRES_AFTER_MS = 300_000;
 

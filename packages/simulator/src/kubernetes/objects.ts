@@ -16,9 +16,15 @@ export interface Kinds {
   configmaps: Plain<V1ConfigMap>;
   services: Plain<V1Service>;
   podgroups: KubeObject & {
-    spec?: { minMember: number; minResources?: Record<string, string>; minTaskMember?: Record<string, number> };
-    status?: { phase: string };
+    spec?: {
+      minMember: number;
+      queue?: string;
+      minResources?: Record<string, string>;
+      minTaskMember?: Record<string, number>;
+    };
+    status?: { phase: string; conditions?: { type: string; status: string; reason: string; message: string }[] };
   };
+  queues: KubeObject & { spec?: { weight?: number; capability?: Record<string, string> }; status?: { state: string } };
   events: KubeObject;
 }
 export type Plural = keyof Kinds;

@@ -2,6 +2,7 @@
 import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { ApiError, type Call, type Method } from '@muster/kubernetes';
 import type { KubeNode, KubeObject, Objects, Plural, Pod } from './objects.ts';
+import { webhookRefusalOf } from './volcano-cycle.ts';
 
 const PATH = /^(?:\/api\/v1|\/apis\/[^/]+\/[^/]+)(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?/;
 
@@ -27,6 +28,9 @@ export function selects({ namespace, query: { labelSelector } }: Request, { meta
 
 export function serve(objects: Objects, request: Request): object {
   const { method, plural, namespace, name, body } = request;
+  const isNewGroup = method === 'POST' && plural === 'podgroups';
+  const refusal = isNewGroup && webhookRefusalOf(body as KubeObject, objects.list('queues'));
+  if (refusal) throw new ApiError(400, refusal);
   if (method === 'POST') return objects.create(plural, body as KubeObject);
   if (name === undefined) {
     const items = objects.list(plural).filter((object) => selects(request, object));
