@@ -1,4 +1,4 @@
-// A real etcd, kube-apiserver and kube-controller-manager in a containment.
+// A real etcd, kube-apiserver, kube-scheduler and kube-controller-manager in a containment.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
@@ -68,11 +68,6 @@ export class KubernetesBed {
         --kubelet-preferred-address-types=InternalIP --kubelet-client-certificate=tls.crt --kubelet-client-key=tls.key`,
     );
     await this.#until('the API server', async () => (await this.request('GET', '/readyz')).status === 200);
-  }
-
-  async startScheduler() {
-    const qps = '--kube-api-qps=5000 --kube-api-burst=5000';
-    await this.launch('scheduler', `kube-scheduler --kubeconfig=kubeconfig --leader-elect=false ${TLS} ${qps}`);
   }
 
   /** Writes a kubeconfig and returns its path. */
@@ -163,6 +158,11 @@ export class KubernetesBed {
         --listen-peer-urls=http://127.0.0.1:2380 --experimental-watch-progress-notify-interval=1s`,
     );
     await this.startApiServer();
+    // Nothing waits for it but the pods. By default it would bind only 50 a second.
+    await this.launch(
+      'scheduler',
+      'kube-scheduler --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=5000 --kube-api-burst=5000',
+    );
 
     const accounts = '/api/v1/namespaces/default/serviceaccounts';
     if (!controllerManager) {

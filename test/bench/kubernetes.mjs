@@ -14,9 +14,10 @@ const IDLE_MS = 10_000;
 const PATH = '/api/v1/namespaces/default/pods';
 const TEMPLATE = { image: 'example.invalid/train:1', chips: 1 };
 
-export const NOTES = `A real etcd and kube-apiserver; ${NODES} nodes of 8 chips with no kubelet, and fake agents. Every time runs from the
-first request until one watch has seen the last pod with a node. "Bare" posts the very pods that Muster made,
-${AT_ONCE} at a time, with no coordinator running; kube-scheduler gets them without their node, at 5,000 QPS.`;
+export const NOTES = `A real etcd, kube-apiserver and kube-scheduler (at 5,000 QPS); ${NODES} nodes of 8 chips with no kubelet, and fake
+agents. Every time runs from the first request until one watch has seen the last pod with a node. The very pods that Muster made
+are then posted ${AT_ONCE} at a time with no coordinator running: pinned as they were, without their pins, and with \`nodeName\`,
+which skips the scheduler.`;
 
 async function inParallel(items, use) {
   const waiting = items.values();
@@ -61,8 +62,15 @@ async function takePods(bed) {
   await inParallel(pods, ({ metadata }) => bed.api('DELETE', `${PATH}/${metadata.name}`, { gracePeriodSeconds: 0 }));
   return pods.map(({ metadata: { name, labels, annotations }, spec }) => ({
     metadata: { name, labels, annotations },
-    spec,
+    spec: { ...spec, nodeName: undefined },
   }));
+}
+
+const withoutPin = ({ metadata, spec }) => ({ metadata, spec: { ...spec, affinity: undefined } });
+
+function onItsNode({ metadata, spec }) {
+  const [term] = spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms;
+  return { metadata, spec: { ...spec, affinity: undefined, nodeName: term.matchFields[0].values[0] } };
 }
 
 async function timeCreation(bed, pods) {
@@ -129,7 +137,7 @@ export async function run(report) {
     const compare = async (what, muster) => {
       const pods = (await takePods(bed)).slice(0, PODS);
       const bareMs = await timeCreation(bed, pods);
-      report({ what: `${what}: bare creation`, result: seconds(bareMs) });
+      report({ what: `${what}: the same pods, posted bare`, result: seconds(bareMs) });
       report({
         what: `${what}: submit to bound`,
         result: `${seconds(muster.tookMs)}, ${(muster.tookMs / bareMs).toFixed(2)} x bare, ${seconds(muster.cpuMs)} of CPU`,
@@ -146,12 +154,13 @@ export async function run(report) {
     }));
     const pods = await compare(`${PODS} jobs of one`, muster);
 
-    await bed.startScheduler();
-    const unbound = pods.map(({ metadata, spec }) => ({ metadata, spec: { ...spec, nodeName: undefined } }));
-    const first = () => bed.api('POST', PATH, { ...unbound[0], metadata: { name: 'first' } });
-    await timeUntilSeen(bed, ({ spec }) => spec.nodeName, first);
-    const create = () => inParallel(unbound, (pod) => bed.api('POST', PATH, pod));
-    report({ what: 'the same pods through kube-scheduler', result: seconds(await timeUntilBound(bed, create)) });
+    const [unpinnedMs, unscheduledMs] = [
+      await timeCreation(bed, pods.map(withoutPin)),
+      await timeCreation(bed, pods.map(onItsNode)),
+    ];
+    const beside = (ms) => `${seconds(ms)}; Muster took ${(muster.tookMs / ms).toFixed(2)} x that`;
+    report({ what: 'the same pods, placed by kube-scheduler alone', result: beside(unpinnedMs) });
+    report({ what: 'the same pods with nodeName, and no scheduler', result: beside(unscheduledMs) });
 
     const { faults, idleWrites } = muster;
     report({

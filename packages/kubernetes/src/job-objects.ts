@@ -37,10 +37,10 @@ import { hasTerminated } from './pod-status.ts';
 import type { PodTracker } from './pod-tracker.ts';
 import { minResourcesOf } from './quantities.ts';
 import { referenceTo } from './resources/ownership.ts';
+import { QUEUE_ANNOTATION, schedulerOf } from './scheduler-choice.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const JOBS_AT_ONCE = 32;
-const QUEUE_ANNOTATION = 'scheduling.volcano.sh/queue-name';
 
 /**
  * Keeps each job's PodGroup, ConfigMaps and Service: made before its pods, and gone with it. The group also goes while
@@ -70,8 +70,8 @@ export class JobObjects {
   }
 
   areReadyFor(job: JobRecord): boolean {
-    const hasGroup =
-      !this.#context.podGroups.served || this.#context.podGroups.where(ownerUidOf, job.id).some(takesPods);
+    const { hasGroups } = schedulerOf(this.#context, job.spec.template, job);
+    const hasGroup = !hasGroups || this.#context.podGroups.where(ownerUidOf, job.id).some(takesPods);
     if (hasGroup && this.#readyAttempts.get(job.id) === job.attempt) return true;
     this.look(job.id);
     return false;
@@ -106,7 +106,10 @@ export class JobObjects {
 
   /** Answers whether the job has only now got a group. */
   async #convergeGroup({ job, pods }: Roster, first: PodRecord): Promise<boolean> {
-    if (!this.#context.podGroups.served) return false;
+    if (!schedulerOf(this.#context, job.spec.template, job).hasGroups) {
+      await this.#removeGroups(job.id);
+      return false;
+    }
     const groups = this.#context.podGroups.where(ownerUidOf, job.id);
     const placed = pods.filter((pod) => isCurrent(pod) && pod.state !== 'ended');
     if (placed.length === 0) {

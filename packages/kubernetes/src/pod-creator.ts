@@ -6,6 +6,7 @@ import { podIdOf } from './objects.ts';
 import { needsPlaceholder, objectName, podManifest, possibleNames } from './pod-manifest.ts';
 import { hasTerminated } from './pod-status.ts';
 import type { PodTracker } from './pod-tracker.ts';
+import { schedulerOf } from './scheduler-choice.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const HOSTS_AT_ONCE = 32;
@@ -53,7 +54,7 @@ export class PodCreator {
   }
 
   async #create(id: string): Promise<void> {
-    const { engine, pods, podGroups, volcanoPicksChips } = this.#context;
+    const { engine, pods, volcanoPicksChips } = this.#context;
     const { fleet } = engine;
     if (this.#inDoubt.has(id)) await this.#lookFor(id);
     const pod = fleet.pods.get(id);
@@ -66,12 +67,13 @@ export class PodCreator {
     const template = templateOf(fleet, pod);
     // The pod is added again when what it waits for has happened.
     if (!template || this.#waitsForChips(pod) || (job && !this.#tracker.jobObjects.areReadyFor(job))) return;
-    if (volcanoPicksChips && !podGroups.served)
+    const scheduler = schedulerOf(this.#context, template, job);
+    if (volcanoPicksChips && !this.#context.podGroups.served)
       throw new Error('--volcano-picks-chips is set, but Volcano is not installed');
 
     const gang = job && (this.#gangs.get(job) ?? reachableRoster(fleet, job));
     if (gang) this.#gangs.set(job, gang);
-    const placement = { fleet, pod, host, template, gang, viaVolcano: podGroups.served, volcanoPicksChips };
+    const placement = { fleet, pod, host, template, gang, scheduler, volcanoPicksChips };
     const creating = pods.create(podManifest({ ...placement, decidedAt: this.#nextTime() }));
     this.#inFlight.set(id, creating);
     this.#inDoubt.add(id);

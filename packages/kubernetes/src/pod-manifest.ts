@@ -29,6 +29,7 @@ import {
 } from './objects.ts';
 import { groupName, instanceLabels } from './pod-groups.ts';
 import { withOwner } from './resources/ownership.ts';
+import { pinnedTo, type Scheduler } from './scheduler-choice.ts';
 
 const PEERS_FOLDER = '/run/muster/peers';
 const PEERS_VOLUME = 'muster-peers';
@@ -44,8 +45,7 @@ export interface Placement {
   template: Template;
   /** For a pod with a rank. */
   gang: Roster | undefined;
-  /** Volcano binds the pod; otherwise it is created on its node. */
-  viaVolcano: boolean;
+  scheduler: Scheduler;
   volcanoPicksChips: boolean;
   /** In Unix nanoseconds. */
   decidedAt: bigint;
@@ -102,18 +102,20 @@ export function podManifest(placement: Placement): V1Pod {
 }
 
 function annotationsOf(placement: Placement): Record<string, string> {
-  const { pod, host, gang, viaVolcano, volcanoPicksChips } = placement;
+  const { pod, host, gang, scheduler, volcanoPicksChips } = placement;
   const resource = host.node?.chipResource;
   const onAscend = isAscend(resource) && host.chips.some(({ id }) => pod.chips.includes(id));
+  // Anyone may delete the pod of a rank that has finished, and the gang check would then never pass again.
+  const isPartlyDone = !volcanoPicksChips && gang?.pods.some(hasSucceeded);
   return {
     ...(onAscend && !volcanoPicksChips && ascendAnnotations(placement, resource)),
     ...(onAscend &&
       gang && { 'hccl/rankIndex': String(pod.rank), 'distributed-job': String(gang.job.spec.replicas > 1) }),
     ...(gang && !layout.peersMapName(gang.job) && { [PEERS_ANNOTATION]: layout.peersText(gang) }),
-    ...(viaVolcano && gang && { 'scheduling.k8s.io/group-name': groupName(gang.job.name) }),
+    ...(scheduler.hasGroups && gang && !isPartlyDone && { 'scheduling.k8s.io/group-name': groupName(gang.job.name) }),
     // Volcano does not try a pod on the nodes that refused another of its role, and each is pinned to its own.
     // Before 1.10 it takes the pods with no role for one role too.
-    ...(viaVolcano && { 'volcano.sh/task-spec': pod.name }),
+    ...(scheduler.hasGroups && { 'volcano.sh/task-spec': pod.name }),
   };
 }
 
@@ -135,7 +137,8 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
     hostNetwork,
     restartPolicy: 'Never',
     tolerations: [...(given.tolerations ?? []), ...(isTainted ? [{ key: resource, operator: 'Exists' }] : [])],
-    ...pinning(placement, given),
+    schedulerName: placement.scheduler.name,
+    affinity: pinnedTo(host.facts.kubernetesNode ?? '', given.affinity),
   };
   if (needsPlaceholder(pod)) {
     return { ...common, containers: [placeholderFor(main)], initContainers: undefined, volumes: undefined };
@@ -160,21 +163,6 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
     ...(service && { hostname: layout.hostnameOf(pod), subdomain: service }),
     containers: [container, ...(given.containers?.slice(1) ?? [])],
     volumes: [...(given.volumes ?? []), ...mounts.map(({ volume }) => volume)],
-  };
-}
-
-/** A pod created with a node's name would skip Volcano, its queues and its gang check. */
-function pinning(placement: Placement, { affinity }: Partial<V1PodSpec>): Partial<V1PodSpec> {
-  const { host, gang, viaVolcano, volcanoPicksChips } = placement;
-  const nodeName = host.facts.kubernetesNode ?? '';
-  // Anyone may delete the pod of a rank that has finished, and the gang check would then never pass again.
-  const isPartlyDone = !volcanoPicksChips && gang?.pods.some(hasSucceeded);
-  if (!viaVolcano || isPartlyDone) return { nodeName };
-  // The node was chosen to meet the podTemplate's own terms.
-  const nodeSelectorTerms = [{ matchFields: [{ key: 'metadata.name', operator: 'In', values: [nodeName] }] }];
-  return {
-    schedulerName: 'volcano',
-    affinity: { ...affinity, nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } },
   };
 }
 

@@ -53,6 +53,7 @@ export const podTemplateSchema = z.strictObject({
       affinity: z.looseObject({ nodeAffinity: nodeAffinitySchema.optional() }).optional(),
       hostNetwork: z.boolean().optional().describe('Defaults to true'),
       priorityClassName: z.string().optional(),
+      schedulerName: z.string().min(1).optional().describe('Defaults to Volcano where it runs'),
       nodeName: leftToMuster('is chosen by Muster; use hostSelector or nodeSelector'),
     })
     .optional(),

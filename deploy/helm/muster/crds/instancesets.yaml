@@ -267,6 +267,9 @@ spec:
                               type: boolean
                             priorityClassName:
                               type: string
+                            schedulerName:
+                              description: Defaults to Volcano where it runs
+                              type: string
                             nodeName:
                               x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-preserve-unknown-fields: true

@@ -9,6 +9,7 @@ import type { Lifetime } from '../world/lifetime.ts';
 import { type Blame, randomWorld, type Tampering, World } from '../world/world.ts';
 import { ApiServer } from './api-server.ts';
 import { chipIdsOf, isForeignPod, podIdOf } from './containers.ts';
+import { startDefaultScheduler } from './default-scheduler.ts';
 import { ForeignOwner } from './foreign-owner.ts';
 import { scheduleForeignJobs } from './foreign-scheduler.ts';
 import { Kubelet } from './kubelet.ts';
@@ -56,6 +57,7 @@ export class Cluster extends World {
     this.server = new ApiServer(this, ['pods', 'nodes', 'configmaps', 'services', 'events', ...volcano]);
     const { objects } = this.server;
     for (const machine of this.machines) this.kubelets.set(machine.name, new Kubelet(this, machine));
+    startDefaultScheduler(this, objects);
     if (volcano.length > 0) startVolcano(this, objects);
     objects.listen((event) => this.#objectChanged(event));
     this.listen((event) => this.#observe(event));

@@ -178,6 +178,7 @@ test('a cordon leaves alone a pod that has just reached its node', async () => {
   for (const kubelet of cluster.kubelets.values()) cluster.clock.after(2000, kubelet.cutOff());
   submit({ image: 'trainer' });
   const name = await until(() => objects.list('pods')[0]?.spec?.nodeName);
+  await pass(100);
   expect([...cluster.stored.pods.values()].map(({ state }) => state)).toEqual(['pending']);
   objects.update('nodes', { ...objects.get('nodes', { name }), spec: { unschedulable: true } });
   await pass(10_000);

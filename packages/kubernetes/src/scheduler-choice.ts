@@ -1,0 +1,32 @@
+// Which scheduler binds a pod. Muster chooses the node, and pins the pod to it.
+import type { V1Affinity } from '@kubernetes/client-node';
+import type { JobRecord } from '@muster/fleet';
+import type { Template } from '@muster/model';
+import type { Context } from './context.ts';
+
+export const VOLCANO = 'volcano';
+export const DEFAULT_SCHEDULER = 'default-scheduler';
+export const QUEUE_ANNOTATION = 'scheduling.volcano.sh/queue-name';
+
+export interface Scheduler {
+  readonly name: string;
+  /** It is Volcano, so a job has a PodGroup and goes through a queue. */
+  readonly hasGroups: boolean;
+}
+
+/** For the pods of `template`. Give their job, if they are its ranks. */
+export function schedulerOf({ podGroups }: Context, { podTemplate }: Template, _job?: JobRecord): Scheduler {
+  const name = podTemplate?.spec?.schedulerName ?? (podGroups.served ? VOLCANO : DEFAULT_SCHEDULER);
+  // Volcano can be installed under another name, and only a queue then tells that it is meant.
+  const namesQueue = podTemplate?.metadata?.annotations?.[QUEUE_ANNOTATION] !== undefined;
+  return { name, hasGroups: podGroups.served && (name === VOLCANO || (namesQueue && name !== DEFAULT_SCHEDULER)) };
+}
+
+/** A pod created with `nodeName` would skip queues, scheduling gates and the binding of its volumes. */
+export function pinnedTo(node: string, affinity: V1Affinity | undefined): V1Affinity {
+  const pin = { key: 'metadata.name', operator: 'In', values: [node] };
+  const own = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
+  // The podTemplate's own terms stay, as Kueue chooses a flavor by them.
+  const nodeSelectorTerms = own.map((term) => ({ ...term, matchFields: [pin, ...(term.matchFields ?? [])] }));
+  return { ...affinity, nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+}
