@@ -6,6 +6,7 @@ import { commandOf, SERVER } from '../world/program.ts';
 import type { Pod } from './objects.ts';
 
 export const CHIP_RESOURCE = 'huawei.com/Ascend910';
+export const OWNER = 'muster.dev/owner-uid';
 export const GROUP = 'scheduling.k8s.io/group-name';
 export const RANK = 'hccl/rankIndex';
 

@@ -6,7 +6,7 @@ import type { Cluster } from './cluster.ts';
 import { CHIP_RESOURCE, GROUP, isForeignPod, podIdOf, RANK } from './containers.ts';
 import { hasFinalPhase, isServing, type Kinds, type Pod } from './objects.ts';
 
-export const GUESTS = 'guest';
+const NAMESPACE = 'guest';
 /** After so many pods for each rank, the program's bug is mended, or its job would never settle. */
 const BUGGY_ROUNDS = 4;
 
@@ -48,7 +48,7 @@ export class ForeignOwner {
   }
 
   groupOf({ name }: ForeignJob): Kinds['podgroups'] | undefined {
-    return this.#cluster.server.objects.get('podgroups', { namespace: GUESTS, name });
+    return this.#cluster.server.objects.get('podgroups', { namespace: NAMESPACE, name });
   }
 
   podsOf({ name }: ForeignJob): Pod[] {
@@ -61,7 +61,7 @@ export class ForeignOwner {
       const { name, uid, replicas, onFailure } = job;
       const ownerReferences = [{ apiVersion: 'example.com/v1', kind: 'Training', name, uid }];
       const marks = (on: string): Pod['metadata'] => ({
-        namespace: GUESTS,
+        namespace: NAMESPACE,
         ownerReferences,
         labels: on === job.labelsOn ? job.labels : {},
       });

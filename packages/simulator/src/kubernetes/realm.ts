@@ -5,13 +5,11 @@ import { HOSTS, type Realm } from '../realm.ts';
 import { releaseHost, withheldHosts } from '../workload.ts';
 import { checkPodWrites } from './checker.ts';
 import { Cluster } from './cluster.ts';
-import { isForeignPod, podIdOf } from './containers.ts';
+import { isForeignPod, podIdOf, OWNER } from './containers.ts';
 import { CLUSTER_FAULTS } from './faults.ts';
 import { checkForeignJobs, deleteForeignJobs, whyForeignUnsettled, whyFaultGoesOn } from './foreign-checker.ts';
 import { FOREIGN_WORKLOAD } from './foreign-owner.ts';
 import { conditionOf, hasFinalPhase, keyOf, type KubeObject, type Plural } from './objects.ts';
-
-const OWNER = 'muster.dev/owner-uid';
 
 /** A fixed fleet whose pods are run by Kubernetes. */
 export const KUBERNETES: Realm = {

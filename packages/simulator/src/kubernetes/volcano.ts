@@ -1,10 +1,12 @@
 // Volcano's scheduler and group controller in a simulated cluster. Other people's groups are left to Ascend's plugin.
 import { isDeepStrictEqual } from 'node:util';
 import { type Context, soon } from '../world/events.ts';
-import { GROUP } from './containers.ts';
-import { GUESTS } from './foreign-owner.ts';
-import { keyOf, type Objects } from './objects.ts';
+import { GROUP, OWNER } from './containers.ts';
+import { keyOf, type KubeObject, type Objects } from './objects.ts';
 import { automaticGroupOf, cycleOf, groupKeyOf } from './volcano-cycle.ts';
+
+const isMusters = ({ metadata }: KubeObject): boolean => metadata?.labels?.[OWNER] !== undefined;
+const isAutomatic = ({ metadata }: KubeObject): boolean => metadata?.name?.startsWith('podgroup-') === true;
 
 function keepAutomaticGroups(objects: Objects): void {
   for (const pod of objects.list('pods')) {
@@ -17,7 +19,7 @@ function keepAutomaticGroups(objects: Objects): void {
   // The garbage collector's part.
   const inUse = new Set(objects.list('pods').map(groupKeyOf));
   for (const group of objects.list('podgroups')) {
-    const isUnused = group.metadata?.name?.startsWith('podgroup-') && !inUse.has(keyOf(group.metadata));
+    const isUnused = isAutomatic(group) && !inUse.has(keyOf(group.metadata));
     if (isUnused) objects.remove('podgroups', group);
   }
 }
@@ -31,7 +33,7 @@ export function startVolcano(context: Context, objects: Objects): void {
     const { statuses, bindings } = cycleOf({
       nodes: objects.list('nodes'),
       pods: objects.list('pods'),
-      podgroups: objects.list('podgroups').filter(({ metadata }) => metadata?.namespace !== GUESTS),
+      podgroups: objects.list('podgroups').filter((group) => isMusters(group) || isAutomatic(group)),
       queues: objects.list('queues'),
     });
     for (const { group, status } of statuses)
