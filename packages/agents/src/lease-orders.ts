@@ -45,7 +45,7 @@ function witnessesOf(fleet: FleetView, { witnesses }: Term): (Witness | null)[] 
 }
 
 function isSuperseded(pod: PodRecord | undefined): boolean {
-  return pod?.freezes === true && pod.state !== 'ended' && (pod.abandoned || pod.kind === 'unknown');
+  return pod?.freezes === true && pod.state !== 'ended' && (pod.abandoned || (pod.kind === 'unknown' && !pod.orphaned));
 }
 
 function awaitsKubeletsKill(pod: PodRecord | undefined): boolean {

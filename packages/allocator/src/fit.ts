@@ -7,6 +7,7 @@ import {
   isOffered,
   isSubHealthy,
   labelsOf,
+  type Origin,
   runtimeOf,
   RUNTIMES,
   type Shape,
@@ -28,11 +29,14 @@ export interface Request extends Shape, Workload {
   readonly only?: ChipChoice;
 }
 
-export function requestOf(spec: { template: Template; replicas?: number; recovery?: Partial<Recovery> }): Request {
+export function requestOf(
+  spec: { template: Template; replicas?: number; recovery?: Partial<Recovery> },
+  origin?: Origin,
+): Request {
   const { template, replicas = 1, recovery } = spec;
   const { chipCount, demand, chipModels } = shapeOf(template);
   const shunsSubHealth = (recovery?.onSubHealth ?? 'ignore') !== 'ignore';
-  return { chipCount, demand, chipModels, template, recovery, inGang: replicas > 1, shunsSubHealth };
+  return { chipCount, demand, chipModels, template, recovery, origin, inGang: replicas > 1, shunsSubHealth };
 }
 
 /** The chips that the pod would get, or what rules the host out, worded to follow "3 hosts". */

@@ -20,6 +20,7 @@ import {
   needsReplacing,
   NO_LAUNCH,
   oldestFirst,
+  originOf,
   type Plan,
   type PodRecord,
   put,
@@ -84,7 +85,7 @@ export function launchSpares(world: World, job: JobRecord, changed: ChangedPods,
   const mayFindRoom = !launch.starved || roomGrew;
   if (changed && !(launch.starved && roomGrew) && !changed.some((pod) => leavesGap(fleet, pod))) return [];
   const wanted = mayKeepSpares(job) ? sparesWanted(fleet, job) : 0;
-  const keepsSuccessors = mayKeepSpares(job) && job.spec.template.preload;
+  const keepsSuccessors = mayKeepSpares(job) && job.spec.template.preload && !originOf(fleet, job).fromKubernetes;
   if (wanted === 0 && !keepsSuccessors) return job.spareLaunch ? [put('jobs', { ...job, spareLaunch: undefined })] : [];
 
   const unplaced = Math.max(wanted - fleet.sparesByJob.count(job.id), 0);

@@ -13,7 +13,13 @@ export { evictPod } from './commands/pool.ts';
 export { askCapacity, askWhy } from './commands/questions.ts';
 export { forgetSlice, tearDown } from './commands/scale-group.ts';
 export { deleteSecret, setSecret, usersOfSecrets } from './commands/secret.ts';
-export { planFromSource, planSourceDeleted, type SourcedManifest } from './commands/source.ts';
+export {
+  planFromSource,
+  planPriorityCap,
+  planSourceDeleted,
+  planSourceOrphaned,
+  type SourcedManifest,
+} from './commands/source.ts';
 export { createToken, revokeToken } from './commands/token.ts';
 export { type ControlPlane, startControlPlane } from './control-plane.ts';
 export { noCluster } from './foreign-facts.ts';

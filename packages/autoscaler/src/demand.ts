@@ -10,7 +10,9 @@ import {
   jobOfRank,
   type JobRecord,
   labelsOf,
+  originOf,
   podsOnSlice,
+  type PoolRecord,
   requiredChipsOf,
   topologyOf,
 } from '@muster/fleet';
@@ -34,8 +36,9 @@ export interface Want {
   readonly needs: Resources;
 }
 
-/** The work that fits no ready host, the most urgent first. `queue` is the waiting jobs that lack only room. */
+/** The work that fits no ready host and could run on a new one, the most urgent first. `queue` is the waiting jobs that lack only room. */
 export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
+  const mayLeaveKubernetes = (work: JobRecord | PoolRecord): boolean => !originOf(fleet, work).fromKubernetes;
   // These are not queued until their pods have stopped, but the next slice can boot meanwhile.
   const displaced = [...fleet.slices.values()]
     .filter((slice) => !isLive(slice))
@@ -43,7 +46,7 @@ export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
     .flatMap((pod) => jobOfRank(fleet, pod) ?? [])
     .filter((job) => !job.queued && !hasEnded(job));
 
-  const jobs = [...new Set(displaced), ...queue].map((job) => {
+  const jobs = [...new Set(displaced), ...queue].filter(mayLeaveKubernetes).map((job) => {
     const [{ template }, { vacant }, replicas] = [job.spec, gangOf(fleet, job), gangSizeOf(job)];
     // A slice is replaced whole, whichever of its ranks have been stopped so far.
     const pods = template.slice === undefined || vacant === 0 ? vacant : replicas;
@@ -53,19 +56,23 @@ export function wantsOf(fleet: FleetView, queue: readonly JobRecord[]): Want[] {
   });
   const pools = fleet
     .starvedPools()
+    .filter(mayLeaveKubernetes)
     .map(({ namespace, name, spec, unplaced }) =>
       want(spec.template, { name: `pool ${name}`, namespace, pods: 1, times: unplaced }),
     );
-  const spares = fleet.jobsShortOfSpares().map((job) => {
-    const [name, times] = [`the spares of job ${job.name}`, job.spareLaunch?.unplaced ?? 0];
-    return want(spareTemplateOf(fleet, job), {
-      name,
-      namespace: job.namespace,
-      only: requiredChipsOf(fleet, job),
-      pods: 1,
-      times,
+  const spares = fleet
+    .jobsShortOfSpares()
+    .filter(mayLeaveKubernetes)
+    .map((job) => {
+      const [name, times] = [`the spares of job ${job.name}`, job.spareLaunch?.unplaced ?? 0];
+      return want(spareTemplateOf(fleet, job), {
+        name,
+        namespace: job.namespace,
+        only: requiredChipsOf(fleet, job),
+        pods: 1,
+        times,
+      });
     });
-  });
   const lone = [...pools, ...spares].filter(({ template }) => template.slice === undefined);
   return [...jobs, ...lone].filter(({ pods }) => pods > 0);
 }

@@ -12,10 +12,18 @@ import type { ChipRecord } from './records/chips.ts';
 import { type HostRecord, isAwaitingLoan, whyBarred } from './records/hosts.ts';
 import type { PodRecord, RuntimeName } from './records/pods.ts';
 
+/** Whose a workload is, as far as that limits where it runs. */
+export interface Origin {
+  readonly namespace: string;
+  /** Its author's rights are those that Kubernetes gives, and they do not reach a process host. */
+  readonly fromKubernetes: boolean;
+}
+
 /** A pod's template, with those of its job's settings that a runtime has a part in. */
 export interface Workload {
   readonly template: Template;
   readonly recovery?: Partial<Pick<Recovery, 'onDisconnect' | 'signal'>> | undefined;
+  readonly origin?: Origin | undefined;
 }
 
 /** Reasons are worded to follow "3 hosts", and are null when there is none. */
@@ -33,17 +41,14 @@ interface RuntimeRules {
 export const RUNTIMES: Record<RuntimeName, RuntimeRules> = {
   process: {
     whyClosed: () => null,
-    whyCannotRun: (host, workload) =>
-      isAgentTooOld(host, workload)
-        ? 'with an agent too old for it'
-        : (whyAgentCannotRun(host.facts, workload.template) ?? whyCannotShare(host, workload.template)),
+    whyCannotRun: whyProcessHostCannotRun,
     stopHeardAt: ({ stop }) => stop?.since,
     mayReportLate: () => false,
   },
   kubernetes: {
     whyClosed: ({ node }) =>
       node ? node.problem : 'on Kubernetes, which the coordinator has not reached (see serve --kubeconfig)',
-    whyCannotRun: whyKubernetesCannotRun,
+    whyCannotRun: (host, workload) => whyNamespaceIsClosed(host, workload) ?? whyKubernetesCannotRun(host, workload),
     // A kubelet hears of a stop only once the API server has taken the deletion.
     stopHeardAt: ({ kubernetes }) => kubernetes?.deletedAt ?? undefined,
     mayReportLate: ({ kubernetes }) => kubernetes !== undefined,
@@ -77,6 +82,21 @@ export function whyOneContainerEach(chips: readonly ChipRecord[], { image }: Tem
 function whyCannotShare({ chips }: HostRecord, template: Template): string | null {
   const why = Number.isInteger(template.chips) ? null : whyOneContainerEach(chips, template);
   return why && `where ${why} (ask for a whole chip, or leave out the image)`;
+}
+
+function whyProcessHostCannotRun(host: HostRecord, workload: Workload): string | null {
+  if (workload.origin?.fromKubernetes) return 'not on Kubernetes, as a custom resource must be';
+  if (isAgentTooOld(host, workload)) return 'with an agent too old for it';
+  return whyAgentCannotRun(host.facts, workload.template) ?? whyCannotShare(host, workload.template);
+}
+
+/** Admission often spares these, so Muster starts pods there only if it is told to by name. */
+const SYSTEM_NAMESPACES = ['kube-system', 'kube-public', 'kube-node-lease'];
+
+function whyNamespaceIsClosed({ node }: HostRecord, { origin }: Workload): string | null {
+  if (!origin || (node?.namespaces?.includes(origin.namespace) ?? !SYSTEM_NAMESPACES.includes(origin.namespace)))
+    return null;
+  return `on Kubernetes, where Muster may not use namespace ${origin.namespace} (see serve --kubernetes-namespaces)`;
 }
 
 function whyKubernetesCannotRun(host: HostRecord, { template, recovery }: Workload): string | null {

@@ -1,13 +1,25 @@
-import { needOf } from '@muster/fleet';
+import { needOf, type RuntimeName, type Source } from '@muster/fleet';
 
 /** The part of a claim's record that allocation reads. */
 export interface ClaimLists<Id> {
   readonly id: Id;
   readonly terminating: boolean;
   readonly refusesRoot?: true;
+  readonly source?: Source;
   readonly spec: { readonly replicas: number; readonly release: readonly string[] };
   readonly allocated: readonly (string | null)[];
   readonly released: readonly string[];
+}
+
+interface Offered {
+  readonly name: string;
+  readonly runtime?: RuntimeName;
+  readonly mayBeRoot?: true | undefined;
+}
+
+/** Whether the claim's author has the right to such a pod. */
+export function mayHave({ refusesRoot, source }: ClaimLists<unknown>, { runtime, mayBeRoot }: Offered): boolean {
+  return !(refusesRoot && mayBeRoot) && !(source && runtime === 'process');
 }
 
 /** A claim with nothing to be granted or to return has no key in that map. */
@@ -46,7 +58,7 @@ export function pack<Id, Pod>(
  * Packs a pool's claims, and says what they return. `ledger` gives each claimed pod's claim, by the pod's name; a pod
  * under no listed claim is an orphan, and is returned. It reads no further into `readyPods` than it grants.
  */
-export function allocate<Id, Pod extends { readonly name: string; readonly mayBeRoot?: true | undefined }>(pool: {
+export function allocate<Id, Pod extends Offered>(pool: {
   readonly ledger: ReadonlyMap<string, Id>;
   readonly readyPods: Iterable<Pod>;
   readonly claims: readonly ClaimLists<Id>[];
@@ -60,8 +72,7 @@ export function allocate<Id, Pod extends { readonly name: string; readonly mayBe
     );
     if (returning.length > 0) returned.set(claim.id, returning);
     // A pod that this claim gave back is still in its lists, and would go straight back again.
-    const refuses = ({ name, mayBeRoot }: Pod): boolean =>
-      gone.has(name) || ledger.has(name) || (mayBeRoot === true && claim.refusesRoot === true);
+    const refuses = (pod: Pod): boolean => gone.has(pod.name) || ledger.has(pod.name) || !mayHave(claim, pod);
     return { id: claim.id, need: needOf(claim), refuses };
   });
   const known = new Set(claims.map(({ id }) => id));

@@ -3,6 +3,7 @@ import {
   countStanding,
   type FleetView,
   isWarm,
+  mayGrowOutsideKubernetes,
   needOf,
   oldestFirst,
   type Plan,
@@ -20,12 +21,15 @@ import { type Census, sizePool } from './sizing.ts';
 
 function censusOf(fleet: FleetView, pool: PoolRecord): Census {
   const live = countStanding(fleet, pool, 'warm', 'cold', 'claimed', 'claimedCold') + pool.unplaced;
+  const needy = [...fleet.needyClaimsByPool.inOrder(qualifiedName(pool))];
+  // A custom resource starts nothing on a process host, not even through someone else's pool.
+  const skipsSourced = needy.some(({ source }) => source) && mayGrowOutsideKubernetes(fleet, pool);
   return {
     live,
     claimed: countStanding(fleet, pool, 'claimed', 'claimedCold'),
     unready: countStanding(fleet, pool, 'cold', 'claimedCold') + pool.unplaced,
     all: live + countStanding(fleet, pool, 'spent', 'terminating'),
-    shortfall: sum([...fleet.needyClaimsByPool.inOrder(qualifiedName(pool))].map(needOf)),
+    shortfall: sum(needy.filter(({ source }) => !(source && skipsSourced)).map(needOf)),
   };
 }
 

@@ -15,7 +15,7 @@ import {
   whyFrozen,
   type World,
 } from '@muster/fleet';
-import { allocate } from './allocate.ts';
+import { allocate, mayHave } from './allocate.ts';
 import { recycle } from './recycle.ts';
 
 /** Deletes a claim that has expired, and makes orphans of the pods that its record no longer shows. */
@@ -82,10 +82,12 @@ function evictUngrantable(
   claims: ClaimRecord[],
   grant: Map<string, PoolPod[]>,
 ): Plan {
-  // One that is refused for being root stays, as its replacement would be root too.
-  const isRootWanted = claims.some((claim) => !claim.refusesRoot && needOf(claim) > (grant.get(claim.id)?.length ?? 0));
+  const waiting = claims.filter((claim) => needOf(claim) > (grant.get(claim.id)?.length ?? 0));
+  // One that they have no right to stays if its replacement could be the same.
+  const mustGo = (pod: PoolPod): boolean =>
+    (pool.source !== undefined && pod.runtime === 'process') || waiting.some((claim) => mayHave(claim, pod));
   const granted = new Set([...grant.values()].flat());
   return [...availablePods(fleet, pool)]
-    .filter((pod) => !granted.has(pod) && (isRootWanted || !pod.mayBeRoot))
-    .map((pod) => put('pods', { ...pod, evicted: 'the claims that wait have given it back before' }));
+    .filter((pod) => !granted.has(pod) && mustGo(pod))
+    .map((pod) => put('pods', { ...pod, evicted: 'the claims that wait cannot have it' }));
 }

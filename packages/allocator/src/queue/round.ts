@@ -3,6 +3,7 @@ import {
   type FleetView,
   isCurrent,
   type JobRecord,
+  originOf,
   podsHoldingName,
   qualifiedName,
   unknownPodsOf,
@@ -82,7 +83,17 @@ function queueShapeOf(fleet: FleetView, job: JobRecord): string {
   const ahead = reserversAhead(fleet, job, []).length;
   const rules = [recovery.onSubHealth, recovery.onDisconnect, recovery.signal];
   const vendor = job.chipModel?.vendor;
-  return JSON.stringify([job.namespace, replicas, priority, job.maxPriority, topology, needs, rules, ahead, vendor]);
+  return JSON.stringify([
+    originOf(fleet, job),
+    replicas,
+    priority,
+    job.maxPriority,
+    topology,
+    needs,
+    rules,
+    ahead,
+    vendor,
+  ]);
 }
 
 function once<T>(compute: () => T): () => T {

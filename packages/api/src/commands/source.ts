@@ -1,15 +1,20 @@
 // Resources that follow an object in Kubernetes.
 import { isDeepStrictEqual } from 'node:util';
 import {
+  instancesOf,
   type Plan,
+  type PodRecord,
   put,
   type Source,
   SOURCED_TABLES,
   type SourcedKind,
+  type SourcedRecord,
   sourcedRecordNamed,
+  type UnknownPod,
   type World,
 } from '@muster/fleet';
 import { type Manifest, MusterError, problemError } from '@muster/model';
+import { removeJob } from '@muster/rescheduler';
 import { privilegeProblems } from './admission.ts';
 import { applyOne } from './apply.ts';
 import { planDeletion } from './delete.ts';
@@ -40,6 +45,16 @@ export function planFromSource(world: World, manifest: SourcedManifest, source: 
   return record && !isDeepStrictEqual(record, existing) ? [put(table, record), ...rest] : [];
 }
 
+/** The cap is the admin's, so a new one reaches stored work whether or not its object changes. */
+export function planPriorityCap({ fleet, settings }: World, { id }: SourcedRecord): Plan {
+  const maxPriority = settings.customResourceMaxPriority;
+  const [job, set] = [fleet.jobs.get(id), fleet.instanceSets.get(id)];
+  if (job && job.maxPriority !== maxPriority) return [put('jobs', { ...job, maxPriority })];
+  if (!set || set.maxPriority === maxPriority) return [];
+  const instances = instancesOf(fleet, id).map((each) => put('jobs', { ...each, maxPriority }));
+  return [put('instanceSets', { ...set, maxPriority }), ...instances];
+}
+
 /** For an object that has been deleted. A later record of the same name is left alone. */
 export function planSourceDeleted(
   world: World,
@@ -48,4 +63,34 @@ export function planSourceDeleted(
 ): Plan {
   const record = sourcedRecordNamed(world.fleet, reference.kind, reference);
   return record?.source?.uid === uid ? planDeletion(world, reference) : [];
+}
+
+/** The same, but the pods with these ids run on, as unknown pods that hold their chips. */
+export function planSourceOrphaned(
+  world: World,
+  reference: { kind: SourcedKind; namespace: string; name: string },
+  uid: string,
+  podIds: ReadonlySet<string>,
+): Plan {
+  const { fleet } = world;
+  const record = sourcedRecordNamed(fleet, reference.kind, reference);
+  if (record?.source?.uid !== uid) return [];
+  const instances = instancesOf(fleet, record.id);
+  const kept = [record, ...instances]
+    .flatMap(({ id }) => fleet.podsByOwner.get(id))
+    .filter((pod) => podIds.has(pod.id) && !pod.stop && pod.state !== 'ended');
+  const keptIds = new Set(kept.map(({ id }) => id));
+  const removal = [
+    ...planDeletion(world, reference),
+    ...instances.flatMap((job) => removeJob(world, job, 'its set was deleted')),
+  ];
+  return [
+    ...removal.filter((action) => !(action.type === 'write' && action.table === 'pods' && keptIds.has(action.id))),
+    ...kept.map((pod) => put('pods', orphanOf(pod))),
+  ];
+}
+
+function orphanOf(pod: PodRecord): UnknownPod {
+  const placement = 'left running when its owner was deleted; delete it to end it';
+  return { ...pod, kind: 'unknown', orphaned: true, placement };
 }

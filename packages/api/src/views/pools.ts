@@ -6,6 +6,7 @@ import {
   countOutOfReach,
   countStanding,
   type FleetView,
+  mayGrowOutsideKubernetes,
   needOf,
   poolKey,
   poolOf,
@@ -91,6 +92,11 @@ function progressOf(fleet: FleetView, claim: ClaimRecord, starting: number): Pic
     return {
       phase: 'Blocked',
       reason: `asks for ${count(wanted, 'pod')}, but pool ${name} is full at its poolMax of ${poolMax}`,
+    };
+  if (claim.source && mayGrowOutsideKubernetes(fleet, pool))
+    return {
+      phase: 'Blocked',
+      reason: `a custom resource gets only pods on Kubernetes, and pool ${name} starts none for it without a podTemplate`,
     };
   const [idle] = claim.refusesRoot && countStanding(fleet, pool, 'cold') === 0 ? availablePods(fleet, pool) : [];
   if (idle?.mayBeRoot)

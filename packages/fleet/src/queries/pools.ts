@@ -2,7 +2,7 @@ import type { FleetView } from '../fleet.ts';
 import { qualifiedName } from '../names.ts';
 import type { PodRecord, PoolPod } from '../records/pods.ts';
 import { type ClaimRecord, poolKey, poolNameOf, type PoolRecord, type Standing, standingOf } from '../records/pools.ts';
-import { isSchedulable } from '../runtimes.ts';
+import { isSchedulable, runtimeOf, whyAgentCannotRun } from '../runtimes.ts';
 
 export function podsStanding(fleet: FleetView, pool: PoolRecord, ...standings: Standing[]): PoolPod[] {
   return standings.flatMap((standing) => fleet.podsByStanding.get(poolKey(pool.id, standing)));
@@ -33,6 +33,15 @@ export function countOutOfReach(fleet: FleetView, pool: PoolRecord): number {
 
 export function poolOf(fleet: FleetView, claim: ClaimRecord): PoolRecord | undefined {
   return fleet.poolsByName.get(poolNameOf(claim))[0];
+}
+
+/** Whether a pod that the pool started now might be one that a claim from Kubernetes cannot have. */
+export function mayGrowOutsideKubernetes(fleet: FleetView, { source, spec: { template } }: PoolRecord): boolean {
+  if (source || template.podTemplate) return false;
+  if (fleet.scaleGroups.size > 0) return true;
+  for (const host of fleet.hosts.values())
+    if (runtimeOf(host) === 'process' && !host.agentless && !whyAgentCannotRun(host.facts, template)) return true;
+  return false;
 }
 
 /** Why the pool must be left as it is; null when it need not. */

@@ -4,7 +4,9 @@ import { qualifiedName } from '../names.ts';
 import type { JobRecord } from '../records/jobs.ts';
 import type { Source } from '../records/kubernetes.ts';
 import type { PodRecord } from '../records/pods.ts';
+import type { PoolRecord } from '../records/pools.ts';
 import type { Records } from '../records/tables.ts';
+import type { Origin } from '../runtimes.ts';
 
 export const SOURCED_TABLES = { Job: 'jobs', InstanceSet: 'instanceSets', Pool: 'pools', Claim: 'claims' } as const;
 export type SourcedKind = keyof typeof SOURCED_TABLES;
@@ -23,6 +25,11 @@ export function sourcedRecordNamed(
 /** An instance has its set's. */
 export function sourceOfJob(fleet: FleetView, job: JobRecord | undefined): Source | undefined {
   return job?.source ?? fleet.instanceSets.get(job?.instance?.setId ?? '')?.source;
+}
+
+export function originOf(fleet: FleetView, work: JobRecord | PoolRecord): Origin {
+  const source = 'phase' in work ? sourceOfJob(fleet, work) : work.source;
+  return { namespace: work.namespace, fromKubernetes: source !== undefined };
 }
 
 export function sourceOfPod(fleet: FleetView, { owner }: PodRecord): Source | undefined {

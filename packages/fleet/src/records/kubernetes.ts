@@ -24,6 +24,8 @@ export interface NodeRecord {
   readonly problem: string | null;
   /** The coordinator cannot list the cluster, so there may be pods that it does not know. */
   readonly unseen?: true;
+  /** The only ones in which the coordinator may start pods, if it is confined. */
+  readonly namespaces?: readonly string[];
   readonly labels: Readonly<Record<string, string>>;
   /** Only those that keep pods away. */
   readonly taints: readonly Taint[];

@@ -137,6 +137,8 @@ export interface TaskPod extends PodBase {
 /** Found on a host but not started by this database. Its owner is the one that it names itself. */
 export interface UnknownPod extends Working {
   readonly kind: 'unknown';
+  /** Its owner was deleted without it, so no other pod has taken its place. */
+  readonly orphaned?: true;
 }
 
 export type GangPod = RankPod | ForeignPod;

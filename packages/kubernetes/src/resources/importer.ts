@@ -1,4 +1,4 @@
-import { planFromSource, planSourceDeleted, type SourcedManifest } from '@muster/api';
+import { planFromSource, planPriorityCap, planSourceDeleted, type SourcedManifest } from '@muster/api';
 import { type Plan, type SourcedKind, type SourcedRecord, sourcedRecordNamed, type World } from '@muster/fleet';
 import { API_VERSION, kinds, MusterError, parse } from '@muster/model';
 import type * as z from 'zod';
@@ -65,6 +65,7 @@ export class Importer {
 
   async follow(dialect: Dialect, object: CustomObject): Promise<Objection | undefined> {
     try {
+      await this.#capPriority(dialect, object);
       const objection = dialect.claim && (await this.#recoverClaim(dialect, dialect.claim, object));
       if (objection) return objection;
       if (!isTerminating(object)) return await this.#apply(dialect, object);
@@ -74,6 +75,13 @@ export class Importer {
       if (!(error instanceof MusterError) || error.code === 'unavailable') throw error;
       return { reason: error.code === 'conflict' ? 'Conflict' : 'Invalid', message: error.message };
     }
+  }
+
+  /** The cap changes only with a start. This comes before the spec is read, so that a refused edit does not escape it. */
+  async #capPriority(dialect: Dialect, object: CustomObject): Promise<void> {
+    const record = this.recordOf(dialect, object);
+    if (record && 'priority' in record.spec && !this.#applied.has(object.metadata.uid))
+      await this.#commit((world) => planPriorityCap(world, record));
   }
 
   async #apply(dialect: Dialect, object: CustomObject): Promise<Objection | undefined> {

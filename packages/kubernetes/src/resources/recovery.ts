@@ -59,7 +59,9 @@ export function planClaimRecovery(world: World, claim: FoundClaim, objects: V1Po
   // Whoever makes an object writes its annotations, so they open no pool that its spec could not.
   const isOpen = pool && privilegedFields(pool.spec.template).length === 0;
   const known = isOpen
-    ? fleet.podsByOwner.get(pool.id).filter((pod): pod is PoolPod => pod.kind === 'pool' && !pod.stop)
+    ? fleet.podsByOwner
+        .get(pool.id)
+        .filter((pod): pod is PoolPod => pod.kind === 'pool' && pod.runtime === 'kubernetes' && !pod.stop)
     : [];
   const unknown = unknownAmong(fleet, objects).filter(({ owner }) => owner.uid === pool?.id);
   return planTakeOver(world, [...known, ...unknown], [claim]);
