@@ -192,6 +192,43 @@ describe.skipIf(!OPENSANDBOX_CRDS)("OpenSandbox's resources", () => {
     await untilGone(bed, `${CORE}/pods/p1`);
   });
 
+  test("the earlier controller's sandboxes with a task or a template of their own run on, and can be deleted", async () => {
+    const { bed, cluster, reaches } = await startFleet();
+    await cluster.kill(cluster.coordinator);
+    const pool = await bed.api('POST', `${SANDBOXES}/pools`, sandboxPool('warm', 1, NOOP));
+    const { template } = pool.spec;
+    const finalizers = ['batch-sandbox.sandbox.opensandbox.io/task-cleanup'];
+    const taskTemplate = { spec: { process: { command: ['run'] } } };
+    const direct = await bed.api('POST', BATCHES, {
+      ...batchSandbox('direct', 1, { poolRef: undefined, template, taskTemplate }),
+      metadata: { name: 'direct', finalizers },
+    });
+    await bed.api('POST', BATCHES, {
+      ...batchSandbox('task', 1, { taskTemplate }),
+      metadata: {
+        name: 'task',
+        finalizers: [...finalizers, FINALIZER],
+        annotations: annotations({ 'alloc-status': ['p1'] }),
+      },
+    });
+    const podOf = ({ apiVersion, kind, metadata: { name: owner, uid } }, name, labels = {}) =>
+      bed.api('POST', `${CORE}/pods`, {
+        metadata: { name, labels, ownerReferences: [{ apiVersion, kind, name: owner, uid, controller: true }] },
+        spec: { ...template.spec, nodeName: 'a' },
+      });
+    await podOf(pool, 'p1', { 'sandbox.opensandbox.io/pool-name': 'warm' });
+    await podOf(direct, 'direct-0');
+    await cluster.startCoordinator();
+    for (const name of ['task', 'direct']) {
+      const { status } = await reaches(name, { phase: 'Succeed', ready: 1 });
+      expect(status.conditions.map(({ type }) => type)).toEqual(['Ready']);
+    }
+
+    await bed.kubectl('delete bsbx task direct --timeout=30s');
+    // Though its pool passes used pods on.
+    await untilGone(bed, `${CORE}/pods/p1`);
+  });
+
   test('expiry, eviction, restarts, and what is unsupported', async () => {
     const { bed, cluster, pods, reaches } = await startFleet(2, { recycleStrategy: { type: 'Restart' } });
     const inSeconds = (seconds) => new Date(Date.now() + seconds * 1000).toISOString().replace('Z', '901+00:00');

@@ -5,16 +5,13 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Status } from '@kubernetes/client-node';
-// The package's index would also bring in megabytes of generated clients.
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { messageOf, MusterError, VERSION } from '@muster/model';
+import { messageOf, VERSION } from '@muster/model';
 import { ApiError } from './errors.ts';
+import { type Credentials, Login } from './kubeconfig.ts';
 
 const ANSWER_WITHIN_MS = 15_000;
 const REREAD_CREDENTIALS_MS = 10_000;
 const LONGEST_PAUSE_SECONDS = 10;
-
-export type Credentials = { kubeconfig: string } | 'in-cluster';
 
 export interface Call {
   query?: Record<string, string | undefined>;
@@ -34,34 +31,13 @@ export interface ApiClient {
   close(): void;
 }
 
-/** Only what was asked for is read: no default file, variable or address is tried. */
-function loadConfig(credentials: Credentials): KubeConfig {
-  const config = new KubeConfig();
-  if (credentials === 'in-cluster') {
-    if (!process.env.KUBERNETES_SERVICE_HOST) {
-      throw new MusterError('invalid', '--in-cluster works only in a pod, and KUBERNETES_SERVICE_HOST is not set');
-    }
-    config.loadFromCluster();
-    return config;
-  }
-  try {
-    config.loadFromFile(credentials.kubeconfig);
-  } catch (cause) {
-    // A YAML error goes on to quote the file, and with it the token.
-    const [summary] = cause instanceof TypeError ? ['it is empty, or not a kubeconfig'] : messageOf(cause).split('\n');
-    throw new MusterError('invalid', `cannot read the kubeconfig ${credentials.kubeconfig}: ${summary}`);
-  }
-  if (config.getCurrentContext() && config.getCurrentCluster()) return config;
-  throw new MusterError('invalid', `the kubeconfig ${credentials.kubeconfig} has no current-context with a cluster`);
-}
-
 /**
  * Calls to the API server. The library supplies credentials and TLS; its generated clients are not used, as they
  * open a connection for each request.
  */
 export class Api implements ApiClient {
   readonly server: string;
-  readonly #config: KubeConfig;
+  readonly #login: Login;
   readonly #mayWrite: () => boolean;
   #options: { readAt: number; value: Promise<RequestOptions> } | undefined;
   #pool: { agent: Agent; cert: unknown } | undefined;
@@ -69,9 +45,9 @@ export class Api implements ApiClient {
   #closed = false;
 
   constructor(credentials: Credentials, mayWrite: () => boolean) {
-    this.#config = loadConfig(credentials);
+    this.#login = new Login(credentials);
     this.#mayWrite = mayWrite;
-    this.server = this.#config.getCurrentCluster()?.server ?? '';
+    this.server = this.#login.server;
   }
 
   /** Throws an `ApiError` unless it succeeds. Nothing is tried twice: that is the caller's work queue's job. */
@@ -123,7 +99,10 @@ export class Api implements ApiClient {
   async #refusal(response: IncomingMessage): Promise<ApiError> {
     const { statusCode = 0, headers } = response;
     const answer = await text(response);
-    if (statusCode === 401) this.#options = undefined;
+    if (statusCode === 401) {
+      this.#options = undefined;
+      this.#login.forgetToken();
+    }
     if (statusCode === 429) {
       const seconds = Math.min(Number(headers['retry-after']) || 1, LONGEST_PAUSE_SECONDS);
       this.#pausedUntil = performance.now() + seconds * 1000;
@@ -147,8 +126,7 @@ export class Api implements ApiClient {
   }
 
   async #readOptions(): Promise<RequestOptions> {
-    const options: RequestOptions = {};
-    await this.#config.applyToHTTPSOptions(options);
+    const options = await this.#login.requestOptions();
     if (!this.#pool || !isDeepStrictEqual(this.#pool.cert, options.cert)) {
       this.#pool = { agent: Object.assign(options.agent as Agent, { keepAlive: true }), cert: options.cert };
     }

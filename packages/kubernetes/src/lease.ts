@@ -3,7 +3,8 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1LeaseSpec } from '@kubernetes/client-node';
 import { type Logger, messageOf, MusterError } from '@muster/model';
-import { Api, type Credentials } from './api.ts';
+import { Api } from './api.ts';
+import type { Credentials } from './kubeconfig.ts';
 import { hasStatus, ignoring } from './errors.ts';
 import { type Address, keyOf, type Kind, type KubeObject, pathOf } from './objects.ts';
 

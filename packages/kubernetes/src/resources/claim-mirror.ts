@@ -54,7 +54,9 @@ export class ClaimMirror {
   plan(object: CustomObject, format: ClaimFormat, record: ClaimRecord | undefined): Mirroring {
     const { namespace, annotations: shown = {}, finalizers = [] } = object.metadata;
     const isGuarded = finalizers.includes(format.finalizer);
-    if (!record && !(isTerminating(object) && isGuarded)) return { patch: undefined, isWhole: true };
+    const others = finalizers.filter((name) => name !== format.finalizer && name !== format.taskFinalizer);
+    if (!record && !(isTerminating(object) && others.length < finalizers.length))
+      return { patch: undefined, isWhole: true };
     const before = listsOf(object, format);
     const everGranted = typeof before === 'string' ? [] : before.allocated;
     const wanted: Lists = record
@@ -80,12 +82,9 @@ export class ClaimMirror {
       show(format.endpoints, addresses, addresses);
     }
     // Kubernetes lets no finalizer be added to a deleted object.
-    const needsGuard = isTerminating(object)
-      ? isGuarded && record !== undefined
-      : isGuarded || lists.allocated.length > 0;
-    const guard = needsGuard !== isGuarded && {
-      finalizers: needsGuard ? [...finalizers, format.finalizer] : without(finalizers, [format.finalizer]),
-    };
+    const guard = isTerminating(object)
+      ? !record && { finalizers: others }
+      : !isGuarded && lists.allocated.length > 0 && { finalizers: [...finalizers, format.finalizer] };
     const isNews = guard || Object.keys(annotations).length > 0;
     return { patch: isNews ? { annotations, ...guard } : undefined, isWhole: contested.length === 0 };
   }

@@ -10,6 +10,7 @@ import { isTerminating, labelOf, podIdOf } from '../objects.ts';
 import { WorkQueue } from '../work-queue.ts';
 import { ClaimMirror } from './claim-mirror.ts';
 import {
+  type ClaimFormat,
   type CustomObject,
   type Dialect,
   kindOf,
@@ -22,7 +23,7 @@ import { Importer } from './importer.ts';
 import { MUSTER_DIALECTS } from './muster-dialects.ts';
 import { ObjectWriter } from './object-writer.ts';
 import { EVICT, OPENSANDBOX_DIALECTS } from './opensandbox.ts';
-import { sourceOf } from './ownership.ts';
+import { podsOwnedBy, sourceOf } from './ownership.ts';
 
 const OBJECTS_AT_ONCE = 32;
 /** A pool's counts change with every claim, and a job's with every pod. Such news shares one write. */
@@ -84,6 +85,8 @@ export class CustomResources {
     const pod = fleet.pods.get(podIdOf(object) ?? '');
     const claim = fleet.claims.get(grantOf(pod)?.claimId ?? '');
     if (claim?.source) this.#look('Claim', claim);
+    const { namespace = '', ownerReferences = [] } = object.metadata ?? {};
+    for (const { kind, name } of ownerReferences) if (kind === 'BatchSandbox') this.#look('Claim', { namespace, name });
     if (!pod || labelOf(object, EVICT) === undefined) return;
     const evicted = `to be replaced once idle: it has the label ${EVICT}`;
     this.#context.engine.report(`kubernetes eviction ${pod.id}`, podEvicted(pod.id, evicted));
@@ -158,6 +161,7 @@ export class CustomResources {
       if (leftMs > 0) this.#lookAgain(key, leftMs);
     }
 
+    if (dialect.claim) this.#retireUsedPods(dialect.claim, object);
     const objection = await this.#importer.follow(dialect, object);
     this.#announce(dialect, object, objection);
     if (objection?.reason === 'Recovering') this.#lookAgain(key, WAIT_MS);
@@ -176,8 +180,17 @@ export class CustomResources {
       if (!isWhole) return this.#lookAgain(key, WAIT_MS);
     }
     if (!shown || (isTerminating(shown) && !view)) return;
-    const pods = dialect.claim && this.#mirror.podsOf(shown, dialect.claim);
+    // A sandbox of the earlier controller's that has no pool owns its pods.
+    const pods = dialect.claim && this.#mirror.podsOf(shown, dialect.claim)?.concat(podsOwnedBy(this.#context, shown));
     await this.#writer.setStatus(watched, shown, dialect.statusOf({ object: shown, view, objection, pods }));
+  }
+
+  /** Whatever the pool's way of recycling, one user's task must not run on for the next. */
+  #retireUsedPods(format: ClaimFormat, object: CustomObject): void {
+    if (!object.metadata.finalizers?.includes(format.taskFinalizer ?? '')) return;
+    const why = 'to be replaced once idle: it runs a task of another controller';
+    for (const id of (this.#mirror.podsOf(object, format) ?? []).flatMap((pod) => podIdOf(pod) ?? []))
+      this.#context.engine.report(`kubernetes eviction ${id}`, podEvicted(id, why));
   }
 
   #announce(dialect: Dialect, object: CustomObject, objection: Objection | undefined): void {

@@ -55,6 +55,8 @@ export interface ClaimFormat {
   released: string;
   endpoints?: string;
   finalizer: string;
+  /** Another controller's, on a claim whose pods run something that Muster cannot stop. It goes with those pods. */
+  taskFinalizer?: string;
   poolOf(object: CustomObject): string;
   /** Throws if it cannot be read. */
   releaseOf(object: CustomObject): string[];

@@ -62,6 +62,7 @@ const CLAIM_FORMAT: ClaimFormat = {
   released: 'sandbox.opensandbox.io/alloc-released',
   endpoints: 'sandbox.opensandbox.io/endpoints',
   finalizer: 'pool.sandbox.opensandbox.io/pool-allocation',
+  taskFinalizer: 'batch-sandbox.sandbox.opensandbox.io/task-cleanup',
   poolOf: ({ spec }) => (spec?.poolRef as string | undefined) ?? '',
   releaseOf: (object) => podsListedIn(object, 'sandbox.opensandbox.io/alloc-release'),
 };
@@ -112,12 +113,12 @@ function sandboxStatusOf(observed: Observed): Status {
         ready: pods.filter(isReady).length,
       }
     : { replicas: 0, allocated: 0, ready: 0, ...object.status };
+  // What Muster does not follow takes nothing from a sandbox that has its pods, as one of the earlier controller's does.
   const refusal =
-    objection && objection.reason !== 'Recovering'
+    objection && objection.reason !== 'Recovering' && (pods ?? []).length === 0
       ? condition('PodFailed', true, objection.reason, objection.message)
       : undefined;
   const failure = podFailure(observed);
-  // A refused edit takes nothing from a sandbox that has its pods.
   const phase = failure || (refusal && counts.ready === 0) ? 'Failed' : counts.ready > 0 ? 'Succeed' : 'Pending';
   const waitsFor = view?.kind === 'Claim' ? view.status.reason : (objection?.message ?? '');
   const conditions = [
@@ -128,8 +129,9 @@ function sandboxStatusOf(observed: Observed): Status {
   ].filter((each) => typeof each === 'object');
   const { generation } = object.metadata;
   return {
-    ...counts,
     ...NO_TASKS,
+    ...object.status,
+    ...counts,
     phase,
     conditions,
     observedGeneration: generation,
