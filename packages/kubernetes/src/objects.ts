@@ -76,6 +76,9 @@ export const PLACEHOLDER = 'muster.dev/placeholder';
 export const NAME = 'muster.dev/name';
 export const IDENTITY = 'muster.dev/identity';
 
+/** The key of the taint that keeps other people's pods off bad hardware. */
+export const TAINT = 'muster.dev/unhealthy';
+
 export function labelOf(object: KubeObject | undefined, name: string): string | undefined {
   return object?.metadata?.labels?.[name];
 }

@@ -20,7 +20,8 @@
 {{- define "muster.placement" -}}
 imagePullSecrets: {{ (first .).Values.imagePullSecrets | toJson }}
 nodeSelector: {{ (last .).nodeSelector | toJson }}
-tolerations: {{ (last .).tolerations | toJson }}
+# A node is mended by its agent, and only the coordinator takes the taint off again.
+tolerations: {{ append ((last .).tolerations | default list) (dict "key" "muster.dev/unhealthy" "operator" "Exists" "effect" "NoSchedule") | toJson }}
 priorityClassName: {{ (last .).priorityClassName | quote }}
 # A Service named muster would set MUSTER_PORT and its kin.
 enableServiceLinks: false

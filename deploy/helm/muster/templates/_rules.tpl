@@ -9,18 +9,23 @@
 
 {{/* Writes to Nodes. */}}
 {{- define "muster.nodeRules" }}
-  - { apiGroups: [''], resources: [nodes/status], verbs: [patch] }
+  - { apiGroups: [''], resources: [nodes, nodes/status], verbs: [patch] }
 {{- end }}
 
 {{/* In each namespace that it works in. */}}
 {{- define "muster.namespaceRules" }}
   - { apiGroups: [''], resources: [pods], verbs: [create, patch, delete] }
+  - { apiGroups: [''], resources: [pods/status], verbs: [patch] }
   - { apiGroups: [''], resources: [pods/log], verbs: [get] }
   - { apiGroups: [''], resources: [services], verbs: [get, list, watch, create, delete] }
   - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [''], resources: [events], verbs: [create] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
+  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
+  - { apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs], verbs: [list, watch] }
   - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }
   - { apiGroups: [muster.dev], resources: [claims], verbs: [patch, delete] }
   - { apiGroups: [muster.dev], resources: [jobs/status, instancesets/status, pools/status, claims/status], verbs: [update] }

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Context, soon } from '../world/events.ts';
 import { conditionOf, isServing, type Objects, type Pod } from './objects.ts';
-import { pinOf } from './volcano-cycle.ts';
+import { pinOf, takesPod } from './volcano-cycle.ts';
 
 function isWaiting(pod: Pod): boolean {
   const { nodeName, schedulerName = 'default-scheduler', schedulingGates = [] } = pod.spec ?? {};
@@ -13,7 +13,8 @@ function isWaiting(pod: Pod): boolean {
 function whyRefused(objects: Objects, pod: Pod): string | undefined {
   const node = objects.get('nodes', { name: pinOf(pod) });
   if (conditionOf(node, 'Ready') !== 'True') return 'node(s) had untolerated taint {node.kubernetes.io/not-ready: }';
-  return node?.spec?.unschedulable ? 'node(s) were unschedulable' : undefined;
+  if (node?.spec?.unschedulable) return 'node(s) were unschedulable';
+  return takesPod(node ?? {}, pod) ? undefined : 'node(s) had untolerated taint(s)';
 }
 
 export function startDefaultScheduler(context: Context, objects: Objects): void {

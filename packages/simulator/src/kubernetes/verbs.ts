@@ -46,7 +46,7 @@ export function serve(objects: Objects, request: Request): object {
         throw new ApiError(409, 'the object has been modified', 'Conflict');
       return objects.update(plural, body as KubeObject);
     case 'PATCH': {
-      if (plural === 'nodes') return objects.update('nodes', withConditions(found as KubeNode, body as KubeNode));
+      if (plural === 'nodes') return objects.update('nodes', patchedNode(found as KubeNode, body as KubeNode));
       const { uid = found.metadata?.uid, annotations } = (body as KubeObject).metadata ?? {};
       if (uid !== found.metadata?.uid) throw new ApiError(409, 'the UID does not match', 'Conflict');
       const metadata = { ...found.metadata, annotations: { ...found.metadata?.annotations, ...annotations } };
@@ -59,6 +59,14 @@ export function serve(objects: Objects, request: Request): object {
       return plural === 'pods' ? objects.deletePod(found as Pod, gracePeriodSeconds) : objects.remove(plural, found);
     }
   }
+}
+
+/** A patch of its taints replaces them all. */
+function patchedNode(node: KubeNode, patch: KubeNode): KubeNode {
+  const version = node.metadata?.resourceVersion;
+  if ((patch.metadata?.resourceVersion ?? version) !== version)
+    throw new ApiError(409, 'the object has been modified', 'Conflict');
+  return patch.spec ? { ...node, spec: { ...node.spec, ...patch.spec } } : withConditions(node, patch);
 }
 
 /** A strategic merge of a Node's conditions. */
