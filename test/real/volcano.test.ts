@@ -1,18 +1,18 @@
-// The real Volcano with its default configuration. The nodes have simulated kubelets.
+// The real Volcano with its default configuration, or without one its stand-in. The nodes have simulated kubelets.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { POD_GROUPS } from '../beds/kubernetes.mjs';
 import { pathOfPod } from '../beds/simulated-kubelets.mjs';
-import { startVolcano, VOLCANO } from '../beds/volcano.mjs';
+import { HAS_VOLCANO, startVolcano, VOLCANO } from '../beds/volcano.mjs';
 import { until } from '../support/cluster.mjs';
 import { containerJob, sharedControlPlane } from '../support/kubernetes-fixture.ts';
 
 const GROUPS = `${POD_GROUPS}/namespaces/default/podgroups`;
 /** In which Volcano would find a group without pods, and admit it again. */
-const SOME_CYCLES_MS = 3000;
+const SOME_CYCLES_MS = VOLCANO ? 3000 : 600;
 const FAULT = { chip: 0, code: '80E01801' };
 
-describe.skipIf(!VOLCANO)('beside Volcano', () => {
+describe.skipIf(!HAS_VOLCANO)('beside Volcano', () => {
   const plane = sharedControlPlane();
   beforeAll(() => startVolcano(plane.bed()));
 

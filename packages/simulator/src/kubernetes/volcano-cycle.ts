@@ -61,8 +61,7 @@ export function webhookRefusalOf({ spec }: Group, queues: Queue[]): string | und
   const name = spec?.queue ?? 'default';
   const queue = queues.find(({ metadata }) => metadata?.name === name);
   if (queue?.status?.state === 'Open') return undefined;
-  const cause = queue ? `queue \`${name}\` status is \`${queue.status?.state}\`` : `queue "${name}" not found`;
-  return `admission webhook "validatepodgroup.volcano.sh" denied the request: ${cause}`;
+  return queue ? `queue \`${name}\` status is \`${queue.status?.state}\`` : `queue "${name}" not found`;
 }
 
 const occupies = (pod: Pod): boolean => pod.spec?.nodeName !== undefined && !hasFinalPhase(pod);
