@@ -19,6 +19,14 @@ const BENCHMARKS = new Map([
   ['replay', { about: 'waits beside greedy first-fit; the time to replay a year of faults', module: './replay.mjs' }],
   ['peers', { about: 'moving and starting a job, beside Nomad and Slurm', module: './peers.mjs' }],
   ['soak', { about: 'what grows in 30 minutes of faults; runs only when named', module: './soak.mjs', isLong: true }],
+  [
+    'volcano',
+    {
+      about: 'ten minutes of mixed work beside the real Volcano; runs only when named',
+      module: './volcano.mjs',
+      isLong: true,
+    },
+  ],
   ['floods', { about: "an ordinary client's latency during each kind of flood", module: './floods.mjs' }],
 ]);
 
