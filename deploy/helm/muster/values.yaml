@@ -1,5 +1,13 @@
 imagePullSecrets: []
 
+# Confines Muster to these namespaces, which must exist. Empty for all but Kubernetes' own.
+namespaces: []
+# With `namespaces`: still give Nodes Muster's condition and taint.
+markNodes: false
+
+# The most that a custom resource's priority counts for against other namespaces.
+customResourceMaxPriority: 0
+
 # Also serve OpenSandbox's Pool and BatchSandbox, in place of its controller.
 opensandbox: false
 
@@ -8,6 +16,7 @@ coordinator:
   image: { repository: muster, tag: '' }
   # More flags of `muster serve`.
   args: []
+  # Of a new volume. One that exists keeps its own.
   storage: { size: 10Gi, className: '' }
   service: { type: ClusterIP, port: 7420 }
   # More DNS names for its certificate, at the first install.
@@ -24,11 +33,15 @@ agent:
   # More flags of `muster-agent run`.
   args: []
   env: {}
+  # Such as nvidia, for the GPU Operator.
+  runtimeClassName: ''
+  podAnnotations: {}
   # The vendor's tools and libraries, which are mounted read-only at the same path.
   hostPaths: []
   dataDir: /var/lib/muster-agent
   resources: { requests: { cpu: 20m, memory: 96Mi } }
   nodeSelector: {}
+  # Every taint: those of GPU nodes, and Muster's own, which only a running agent can have lifted.
   tolerations: [{ operator: Exists }]
   priorityClassName: system-node-critical
 

@@ -26,3 +26,13 @@ priorityClassName: {{ (last .).priorityClassName | quote }}
 # A Service named muster would set MUSTER_PORT and its kin.
 enableServiceLinks: false
 {{- end }}
+
+{{/* As JSON. Kubernetes lets nobody change a StatefulSet's claim, so one that is installed stays as it is. */}}
+{{- define "muster.storage" -}}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace .Release.Name }}
+{{- $claim := (first .spec.volumeClaimTemplates).spec }}
+{{- dict "size" $claim.resources.requests.storage "className" $claim.storageClassName | toJson }}
+{{- else }}
+{{- .Values.coordinator.storage | toJson }}
+{{- end }}
+{{- end }}

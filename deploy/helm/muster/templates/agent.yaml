@@ -14,8 +14,14 @@ spec:
   template:
     metadata:
       labels: {{ $labels }}
+      {{- with $values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       {{- include "muster.placement" (list . $values) | nindent 6 }}
+      {{- with $values.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       # It vouches that a pod has no process left, so it must see them all.
       hostPID: true

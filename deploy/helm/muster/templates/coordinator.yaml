@@ -1,5 +1,6 @@
 {{- $labels := include "muster.labels" (list . "coordinator") }}
 {{- $values := .Values.coordinator }}
+{{- $storage := include "muster.storage" . | fromJson }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -62,6 +63,10 @@ spec:
             - --tls-key=/trust/tls.key
             - --in-cluster
             - --lease={{ .Release.Namespace }}/muster
+            {{- include "muster.confinementFlags" . | indent 12 }}
+            {{- with .Values.customResourceMaxPriority }}
+            - --custom-resource-max-priority={{ . }}
+            {{- end }}
             {{- if .Values.opensandbox }}
             - --opensandbox
             {{- end }}
@@ -91,7 +96,7 @@ spec:
     - metadata: { name: data }
       spec:
         accessModes: [ReadWriteOnce]
-        {{- with $values.storage.className }}
+        {{- with $storage.className }}
         storageClassName: {{ . | quote }}
         {{- end }}
-        resources: { requests: { storage: {{ $values.storage.size }} } }
+        resources: { requests: { storage: {{ $storage.size }} } }

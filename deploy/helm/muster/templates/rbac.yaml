@@ -1,48 +1,15 @@
+{{- /* The rules are in _rules.tpl. */}}
 {{- $name := printf "%s-coordinator" .Release.Name }}
-{{- $clusterName := printf "%s:%s" .Release.Namespace $name }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ $name }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $clusterName }}
-rules:
-  {{- /* They are in _rules.tpl. */}}
-  {{- include "muster.clusterRules" . }}
-  {{- include "muster.nodeRules" . }}
-  {{- include "muster.namespaceRules" . }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $clusterName }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterName | quote }} }
-subjects: [{ kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}
-rules:
+{{- $rules := dict "clusterRules" (include "muster.clusterRules" .) "nodeRules" (include "muster.nodeRules" .) "namespaceRules" (include "muster.namespaceRules" .) }}
+{{- include "muster.access" (merge (dict "root" . "name" $name "annotations" dict) $rules) }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson }}
+{{- $lease := `
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, update] }
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
-subjects: [{ kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }]
----
-# Bound to nobody, and not part of the built-in `edit`: whoever has it can run work on Muster's hosts.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-user
-rules:
-  - apiGroups: [muster.dev]
-    resources: [jobs, instancesets, pools, claims]
-    verbs: [get, list, watch, create, update, patch, delete]
+  - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, update] }` }}
+{{- include "muster.role" (dict "namespace" .Release.Namespace "name" $name "annotations" dict "subjects" $subjects "rules" $lease) }}
+{{- if .Values.namespaces }}
+{{- /* Where the Ascend device plugin reports on chips. */}}
+{{- $reports := `
+  - { apiGroups: [''], resources: [configmaps], verbs: [list, watch] }` }}
+{{- include "muster.role" (dict "namespace" "kube-system" "name" (printf "%s:%s:reports" .Release.Namespace $name) "annotations" dict "subjects" $subjects "rules" $reports) }}
+{{- end }}
