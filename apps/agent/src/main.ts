@@ -94,6 +94,7 @@ const doctor = addPodOptions(program.command('doctor'))
   .description('say what the agent finds on this host, and what is missing')
   .option('--json', 'print JSON instead of a list')
   .option('--data-dir <dir>', "the agent's data folder, whose disk is checked", DATA_DIR)
+  .option('--kubernetes-node <node>', 'this host is that Kubernetes node', schemaFlag(nodeNameSchema))
   .addOption(
     new Option('--capture <file>', "save the probes' raw output, with addresses and serial numbers replaced").conflicts(
       'simulate',

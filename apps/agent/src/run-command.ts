@@ -9,6 +9,7 @@ import {
   systemClock,
   VERSION,
 } from '@muster/model';
+import { realMachine } from '@muster/probes';
 import { notifyReady } from '@muster/service';
 import { createLog } from '@muster/service/log';
 import { keepingMarks, startSupervisor, type Supervisor } from '@muster/supervisor';
@@ -23,6 +24,7 @@ import { GcpNotices, identifyWorker } from './gcp/worker.ts';
 import { Home } from './home.ts';
 import { HostCredential, joinedName } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
+import { NodeKubelet } from './kubelet/kubelet.ts';
 import { kubernetesPodFinder } from './kubernetes-pods.ts';
 import { type LeaseFlags, openLeases } from './lease/open-leases.ts';
 import { markFile } from './mark-file.ts';
@@ -124,6 +126,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     probe,
     checks: { ...checks, list: () => [...checks.list(), ...leaseChecks, engine, ...(notices ? [notices] : [])] },
     isKubernetesPodGone,
+    kubelet: onKubernetes ? new NodeKubelet(flags.hostRoot, realMachine(flags.hostRoot)) : undefined,
     ...leasing,
     probeIntervalMs: flags.probeInterval,
     probeTimeoutMs: flags.probeTimeout,

@@ -9,8 +9,10 @@ const kubeletDeviceSchema = z.object({
   resource: z.string().max(320),
   /** As its plugin names it. The replicas of a shared chip are given once, without their numbers. */
   id: kubernetesNameSchema,
-  /** The UUID of the chip that it is a part of, where `id` does not tell. */
-  partOf: z.string().max(128).optional(),
+  /** Of its chip, where `id` does not tell and the host does. */
+  uuid: z.string().max(128).optional(),
+  /** It is a replica or a part of a chip, which other pods may be using too. */
+  shared: z.boolean().optional(),
 });
 export type KubeletDevice = z.infer<typeof kubeletDeviceSchema>;
 

@@ -5,6 +5,7 @@ export { replayedMachine } from './capture/replay.ts';
 export { type Review, reviewHost } from './capture/review.ts';
 export { watchDcmi } from './dcmi/watch.ts';
 export { detectVendor, NO_VENDOR_FOUND } from './detect.ts';
+export { DeviceNames } from './device-names.ts';
 export { examineAscendNetwork } from './ascend/findings.ts';
 export { examineDcmi, examineKernelLog, examineTpus, type Finding } from './findings.ts';
 export type { Occupancy, ProcessKind } from './foreign-holders.ts';

@@ -23,6 +23,7 @@ import {
   wantsHostChecks,
   whyNpusAreLeftAlone,
 } from '../host-probe.ts';
+import { examineKubelet } from '../kubelet/examine.ts';
 import type { HealthFlags, PodFlags } from '../options.ts';
 import { checkTools, findTools } from '../process/tools.ts';
 import { within } from '../read-once.ts';
@@ -130,6 +131,7 @@ export const DOCTOR_CHECKS: Record<string, DoctorCheck> = {
     host.vendor === 'nvidia' || wantsHostChecks(host.flags)
       ? examineKernelLog(host.context, (await host.readChips().catch(() => null)) ?? [])
       : [],
+  kubelet: ({ flags, context }) => examineKubelet(flags, context),
   'RDMA ports': examinePorts,
   'host checks': examineFolders,
   witnesses: ({ flags, context }) => examineWitnesses(flags.dataDir, context.logger),

@@ -31,6 +31,15 @@ export function driverAddresses(machine: Machine): string[] {
   return machine.names(DRIVER_GPUS).toSorted().slice(0, limits.chipsPerHost);
 }
 
+/** The UUID behind each `/dev/nvidiaN`, whose numbers need not be in nvidia-smi's order. */
+export function gpusByMinor(machine: Machine): [minor: string, uuid: string][] {
+  return driverAddresses(machine).flatMap((address) => {
+    const text = machine.text(`${DRIVER_GPUS}/${address}/information`) ?? '';
+    const [minor, uuid = ''] = [/^Device Minor:\s*(\d+)/m, /^GPU UUID:\s*(\S+)/m].map((line) => line.exec(text)?.[1]);
+    return minor !== undefined && UUID.test(uuid) ? [[minor, uuid]] : [];
+  });
+}
+
 /** Gives each GPU the ids and the name that its line lacks. */
 export function identify(machine: Machine, sightings: Sighting[], known: Identity[]): Gpu[] {
   const taken = new Set(sightings.map(({ index }) => index));
