@@ -7,6 +7,7 @@ rules:
   - { apiGroups: [''], resources: [pods], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
+  - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
   # Writes to Nodes.
   - { apiGroups: [''], resources: [nodes, nodes/status], verbs: [patch] }
   # In each namespace that it works in.

@@ -249,7 +249,7 @@ describe.skipIf(!POD_GROUP_CRD)("other people's PodGroups", () => {
     await bed.api('PATCH', `${GROUPS}/pg-llm`, { metadata: { labels: { 'fault-scheduling': 'external-grace' } } });
     await events('Withheld', 'would annotate 1 pod on n1');
     await bed.api('PATCH', `${GROUPS}/pg-llm`, { metadata: { labels: { 'fault-retry-times': 'many' } } });
-    await events('NotProtected', 'fault-retry-times is "many"');
+    await events('LabelIgnored', 'fault-retry-times is "many"');
     expect(uidsOf(await workload.runningPods())).toEqual(uidsOf(first));
     expect(proxy.writes).toEqual([]);
   });

@@ -23,7 +23,7 @@ export {
 export { createToken, revokeToken } from './commands/token.ts';
 export { type ControlPlane, startControlPlane } from './control-plane.ts';
 export { noCluster } from './foreign-facts.ts';
-export { findHost, findPod, getResource, keyOf, listResources } from './resources.ts';
+export { findHost, findPod, getResource, keyOf, listResources, ownNameOfJob } from './resources.ts';
 export { sweepOldRecords } from './retention.ts';
 export { templateIn, templatesInUse } from './templates-in-use.ts';
 export { type Touched, touchedResources } from './touched.ts';

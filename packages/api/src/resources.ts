@@ -54,12 +54,20 @@ export const findPod = finder((fleet, key) =>
   fleet.podsByName.get(key).sort((a, b) => Number(a.state === 'ended') - Number(b.state === 'ended')),
 );
 
+/** A foreign job also answers to the name of its PodGroup. */
+export function ownNameOfJob(fleet: FleetView, { namespace, name }: Filter): string | undefined {
+  return name && (fleet.jobsByName.get(keyOf({ kind: 'Job', namespace, name }))[0]?.name ?? name);
+}
+
 export function getResource(fleet: FleetView, reference: Reference): Resource {
   return found(listResources(fleet, reference.kind, reference)[0], reference);
 }
 
 /** Incidents come newest first, everything else by name. */
-export function listResources(fleet: FleetView, kind: Kind, { namespace, name, job, pool, host }: Filter): Resource[] {
+export function listResources(fleet: FleetView, kind: Kind, filter: Filter): Resource[] {
+  const { namespace, pool, host } = filter;
+  const name = kind === 'Job' ? ownNameOfJob(fleet, filter) : filter.name;
+  const job = ownNameOfJob(fleet, { namespace, name: filter.job });
   const key = namespace !== undefined && name !== undefined ? qualifiedName({ namespace, name }) : undefined;
   const pick = <T extends { namespace: string; name: string }>(rows: Iterable<T>): T[] =>
     [...rows].filter((row) => (namespace ?? row.namespace) === row.namespace && (name ?? row.name) === row.name);

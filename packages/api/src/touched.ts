@@ -89,7 +89,8 @@ export function touchedResources(fleet: FleetView, changes: readonly Change[]): 
         return touch('Slice', { name: change.id }, { deletedSlice: change.after ? undefined : change.before });
       }
       case 'jobs':
-        return touchJob(change.after ?? change.before);
+        if (change.after?.name !== change.before?.name) touchJob(change.before);
+        return touchJob(change.after);
       case 'instanceSets':
         return touch('InstanceSet', change.after ?? change.before);
       case 'claims':
@@ -102,6 +103,8 @@ export function touchedResources(fleet: FleetView, changes: readonly Change[]): 
       case 'incidents': {
         const { before, after } = change;
         const incident = after ?? before;
+        if (before && after && before.jobName !== after.jobName)
+          touch('Incident', { namespace: before.namespace, name: incidentName(before) });
         return touch('Incident', incident && { namespace: incident.namespace, name: incidentName(incident) }, {
           view: () => after && incidentView(after),
         });

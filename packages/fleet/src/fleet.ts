@@ -129,7 +129,9 @@ export class Fleet {
   readonly slicesByWorker = this.slices.index(workersOf);
   readonly loansByHost = this.loans.index(({ hosts }) => [...hosts]);
 
-  readonly jobsByName = this.jobs.index((job) => [qualifiedName(job)]);
+  readonly jobsByName = this.jobs.index(({ namespace, name, foreign }) =>
+    (foreign?.gangName ? [name, foreign.gangName] : [name]).map((each) => qualifiedName({ namespace, name: each })),
+  );
   readonly jobsBySet = this.jobs.index(({ instance }) => (instance ? [instance.setId] : []));
   readonly instanceSetsByName = this.instanceSets.index((set) => [qualifiedName(set)]);
   readonly foreignJobs = this.jobs.subset((job) => job.foreign !== undefined);

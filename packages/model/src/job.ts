@@ -94,13 +94,19 @@ export type JobManifest = z.infer<typeof jobManifestSchema>;
 export const jobPhaseSchema = z.enum(['Pending', 'Running', 'Recovering', 'Succeeded', 'Failed']);
 export type JobPhase = z.infer<typeof jobPhaseSchema>;
 
-export const jobSchema = resourceOf('Job', jobSpecSchema, {
+/** A foreign job's label may give it any number of retries. */
+const shownSpecSchema = jobSpecSchema.safeExtend({
+  recovery: recoverySchema.safeExtend({ retries: z.int().min(0).default(3) }).prefault({}),
+});
+
+export const jobSchema = resourceOf('Job', shownSpecSchema, {
   phase: jobPhaseSchema,
   reason: z.string(),
   foreign: z
     .object({
       owner: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
       annotates: z.boolean().describe('Whether its faulty pods are annotated instead of deleted'),
+      chips: z.int().optional().describe('In all, if its pods ask for different numbers'),
       unprotected: z.string().nullable().describe('Why it is left alone'),
     })
     .optional()

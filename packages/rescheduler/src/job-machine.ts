@@ -567,7 +567,8 @@ function followOwner(world: World, job: JobRecord): Plan {
   // An order lapses with its incident, and the pod is judged afresh.
   const lapsed = old.filter(({ kubernetes }) => kubernetes?.deletedAt === null);
   if (!incident) return lapsed.map((pod) => put('pods', { ...pod, stop: null, trouble: undefined, removal: null }));
-  const { unprotected } = job.foreign;
+  const { unprotected, ended } = job.foreign;
+  if (ended) return close(world, job, ended.succeeded ? 'JobSucceeded' : 'JobFailed', ended.reason);
   if (unprotected !== null) return close(world, job, 'Interrupted', `no longer protected: ${unprotected}`);
   const gang = gangOf(world.fleet, job);
   if (incident.stage !== 'Placing' || old.length > 0 || gang.vacant > 0) return [];
@@ -578,14 +579,20 @@ function followOwner(world: World, job: JobRecord): Plan {
 
 /** The job as its PodGroup and pods now show it. Its owner has the last word on whether it has begun, and is over. */
 export function asOwnerHasIt(job: ForeignJobRecord, pods: readonly ForeignPod[]): ForeignJobRecord {
-  const { running, unprotected } = job.foreign;
+  const { running, unprotected, ended } = job.foreign;
+  if (ended) return { ...job, phase: ended.succeeded ? 'Succeeded' : 'Failed', reason: ended.reason };
   if (job.attempt === 0) {
     // The budget is set once, when the job is first seen running.
     const starts = running && unprotected === null;
     const reason = starts ? 'not every pod is ready' : running ? '' : 'its PodGroup is not running';
-    return { ...job, attempt: Number(starts), retriesLeft: job.spec.recovery.retries, reason };
+    return { ...job, phase: 'Pending', attempt: Number(starts), retriesLeft: job.spec.recovery.retries, reason };
   }
-  const unfinished = pods.filter((pod) => isCurrent(pod) && !hasSucceeded(pod));
+  const current = pods.filter(isCurrent);
+  if (job.phase === 'Running' && current.length === 0)
+    return { ...job, phase: 'Pending', reason: 'waiting for its owner to start new pods' };
+  if (job.phase === 'Running' && job.reason.endsWith(' ready') && /^\d/.test(job.reason))
+    return { ...job, reason: `${count(current.filter(({ ready }) => ready).length, 'pod')} ready` };
+  const unfinished = current.filter((pod) => !hasSucceeded(pod));
   // After a success, even a pod that has already failed is a new one.
   const areNew = job.phase === 'Succeeded' || unfinished.every(({ state }) => state !== 'ended');
   const runsAgain = hasEnded(job) && unfinished.length > 0 && areNew;
@@ -593,6 +600,16 @@ export function asOwnerHasIt(job: ForeignJobRecord, pods: readonly ForeignPod[])
 }
 
 // The record.
+
+/** A foreign job's name follows its owner's, whenever that is free. */
+export function renameJob({ fleet }: World, job: ForeignJobRecord, name: string): Plan {
+  const { gangName = job.name, ...foreign } = job.foreign;
+  return [
+    put('jobs', { ...job, name, foreign: name === gangName ? foreign : { ...foreign, gangName } }),
+    ...fleet.incidentsByJob.get(job.id).map((incident) => put('incidents', { ...incident, jobName: name })),
+    ...foreignPodsOf(fleet, job).map((pod) => put('pods', { ...pod, owner: { ...pod.owner, name } })),
+  ];
+}
 
 /** Adds what pods have shown since their incident opened, and forgets what is too old. */
 function completeHistory(world: World, job: JobRecord, changed: ChangedPods): Plan {

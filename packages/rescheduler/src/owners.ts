@@ -2,6 +2,7 @@
 import { usableSparesOf } from '@muster/allocator';
 import {
   awaitsRemoval,
+  currentPods,
   type FaultRecord,
   type FleetView,
   type ForeignJobRecord,
@@ -96,9 +97,12 @@ const POD_GROUP: Owner<ForeignJobRecord> = {
   placesPods: false,
   isUpToDate: ({ foreign }) => foreign.seen,
 
-  // A recovery takes the group out of `Running`, and a fault during one still counts.
-  isJudged: (fleet, { id, foreign: { seen, unprotected, running } }) =>
-    seen && unprotected === null && (running || openIncident(fleet, id) !== undefined),
+  // A recovery takes the group out of `Running`, and so does a lost pod. A fault then still counts.
+  isJudged(fleet, job) {
+    const { seen, unprotected, running, ended } = job.foreign;
+    if (!seen || unprotected !== null || ended) return false;
+    return running || openIncident(fleet, job.id) !== undefined || currentPods(fleet, job).some(isMissed);
+  },
 
   actsAt: (fleet, job, faults) =>
     faults.reduce((soonest, fault) => {
@@ -129,8 +133,13 @@ const POD_GROUP: Owner<ForeignJobRecord> = {
       return subHealthOf(fleet, pod, mark) ?? [];
     }),
 
-  stop({ fleet, now }, job, incident, pods) {
+  stop({ fleet, now }, job, incident, chosen) {
     const graceMs = graceMsOf(job, incident);
+    // While a verdict was awaited, the owner may have restarted the job by itself.
+    const isRestarted = chosen.every(
+      ({ id, attempt }) => attempt > incident.attempt && !incident.faultyPodIds.includes(id),
+    );
+    const pods = isRestarted ? [] : chosen;
     const removals = pods.flatMap((pod) => {
       const fault = incident.faults.find(({ podId }) => podId === pod.id) ?? faultOf(fleet, pod) ?? incident.faults[0];
       const stopping = stopped(pod, { reason: describeIncident(incident), graceMs, now });
@@ -151,6 +160,10 @@ const POD_GROUP: Owner<ForeignJobRecord> = {
       ? undefined
       : `the old pods are gone; waiting for ${job.foreign.owner.kind} ${job.foreign.owner.name} to replace them`,
 };
+
+function isMissed({ mustReplace, kubernetes }: GangPod): boolean {
+  return mustReplace !== null && kubernetes?.deletedAt !== null;
+}
 
 function describeScope({ scope }: IncidentRecord, pods: readonly GangPod[]): string {
   return scope === 'job' ? 'the whole job' : count(pods.length, 'faulty pod');

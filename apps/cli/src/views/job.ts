@@ -134,5 +134,8 @@ function warmSpares({ spec, status }: Job): string {
 function chips({ spec: { replicas, template }, status }: Job): string {
   if (template.chips === 0) return 'none';
   const simulated = status.pods.some((pod) => pod.simulated);
-  return markSimulated(`${replicas} x ${template.chips}`, simulated);
+  return markSimulated(
+    status.foreign?.chips ? `${status.foreign.chips} in all` : `${replicas} x ${template.chips}`,
+    simulated,
+  );
 }

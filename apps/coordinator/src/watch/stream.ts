@@ -1,4 +1,4 @@
-import type { Touched } from '@muster/api';
+import { ownNameOfJob, type Touched } from '@muster/api';
 import type { Engine } from '@muster/engine';
 import { limits, parse, type Resource, type WatchMessage, watchQuerySchema } from '@muster/model';
 import type { WebSocket } from 'ws';
@@ -127,6 +127,7 @@ export function watchStream(engine: Engine, unread: Unread): SocketRoute {
       const query = parse(watchQuerySchema, Object.fromEntries(parameters));
       requireNamespace(caller, query.namespace);
       unread.requireRoom(caller);
+      if (query.name !== undefined && query.kind?.join() === 'Job') query.name = ownNameOfJob(engine.fleet, query);
       return (socket) => serve({ caller, query }, socket);
     },
   };

@@ -508,6 +508,9 @@ spec:
                     annotates:
                       description: Whether its faulty pods are annotated instead of deleted
                       type: boolean
+                    chips:
+                      description: In all, if its pods ask for different numbers
+                      type: integer
                     unprotected:
                       description: Why it is left alone
                       type: string

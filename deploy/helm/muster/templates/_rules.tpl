@@ -5,6 +5,7 @@
   - { apiGroups: [''], resources: [pods], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
+  - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
 {{- end }}
 
 {{/* Writes to Nodes. */}}

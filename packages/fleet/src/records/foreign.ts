@@ -14,6 +14,12 @@ export interface RestartHistory {
 export interface ForeignJob {
   /** Its UID tells the job from a later one of the same name. */
   readonly owner: { readonly kind: string; readonly name: string; readonly uid: string };
+  /** Its PodGroup's name, if the job is called after its owner. It answers to both. */
+  readonly gangName?: string;
+  /** In all, if its pods ask for different numbers. */
+  readonly chips?: number;
+  /** Its owner has given it up, or calls it done. */
+  readonly ended?: { readonly succeeded: boolean; readonly reason: string };
   /** Whether this coordinator has looked at it. Until then, what is stored may be out of date. */
   readonly seen: boolean;
   /** Whether its scheduler says that it is running. */

@@ -94,6 +94,8 @@ export interface ForeignPod extends Working {
   readonly listed: boolean;
   /** It gave up its rank by someone else's doing, so its stop is no order. */
   readonly left: boolean;
+  /** How it left, for as long as its gang may prove unable to go on without it. */
+  readonly missed?: 'deleted' | 'evicted';
   /** When another pod of its job last left so, or was first seen to have. */
   readonly lostPeerAt?: number;
   /** Why Muster removes it: its own fault, or else the incident's. */

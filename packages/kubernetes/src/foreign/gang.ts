@@ -6,7 +6,7 @@ import { isTerminating, keyOf, type KubeObject, ownerUidOf, type PodGroup } from
 const RUNNING_PHASES = ['Running', 'Unknown'];
 
 export interface Gang {
-  /** With the name, its key. The job is called so. */
+  /** With the name, its key. */
   namespace: string;
   name: string;
   /** What makes its pods again. */
@@ -17,6 +17,8 @@ export interface Gang {
   marked: KubeObject;
   /** Whether it has been started whole. */
   running: boolean;
+  /** What its owner says, if that has given it up or calls it done. */
+  ended?: ForeignJobRecord['foreign']['ended'];
 }
 
 /** The key of the gang that a pod belongs to: `NAMESPACE/NAME`. */

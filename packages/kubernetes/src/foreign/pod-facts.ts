@@ -23,10 +23,10 @@ import { ASCEND_REAL, chipsNamed, isChipResource } from '../chips.ts';
 import { isTerminating, labelOf } from '../objects.ts';
 import { hasTerminated, reportOf } from '../pod-status.ts';
 import { reservedBy } from '../quantities.ts';
+import { judgeLosses, lossOf } from './losses.ts';
 import { anyHostOfNode } from './node-status.ts';
 
 const RANK_INDEX = 'hccl/rankIndex';
-const DELETED = 'it was deleted in Kubernetes';
 
 export function chipCountOf({ spec }: V1Pod): number {
   const names = spec?.containers.flatMap(({ resources }) => Object.keys(resources?.limits ?? {})) ?? [];
@@ -34,12 +34,19 @@ export function chipCountOf({ spec }: V1Pod): number {
   return spec && resource ? reservedBy(spec, resource) : 0;
 }
 
+interface SeenPods {
+  pods: readonly V1Pod[];
+  gone: readonly V1Pod[];
+  cordoned: readonly string[];
+  /** None of them misses another. */
+  independent: boolean;
+}
+
 /** Every record that the job should now have. Pods are told apart by UID, and one without a node does not count. */
 export function podRecordsOf(
   world: World,
   job: ForeignJobRecord,
-  objects: readonly V1Pod[],
-  gone: readonly V1Pod[],
+  { pods: objects, gone, cordoned, independent }: SeenPods,
 ): ForeignPod[] {
   const unknown = new Map(objects.filter(({ spec }) => spec?.nodeName).map((object) => [object.metadata?.uid, object]));
   const isWhole = [...unknown.values()].filter(isInService).length >= gangSizeOf(job);
@@ -57,16 +64,21 @@ export function podRecordsOf(
     const pod = object
       ? seenAgain(world, before, object)
       : unlisted(world, last ? asSeen(world, before, last) : before);
-    if (!isCurrent(pod)) return object || isRecovering || involved.has(pod.id) ? [pod] : [];
+    if (!isCurrent(pod)) return object || pod.missed || isRecovering || involved.has(pod.id) ? [pod] : [];
     if (pod.kubernetes?.deletedAt === null || hasSucceeded(pod)) return [pod];
     // A pass has seen it gone and done nothing, as when it only observes, and the job no longer misses it.
     if (!before.listed && isWhole) return [];
-    // In a recovery the owner may well delete pods itself, which is no new fault and must not make a crash free.
-    if (isRecovering || pod.demand.chipShare === 0) return [leaving(world, pod)];
-    return [before.exit ? pod : { ...pod, mustReplace: DELETED }];
+    // One that had failed by itself is still a fault, unless a recovery has begun, in which its owner may well delete it.
+    if ((before.exit ?? before.mustReplace) && !isRecovering && pod.demand.chipShare > 0) return [pod];
+    const missed = lossOf(job, pod, object ?? last, cordoned.includes(pod.node));
+    return [{ ...leaving(world, pod), ...(missed && { missed }) }];
   });
+  const { pods, isStranded } = judgeLosses(world, job, records, objects.filter(isInService));
+  // The new pods are left for the next look, so that they count as the recovery's own, and stay.
+  if (isStranded) return pods;
   const arrivals = [...unknown.values()].sort((a, b) => Number(rankIndexOf(a) === '') - Number(rankIndexOf(b) === ''));
-  return withLosses(world, withArrivals(world, job, records, arrivals, isWhole), isRecovering);
+  const all = withArrivals(world, job, pods, arrivals, isWhole);
+  return independent ? all : withLosses(world, all, isRecovering);
 }
 
 /** A pod that leaves opens no incident, so only this can explain the crashes of those that miss it. */
@@ -124,7 +136,7 @@ function withArrivals(
   return [...records.values()];
 }
 
-function isInService(object: V1Pod): boolean {
+export function isInService(object: V1Pod): boolean {
   return !isTerminating(object) && object.status?.phase !== 'Failed';
 }
 

@@ -1,15 +1,23 @@
 import type { V1ConfigMap, V1Pod } from '@kubernetes/client-node';
-import { type Change, type Fact, type HostRecord, qualifiedName, type RestartHistory } from '@muster/fleet';
+import {
+  type Change,
+  type Fact,
+  type ForeignJobRecord,
+  type HostRecord,
+  isForeign,
+  type RestartHistory,
+} from '@muster/fleet';
 import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
-import { CONFIG_MAPS, keyOf } from '../objects.ts';
+import { CONFIG_MAPS, isTerminating, keyOf } from '../objects.ts';
 import { boundNodeOf } from '../pod-status.ts';
 import { DEVICE_INFO_NAMESPACE, DEVICE_INFO_PREFIX } from './device-info.ts';
 import { type Gang, gangKeyOf, gangOfPodGroup } from './gang.ts';
-import { foreignJobAt, groupSeen } from './group-facts.ts';
+import { foreignJobAt, gangKeyOfJob, groupSeen } from './group-facts.ts';
 import { nodeStatusSeen } from './node-status.ts';
 import { configMapPublisher, readHistories } from './publisher.ts';
 import { podRemover } from './remover.ts';
+import { Vcjobs } from './vcjobs.ts';
 
 const NODE_MAY_BE_MISSING_MS = 10_000;
 
@@ -25,6 +33,7 @@ export class Protector {
   readonly #context: Context;
   readonly #protection: Protection;
   readonly #deviceInfos: Cache<V1ConfigMap>;
+  readonly #vcjobs: Vcjobs;
   /** By group: the last state of the pods that have gone, until it is stored. */
   readonly #gone = new Map<string, V1Pod[]>();
   readonly #removeStopped: (jobId: string) => void;
@@ -46,8 +55,13 @@ export class Protector {
       },
       onState: () => this.lookAtEverything(),
     });
+    this.#vcjobs = new Vcjobs(
+      context,
+      (key) => this.lookAtGroup(key),
+      () => this.lookAtEverything(),
+    );
     this.#removeStopped = podRemover(context);
-    this.#publish = configMapPublisher(context, protection.namespaces);
+    this.#publish = configMapPublisher(context, protection.namespaces, (key) => this.#gangAt(key) !== undefined);
     this.#publishes = context.engine.fleet.foreignJobs().length > 0;
   }
 
@@ -89,8 +103,8 @@ export class Protector {
     for (const { nodeStatus } of engine.fleet.hosts.values()) this.lookAtNode(nodeStatus?.name);
     for (const { metadata } of nodes.values()) this.lookAtNode(metadata?.name);
     for (const group of podGroups.values()) this.lookAtGroup(keyOf(group.metadata));
-    for (const job of engine.fleet.foreignJobs()) {
-      this.lookAtGroup(qualifiedName(job));
+    for (const job of engine.fleet.foreignJobs().filter(isForeign)) {
+      this.lookAtGroup(gangKeyOfJob(job));
       this.#removeStopped(job.id);
     }
     if (this.#publishes) this.#publish();
@@ -110,7 +124,11 @@ export class Protector {
   #gangAt(key: string): Gang | undefined {
     const [namespace = '', name] = key.split('/');
     const isChosen = this.#protection.namespaces?.includes(namespace) ?? true;
-    return isChosen ? gangOfPodGroup(this.#context.podGroups.get({ namespace, name })) : undefined;
+    if (!isChosen) return undefined;
+    const gang = gangOfPodGroup(this.#context.podGroups.get({ namespace, name }));
+    const job = foreignJobAt(this.#context.engine.fleet, key);
+    if (gang && job) this.#vcjobs.stopWaitingFor(job);
+    return gang ?? (job && this.#vcjobs.gangBetweenGroups(job));
   }
 
   lookAtGroup(key: string | undefined): void {
@@ -118,15 +136,19 @@ export class Protector {
     if (key === undefined || !this.#inherited) return;
     if (!this.#gangAt(key) && !foreignJobAt(engine.fleet, key)) return;
     const { graceSeconds } = this.#protection;
-    const latest = (): Fact =>
-      groupSeen({
+    const latest = (): Fact => {
+      const [pods, gone = []] = [this.#context.pods.where(gangKeyOf, key), this.#gone.get(key)];
+      const nodes = [...pods.filter(isTerminating), ...gone].flatMap((pod) => boundNodeOf(pod) ?? []);
+      return groupSeen({
         key,
         gang: this.#gangAt(key),
-        pods: this.#context.pods.where(gangKeyOf, key),
-        gone: this.#gone.get(key),
+        pods,
+        gone,
+        cordoned: nodes.filter((name) => this.#context.nodes.get({ name })?.spec?.unschedulable),
         graceSeconds,
         inherited: this.#inherited?.get(key),
       });
+    };
     engine.report(`kubernetes group ${key}`, latest, () => {
       this.#inherited?.delete(key);
       this.#gone.delete(key);
@@ -138,6 +160,7 @@ export class Protector {
     for (const { table, before, after } of changes) {
       if (table === 'hosts') this.#hostChanged(before, after);
       if (table === 'jobs' && (after ?? before)?.foreign) jobIds.add((after ?? before)?.id ?? '');
+      if (table === 'jobs' && !after && isForeign(before)) this.#jobForgotten(before);
       if (table === 'incidents' && after) jobIds.add(after.jobId);
       const pod = table === 'pods' ? (after ?? before) : undefined;
       if (pod?.kind !== 'foreign') continue;
@@ -150,10 +173,19 @@ export class Protector {
       this.#publishes ||= job !== undefined;
       this.#removeStopped(id);
       // Records that a recovery needed can go once it is over.
-      if (job) this.lookAtGroup(qualifiedName(job));
+      if (isForeign(job)) this.lookAtGroup(gangKeyOfJob(job));
     }
     const isNews = jobIds.size > 0 || changes.some(({ table }) => table === 'hosts');
     if (isNews && this.#publishes && this.#inherited) this.#publish();
+  }
+
+  #jobForgotten(job: ForeignJobRecord): void {
+    this.#vcjobs.stopWaitingFor(job);
+    if (job.foreign.gangName === undefined) return;
+    // Another ReplicaSet of its Deployment can now have the name.
+    for (const other of this.#context.engine.fleet.foreignJobs().filter(isForeign))
+      if (other.namespace === job.namespace && other.name.startsWith(`${job.name}-`))
+        this.lookAtGroup(gangKeyOfJob(other));
   }
 
   /** A pod's host and chips are found through its node's host, which an agent may bring or take away. */

@@ -8,11 +8,11 @@ import {
   healthOf,
   type HostRecord,
   isForeign,
-  qualifiedName,
   type RestartHistory,
 } from '@muster/fleet';
 import * as z from 'zod';
 import { chipResourceOf } from '../chips.ts';
+import { gangKeyOfJob } from './group-facts.ts';
 import { jsonText } from './json-text.ts';
 
 /** A ConfigMap holds 1 MiB. */
@@ -47,7 +47,7 @@ function jobsOf(fleet: FleetView): ForeignJobRecord[] {
   return fleet
     .foreignJobs()
     .filter(isForeign)
-    .filter(({ attempt }) => attempt > 0);
+    .filter(({ attempt, foreign }) => attempt > 0 && foreign.unprotected === null);
 }
 
 /** Go writes a map in the order of its keys. */
@@ -63,7 +63,7 @@ export function retriesText(fleet: FleetView, before: string, isOthers: IsOthers
   const own = jobsOf(fleet)
     .filter(({ spec }) => spec.recovery.retries > 0)
     .map((job): [string, unknown] => [
-      qualifiedName(job),
+      gangKeyOfJob(job),
       { UUID: job.foreign.owner.uid, Times: Math.max(job.retriesLeft, 0) },
     ]);
   return mapText([...othersIn(before, isOthers), ...own]);
@@ -84,7 +84,7 @@ export function historyText(fleet: FleetView, before: string, isOthers: IsOthers
 function historyOf(job: ForeignJobRecord): z.input<typeof historySchema> & { JobID: string } {
   const { total, restarts } = job.foreign.history;
   return {
-    JobID: qualifiedName(job),
+    JobID: gangKeyOfJob(job),
     TotalRescheduleTimes: total,
     RescheduleRecords: restarts.map(({ at, faults }) => ({
       LogFileFormatTime: new Date(at).toISOString().replace(/^\d+-(\d+)-(\d+)T(.{8}).*/, 'I$1$2 $3'),

@@ -5,6 +5,7 @@ import type { Context } from '../context.ts';
 import { hasStatus, ignoring } from '../errors.ts';
 import { type Address, CONFIG_MAPS, keyOf, pathOf } from '../objects.ts';
 import { WorkQueue } from '../work-queue.ts';
+import { foreignJobAt } from './group-facts.ts';
 import { whyUnreadable } from './json-text.ts';
 import { faultNodesText, historiesIn, historyText, retriesText } from './published.ts';
 
@@ -33,7 +34,11 @@ export async function readHistories({ api, log }: Context): Promise<Map<string, 
 }
 
 /** Keeps the two ConfigMaps of Ascend's rescheduler, and with them whatever others have put there. */
-export function configMapPublisher(context: Context, namespaces: readonly string[] | undefined): () => void {
+export function configMapPublisher(
+  context: Context,
+  namespaces: readonly string[] | undefined,
+  exists: (key: string) => boolean,
+): () => void {
   const { api, clock, engine } = context;
   const queue = new WorkQueue(context, 2, publish);
   /** Muster's own part of each, as last published. */
@@ -43,7 +48,10 @@ export function configMapPublisher(context: Context, namespaces: readonly string
 
   function dataFor(address: Address, before: Data, now: number): Data {
     const { fleet } = engine;
-    const isOthers = (key: string): boolean => namespaces?.every((name) => !key.startsWith(`${name}/`)) ?? false;
+    // The vendor's rescheduler keeps its budgets here, for the jobs that are left to it.
+    const isOthers = (key: string): boolean =>
+      namespaces?.every((name) => !key.startsWith(`${name}/`)) === true ||
+      (exists(key) && foreignJobAt(fleet, key)?.foreign.unprotected !== null);
     if (address === HISTORY) return { [HISTORY_KEY]: historyText(fleet, before[HISTORY_KEY] ?? '', isOthers) };
     return {
       // Where another rescheduler has the other namespaces, the nodes are its to report.

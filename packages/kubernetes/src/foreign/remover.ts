@@ -16,6 +16,7 @@ import { reportTrouble } from '../facts.ts';
 import { CONFIG_MAPS, isTerminating, pathOf, sha256 } from '../objects.ts';
 import { WorkQueue } from '../work-queue.ts';
 import { jsonText, whyUnreadable } from './json-text.ts';
+import { policyAnnotation } from './vcjobs.ts';
 
 const JOBS_AT_ONCE = 8;
 const PODS_AT_ONCE = 200;
@@ -51,15 +52,31 @@ export function podRemover(context: Context): (jobId: string) => void {
       if (hasStatus(error, 409)) throw error;
       failures.push(error);
     });
-    const stopped = foreignPodsOf(fleet, job).filter(awaitsRemoval);
-    const tryRemoving = (pod: ForeignPod): Promise<void> =>
-      remove(pod).catch((error: unknown) => {
-        reportTrouble(context, pod.id, `cannot be removed: ${messageOf(error)}`);
-        failures.push(error);
-      });
-    for (let at = 0; at < stopped.length; at += PODS_AT_ONCE)
-      await Promise.all(stopped.slice(at, at + PODS_AT_ONCE).map(tryRemoving));
+    const forEach = async (some: ForeignPod[], act: (pod: ForeignPod) => Promise<void>): Promise<boolean> => {
+      const before = failures.length;
+      const tryActing = (pod: ForeignPod): Promise<void> =>
+        act(pod).catch((error: unknown) => {
+          if (awaitsRemoval(pod)) reportTrouble(context, pod.id, `cannot be removed: ${messageOf(error)}`);
+          failures.push(error);
+        });
+      for (let at = 0; at < some.length; at += PODS_AT_ONCE)
+        await Promise.all(some.slice(at, at + PODS_AT_ONCE).map(tryActing));
+      return failures.length === before;
+    };
+    // All before the first deletion, which may crash the others.
+    const all = foreignPodsOf(fleet, job);
+    if (await forEach(all, (pod) => exempt(pod, job))) await forEach(all.filter(awaitsRemoval), remove);
     if (failures.length > 0) throw failures[0];
+  }
+
+  /** Keeps a vcjob's policies off a pod that Muster deletes, and gives them back if the order lapses. */
+  async function exempt(pod: ForeignPod, job: ForeignJobRecord): Promise<void> {
+    const object = pods.get(pod);
+    const uid = pod.kubernetes?.uid;
+    if (!object || object.metadata?.uid !== uid) return;
+    const isDeleted = awaitsRemoval(pod) && !job.foreign.annotates && job.foreign.unprotected === null;
+    const annotations = (isDeleted || !isTerminating(object)) && policyAnnotation(object, { exempt: isDeleted });
+    if (annotations) await pods.send('PATCH', pod, { metadata: { uid, annotations } }, 404, 409);
   }
 
   async function remove({ id, owner }: ForeignPod): Promise<void> {
@@ -84,7 +101,8 @@ export function podRemover(context: Context): (jobId: string) => void {
   /** It is 1 from a `graceExit` until the new pods have nodes. The ConfigMap is never created. */
   async function flagGracefulExit({ id, namespace, foreign }: ForeignJobRecord): Promise<void> {
     const incidents = historyOf(engine.fleet, id).filter(({ faults }) => faults[0]?.reason === 'SubHealthFault');
-    if (incidents.length === 0 || foreign.annotates) return;
+    // The flag would end the processes that are to recover in place.
+    if (incidents.length === 0 || foreign.annotates || foreign.patient) return;
     const flag = Number(incidents.some((each) => each.mode === 'grace' && isOpen(each) && each.stage !== 'Starting'));
     if (exitFlags.get(id) === flag) return;
     const name = `reset-config-${foreign.owner.name}`;

@@ -30,7 +30,7 @@ describe('what counts as a fault', () => {
     ['NodeUnhealthy', (rig) => (rig.nodes.get('n1').gone = true)],
     ['NodeUnhealthy', (rig) => (rig.nodes.get('n1').info.data.SwitchInfoCfg = '{"NodeStatus":"UnHealthy"}')],
     ['RelationFaultSeparate', (rig) => (rig.pods.get('p1').metadata.labels['fault-type'] = 'Separate')],
-    ['PodDeleted', (rig) => rig.pods.delete('p1')],
+    ['PodDeleted', (rig) => (rig.pods.get('p1').status = { phase: 'Failed', reason: 'UnexpectedAdmissionError' })],
     [
       'pod-failed',
       (rig) => (rig.pods.get('p1').status.containerStatuses = [{ lastState: { terminated: { exitCode: 3 } } }]),
@@ -90,9 +90,7 @@ describe('settings', () => {
 
   test.each([
     [{ 'fault-scheduling': 'Force' }, 'fault-scheduling is "Force", and must be one of "grace", "force"'],
-    [{ ...FORCE, 'fault-retry-times': '101' }, 'fault-retry-times is "101", and must be a whole number from 0 to 100'],
-    [{ ...FORCE, 'fault-retry-times': '1e1' }, 'fault-retry-times is "1e1"'],
-    [{ ...FORCE, subHealthyStrategy: 'exit' }, 'subHealthyStrategy is "exit"'],
+    [{ ...FORCE, 'muster.dev/fault-scheduling': 'yes' }, 'fault-scheduling is "yes"'],
   ])('%o is reported, and the job left alone until it is mended', async (labels, problem) => {
     const rig = await ForeignRig.running(labels);
     await rig.breakChip('n1');

@@ -5,7 +5,6 @@ import { gangOfPodGroup } from './gang.ts';
 import { foreignJobAt, groupSeen } from './group-facts.ts';
 import { nodeStatusSeen } from './node-status.ts';
 
-const KEY = 'default/pg';
 export const GRACE_SECONDS = 60;
 
 /** As the device plugin writes it. `faults` are `[chip, code, level, type]`. */
@@ -29,15 +28,19 @@ export class ForeignRig extends Rig {
   pods = new Map();
   nodes = new Map();
   inherited;
+  cordoned = [];
+  #seen = [];
   excusesAbsence = false;
   #made = 0;
 
   /** Pod `p0` is rank 0 on chips 0 and 1 of node `n0`, and so on. No node has an agent. */
-  static async running(labels, { size = 3, annotations, settings } = {}) {
+  static async running(labels, { size = 3, annotations, settings, owner, name = 'pg', minMember = size, edit } = {}) {
     const rig = await this.start([], settings);
-    const ownerReferences = [{ kind: 'AscendJob', name: 'llm', uid: 'owner-1' }];
-    const metadata = { namespace: 'default', name: 'pg', labels, annotations, ownerReferences };
-    rig.group = { metadata, spec: { minMember: size }, status: { phase: 'Running' } };
+    const ownerReferences = [{ kind: 'AscendJob', name: 'llm', uid: 'owner-1', ...owner }];
+    const metadata = { namespace: 'default', name, labels, annotations, ownerReferences };
+    rig.group = { metadata, spec: { minMember }, status: { phase: 'Running' } };
+    rig.key = `default/${name}`;
+    rig.edit = edit;
     for (let rank = 0; rank <= size; rank++) rig.nodes.set(`n${rank}`, { ready: true, info: deviceInfo() });
     for (let rank = 0; rank < size; rank++) rig.make(rank);
     await rig.sync();
@@ -52,6 +55,7 @@ export class ForeignRig extends Rig {
       spec: { nodeName: node, containers },
       status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] },
     };
+    this.edit?.(pod);
     this.pods.set(name, pod);
     return pod;
   }
@@ -65,10 +69,19 @@ export class ForeignRig extends Rig {
       engine.report(name, nodeStatusSeen({ ...seen, excusesAbsence: this.excusesAbsence }));
     }
     const pods = structuredClone([...this.pods.values()]);
+    const gone = this.#seen.filter((last) => !pods.some(({ metadata }) => metadata.uid === last.metadata.uid));
+    this.#seen = [...this.pods.values()];
     // The runtime looks again after each commit that touches the job.
     for (let round = 0; round < 2; round++) {
-      const seen = { key: KEY, gang: gangOfPodGroup(this.group), pods, inherited: this.inherited };
-      engine.report(KEY, groupSeen({ ...seen, graceSeconds: GRACE_SECONDS }));
+      const seen = {
+        key: this.key,
+        gone,
+        cordoned: this.cordoned,
+        gang: gangOfPodGroup(this.group),
+        pods,
+        inherited: this.inherited,
+      };
+      engine.report(this.key, groupSeen({ ...seen, graceSeconds: GRACE_SECONDS }));
       await this.pass(5);
     }
   }
@@ -82,6 +95,14 @@ export class ForeignRig extends Rig {
     return this.report(node, { faults: [[chip, '80E01801', level]] });
   }
 
+  /** As anyone but Muster does. It stays, terminating. */
+  delete(name, condition) {
+    const { metadata, status } = this.pods.get(name);
+    metadata.deletionTimestamp = '2026-01-01T00:00:00Z';
+    if (condition) status.conditions.push(condition);
+    return this.sync();
+  }
+
   crash(name) {
     const containerStatuses = [{ name: 'main', state: { terminated: { exitCode: 1 } } }];
     this.pods.get(name).status = { phase: 'Failed', containerStatuses };
@@ -89,11 +110,11 @@ export class ForeignRig extends Rig {
   }
 
   get record() {
-    return foreignJobAt(this.plane.engine.fleet, KEY);
+    return foreignJobAt(this.plane.engine.fleet, this.key);
   }
 
   get status() {
-    return this.job('pg');
+    return this.job(this.record.name);
   }
 
   /** The pods that are to be removed, by name: `force` or `grace`. */

@@ -161,7 +161,7 @@ test('a pod that exits 0 on being evicted has not succeeded', async () => {
   objects.update('pods', { ...objects.deletePod(pods()[0]!), status: { phase: 'Succeeded' } } as Pod);
   cluster.coordinator.start();
   await pass(2000);
-  expect(job().incidentCount).toBe(1);
+  expect(job()).toMatchObject({ phase: 'Pending', incidentCount: 0 });
 });
 
 test('the chips of a pod that was forced out are given to no other until it has ended, even across a restart', async () => {
