@@ -61,6 +61,11 @@ export function fit(host: HostRecord, usage: UsageView, request: Request, prefer
 
   if (exceeds(demand.milliCpu, host.facts.milliCpu - usage.milliCpu)) return { misfit: 'short of CPU' };
   if (exceeds(demand.memoryMiB, host.facts.memoryMiB - usage.memoryMiB)) return { misfit: 'short of memory' };
+  for (const [resource, wanted] of demand.others ? Object.entries(demand.others) : []) {
+    const offered = host.node?.others?.[resource];
+    if (offered === undefined) return { misfit: `without ${resource} on their node` };
+    if (exceeds(wanted, offered - (usage.others[resource] ?? 0))) return { misfit: `short of ${resource}` };
+  }
   if (usage.pods >= limits.podsPerHost) return { misfit: `at the limit of ${limits.podsPerHost} pods` };
   // What other people's pods take counts as one.
   if (host.node && usage.pods > host.node.podLimit) return { misfit: "at their kubelet's limit of pods" };

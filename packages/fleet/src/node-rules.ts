@@ -1,5 +1,5 @@
 // Which pods a Kubernetes node would take.
-import type { NodeRequirement, PodTemplate, Template, Toleration } from '@muster/model';
+import { chipsAskedBy, type NodeRequirement, type PodTemplate, type Template, type Toleration } from '@muster/model';
 import type { ChipRecord } from './records/chips.ts';
 import { type HostRecord, isOnlyPartitioned } from './records/hosts.ts';
 import type { NodeRecord, Taint } from './records/kubernetes.ts';
@@ -11,6 +11,8 @@ export function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podT
   const taint = node.taints.find((each) => !isForChips(each) && !spec.tolerations?.some((by) => tolerates(by, each)));
   if (taint) return `tainted ${taint.key}`;
   if (!isSelected(spec, node.labels, host.facts.kubernetesNode)) return 'not matching the node selector or affinity';
+  const resource = chipsAskedBy(podTemplate)?.resource ?? node.chipResource;
+  if (chips > 0 && (node.offersNoChips || resource !== node.chipResource)) return `without ${resource} on their node`;
   // With this strategy, NVIDIA's plugin offers MIG instances under other names than whole GPUs.
   const offersMigApart = node.labels['nvidia.com/mig.strategy'] === 'mixed';
   const isBad = (chip: ChipRecord): boolean =>

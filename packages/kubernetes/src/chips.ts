@@ -17,9 +17,7 @@ export function chipResourceOf({ chips: [chip] }: HostRecord, node: V1Node | und
   return `${ASCEND_PREFIX}Ascend${/310P?/i.exec(chip.model)?.[0].toUpperCase() ?? '910'}`;
 }
 
-export function isChipResource(resource: string): boolean {
-  return /^(huawei\.com\/(Ascend\w+|npu)|nvidia\.com\/gpu|google\.com\/tpu)$/.test(resource);
-}
+export { isChipResource } from '@muster/model';
 
 export function isAscend(resource: string | null | undefined): resource is string {
   return resource?.startsWith(ASCEND_PREFIX) ?? false;

@@ -2,7 +2,7 @@
 import type { V1Container, V1EnvVar, V1Lifecycle, V1Probe } from '@kubernetes/client-node';
 import { commandOf } from '@muster/agents';
 import type { PodRecord } from '@muster/fleet';
-import { LAUNCHER_PROCESSES, type Readiness, type Recovery, type Template } from '@muster/model';
+import { demandOf, LAUNCHER_PROCESSES, type Readiness, type Recovery, type Template } from '@muster/model';
 import { isAscend } from './chips.ts';
 import gracefulStopScript from './graceful-stop.sh';
 
@@ -36,7 +36,7 @@ export function mainContainer(template: Template, pod: PodRecord, chipResource: 
   const { setup, readiness } = template;
   const { command } = commandOf(template);
   const { resources, ...given } = (template.podTemplate?.spec?.containers?.[0] ?? {}) as Partial<V1Container>;
-  const { milliCpu, memoryMiB } = pod.demand;
+  const { milliCpu, memoryMiB } = demandOf({ ...template, podTemplate: undefined });
   const chips = chipResource && pod.chips.length > 0 ? { [chipResource]: String(pod.chips.length) } : {};
   const words = setup === undefined ? command : [...IN_BASH_IF_THERE, AFTER_SETUP, ...command];
   return {

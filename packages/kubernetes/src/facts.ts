@@ -20,6 +20,7 @@ import { type PodExit, podIdentitySchema } from '@muster/model';
 import { ASCEND_REAL, chipsNamed } from './chips.ts';
 import type { Context } from './context.ts';
 import { nodeRecordOf, otherPodsOf, type SeenNode } from './node-facts.ts';
+import { shortagesOf } from './node-room.ts';
 import { IDENTITY, isTerminating, keyOf } from './objects.ts';
 import { needsPlaceholder, objectName } from './pod-manifest.ts';
 import { isPlaceholder, reportOf } from './pod-status.ts';
@@ -115,7 +116,7 @@ export const podEvicted = factType('kubernetes eviction', (world, id: string, wh
   editPod(world, id, (pod) => (isEarlyPod(pod) ? { ...pod, evicted: pod.evicted ?? why } : pod)),
 );
 
-/** Also has the pods that have yet to reach the node placed again, if it has been closed to them or their chips taken. */
+/** Also has the pods that have yet to reach the node placed again, if it has been closed to them or has no room. */
 export const nodeSeen = factType('kubernetes node', (world, id: string, seen: SeenNode, checkChips: boolean) => {
   const { fleet } = world;
   const stored = fleet.hosts.get(id);
@@ -124,19 +125,23 @@ export const nodeSeen = factType('kubernetes node', (world, id: string, seen: Se
   const occupied = stored.otherPods || otherPods.length > 0 ? { ...stored, otherPods } : stored;
   const host = { ...occupied, node: nodeRecordOf(fleet, occupied, seen) };
   const bound = new Set(seen.pods.map(({ metadata }) => keyOf(metadata)));
-  const displaced = (seen.unreachable === null ? fleet.holdersByHost.get(id) : []).flatMap((pod) => {
-    const template = pod.runtime === 'kubernetes' && templateOf(fleet, pod);
+  const onTheirWay = (seen.unreachable === null ? fleet.holdersByHost.get(id) : []).filter((pod) => {
     // The news that a pod exists is stored a little later, so even a pending one may be running.
     const isBound = bound.has(keyOf({ ...pod, name: objectName(pod) }));
     // A spare that has been given a rank still has its placeholder's state.
     const isPromotedSpare = pod.state === 'waiting' && !needsPlaceholder(pod);
     const isOnItsWay = (pod.state === 'pending' || pod.state === 'starting' || isPromotedSpare) && !isBound;
-    if (!template || !isOnItsWay || !isCurrent(pod) || pod.mustReplace !== null) return [];
+    return pod.runtime === 'kubernetes' && isOnItsWay && isCurrent(pod) && pod.mustReplace === null;
+  });
+  const shortages = shortagesOf(fleet, host, seen, onTheirWay);
+  const displaced = onTheirWay.flatMap((pod) => {
+    const template = templateOf(fleet, pod);
+    if (!template) return [];
     const lostChip = checkChips && pod.chips.some((chip) => host.node.taken.chips.includes(chip));
     const obstacle =
       host.node.problem ??
       RUNTIMES.kubernetes.whyCannotRun(host, { template }) ??
-      (lostChip && 'short of the chips, which another pod took');
+      (lostChip ? 'short of the chips, which another pod took' : shortages.get(pod));
     return obstacle ? [put('pods', { ...pod, mustReplace: `before it started, ${id} was found ${obstacle}` })] : [];
   });
   return [...editHost(world, id, () => host), ...displaced];

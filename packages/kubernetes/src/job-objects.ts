@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
+import type { V1ObjectMeta, V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import { rankTableOf, type Roster, rosterOf } from '@muster/agents';
 import {
   currentPods,
@@ -154,7 +154,10 @@ function groupFor(fleet: FleetView, job: JobRecord, pod: PodRecord): PodGroup {
   const owner = { namespace: job.namespace, uid: job.id, labels, annotations, object: source && referenceTo(source) };
   const groupSpec = {
     minMember: replicas,
-    minResources: minResourcesOf({ containers: [mainContainer(template, pod, resource), ...sidecars] }, replicas),
+    minResources: minResourcesOf(
+      { ...(spec as Partial<V1PodSpec>), containers: [mainContainer(template, pod, resource), ...sidecars] },
+      replicas,
+    ),
     queue: annotations[QUEUE_ANNOTATION],
     priorityClassName: spec?.priorityClassName,
   };

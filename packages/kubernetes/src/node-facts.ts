@@ -2,9 +2,10 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { podReported } from '@muster/agents';
 import type { FleetView, HostRecord, NodeRecord, OtherPod } from '@muster/fleet';
-import { limits, MIB } from '@muster/model';
+import { isOtherResource, limits, MIB } from '@muster/model';
 import { chipNamesOf, chipResourceOf, chipsNamed, isAscend } from './chips.ts';
 import type { Context } from './context.ts';
+import { chipsNotOnNode, foreignAmong, leftForMuster } from './node-room.ts';
 import { hasReadyCondition, idFromUid, isTerminating, podIdOf } from './objects.ts';
 import { hasTerminated } from './pod-status.ts';
 import { amountOf, reservedBy } from './quantities.ts';
@@ -20,10 +21,12 @@ export interface SeenNode {
 export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, unreachable }: SeenNode): NodeRecord {
   const chipResource = chipResourceOf(host, node);
   const allocatable = node?.status?.allocatable ?? {};
-  const foreign = pods.filter((pod) => !hasTerminated(pod) && !isAccountedFor(fleet, pod));
+  const foreign = foreignAmong(fleet, pods);
   const given = chipsGivenToOthers(host);
-  const left = (resource: string): number =>
-    foreign.reduce((rest, { spec }) => rest - (spec ? reservedBy(spec, resource) : 0), amountOf(allocatable[resource]));
+  const left = leftForMuster(fleet, node, pods);
+  const others = Object.keys(allocatable).filter((name) => isOtherResource(name) && amountOf(allocatable[name]) > 0);
+  const offersNoChips =
+    chipResource && amountOf(node?.status?.capacity?.[chipResource] ?? allocatable[chipResource]) === 0;
   const missing = (total: number, offered: number): number => Math.max(total - Math.max(Math.floor(offered), 0), 0);
   return {
     problem: unreachable === null ? problemOf(fleet, host, node) : `waiting for Kubernetes [${unreachable}]`,
@@ -35,11 +38,13 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, u
     chipResource,
     picksChips: chipResource !== null && !isAscend(chipResource),
     taken: {
-      chips: node && chipResource ? takenChips(fleet, host, foreign, chipResource, left(chipResource)) : [],
+      chips: node && chipResource ? takenChips(fleet, host, pods, chipResource, left(chipResource)) : [],
       milliCpu: node ? missing(host.facts.milliCpu, left('cpu') * 1000) : 0,
       memoryMiB: node ? missing(host.facts.memoryMiB, left('memory') / MIB) : 0,
     },
     ...(given.length > 0 && { givenToOthers: given }),
+    ...(others.length > 0 && { others: Object.fromEntries(others.map((name) => [name, left(name)])) }),
+    ...(offersNoChips && { offersNoChips }),
     podLimit: Math.min(amountOf(allocatable.pods) - foreign.length, limits.podsPerHost),
   };
 }
@@ -48,20 +53,11 @@ function chipsGivenToOthers(host: HostRecord): number[] {
   return host.otherPods?.flatMap(({ chipNames }) => chipsNamed(host, chipNames)) ?? [];
 }
 
-function isAccountedFor(fleet: FleetView, object: V1Pod): boolean {
-  const pod = fleet.pods.get(podIdOf(object) ?? '');
-  return pod !== undefined && pod.state !== 'ended';
-}
-
 function problemOf(fleet: FleetView, host: HostRecord, node: V1Node | undefined): string | null {
   if (!node || isTerminating(node)) return 'without their Kubernetes node';
   if (hostOfNode(fleet, node.metadata?.name)?.id !== host.id) return "on another host's node";
   if (node.spec?.unschedulable) return 'cordoned in Kubernetes';
-  if (!hasReadyCondition(node)) return 'not ready in Kubernetes';
-  const resource = chipResourceOf(host, node);
-  return resource && amountOf(node.status?.capacity?.[resource] ?? node.status?.allocatable?.[resource]) === 0
-    ? `without ${resource} on their node`
-    : null;
+  return hasReadyCondition(node) ? null : 'not ready in Kubernetes';
 }
 
 /** Of two hosts that name one node, the first to join has it. */
@@ -69,12 +65,18 @@ export function hostOfNode(fleet: FleetView, node = ''): HostRecord | undefined 
   return fleet.hostsByNode.get(node).sort((a, b) => a.createdAt - b.createdAt || a.id.localeCompare(b.id))[0];
 }
 
-/** `room` is how many chips the kubelet would admit besides those of the `foreign` pods. */
-function takenChips(fleet: FleetView, host: HostRecord, foreign: V1Pod[], resource: string, room: number): number[] {
+/** `room` is how many chips the kubelet would admit besides those of other people's pods. */
+function takenChips(
+  fleet: FleetView,
+  host: HostRecord,
+  pods: readonly V1Pod[],
+  resource: string,
+  room: number,
+): number[] {
   const ours = new Set(fleet.holdersByHost.get(host.id).flatMap(({ chips }) => chips));
   const named = new Set(chipsGivenToOthers(host));
   let anyUnnamed = false;
-  for (const pod of isAscend(resource) ? foreign : []) {
+  for (const pod of isAscend(resource) ? foreignAmong(fleet, pods) : []) {
     const held = chipsNamed(host, chipNamesOf(pod, resource));
     const wanted = pod.spec ? reservedBy(pod.spec, resource) : 0;
     for (const id of held) named.add(id);
@@ -83,8 +85,10 @@ function takenChips(fleet: FleetView, host: HostRecord, foreign: V1Pod[], resour
   const usable = host.chips.filter(({ id, health }) => !named.has(id) && (ours.has(id) || health !== 'Unhealthy'));
   const free = usable.map(({ id }) => id).filter((id) => !ours.has(id));
   // Until the Ascend plugin says which chips it gave a pod, they could be any.
-  const excess = anyUnnamed ? free.length : Math.max(usable.length - room, 0);
-  return [...named, ...free.reverse().slice(0, excess)].sort((a, b) => a - b);
+  const excess = Math.max(usable.length - room, anyUnnamed ? free.length : 0);
+  // When the free ones are too few, the rest are among those that Muster only meant to use, or has ceased to.
+  const spare = [...free.reverse(), ...chipsNotOnNode(fleet, host, pods).filter((id) => !named.has(id))];
+  return [...named, ...spare.slice(0, excess)].sort((a, b) => a - b);
 }
 
 /** Those that are listed, and the known ones that no longer are: their chips stay taken until they are known to have ended. */

@@ -2,6 +2,7 @@ import type { Roster } from '@muster/agents';
 import { isCurrent, jobOfRank, type JobRecord, type PodRecord, templateOf } from '@muster/fleet';
 import type { Context } from './context.ts';
 import { reachableRoster } from './job-layout.ts';
+import { withinLimitRange } from './limit-range.ts';
 import { podIdOf } from './objects.ts';
 import { needsPlaceholder, objectName, podManifest, possibleNames } from './pod-manifest.ts';
 import { hasTerminated } from './pod-status.ts';
@@ -74,7 +75,8 @@ export class PodCreator {
     const gang = job && (this.#gangs.get(job) ?? reachableRoster(fleet, job));
     if (gang) this.#gangs.set(job, gang);
     const placement = { fleet, pod, host, template, gang, scheduler, volcanoPicksChips };
-    const creating = pods.create(podManifest({ ...placement, decidedAt: this.#nextTime() }));
+    const manifest = podManifest({ ...placement, decidedAt: this.#nextTime() });
+    const creating = withinLimitRange(manifest, (each) => pods.create(each));
     this.#inFlight.set(id, creating);
     this.#inDoubt.add(id);
     const object = await creating.finally(() => this.#inFlight.delete(id));

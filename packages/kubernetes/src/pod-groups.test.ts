@@ -54,13 +54,14 @@ describe("an instance's group", () => {
     expect(wanted.metadata?.ownerReferences).toBeUndefined();
   });
 
-  test("needs each container's request, or else its limit, for every pod", () => {
+  test('needs what the kubelet would reserve, for every pod', () => {
     const containers = [
       { name: 'a', resources: { requests: { cpu: '100m' }, limits: { cpu: '4', memory: '1Ki' } } },
       { name: 'b', resources: { requests: { cpu: '1' } } },
     ];
     const initContainers = [{ name: 'c', resources: { requests: { cpu: '64' } } }];
-    expect(minResourcesOf({ containers, initContainers }, 3)).toEqual({ cpu: '3300m', memory: '3072' });
+    expect(minResourcesOf({ containers }, 3)).toEqual({ cpu: '3300m', memory: '3072' });
+    expect(minResourcesOf({ containers, initContainers }, 3)).toEqual({ cpu: '192', memory: '3072' });
     expect(minResourcesOf({ containers: [{ name: 'a' }] }, 3)).toBeUndefined();
   });
 });

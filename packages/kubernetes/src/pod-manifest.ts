@@ -10,7 +10,7 @@ import {
   isDeferred,
   type PodRecord,
 } from '@muster/fleet';
-import { leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
+import { demandOf, leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { ascendAnnotations, isAscend } from './chips.ts';
 import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
 import * as layout from './job-layout.ts';
@@ -28,6 +28,7 @@ import {
   validLabels,
 } from './objects.ts';
 import { groupName, instanceLabels } from './pod-groups.ts';
+import { resourcesOfAll } from './quantities.ts';
 import { withOwner } from './resources/ownership.ts';
 import { pinnedTo, type Scheduler } from './scheduler-choice.ts';
 
@@ -141,7 +142,13 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
     affinity: pinnedTo(host.facts.kubernetesNode ?? '', given.affinity),
   };
   if (needsPlaceholder(pod)) {
-    return { ...common, containers: [placeholderFor(main)], initContainers: undefined, volumes: undefined };
+    const containers = [
+      placeholderFor({
+        ...main,
+        resources: resourcesOfAll({ ...given, containers: [main, ...(given.containers?.slice(1) ?? [])] }),
+      }),
+    ];
+    return { ...common, containers, initContainers: undefined, volumes: undefined };
   }
 
   const mounts = mountsOf(placement);
@@ -193,12 +200,21 @@ function environmentOf({ fleet, pod, host, template, gang, volcanoPicksChips }: 
   if (pod.chips.length === 0) {
     // Vendors' images ask for every chip of the host.
     const hidden = { ASCEND_VISIBLE_DEVICES: 'void', NVIDIA_VISIBLE_DEVICES: 'void' };
-    return variablesOf({ ...env, ...(resource && hidden) });
+    return variablesOf({ ...env, ...(resource && !asksForDevices(template) && hidden) });
   }
   if (!isAscend(resource)) return variablesOf(env);
   delete env.ASCEND_VISIBLE_DEVICES;
   if (volcanoPicksChips) delete env.MUSTER_CHIPS;
   return [...variablesOf(env), { name: 'ASCEND_VISIBLE_DEVICES', valueFrom: { fieldRef: annotationField(resource) } }];
+}
+
+/** Such as MIG instances, or those of a ResourceClaim. Their plugin sets the vendor's variable. */
+function asksForDevices(template: Template): boolean {
+  const isVendors = (resource: string): boolean => /^(nvidia|huawei)\.com\//.test(resource);
+  return (
+    'resourceClaims' in (template.podTemplate?.spec ?? {}) ||
+    Object.keys(demandOf(template).others ?? {}).some(isVendors)
+  );
 }
 
 /** A pod names the interface and the address that it has itself, unless `envFrom` may: any `env` would outrank that. */

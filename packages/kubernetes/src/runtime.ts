@@ -12,6 +12,7 @@ import { type Protection, Protector } from './foreign/protector.ts';
 import { labelLeader } from './job-objects.ts';
 import { reportOtherPodGone } from './node-facts.ts';
 import { showHealth } from './node-health.ts';
+import { exceedsDemand } from './node-room.ts';
 import {
   CONFIG_MAPS,
   JOB,
@@ -188,7 +189,7 @@ export class KubernetesRuntime implements Runtime {
     this.#protector.podChanged(object, gone);
     const { fleet } = this.#context.engine;
     const pod = fleet.pods.get(podIdOf(object) ?? '');
-    if (!pod || pod.state === 'ended') this.#lookAtNode(object.spec?.nodeName);
+    if (!pod || pod.state === 'ended' || exceedsDemand(pod, object)) this.#lookAtNode(object.spec?.nodeName);
     if (!fleet.jobs.get(ownerUidOf(object) ?? '')) this.#lookAtJobOf(object);
   }
 

@@ -1,9 +1,14 @@
 import * as z from 'zod';
 import { text } from './common.ts';
+import { amountOf, chipRequestsOf } from './pod-requests.ts';
 
 const textsSchema = z.record(z.string(), text(z.string()));
 const namedSchema = z.looseObject({ name: z.string() });
-const quantitiesSchema = z.record(z.string(), z.union([z.string(), z.number()]));
+const quantitySchema = z
+  .union([z.string(), z.number()])
+  .refine((each) => amountOf(each) >= 0 && amountOf(each) < Infinity, 'must be a quantity, such as 2, 500m or 16Gi');
+const quantitiesSchema = z.record(z.string(), quantitySchema);
+const resourcesSchema = z.looseObject({ requests: quantitiesSchema.optional(), limits: quantitiesSchema.optional() });
 
 const containerSchema = z.looseObject({
   name: z.string().optional(),
@@ -12,7 +17,16 @@ const containerSchema = z.looseObject({
   args: z.array(text(z.string())).optional(),
   env: z.array(namedSchema).optional(),
   volumeMounts: z.array(namedSchema).optional(),
-  resources: z.looseObject({ requests: quantitiesSchema.optional(), limits: quantitiesSchema.optional() }).optional(),
+  resources: resourcesSchema.optional(),
+});
+
+const initContainerSchema = z.looseObject({
+  restartPolicy: z.string().optional(),
+  resources: resourcesSchema.optional(),
+});
+
+const volumeSchema = namedSchema.extend({
+  persistentVolumeClaim: z.looseObject({ claimName: z.string() }).optional(),
 });
 
 const tolerationSchema = z.looseObject({
@@ -35,6 +49,8 @@ const nodeTermSchema = z.looseObject({
   matchFields: z.array(requirementSchema).optional(),
 });
 
+export type NodeTerm = z.infer<typeof nodeTermSchema>;
+
 const nodeAffinitySchema = z.looseObject({
   requiredDuringSchedulingIgnoredDuringExecution: z.object({ nodeSelectorTerms: z.array(nodeTermSchema) }).optional(),
 });
@@ -47,7 +63,10 @@ export const podTemplateSchema = z.strictObject({
   spec: z
     .looseObject({
       containers: z.array(containerSchema).optional().describe("The first is the pod's program, and holds its chips"),
-      volumes: z.array(namedSchema).optional(),
+      initContainers: z.array(initContainerSchema).optional(),
+      resources: resourcesSchema.optional(),
+      overhead: quantitiesSchema.optional(),
+      volumes: z.array(volumeSchema).optional(),
       tolerations: z.array(tolerationSchema).optional(),
       nodeSelector: textsSchema.optional(),
       affinity: z.looseObject({ nodeAffinity: nodeAffinitySchema.optional() }).optional(),
@@ -59,3 +78,38 @@ export const podTemplateSchema = z.strictObject({
     .optional(),
 });
 export type PodTemplate = z.infer<typeof podTemplateSchema>;
+
+/** What the first container asks for, if that is chips. */
+export function chipsAskedBy(podTemplate: PodTemplate | undefined): { resource: string; chips: number } | undefined {
+  const [first] = chipRequestsOf(podTemplate?.spec?.containers?.[0]);
+  return first && { resource: first[0], chips: first[1] };
+}
+
+/** The containers that ask for other chips than the pod's `chips`. Paths are within the podTemplate. */
+export function chipConflictsOf(
+  podTemplate: PodTemplate | undefined,
+  chips: number,
+): { path: (string | number)[]; message: string }[] {
+  const { containers = [], initContainers = [] } = podTemplate?.spec ?? {};
+  const own = chipsAskedBy(podTemplate)?.resource;
+  const whyNot = (kind: 'main' | 'sidecar' | 'init', resource: string, asked: number): string | undefined => {
+    if (kind === 'sidecar') return "only the pod's first container can hold chips";
+    if (own !== undefined && resource !== own) return `the pod's chips are ${own}`;
+    if (kind === 'init') return asked > chips ? `the pod has only ${chips}` : undefined;
+    return asked === chips ? undefined : `chips is ${chips}; make them agree, or leave one out`;
+  };
+  return [
+    ...containers.map((each, at) => ({ each, path: ['containers', at], kind: at === 0 ? 'main' : 'sidecar' }) as const),
+    ...initContainers.map(
+      (each, at) =>
+        ({ each, path: ['initContainers', at], kind: each.restartPolicy === 'Always' ? 'sidecar' : 'init' }) as const,
+    ),
+  ].flatMap(({ each, path, kind }) =>
+    chipRequestsOf(each).flatMap(([resource, asked]) => {
+      const why = whyNot(kind, resource, asked);
+      return why
+        ? [{ path: ['spec', ...path, 'resources'], message: `asks for ${asked} of ${resource}, but ${why}` }]
+        : [];
+    }),
+  );
+}

@@ -4,7 +4,8 @@ import { hostPathOf, imageSchema, mountsSchema } from './container.ts';
 import { uploadHashSchema } from './inputs.ts';
 import { launcherOf } from './launchers.ts';
 import { limits } from './limits.ts';
-import { podTemplateSchema } from './pod-template.ts';
+import { isOtherResource, reservedBy, resourcesNamedBy } from './pod-requests.ts';
+import { chipConflictsOf, chipsAskedBy, type PodTemplate, podTemplateSchema } from './pod-template.ts';
 import { parseBytes, parseMilliCpu } from './quantity.ts';
 import { MIB } from './units.ts';
 
@@ -146,6 +147,14 @@ export const templateSchema = z
       .optional()
       .describe('A type of slice, such as v5litepod-16. A job takes one whole'),
   })
+  .overwrite((template) => {
+    const { data: chips = 0 } = chipsSchema.safeParse(chipsAskedBy(template.podTemplate)?.chips);
+    return template.chips === 0 && chips >= 1 ? { ...template, chips } : template;
+  })
+  .superRefine(({ podTemplate, chips }, context) => {
+    for (const { path, message } of chipConflictsOf(podTemplate, chips))
+      context.addIssue({ code: 'custom', path: ['podTemplate', ...path], message });
+  })
   .refine(({ command, setup, ...rest }) => command.length > 0 || (isContainer(rest) && setup === undefined), {
     path: ['command'],
     error: 'is required',
@@ -228,13 +237,35 @@ export const demandSchema = z.object({
   chipShare: z.int().min(0).max(WHOLE_CHIP),
   milliCpu: z.int().min(0),
   memoryMiB: z.int().min(0),
+  /** What else its podTemplate requests, by Kubernetes' names and in their plain units. */
+  others: z.record(z.string(), z.number()).optional(),
 });
 export type Demand = z.infer<typeof demandSchema>;
 
-export function demandOf({ chips, cpu = 0, memory = 0 }: Template): Demand {
-  return {
+export function demandOf({ chips, cpu = 0, memory = 0, podTemplate }: Template): Demand {
+  const own = {
     chipShare: Math.round(Math.min(chips, 1) * WHOLE_CHIP),
     milliCpu: parseMilliCpu(cpu),
     memoryMiB: Math.ceil(parseBytes(memory) / MIB),
+  };
+  return podTemplate?.spec ? withPodRequests(own, podTemplate.spec) : own;
+}
+
+/** The template's `cpu` and `memory` are the first container's requests. */
+function withPodRequests({ chipShare, milliCpu, memoryMiB }: Demand, spec: NonNullable<PodTemplate['spec']>): Demand {
+  const [main, ...sidecars] = spec.containers ?? [];
+  const requests = {
+    ...main?.resources?.requests,
+    ...(milliCpu > 0 && { cpu: milliCpu / 1000 }),
+    ...(memoryMiB > 0 && { memory: memoryMiB * MIB }),
+  };
+  const pod = { ...spec, containers: [{ resources: { ...main?.resources, requests } }, ...sidecars] };
+  const amount = (resource: string): number => reservedBy(pod, resource) || 0;
+  const others = resourcesNamedBy(pod).filter((resource) => isOtherResource(resource) && amount(resource) > 0);
+  return {
+    chipShare,
+    milliCpu: Math.round(amount('cpu') * 1000),
+    memoryMiB: Math.ceil(amount('memory') / MIB),
+    ...(others.length > 0 && { others: Object.fromEntries(others.map((resource) => [resource, amount(resource)])) }),
   };
 }

@@ -187,7 +187,7 @@ function roomFor({ name, chips, facts }: Machine, template: Template, occupants:
 
   const processes = [...occupants].filter(({ host }) => host === name);
   const demand = demandOf(template);
-  const times = (resource: keyof typeof demand, total: number, users = processes): number => {
+  const times = (resource: Exclude<keyof typeof demand, 'others'>, total: number, users = processes): number => {
     const used = users.reduce((sum, { order }) => sum + order.identity.demand[resource], 0);
     return demand[resource] === 0 ? Infinity : Math.floor((total - used) / demand[resource]);
   };

@@ -167,6 +167,42 @@ spec:
                                           x-kubernetes-preserve-unknown-fields: true
                                     x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-preserve-unknown-fields: true
+                            initContainers:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  restartPolicy:
+                                    type: string
+                                  resources:
+                                    type: object
+                                    properties:
+                                      requests:
+                                        type: object
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                      limits:
+                                        type: object
+                                        additionalProperties:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-preserve-unknown-fields: true
+                            resources:
+                              type: object
+                              properties:
+                                requests:
+                                  type: object
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                limits:
+                                  type: object
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            overhead:
+                              type: object
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
                             volumes:
                               type: array
                               items:
@@ -176,6 +212,14 @@ spec:
                                 properties:
                                   name:
                                     type: string
+                                  persistentVolumeClaim:
+                                    type: object
+                                    required:
+                                      - claimName
+                                    properties:
+                                      claimName:
+                                        type: string
+                                    x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-preserve-unknown-fields: true
                             tolerations:
                               type: array

@@ -81,6 +81,7 @@ export function reservedBy(reservers: readonly JobRecord[], request: Request, na
 }
 
 function compete({ demand: a }: Request, { demand: b }: Request): boolean {
+  if (Object.keys(a.others ?? {}).some((resource) => b.others?.[resource])) return true;
   return a.chipShare * b.chipShare + a.milliCpu * b.milliCpu + a.memoryMiB * b.memoryMiB > 0;
 }
 

@@ -7,6 +7,8 @@ export class Usage {
   memoryMiB = 0;
   /** Thousandths by chip id. A pod and the successor waiting for its chips both count, so this can pass a whole. */
   #chipShares: number[] = [];
+  /** Replaced and never edited, so that copies can share it. */
+  others: Readonly<Record<string, number>> = {};
 
   chipShare(chipId: number): number {
     return this.#chipShares[chipId] ?? 0;
@@ -16,6 +18,8 @@ export class Usage {
     this.pods += sign;
     this.milliCpu += sign * demand.milliCpu;
     this.memoryMiB += sign * demand.memoryMiB;
+    for (const [resource, amount] of demand.others ? Object.entries(demand.others) : [])
+      this.others = { ...this.others, [resource]: (this.others[resource] ?? 0) + sign * amount };
     for (const id of chips) this.#chipShares[id] = this.chipShare(id) + sign * demand.chipShare;
   }
 

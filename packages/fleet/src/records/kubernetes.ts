@@ -37,6 +37,10 @@ export interface NodeRecord {
   readonly taken: { readonly chips: readonly number[]; readonly milliCpu: number; readonly memoryMiB: number };
   /** Those of the taken chips that other people's pods are known to have been given. */
   readonly givenToOthers?: readonly number[];
+  /** Of each other resource that it has, such as `rdma/ib`: how much is there for Muster's pods. */
+  readonly others?: Readonly<Record<string, number>>;
+  /** The Node offers none of its chips whole, as when MIG has split them all or the device plugin is missing. */
+  readonly offersNoChips?: true;
   /** How many of Muster's pods the kubelet would admit. */
   readonly podLimit: number;
 }

@@ -19,7 +19,7 @@ export const checkChips: Checker = (world, fail) => {
     const counts = (other: PodProcess): boolean =>
       !(world.isForeign(id) && isTask(other.order)) && !(isTask(order) && world.isForeign(other.id));
     const neighbours = world.processesOn(host).filter(counts);
-    const used = (resource: keyof Demand, users = neighbours): number =>
+    const used = (resource: Exclude<keyof Demand, 'others'>, users = neighbours): number =>
       users.reduce((sum, user) => sum + user.order.identity.demand[resource], 0);
     for (const chip of chips) {
       const holders = neighbours.filter((process) => process.chips.includes(chip));
