@@ -74,7 +74,9 @@ function warmestFirst(a: SparePod, b: SparePod): number {
 
 /** Those that could take a rank now, best first. */
 export function usableSparesOf(fleet: FleetView, job: JobRecord): SparePod[] {
-  const isFit = (pod: SparePod): boolean => canTakeRank(fleet, pod) && hasUsableChips(fleet, job, pod);
+  const { fromKubernetes } = originOf(fleet, job);
+  const isFit = (pod: SparePod): boolean =>
+    canTakeRank(fleet, pod) && hasUsableChips(fleet, job, pod) && !(fromKubernetes && pod.runtime === 'process');
   return fleet.sparesByJob.get(job.id).filter(isFit).sort(warmestFirst);
 }
 
