@@ -18,6 +18,8 @@ import { whyDriverIsOffLimits } from './ascend/driver-rule.ts';
 import { watchEngine } from './container/options.ts';
 import { coordinatorTrust } from './coordinator-trust.ts';
 import { keepDataDir, openDataDir } from './data-dir.ts';
+import { FollowedPods } from './followed/followed-pods.ts';
+import { kubeletFolders } from './followed/pod-folders.ts';
 import { Metadata } from './gcp/metadata.ts';
 import { googleLogins } from './gcp/registry-logins.ts';
 import { GcpNotices, identifyWorker } from './gcp/worker.ts';
@@ -26,6 +28,7 @@ import { HostCredential, joinedName } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
 import { NodeKubelet } from './kubelet/kubelet.ts';
 import { kubernetesPodFinder } from './kubernetes-pods.ts';
+import { isNodeFrozen } from './lease/node-watchdog.ts';
 import { type LeaseFlags, openLeases } from './lease/open-leases.ts';
 import { markFile } from './mark-file.ts';
 import { networkReader } from './network.ts';
@@ -99,6 +102,18 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   }
   const engine = await watchEngine(flags, dataDir, logger, worker && googleLogins(metadata));
   const archives = new Archives({ dataDir, logger, fetch: archiveFetcher({ coordinator, credential, trust }) });
+  const follower =
+    isKubernetesPodGone &&
+    new FollowedPods({
+      dataDir,
+      clock: systemClock,
+      logger,
+      archives,
+      folders: kubeletFolders(flags.hostRoot),
+      logLimitBytes: flags.logLimit,
+      isGone: isKubernetesPodGone,
+      isFrozen: () => isNodeFrozen(dataDir),
+    });
   const runner = new ProcessRunner({
     dataDir,
     logger,
@@ -108,7 +123,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     // A trial on someone's own machine leaves its accounts alone.
     addsAccounts: flags.simulate === undefined || flags.podUser === POD_USER,
     cgroups,
-    uploads: new PodUploads({ archives, tools, logger }),
+    uploads: new PodUploads({ archives, tools, logger, alsoInUse: () => follower?.uploads ?? [] }),
     engine,
     agentEnv: process.env,
     logLimitBytes: flags.logLimit,
@@ -127,6 +142,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     checks: { ...checks, list: () => [...checks.list(), ...leaseChecks, engine, ...(notices ? [notices] : [])] },
     isKubernetesPodGone,
     kubelet: onKubernetes ? new NodeKubelet(flags.hostRoot, realMachine(flags.hostRoot)) : undefined,
+    follower,
     ...leasing,
     probeIntervalMs: flags.probeInterval,
     probeTimeoutMs: flags.probeTimeout,

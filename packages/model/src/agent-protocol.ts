@@ -12,6 +12,7 @@ import { kubeletListingSchema } from './kubelet-listing.ts';
 import { leaseOrdersSchema, peerPortSchema, WITNESSES_PER_HOST } from './lease-protocol.ts';
 import { limits } from './limits.ts';
 import { chipSeriesSchema } from './overview.ts';
+import { briefAnswerSchema, podBriefSchema, podNewsSchema } from './pod-brief.ts';
 import { ownerKindSchema } from './pod.ts';
 import { stoppingItsList } from './problems.ts';
 import { gracefulSignalSchema } from './signals.ts';
@@ -19,7 +20,7 @@ import { demandSchema, progressSchema, readinessSchema, unixUserSchema } from '.
 
 export const PROTOCOL_VERSION = 1;
 /** Goes up when orders gain a field that an agent must not ignore. See `agentLevelFor` for what each level can run. */
-export const AGENT_LEVEL = 3;
+export const AGENT_LEVEL = 4;
 export const TROUBLE_CHARACTERS = 1024;
 export const MARK_CHARACTERS = 128;
 
@@ -197,6 +198,9 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
   z.object({ v, type: z.literal('pod'), ...podReportSchema.shape }),
   // On a Kubernetes node: follows a `welcome` that asks for it, and each change.
   z.object({ v, type: z.literal('kubeletListing'), ...kubeletListingSchema.shape }),
+  z.object({ v, type: z.literal('briefAnswer'), requestId: z.int(), ...briefAnswerSchema.shape }),
+  // Of a pod that it was given a `brief` on.
+  z.object({ v, type: z.literal('podNews'), ...podNewsSchema.shape }),
   // A pod that freezes has been sent SIGKILL, and has not ended. It will run no more.
   z.object({ v, type: z.literal('killed'), id: idSchema }),
   // It has stored this term, and so gives up earlier ones.
@@ -350,6 +354,14 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
   z.object({ v, type: z.literal('probe'), askedAt: z.number() }),
   // About a pod that Kubernetes no longer lists. The answer, only if none of its processes is left, is that it ended.
   z.object({ v, type: z.literal('findPod'), podId: idSchema, kubernetesUid: z.guid() }),
+  // About a pod of Muster's that the kubelet runs: after each change, and on each connection. With a `requestId` it is answered.
+  z.object({
+    v,
+    type: z.literal('brief'),
+    pod: podBriefSchema,
+    secretValues: z.array(z.string()).optional(),
+    requestId: z.int().optional(),
+  }),
   z.object({ v, type: z.literal('readLog'), requestId: z.int(), podId: idSchema, offset: z.int().min(0) }),
   z.object({ v, type: z.literal('exec'), ...execOrderShape }),
   execDataSchema,

@@ -29,6 +29,7 @@ export * from './limits.ts';
 export * from './maintenance.ts';
 export * from './network-layer.ts';
 export * from './pod-requests.ts';
+export * from './pod-brief.ts';
 export * from './pod-template.ts';
 export * from './overview.ts';
 export * from './pod.ts';

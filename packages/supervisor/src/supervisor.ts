@@ -1,6 +1,7 @@
 import {
   AGENT_LEVEL,
   type AgentHome,
+  type AgentMessage,
   type CancelTimer,
   type Clock,
   type HostFacts,
@@ -13,6 +14,7 @@ import type { Probe } from '@muster/probes';
 import { CheckLoop, type HostChecks } from './check-loop.ts';
 import { Connection, type Request } from './connection.ts';
 import { Execs } from './execs.ts';
+import type { Follower } from './follower.ts';
 import { type Kubelet, KubeletListings } from './kubelet-listings.ts';
 import { KubernetesKills } from './kubernetes-kills.ts';
 import type { LeaseHost } from './lease-host.ts';
@@ -43,6 +45,8 @@ export interface SupervisorOptions {
   killKubernetesPod?: ((podId: string) => void) | undefined;
   /** And there: lists the node's pods. */
   kubelet?: Kubelet | undefined;
+  /** And there: keeps the logs of Muster's pods, and sees to their uploads and progress. */
+  follower?: Follower | undefined;
   leases: LeaseHost;
   /** Without an address, the host gives that of its end of the connection. */
   host: Omit<HostFacts, 'address'> & { address?: string };
@@ -64,7 +68,7 @@ export interface Supervisor {
 
 /** Runs one host's agent: adopts its pods, reads its chips, and follows the coordinator's orders. */
 export function startSupervisor(options: SupervisorOptions): Supervisor {
-  const { clock, random, logger, transport, runner, probe, leases } = options;
+  const { clock, random, logger, transport, runner, probe, leases, follower } = options;
   const host = { ...options.host };
   let cancelFirstDial: CancelTimer | null = clock.after(FIRST_READING_WAIT_MS, dialOnce);
 
@@ -134,6 +138,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     new KubeletListings(options.kubelet, (listing) => connection.send({ v, type: 'kubeletListing', ...listing }));
 
   let execs = newExecs();
+  let greetings = 0;
 
   /** A kubelet starts pods without the agent's knowing. */
   function mayFreeze(): boolean {
@@ -156,6 +161,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
   }
 
   function greet(localAddress: string, remoteAddress?: string): void {
+    greetings++;
     probeLoop.forgetQuestions();
     execs = newExecs();
     const { identities, reports } = pods.declare();
@@ -208,13 +214,27 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       case 'sendReadings':
         return connection.send({ v, type: 'readings', requestId: request.requestId, chips: history.read(request) });
       case 'readLog': {
-        const chunk = pods.readLog(request.podId, request.offset);
-        return connection.send({ v, type: 'log', requestId: request.requestId, chunk });
+        const { requestId, podId, offset } = request;
+        const chunk = pods.readLog(podId, offset);
+        if (chunk || !follower) return connection.send({ v, type: 'log', requestId, chunk });
+        return reply(follower.readLog(podId, offset), (copied) => ({ v, type: 'log', requestId, chunk: copied }));
+      }
+      case 'brief': {
+        const { requestId, pod, secretValues } = request;
+        const followed = follower?.follow(pod, secretValues) ?? Promise.resolve({});
+        if (requestId !== undefined) reply(followed, (result) => ({ v, type: 'briefAnswer', requestId, ...result }));
       }
     }
   }
 
+  /** The next connection numbers its questions afresh, so an answer that outlasts this one is dropped. */
+  function reply<T>(work: Promise<T>, messageFor: (result: T) => AgentMessage): void {
+    const askedOn = greetings;
+    void work.then((result) => askedOn === greetings && connection.send(messageFor(result)));
+  }
+
   pods.adopt();
+  follower?.start((news) => connection.send({ v, type: 'podNews', ...news }));
   lease.start();
   probeLoop.start();
   checkLoop?.start();
@@ -230,6 +250,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       probeLoop.stop();
       checkLoop?.stop();
       pods.stopWatching();
+      follower?.stop();
       lease.stop();
       kills?.follow([]);
       listings?.stop();

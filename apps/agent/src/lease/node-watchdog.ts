@@ -1,5 +1,6 @@
 // On a Kubernetes node the kubelet starts the pods, so one watchdog serves them all.
 import { spawn } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { leaseMountOf, type Logger } from '@muster/model';
 import { attempt } from '../attempt.ts';
@@ -43,6 +44,11 @@ export function keepNodeWatchdog(options: NodeWatchdogOptions): void {
   if (child.pid === undefined) return;
   if (earlier && isAlive(earlier)) sendSignal(-earlier.pid, 'SIGKILL');
   attempt(logger, 'record the watchdog', () => replaceFile(file, readText(`/proc/${child.pid}/stat`) ?? ''));
+}
+
+/** The watchdog keeps this file for as long as it has any pod frozen. */
+export function isNodeFrozen(dataDir: string): boolean {
+  return existsSync(join(dataDir, 'frozen'));
 }
 
 export function killKubernetesPod(node: string, podId: string): void {

@@ -15,7 +15,7 @@ export interface Unpacked {
   /** The time of every file in it. */
   stampSeconds: number;
   /** Removes whatever was not moved. */
-  discard(): void;
+  discard(): Promise<void>;
 }
 
 /** The uploads that this host has fetched. A file's time is when it was last wanted. */
@@ -31,17 +31,28 @@ export class Archives {
     this.#logger = logger;
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     // What an earlier agent left unfinished.
-    for (const name of readdirSync(this.#folder)) if (name.startsWith('_')) this.#remove(join(this.#folder, name));
+    for (const name of readdirSync(this.#folder)) if (name.startsWith('_')) void this.#remove(join(this.#folder, name));
   }
 
-  /** Fetches the upload unless it is here. */
-  async unpack(name: UploadName, owner: PodUser | null, signal: AbortSignal): Promise<Unpacked> {
+  /** Fetches the upload unless it is here, and gives its file. */
+  async fetch(name: UploadName): Promise<string> {
     const file = join(this.#folder, archiveNameOf(name));
     if (!existsSync(file)) await this.#fetchOnce(name, file);
+    return file;
+  }
+
+  /** `under` must be on the file system where the pod runs, and out of its reach. */
+  async unpack(
+    name: UploadName,
+    owner: Pick<PodUser, 'uid' | 'gid'> | null,
+    signal: AbortSignal,
+    under = this.#folder,
+  ): Promise<Unpacked> {
+    const file = await this.fetch(name);
     const { requireHash, unpack } = await import('@muster/archive');
     signal.throwIfAborted();
     touch(file);
-    const scratch = this.#newScratch();
+    const scratch = this.#newScratch(under);
     const folder = join(scratch, 'work');
     const stampSeconds = Math.floor(Date.now() / 1000) - STAMP_AGE_SECONDS;
     try {
@@ -49,7 +60,7 @@ export class Archives {
       await unpack(file, folder, { owner, mtime: new Date(stampSeconds * 1000), signal });
       return { folder, stampSeconds, discard: () => this.#remove(scratch) };
     } catch (error) {
-      this.#remove(scratch);
+      await this.#remove(scratch);
       // A copy that has been damaged here is fetched again.
       if (!signal.aborted) await requireHash(file, name.hash).catch(() => rm(file, { force: true }));
       throw error;
@@ -62,7 +73,7 @@ export class Archives {
     for (const name of readdirSync(this.#folder).filter((each) => !each.startsWith('_'))) {
       const file = join(this.#folder, name);
       if (wanted.has(name)) touch(file);
-      else if (statSync(file).mtimeMs < Date.now() - KEEP_UNUSED_MS) this.#remove(file);
+      else if (statSync(file).mtimeMs < Date.now() - KEEP_UNUSED_MS) void this.#remove(file);
     }
   }
 
@@ -81,17 +92,17 @@ export class Archives {
       await rename(partial, file);
       this.#logger.info(name, 'fetched an upload');
     } finally {
-      this.#remove(scratch);
+      void this.#remove(scratch);
     }
   }
 
   /** No archive's name starts like this. */
-  #newScratch(): string {
-    return mkdtempSync(join(this.#folder, '_'));
+  #newScratch(under = this.#folder): string {
+    return mkdtempSync(join(under, '_'));
   }
 
-  #remove(path: string): void {
-    rm(path, { recursive: true, force: true, maxRetries: 3 }).catch((error: unknown) =>
+  #remove(path: string): Promise<void> {
+    return rm(path, { recursive: true, force: true, maxRetries: 3 }).catch((error: unknown) =>
       this.#logger.warn({ reason: messageOf(error) }, 'cannot remove an upload'),
     );
   }

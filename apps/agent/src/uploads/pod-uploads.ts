@@ -17,6 +17,8 @@ const REMOVAL_DELAY_MS = 1000;
 
 export interface PodUploadsOptions {
   archives: Archives;
+  /** Those of the pods that a kubelet runs. */
+  alsoInUse?: () => UploadName[];
   tools: Tools;
   logger: Logger;
 }
@@ -32,8 +34,9 @@ export class PodUploads {
 
   /** From now on, collects the archives that none of these pods has wanted for a while. */
   keepFor(orders: () => PodOrder[]): void {
-    const { archives, logger } = this.#options;
-    const collect = (): void => archives.collect(orders().flatMap((order) => uploadOf(order) ?? []));
+    const { archives, logger, alsoInUse } = this.#options;
+    const collect = (): void =>
+      archives.collect([...orders().flatMap((order) => uploadOf(order) ?? []), ...(alsoInUse?.() ?? [])]);
     setInterval(() => attempt(logger, 'collect unused uploads', collect), COLLECT_EVERY_MS).unref();
   }
 
@@ -46,7 +49,7 @@ export class PodUploads {
       const { signal } = abandoned;
       const prepare = async (): Promise<null> => {
         const unpacked = await this.#options.archives.unpack(name, owner, signal);
-        if (signal.aborted) unpacked.discard();
+        if (signal.aborted) void unpacked.discard();
         else this.#ready.set(id, unpacked);
         return null;
       };
@@ -55,7 +58,7 @@ export class PodUploads {
         .then((trouble) => signal.aborted || done(trouble));
       return () => {
         abandoned.abort();
-        this.#take(id)?.discard();
+        void this.#take(id)?.discard();
       };
     };
   }
@@ -72,7 +75,7 @@ export class PodUploads {
       renameSync(unpacked.folder, folder.workPath);
       writeFileSync(join(folder.path, STAMP_FILE), String(unpacked.stampSeconds), { mode: 0o600 });
     } finally {
-      unpacked.discard();
+      void unpacked.discard();
     }
   }
 
