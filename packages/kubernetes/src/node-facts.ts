@@ -6,7 +6,7 @@ import { isOtherResource, limits, MIB } from '@muster/model';
 import { chipNamesOf, chipResourceOf, chipsNamed, isAscend } from './chips.ts';
 import type { Context } from './context.ts';
 import { chipsNotOnNode, foreignAmong, leftForMuster } from './node-room.ts';
-import { hasReadyCondition, idFromUid, isTerminating, podIdOf } from './objects.ts';
+import { hasReadyCondition, idFromUid, isTerminating, podIdOf, TAINT } from './objects.ts';
 import { hasTerminated } from './pod-status.ts';
 import { amountOf, reservedBy } from './quantities.ts';
 
@@ -33,7 +33,7 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, u
     ...(unreachable !== null && { unseen: true }),
     labels: node?.metadata?.labels ?? {},
     taints: (node?.spec?.taints ?? [])
-      .filter(({ effect }) => effect !== 'PreferNoSchedule')
+      .filter(({ key, effect }) => effect !== 'PreferNoSchedule' && !(key === TAINT && effect === 'NoSchedule'))
       .map(({ key, value = '', effect }) => ({ key, value, effect })),
     chipResource,
     picksChips: chipResource !== null && !isAscend(chipResource),

@@ -26,6 +26,7 @@ import {
   POOL,
   RANK,
   validLabels,
+  TAINT,
 } from './objects.ts';
 import { groupName, instanceLabels } from './pod-groups.ts';
 import { resourcesOfAll } from './quantities.ts';
@@ -137,7 +138,12 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
     ...given,
     hostNetwork,
     restartPolicy: 'Never',
-    tolerations: [...(given.tolerations ?? []), ...(isTainted ? [{ key: resource, operator: 'Exists' }] : [])],
+    tolerations: [
+      ...(given.tolerations ?? []),
+      ...(isTainted ? [{ key: resource, operator: 'Exists' }] : []),
+      // Muster knows which parts of such a node are bad.
+      { key: TAINT, operator: 'Exists', effect: 'NoSchedule' },
+    ],
     schedulerName: placement.scheduler.name,
     affinity: pinnedTo(host.facts.kubernetesNode ?? '', given.affinity),
   };

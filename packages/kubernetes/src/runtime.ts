@@ -13,6 +13,7 @@ import { labelLeader } from './job-objects.ts';
 import { reportOtherPodGone } from './node-facts.ts';
 import { showHealth } from './node-health.ts';
 import { exceedsDemand } from './node-room.ts';
+import { NodeTainter } from './node-tainter.ts';
 import {
   CONFIG_MAPS,
   JOB,
@@ -56,6 +57,7 @@ export class KubernetesRuntime implements Runtime {
   readonly #tracker: PodTracker;
   readonly #leaders: WorkQueue;
   readonly #health: WorkQueue;
+  readonly #tainter: NodeTainter;
   readonly #protector: Protector;
   readonly #resources: CustomResources;
   #stopped = false;
@@ -95,7 +97,8 @@ export class KubernetesRuntime implements Runtime {
     this.#leaders = new WorkQueue(context, PATCHES_AT_ONCE, (id) => labelLeader(context, id));
     this.#health = new WorkQueue(context, PATCHES_AT_ONCE, (name) => showHealth(context, name));
     this.readLog = logReader(context);
-    this.#protector = new Protector(context, protection);
+    this.#tainter = new NodeTainter(context);
+    this.#protector = new Protector(context, protection, this.#tainter);
     this.#resources = new CustomResources(context, opensandbox);
   }
 
@@ -106,6 +109,7 @@ export class KubernetesRuntime implements Runtime {
     for (const cache of this.#caches) cache.start();
     this.#protector.start();
     engine.onCommit((commit) => {
+      this.#tainter.committed(commit.changes);
       this.#protector.committed(commit.changes);
       this.#resources.committed(commit);
       // Behind a closed gate it writes nothing, but must still look at the nodes of hosts that join.
@@ -195,7 +199,7 @@ export class KubernetesRuntime implements Runtime {
 
   #groupChanged(group: PodGroup): void {
     this.#lookAtJobOf(group);
-    this.#protector.lookAtGroup(keyOf(group.metadata));
+    this.#protector.groupChanged(keyOf(group.metadata));
   }
 
   #lookAtJob(id: string): void {
@@ -211,6 +215,7 @@ export class KubernetesRuntime implements Runtime {
     if (name === undefined) return;
     for (const host of this.#context.engine.fleet.hostsByNode.get(name)) this.#reportNode(host);
     this.#health.add(name);
+    this.#tainter.look(name);
   }
 
   #reportNode({ id }: HostRecord): void {

@@ -17,11 +17,18 @@ export interface Gang {
   marked: KubeObject;
   /** Whether it has been started whole. */
   running: boolean;
+  /** Only for one that is known through its controller. */
+  controlled?: {
+    /** What its job is called, if that is free. */
+    title: string;
+    /** Of the PodGroups that were made for it, under which its job may have been stored. */
+    groupKeys: string[];
+  };
   /** What its owner says, if that has given it up or calls it done. */
   ended?: ForeignJobRecord['foreign']['ended'];
 }
 
-/** The key of the gang that a pod belongs to: `NAMESPACE/NAME`. */
+/** The key of the PodGroup that a pod belongs to: `NAMESPACE/NAME`. */
 export function gangKeyOf({ metadata }: V1Pod): string | undefined {
   const name = metadata?.annotations?.['scheduling.k8s.io/group-name'];
   return name && keyOf({ namespace: metadata.namespace, name });

@@ -63,18 +63,22 @@ export function foreignJobAt(fleet: FleetView, key: string): ForeignJobRecord | 
     .find((job) => gangKeyOfJob(job) === key);
 }
 
+export const nothingSeen = factType('kubernetes group unread', () => []);
+
 export const groupSeen = factType('kubernetes group', (world, seen: SeenGroup) => {
   const { fleet } = world;
   const { key, gang, gone = [], cordoned = [] } = seen;
   const pods = seen.pods.filter((pod) => !gang || !isOfNamesake(pod, gang));
-  const stored = foreignJobAt(fleet, key);
+  const asGroups = gang?.controlled?.groupKeys.map((each) => foreignJobAt(fleet, each));
+  const stored = foreignJobAt(fleet, key) ?? asGroups?.find((job) => job?.foreign.owner.uid === gang?.owner.uid);
   const known = gang && stored?.foreign.owner.uid === gang.owner.uid ? stored : undefined;
-  const forgotten = stored && !known ? removeJob(world, stored, 'its PodGroup is gone') : [];
+  const forgotten = stored && !known ? removeJob(world, stored, 'its gang is gone') : [];
   // One that is switched off is kept, so that switching it on again does not refill its budget.
   if (!gang || (!known && !asksForProtection(gang.marked, pods))) return forgotten;
 
-  // Between attempts there may be no pod to carry the settings.
-  const labels = { ...(pods.length === 0 && known?.labels), ...marksOf(gang.marked, pods) };
+  // Between attempts there may be no pod to carry the settings, or only one of a role that has none.
+  const isShort = pods.length < (gang.controlled ? Math.max(gang.size, 1) : 1);
+  const labels = { ...(isShort && known?.labels), ...marksOf(gang.marked, pods) };
   const size = sizeOf(world, gang, pods, labels, known);
   const { name, displaced } = namingOf(fleet, gang, pods, known);
   const described = jobOf(world, { ...seen, gang, pods }, { name, labels, size }, known);

@@ -24,6 +24,7 @@ import { isTerminating, labelOf } from '../objects.ts';
 import { hasTerminated, reportOf } from '../pod-status.ts';
 import { reservedBy } from '../quantities.ts';
 import { judgeLosses, lossOf } from './losses.ts';
+import { staysWhenEnded } from './manners.ts';
 import { anyHostOfNode } from './node-status.ts';
 
 const RANK_INDEX = 'hccl/rankIndex';
@@ -64,6 +65,7 @@ export function podRecordsOf(
     const pod = object
       ? seenAgain(world, before, object)
       : unlisted(world, last ? asSeen(world, before, last) : before);
+    if (!isCurrent(pod) && object && staysWhenEnded(object)) return [{ ...pod, left: true }];
     if (!isCurrent(pod)) return object || pod.missed || isRecovering || involved.has(pod.id) ? [pod] : [];
     if (pod.kubernetes?.deletedAt === null || hasSucceeded(pod)) return [pod];
     // A pass has seen it gone and done nothing, as when it only observes, and the job no longer misses it.

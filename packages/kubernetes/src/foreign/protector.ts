@@ -9,11 +9,13 @@ import {
 } from '@muster/fleet';
 import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
+import type { NodeTainter } from '../node-tainter.ts';
 import { CONFIG_MAPS, isTerminating, keyOf } from '../objects.ts';
 import { boundNodeOf } from '../pod-status.ts';
+import { ControlledGangs, isHandMade, isOfController, UNREAD } from './controlled-gangs.ts';
 import { DEVICE_INFO_NAMESPACE, DEVICE_INFO_PREFIX } from './device-info.ts';
 import { type Gang, gangKeyOf, gangOfPodGroup } from './gang.ts';
-import { foreignJobAt, gangKeyOfJob, groupSeen } from './group-facts.ts';
+import { foreignJobAt, gangKeyOfJob, groupSeen, nothingSeen } from './group-facts.ts';
 import { nodeStatusSeen } from './node-status.ts';
 import { configMapPublisher, readHistories } from './publisher.ts';
 import { podRemover } from './remover.ts';
@@ -34,6 +36,7 @@ export class Protector {
   readonly #protection: Protection;
   readonly #deviceInfos: Cache<V1ConfigMap>;
   readonly #vcjobs: Vcjobs;
+  readonly #controlled: ControlledGangs;
   /** By group: the last state of the pods that have gone, until it is stored. */
   readonly #gone = new Map<string, V1Pod[]>();
   readonly #removeStopped: (jobId: string) => void;
@@ -45,7 +48,7 @@ export class Protector {
   /** A cluster in which Muster has protected nothing gets no ConfigMaps. */
   #publishes: boolean;
 
-  constructor(context: Context, protection: Protection) {
+  constructor(context: Context, protection: Protection, tainter: NodeTainter) {
     this.#context = context;
     this.#protection = protection;
     const kind = { ...CONFIG_MAPS, root: `${CONFIG_MAPS.root}/namespaces/${DEVICE_INFO_NAMESPACE}` };
@@ -60,7 +63,12 @@ export class Protector {
       (key) => this.lookAtGroup(key),
       () => this.lookAtEverything(),
     );
-    this.#removeStopped = podRemover(context);
+    this.#controlled = new ControlledGangs(
+      context,
+      (key) => this.lookAtGroup(key),
+      () => this.lookAtEverything(),
+    );
+    this.#removeStopped = podRemover(context, tainter, (pod) => this.#controlled.rulesOf(pod));
     this.#publish = configMapPublisher(context, protection.namespaces, (key) => this.#gangAt(key) !== undefined);
     this.#publishes = context.engine.fleet.foreignJobs().length > 0;
   }
@@ -74,10 +82,13 @@ export class Protector {
   }
 
   podChanged(pod: V1Pod, gone = false): void {
-    const key = gangKeyOf(pod);
-    if (gone && key !== undefined && foreignJobAt(this.#context.engine.fleet, key))
-      this.#gone.set(key, [...(this.#gone.get(key) ?? []), pod]);
-    this.lookAtGroup(key);
+    if (!this.#isChosen(pod.metadata?.namespace)) return;
+    for (const key of [gangKeyOf(pod), this.#controlled.keyOf(pod)]) {
+      if (typeof key !== 'string') continue;
+      if (gone && foreignJobAt(this.#context.engine.fleet, key))
+        this.#gone.set(key, [...(this.#gone.get(key) ?? []), pod]);
+      this.lookAtGroup(key);
+    }
   }
 
   lookAtNode(name: string | undefined): void {
@@ -95,7 +106,7 @@ export class Protector {
   }
 
   lookAtEverything(): void {
-    const { engine, isSynced, nodes, podGroups } = this.#context;
+    const { engine, isSynced, nodes, pods, podGroups } = this.#context;
     // Without the permission to read the plugin's reports, the agents' still count.
     if (!isSynced() || !(this.#deviceInfos.synced || this.#deviceInfos.problem?.status === 403)) return;
     if (!this.#inherited) return void this.#inherit();
@@ -103,6 +114,7 @@ export class Protector {
     for (const { nodeStatus } of engine.fleet.hosts.values()) this.lookAtNode(nodeStatus?.name);
     for (const { metadata } of nodes.values()) this.lookAtNode(metadata?.name);
     for (const group of podGroups.values()) this.lookAtGroup(keyOf(group.metadata));
+    for (const pod of pods.values()) this.podChanged(pod);
     for (const job of engine.fleet.foreignJobs().filter(isForeign)) {
       this.lookAtGroup(gangKeyOfJob(job));
       this.#removeStopped(job.id);
@@ -121,37 +133,71 @@ export class Protector {
     this.lookAtEverything();
   }
 
+  #isChosen(namespace = ''): boolean {
+    return this.#protection.namespaces?.includes(namespace) ?? true;
+  }
+
+  /** By its PodGroup. */
   #gangAt(key: string): Gang | undefined {
     const [namespace = '', name] = key.split('/');
-    const isChosen = this.#protection.namespaces?.includes(namespace) ?? true;
-    if (!isChosen) return undefined;
+    if (!this.#isChosen(namespace)) return undefined;
     const gang = gangOfPodGroup(this.#context.podGroups.get({ namespace, name }));
     const job = foreignJobAt(this.#context.engine.fleet, key);
     if (gang && job) this.#vcjobs.stopWaitingFor(job);
     return gang ?? (job && this.#vcjobs.gangBetweenGroups(job));
   }
 
+  /** A gang that has both a controller and a PodGroup is one job, under its controller's key. */
+  #seenAt(key: string): { gang: Gang | undefined; pods: V1Pod[] } | typeof UNREAD {
+    const { engine, podGroups } = this.#context;
+    const [namespace, name] = key.split('/');
+    const none = { gang: undefined, pods: [] };
+    if (!this.#isChosen(namespace)) return none;
+    const group = podGroups.get({ namespace, name });
+    const controlled = group ? undefined : this.#controlled.at(key);
+    if (controlled) return controlled;
+
+    const pods = this.#context.pods.where(gangKeyOf, key);
+    const owner = foreignJobAt(engine.fleet, key)?.foreign.owner;
+    const heir = pods[0] && !isHandMade(group) ? this.#controlled.keyOf(pods[0]) : undefined;
+    // The job that is stored under this key is about to be taken over.
+    if (heir === UNREAD || (owner && heir?.endsWith(owner.uid))) return UNREAD;
+    const isEarly = !owner && pods.length === 0 && group && isOfController(group);
+    return heir !== undefined || isEarly ? none : { gang: this.#gangAt(key), pods };
+  }
+
+  /** A PodGroup's labels, and who made it, also bear on its pods' other gang. */
+  groupChanged(key: string): void {
+    this.lookAtGroup(key);
+    for (const pod of this.#context.pods.where(gangKeyOf, key).slice(0, 1)) this.podChanged(pod);
+  }
+
   lookAtGroup(key: string | undefined): void {
     const { engine } = this.#context;
     if (key === undefined || !this.#inherited) return;
-    if (!this.#gangAt(key) && !foreignJobAt(engine.fleet, key)) return;
+    if (!this.#gangAt(key) && !this.#controlled.isKey(key) && !foreignJobAt(engine.fleet, key)) return;
     const { graceSeconds } = this.#protection;
+    let groupKeys: string[] | undefined;
     const latest = (): Fact => {
-      const [pods, gone = []] = [this.#context.pods.where(gangKeyOf, key), this.#gone.get(key)];
-      const nodes = [...pods.filter(isTerminating), ...gone].flatMap((pod) => boundNodeOf(pod) ?? []);
+      const seen = this.#seenAt(key);
+      if (seen === UNREAD) return nothingSeen();
+      groupKeys = seen.gang?.controlled?.groupKeys ?? [];
+      const gone = this.#gone.get(key) ?? [];
+      const nodes = [...seen.pods.filter(isTerminating), ...gone].flatMap((pod) => boundNodeOf(pod) ?? []);
       return groupSeen({
         key,
-        gang: this.#gangAt(key),
-        pods,
+        ...seen,
         gone,
         cordoned: nodes.filter((name) => this.#context.nodes.get({ name })?.spec?.unschedulable),
         graceSeconds,
-        inherited: this.#inherited?.get(key),
+        inherited: this.#inherited?.get(groupKeys[0] ?? key),
       });
     };
     engine.report(`kubernetes group ${key}`, latest, () => {
-      this.#inherited?.delete(key);
+      if (!groupKeys) return;
+      for (const each of [key, ...groupKeys]) this.#inherited?.delete(each);
       this.#gone.delete(key);
+      for (const each of groupKeys) if (foreignJobAt(engine.fleet, each)) this.lookAtGroup(each);
     });
   }
 

@@ -1,4 +1,4 @@
-import type { V1ConfigMap } from '@kubernetes/client-node';
+import type { V1ConfigMap, V1Pod } from '@kubernetes/client-node';
 import {
   awaitsRemoval,
   type ForeignJobRecord,
@@ -13,9 +13,11 @@ import * as z from 'zod';
 import type { Context } from '../context.ts';
 import { hasStatus, ignoring } from '../errors.ts';
 import { reportTrouble } from '../facts.ts';
+import type { NodeTainter } from '../node-tainter.ts';
 import { CONFIG_MAPS, isTerminating, pathOf, sha256 } from '../objects.ts';
 import { WorkQueue } from '../work-queue.ts';
 import { jsonText, whyUnreadable } from './json-text.ts';
+import { deleteOptionsOf, disown, excuse, leaderNameOf, type Rules, staysWhenEnded } from './manners.ts';
 import { policyAnnotation } from './vcjobs.ts';
 
 const JOBS_AT_ONCE = 8;
@@ -35,7 +37,11 @@ const BLANK_RESET = {
 };
 
 /** Deletes or annotates the foreign pods that the rescheduler has stopped. Call the result when a job has changed. */
-export function podRemover(context: Context): (jobId: string) => void {
+export function podRemover(
+  context: Context,
+  tainter: NodeTainter,
+  rulesOf: (pod: V1Pod) => Rules,
+): (jobId: string) => void {
   const { api, engine, log, pods } = context;
   const queue = new WorkQueue(context, JOBS_AT_ONCE, converge);
   /** By job: what its `GracefulExit` was last set to. */
@@ -65,21 +71,30 @@ export function podRemover(context: Context): (jobId: string) => void {
     };
     // All before the first deletion, which may crash the others.
     const all = foreignPodsOf(fleet, job);
-    if (await forEach(all, (pod) => exempt(pod, job))) await forEach(all.filter(awaitsRemoval), remove);
+    if (await forEach(all, (pod) => exempt(pod, job))) {
+      const stopped = all.filter(awaitsRemoval);
+      const nodes = new Set(stopped.flatMap(({ node, kubernetes }) => (kubernetes?.deletedAt === null ? node : [])));
+      // Or their replacements could go where they were.
+      await Promise.all([...nodes].map((node) => tainter.tainted(node)));
+      const names = new Set(stopped.map(({ name }) => name));
+      await forEach(stopped, (pod) => remove(pod, names));
+    }
     if (failures.length > 0) throw failures[0];
   }
 
-  /** Keeps a vcjob's policies off a pod that Muster deletes, and gives them back if the order lapses. */
+  /** Keeps its owner's policies off a pod that Muster deletes. A vcjob's are given back if the order lapses. */
   async function exempt(pod: ForeignPod, job: ForeignJobRecord): Promise<void> {
     const object = pods.get(pod);
     const uid = pod.kubernetes?.uid;
     if (!object || object.metadata?.uid !== uid) return;
     const isDeleted = awaitsRemoval(pod) && !job.foreign.annotates && job.foreign.unprotected === null;
+    // A program's own crash is its Job's to count.
+    if (isDeleted && !(pod.exit && pod.removal === 'pod-failed')) await excuse(context, object, rulesOf(object));
     const annotations = (isDeleted || !isTerminating(object)) && policyAnnotation(object, { exempt: isDeleted });
     if (annotations) await pods.send('PATCH', pod, { metadata: { uid, annotations } }, 404, 409);
   }
 
-  async function remove({ id, owner }: ForeignPod): Promise<void> {
+  async function remove({ id, owner }: ForeignPod, stopped: ReadonlySet<string>): Promise<void> {
     // The order may have lapsed while earlier batches were sent.
     const [pod, job] = [engine.fleet.pods.get(id), engine.fleet.jobs.get(owner.uid)];
     if (pod?.kind !== 'foreign' || !pod.stop || job?.foreign?.unprotected !== null) return;
@@ -91,11 +106,22 @@ export function podRemover(context: Context): (jobId: string) => void {
       if (isTerminating(object) || object.metadata?.annotations?.[POD_STATUS] === status) return;
       await pods.send('PATCH', pod, { metadata: { uid, annotations: { [POD_STATUS]: status } } }, 404, 409);
     } else {
-      const force = pod.stop.killedAt !== null;
-      if (isTerminating(object) && (!force || object.metadata?.deletionGracePeriodSeconds === 0)) return;
-      await pods.send('DELETE', pod, { preconditions: { uid }, ...(force && { gracePeriodSeconds: 0 }) }, 404, 409);
+      if (staysWhenEnded(object) || (!isTerminating(object) && stopped.has(leaderNameOf(object) ?? ''))) return;
+      await deletePod(object, pod.stop.killedAt !== null);
     }
     if (pod.trouble) reportTrouble(context, id, undefined);
+  }
+
+  async function deletePod(object: V1Pod, force: boolean): Promise<void> {
+    const { metadata = {} } = object;
+    const options = {
+      preconditions: { uid: metadata.uid },
+      ...deleteOptionsOf(object),
+      ...(force && { gracePeriodSeconds: 0 }),
+    };
+    const isDue = !isTerminating(object) || (force && metadata.deletionGracePeriodSeconds !== 0);
+    const going = isDue ? await pods.send('DELETE', metadata, options, 404, 409) : object;
+    if (going && (!force || going.metadata?.finalizers?.length)) await disown(context, going, rulesOf(going));
   }
 
   /** It is 1 from a `graceExit` until the new pods have nodes. The ConfigMap is never created. */
