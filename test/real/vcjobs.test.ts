@@ -31,7 +31,9 @@ describe.skipIf(!VOLCANO)('protected beside Volcano', () => {
       for (const path of [VCJOBS, DEPLOYMENTS, '/apis/apps/v1/namespaces/default/replicasets', GROUPS])
         await bed.api('DELETE', path);
     });
-    await Promise.all(['a', 'b', 'c', 'd'].map((name) => addHost(name, { chips: 'h100:8', resources: { 'nvidia.com/gpu': '8' } })));
+    await Promise.all(
+      ['a', 'b', 'c', 'd'].map((name) => addHost(name, { chips: 'h100:8', resources: { 'nvidia.com/gpu': '8' } })),
+    );
 
     /** Waits until that many run, none of them among `old`. */
     const running = (count: number, old: object[] = []) =>
@@ -105,7 +107,9 @@ describe.skipIf(!VOLCANO)('protected beside Volcano', () => {
 
   test('a vcjob without policies is left alone as it shrinks, and restarted around a deleted pod', async () => {
     const { bed, cluster, running, submit, deletions } = await startFleet();
-    const tasks = (replicas) => [{ name: 'worker', replicas, minAvailable: replicas, template: { spec: podSpec('Never') } }];
+    const tasks = (replicas) => [
+      { name: 'worker', replicas, minAvailable: replicas, template: { spec: podSpec('Never') } },
+    ];
     await submit({ 'fault-scheduling': 'force' }, {});
     for (const replicas of [3, 2]) {
       const { spec } = await bed.api('GET', `${VCJOBS}/train`);
@@ -126,7 +130,8 @@ describe.skipIf(!VOLCANO)('protected beside Volcano', () => {
     const template = { metadata: { labels: { app: 'web', 'fault-scheduling': 'force' } }, spec: podSpec('Always') };
     const spec = { replicas: 4, selector: { matchLabels: { app: 'web' } }, template };
     await bed.api('POST', DEPLOYMENTS, { metadata: { name: 'web' }, spec });
-    const shows = (row: RegExp) => until(`${row}`, async () => row.test((await cluster.muster(['get', 'jobs'])).stdout));
+    const shows = (row: RegExp) =>
+      until(`${row}`, async () => row.test((await cluster.muster(['get', 'jobs'])).stdout));
     await shows(/^web +Running +4\/4 +4 x 8/m);
     await bed.api('PATCH', `${DEPLOYMENTS}/web`, { spec: { replicas: 3 } });
     const [evicted] = await running(3);

@@ -5,6 +5,7 @@ import { commandOf, type Program } from '../world/program.ts';
 import type { Cluster } from './cluster.ts';
 import { CHIP_RESOURCE, GROUP, isForeignPod, podIdOf, RANK } from './containers.ts';
 import { hasFinalPhase, isServing, type Kinds, type Pod } from './objects.ts';
+import { type Policy, VcjobController } from './vcjob-controller.ts';
 
 const NAMESPACE = 'guest';
 /** After so many pods for each rank, the program's bug is mended, or its job would never settle. */
@@ -19,10 +20,14 @@ export interface ForeignJob {
   readonly program: Program;
   /** A failed pod is deleted and made again under its name, kept beside one of a new name, or left to Muster. */
   readonly onFailure: 'delete' | 'replace' | 'leave';
+  /** Makes it a vcjob. */
+  readonly policy?: Policy | undefined;
 }
 
+export type Submitted = ForeignJob & { uid: string; podsMade: number; vcjob?: VcjobController };
+
 export class ForeignOwner {
-  readonly jobs = new Map<string, ForeignJob & { uid: string; podsMade: number }>();
+  readonly jobs = new Map<string, Submitted>();
   readonly #cluster: Cluster;
   #jobsMade = 0;
 
@@ -34,39 +39,50 @@ export class ForeignOwner {
     // A pod belongs to a group by its name alone, so the last job's pods must be gone.
     if (!this.#cluster.server.routes.has('podgroups') || this.jobs.has(job.name) || this.podsOf(job).length > 0)
       return false;
-    this.jobs.set(job.name, { ...job, uid: `owner-${++this.#jobsMade}`, podsMade: 0 });
+    const submitted: Submitted = { ...job, uid: `owner-${++this.#jobsMade}`, podsMade: 0 };
+    this.jobs.set(job.name, submitted);
+    if (job.policy) submitted.vcjob = new VcjobController(this.#cluster, submitted, job.policy);
     this.reconcile();
     return true;
   }
 
   delete(job: ForeignJob): boolean {
+    this.jobs.get(job.name)?.vcjob?.delete();
+    this.deleteGroupAndPods(job);
+    return this.jobs.delete(job.name);
+  }
+
+  deleteGroupAndPods(job: ForeignJob): void {
     const { objects } = this.#cluster.server;
     const group = this.groupOf(job);
     if (group) objects.remove('podgroups', group);
     for (const pod of this.podsOf(job)) this.#deletePod(pod);
-    return this.jobs.delete(job.name);
   }
 
-  groupOf({ name }: ForeignJob): Kinds['podgroups'] | undefined {
+  groupOf(job: ForeignJob): Kinds['podgroups'] | undefined {
+    const name = this.#groupNameOf(job);
     return this.#cluster.server.objects.get('podgroups', { namespace: NAMESPACE, name });
   }
 
-  podsOf({ name }: ForeignJob): Pod[] {
+  podsOf(job: ForeignJob): Pod[] {
+    const name = this.#groupNameOf(job);
     return this.#cluster.server.objects.list('pods').filter(({ metadata }) => metadata?.annotations?.[GROUP] === name);
   }
 
   reconcile(): void {
     const { objects } = this.#cluster.server;
     for (const job of this.jobs.values()) {
-      const { name, uid, replicas, onFailure } = job;
-      const ownerReferences = [{ apiVersion: 'example.com/v1', kind: 'Training', name, uid }];
+      const { name, uid, replicas, onFailure, vcjob } = job;
+      if (vcjob && vcjob.phase !== 'Running') continue;
+      const group = this.#groupNameOf(job);
+      const ownerReferences = [{ apiVersion: 'example.com/v1', kind: vcjob ? 'Job' : 'Training', name, uid }];
       const marks = (on: string): Pod['metadata'] => ({
         namespace: NAMESPACE,
         ownerReferences,
         labels: on === job.labelsOn ? job.labels : {},
       });
       if (!this.groupOf(job))
-        objects.create('podgroups', { metadata: { ...marks('group'), name }, spec: { minMember: replicas } });
+        objects.create('podgroups', { metadata: { ...marks('group'), name: group }, spec: { minMember: replicas } });
       for (const pod of this.podsOf(job)) {
         const hasFailed = pod.status?.phase === 'Failed' && onFailure === 'delete';
         if (hasFailed || pod.metadata?.annotations?.['huawei.com/pod-status']) this.#deletePod(pod);
@@ -81,12 +97,17 @@ export class ForeignOwner {
           metadata: {
             ...marks('pods'),
             name: `${name}-${rank}${onFailure === 'replace' ? `-${job.podsMade}` : ''}`,
-            annotations: { [GROUP]: name, [RANK]: String(rank) },
+            annotations: { [GROUP]: group, [RANK]: String(rank), ...vcjob?.annotations },
           },
           spec: { terminationGracePeriodSeconds: 10, containers: [{ name: 'main', command, resources }] },
         });
       }
     }
+  }
+
+  #groupNameOf({ name }: ForeignJob): string {
+    const job = this.jobs.get(name);
+    return job?.vcjob ? `${name}-${job.uid}` : name;
   }
 
   #deletePod(pod: Pod): void {

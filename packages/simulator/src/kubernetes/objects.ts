@@ -25,6 +25,7 @@ export interface Kinds {
     status?: { phase: string; conditions?: { type: string; status: string; reason: string; message: string }[] };
   };
   queues: KubeObject & { spec?: { weight?: number; capability?: Record<string, string> }; status?: { state: string } };
+  vcjobs: KubeObject & { spec?: { maxRetry: number }; status?: { state: { phase: string }; retryCount: number } };
   events: KubeObject;
 }
 export type Plural = keyof Kinds;

@@ -16,7 +16,8 @@ export interface Request {
 }
 
 export function requestOf(method: Method, path: string, { query = {}, body }: Call = {}): Request {
-  const [, namespace, plural, name] = PATH.exec(path) ?? [];
+  const [, namespace, named, name] = PATH.exec(path) ?? [];
+  const plural = path.startsWith('/apis/batch.volcano.sh/') ? 'vcjobs' : named;
   return { method, plural: plural as Plural, namespace, name, query, body: body && JSON.parse(JSON.stringify(body)) };
 }
 
