@@ -189,7 +189,7 @@ export const PLANTED_BUGS = [
     name: 'the Kubernetes runtime takes a forced deletion for proof that a pod ended',
     realm: 'kubernetes',
     file: 'kubernetes/src/pod-status.ts',
-    find: '(gone && isTerminating(object) && !object.spec?.nodeName)',
+    find: '(isTerminating(object) && !object.spec?.nodeName)',
     replace: 'gone',
   },
   {

@@ -1,14 +1,16 @@
 import {
   type FleetView,
+  isCurrent,
   type JobRecord,
   labelKey,
+  mostPodsAllowed,
   type PodRecord,
   roomOf,
   type Usage,
   type UsageView,
 } from '@muster/fleet';
 import { groupBy, WHOLE_CHIP } from '@muster/model';
-import { type Fit, fit, isUsable, type Request } from './fit.ts';
+import { type Fit, fit, isUsable, type Request, whyExcluded } from './fit.ts';
 import { bestFirst, Packer } from './packing/packer.ts';
 import { hostsNear, requestIn, type Scope, whyOutside } from './scopes.ts';
 
@@ -42,6 +44,8 @@ export class Draft {
   readonly #bounds: Omit<DraftOptions, 'gone'>;
   /** Entries are replaced, never edited, so forks can share them. */
   #changed = new Map<string, UsageView>();
+  /** By host: how many pods have been put on it. Counted only where the scheduler limits that. */
+  #taken = new Map<string, number>();
 
   constructor(fleet: FleetView, request: Request, { gone = [], ...bounds }: DraftOptions = {}) {
     this.#fleet = fleet;
@@ -68,6 +72,7 @@ export class Draft {
   fork(): Draft {
     const fork = new Draft(this.#fleet, this.#request, this.#bounds);
     fork.#changed = new Map(this.#changed);
+    fork.#taken = new Map(this.#taken);
     for (const spare of this.displaced) fork.displaced.add(spare);
     return fork;
   }
@@ -79,14 +84,18 @@ export class Draft {
 
   /** Puts one more pod on the host if it fits. */
   take(name: string, preferredChips?: readonly number[]): Fit {
+    const allowed = this.#stillAllowed(name);
+    if (allowed <= 0) return { misfit: whyExcluded(this.#request) };
     const usage = this.#usage(name);
     const result = this.#fit(name, usage, preferredChips ?? this.#bestSharedChip(name, usage));
     if ('chips' in result) this.#edit(name).add({ chips: result.chips, demand: this.#request.demand }, 1);
+    if ('chips' in result && allowed < Infinity) this.#taken.set(name, (this.#taken.get(name) ?? 0) + 1);
     return result;
   }
 
   /** Like `take`, but makes room by displacing as few of `spares`, which are on that host, as will do. */
   takeDisplacing(name: string, spares: PodRecord[]): Fit {
+    if (this.#stillAllowed(name) <= 0) return this.take(name);
     const usage = this.#usage(name).copy();
     const inTheWay = spares.filter((spare) => !this.displaced.has(spare));
     for (const spare of inTheWay) usage.add(spare, -1);
@@ -106,12 +115,13 @@ export class Draft {
   roomOn(name: string, atMost: number, without: Iterable<PodRecord> = []): number {
     const usage = this.#usage(name).copy();
     for (const pod of without) usage.add(pod, -1);
-    for (let room = 0; room < atMost; room++) {
+    const most = Math.min(atMost, Math.max(this.#stillAllowed(name), 0));
+    for (let room = 0; room < most; room++) {
       const result = this.#fit(name, usage);
       if ('misfit' in result) return room;
       usage.add({ chips: result.chips, demand: this.#request.demand }, 1);
     }
-    return atMost;
+    return most;
   }
 
   /** Hosts that may have room, best first: of those given, or of the whole fleet. */
@@ -120,6 +130,15 @@ export class Draft {
     yield* Packer.of(this.#fleet).hostsFor(this.#request);
     // The ranking knows nothing of what only this draft counts as free.
     yield* this.#bestFirst(this.#changed.keys());
+  }
+
+  /** How many more of its owner's pods the scheduler would take on the host. */
+  #stillAllowed(name: string): number {
+    const { owner } = this.#request;
+    const host = owner?.exclusions && this.#fleet.hosts.get(name);
+    if (!host) return Infinity;
+    const own = this.#fleet.holdersByHost.get(name).filter((pod) => pod.owner.uid === owner.id && isCurrent(pod));
+    return mostPodsAllowed(host, owner) - own.length - (this.#taken.get(name) ?? 0);
   }
 
   #fewSelected(): readonly string[] | undefined {

@@ -1,4 +1,7 @@
 import {
+  type Bounds,
+  mostPodsAllowed,
+  whyVolumesAreOutOfReach,
   type ChipChoice,
   type ChipModel,
   type ChipRecord,
@@ -20,6 +23,9 @@ import {
 import { limits, type Recovery, SLICE_TYPE_LABEL, type Template, WHOLE_CHIP } from '@muster/model';
 import { allowsSize, linkedChips } from './links.ts';
 
+/** The job or pool that the pod is for. */
+type Owner = Bounds & { readonly id: string };
+
 /** What one pod needs of a host. */
 export interface Request extends Shape, Workload {
   /** Pods of one gang talk through their chips' own network. */
@@ -27,16 +33,18 @@ export interface Request extends Shape, Workload {
   readonly shunsSubHealth: boolean;
   /** What its job keeps to, of the chips that its template allows. */
   readonly only?: ChipChoice;
+  readonly owner?: Owner | undefined;
 }
 
 export function requestOf(
   spec: { template: Template; replicas?: number; recovery?: Partial<Recovery> },
   origin?: Origin,
+  owner?: Owner,
 ): Request {
   const { template, replicas = 1, recovery } = spec;
   const { chipCount, demand, chipModels } = shapeOf(template);
   const shunsSubHealth = (recovery?.onSubHealth ?? 'ignore') !== 'ignore';
-  return { chipCount, demand, chipModels, template, recovery, origin, inGang: replicas > 1, shunsSubHealth };
+  return { chipCount, demand, chipModels, template, recovery, origin, inGang: replicas > 1, shunsSubHealth, owner };
 }
 
 /** The chips that the pod would get, or what rules the host out, worded to follow "3 hosts". */
@@ -46,6 +54,7 @@ export function fit(host: HostRecord, usage: UsageView, request: Request, prefer
   const { chipCount, demand, inGang } = request;
   const ruledOut = whyUnschedulable(host) ?? whyUnsuited(host, request);
   if (ruledOut) return { misfit: ruledOut };
+  if (request.owner && mostPodsAllowed(host, request.owner) === 0) return { misfit: whyExcluded(request) };
   if (request.shunsSubHealth && isSubHealthy(host)) return { misfit: 'sub-healthy' };
 
   if (host.chips.length < chipCount) return { misfit: 'with too few chips' };
@@ -85,9 +94,15 @@ export function whyUnsuited(host: HostRecord, request: Request): string | null {
   const { hostSelector, slice } = request.template;
   const cannotRun = RUNTIMES[runtimeOf(host)].whyCannotRun(host, request);
   if (cannotRun) return cannotRun;
+  const outOfReach = request.owner && whyVolumesAreOutOfReach(host, request.template, request.owner);
+  if (outOfReach) return outOfReach;
   const isSelected = Object.entries(hostSelector).every(([name, value]) => labelsOf(host)[name] === value);
   if (!isSelected) return 'not matching hostSelector';
   return slice === undefined || labelsOf(host)[SLICE_TYPE_LABEL] === slice ? null : `outside any ${slice} slice`;
+}
+
+export function whyExcluded({ owner }: Request): string {
+  return `where Kubernetes did not bind it [${owner?.exclusions?.message}]`;
 }
 
 export function isOfModel(chip: ChipModel, { chipModels, only }: Pick<Request, 'chipModels' | 'only'>): boolean {

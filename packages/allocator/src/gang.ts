@@ -76,7 +76,8 @@ export function placeGang(world: World, job: JobRecord, { mayPreempt = false } =
 
   const best = excess === 0 && bestPlacement(fleet, scopes, placeIn);
   if (best) return planAttempt(world, job, best, predecessorsOf(fleet, job), []);
-  const ways = mayPreempt ? waysToPreempt(world, job, { vacancies, scopes, excess, draftIn }) : [];
+  const ways =
+    mayPreempt && !job.exclusions?.inDoubt ? waysToPreempt(world, job, { vacancies, scopes, excess, draftIn }) : [];
   for (const { scope, victims, gone } of ways) {
     const placement = placeIn(scope, gone);
     if (placement) return planAttempt(world, job, placement, [...predecessorsOf(fleet, job), ...gone], victims);

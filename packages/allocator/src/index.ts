@@ -2,6 +2,7 @@ export { rememberChipModel } from './attempt.ts';
 export { capacityOf } from './capacity-report.ts';
 export { type Placed, placeGang } from './gang.ts';
 export { headroomWarnings } from './headroom.ts';
+export { podsInTheWay } from './in-the-way.ts';
 export { launchPoolPods } from './launch.ts';
 export { inQueueOrder } from './queue/order.ts';
 export { allowanceOf, chipsWanted } from './queue/quotas.ts';

@@ -77,7 +77,7 @@ export function launchPoolPods(world: World, pool: PoolRecord, roomGrew: boolean
   if (pause) return [...update({ reason: pause.reason }), lookAgain(id, pause.until)];
   if (pool.starved && !roomGrew) return [];
 
-  const request = requestOf(spec, originOf(fleet, pool));
+  const request = requestOf(spec, originOf(fleet, pool), pool);
   const draft = new Draft(fleet, request, { whyBarred: reservedBy(fleet.reservingJobs(), request, namespace) });
   const existing = countStanding(fleet, pool, 'warm', 'cold', 'spent', 'claimed', 'claimedCold', 'terminating');
   const withinPoolMax = Math.min(pool.unplaced, spec.capacity.poolMax - existing);

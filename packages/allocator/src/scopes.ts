@@ -69,7 +69,7 @@ export function spareScopeOf(fleet: FleetView, job: JobRecord): Scope {
 
 /** What one of the job's pods needs of a host in that scope. */
 export function requestIn(fleet: FleetView, job: JobRecord, { chips }: Scope): Request {
-  const request = requestOf(job.spec, originOf(fleet, job));
+  const request = requestOf(job.spec, originOf(fleet, job), job);
   if (!chips) return request;
   // Naming the models lets the packer pass over the other hosts.
   const chipModels = allowedModels(fleet, request, chips).map(({ model }) => model.toLowerCase());

@@ -69,6 +69,10 @@ export class Agenda {
   addChange(fleet: FleetView, change: Change): void {
     if (change.table === 'jobs') this.add([change.before?.instance?.setId]);
     this.add(sliceSubjectsOf(fleet, change));
+    if ((change.table === 'jobs' || change.table === 'pools') && change.before && change.after) {
+      const { before, after } = change;
+      if (before.exclusions !== after.exclusions || before.volumes !== after.volumes) this.#roomGrew = true;
+    }
     switch (change.table) {
       case 'hosts':
         this.#roomGrew = true;

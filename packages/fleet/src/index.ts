@@ -1,5 +1,6 @@
 export * from './addresses.ts';
 export * from './amended.ts';
+export * from './bounds.ts';
 export * from './claims.ts';
 export * from './events.ts';
 export * from './exits.ts';

@@ -1,16 +1,17 @@
 // Which pods a Kubernetes node would take.
-import { chipsAskedBy, type NodeRequirement, type PodTemplate, type Template, type Toleration } from '@muster/model';
+import { chipsAskedBy, type NodeRequirement, type NodeTerm, type Template, type Toleration } from '@muster/model';
 import type { ChipRecord } from './records/chips.ts';
 import { type HostRecord, isOnlyPartitioned } from './records/hosts.ts';
 import type { NodeRecord, Taint } from './records/kubernetes.ts';
 
 export function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podTemplate }: Template): string | null {
   const spec = podTemplate?.spec ?? {};
+  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
   // As Kubernetes does for a pod that requests an extended resource.
   const isForChips = ({ key }: Taint): boolean => chips > 0 && key === node.chipResource;
   const taint = node.taints.find((each) => !isForChips(each) && !spec.tolerations?.some((by) => tolerates(by, each)));
   if (taint) return `tainted ${taint.key}`;
-  if (!isSelected(spec, node.labels, host.facts.kubernetesNode)) return 'not matching the node selector or affinity';
+  if (!matchesNode(host, spec.nodeSelector, terms)) return 'not matching the node selector or affinity';
   const resource = chipsAskedBy(podTemplate)?.resource ?? node.chipResource;
   if (chips > 0 && (node.offersNoChips || resource !== node.chipResource)) return `without ${resource} on their node`;
   // With this strategy, NVIDIA's plugin offers MIG instances under other names than whole GPUs.
@@ -26,10 +27,14 @@ function tolerates({ key = '', operator, value = '', effect }: Toleration, taint
   return operator === 'Exists' ? key === '' || key === taint.key : key === taint.key && value === taint.value;
 }
 
-function isSelected(spec: NonNullable<PodTemplate['spec']>, labels: NodeRecord['labels'], name?: string): boolean {
-  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+export function matchesNode(
+  host: HostRecord,
+  selector: NodeRecord['labels'] | undefined,
+  terms: readonly NodeTerm[] | undefined,
+): boolean {
+  const [labels, name] = [host.node?.labels ?? {}, host.facts.kubernetesNode];
   return (
-    Object.entries(spec.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
+    Object.entries(selector ?? {}).every(([key, value]) => labels[key] === value) &&
     (terms?.some(
       ({ matchExpressions = [], matchFields = [] }) =>
         matchExpressions.every((each) => meets(labels[each.key], each)) &&

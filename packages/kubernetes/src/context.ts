@@ -4,6 +4,7 @@ import type { Engine } from '@muster/engine';
 import type { PodRecord } from '@muster/fleet';
 import type { Clock, Logger } from '@muster/model';
 import type { ApiClient } from './api.ts';
+import type { VolcanoPresence } from './binding/volcano-presence.ts';
 import type { Cache, CacheOptions } from './cache.ts';
 import type { Kind, KubeObject, PodGroup } from './objects.ts';
 
@@ -27,6 +28,7 @@ export interface Context extends Surroundings {
   readonly pods: Cache<V1Pod>;
   readonly nodes: Cache<V1Node>;
   readonly podGroups: Cache<PodGroup>;
+  readonly volcano: VolcanoPresence;
   /** Only Muster's. */
   readonly configMaps: Cache<V1ConfigMap>;
   readonly services: Cache<V1Service>;

@@ -142,7 +142,9 @@ export const nodeSeen = factType('kubernetes node', (world, id: string, seen: Se
       host.node.problem ??
       RUNTIMES.kubernetes.whyCannotRun(host, { template }) ??
       (lostChip ? 'short of the chips, which another pod took' : shortages.get(pod));
-    return obstacle ? [put('pods', { ...pod, mustReplace: `before it started, ${id} was found ${obstacle}` })] : [];
+    return obstacle
+      ? [put('pods', { ...pod, mustReplace: `before it started, ${id} was found ${obstacle}`, neverBound: true })]
+      : [];
   });
   return [...editHost(world, id, () => host), ...displaced];
 });

@@ -35,6 +35,8 @@ export const SERVICES: Kind<V1Service> = { root: '/api/v1', plural: 'services' }
 export const EVENTS: Kind<KubeObject> = { root: '/api/v1', plural: 'events' };
 export const POD_GROUPS: Kind<PodGroup> = { root: '/apis/scheduling.volcano.sh/v1beta1', plural: 'podgroups' };
 
+export const QUEUES: Kind<KubeObject> = { root: POD_GROUPS.root, plural: 'queues' };
+
 export interface Address {
   namespace?: string | undefined;
   name?: string | undefined;

@@ -11,6 +11,7 @@ import {
   type PodRecord,
 } from '@muster/fleet';
 import { demandOf, leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
+import { kueueMarksOf } from './binding/kueue.ts';
 import { ascendAnnotations, isAscend } from './chips.ts';
 import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
 import * as layout from './job-layout.ts';
@@ -73,6 +74,7 @@ export function podManifest(placement: Placement): V1Pod {
   const instance = gang?.job.instance;
   const placeholder = needsPlaceholder(pod);
   const address = { namespace: pod.namespace, name: objectName(pod, placeholder) };
+  const kueue = placeholder ? {} : kueueMarksOf(gang?.job, template);
   // A placeholder serves nothing, so no Service may select it.
   const userLabels: Record<string, string> = placeholder
     ? { [PLACEHOLDER]: 'true' }
@@ -83,6 +85,7 @@ export function podManifest(placement: Placement): V1Pod {
     metadata: withOwner(fleet, pod, {
       ...address,
       labels: {
+        ...kueue.labels,
         ...userLabels,
         [POD_ID]: pod.id,
         ...(!placeholder && {
@@ -93,6 +96,7 @@ export function podManifest(placement: Placement): V1Pod {
         ...(gang && { [RANK]: String(pod.rank) }),
       },
       annotations: {
+        ...kueue.annotations,
         ...metadata?.annotations,
         ...annotationsOf(placement),
         [NAME]: keyOf(address),

@@ -1,6 +1,7 @@
 // What a Kubernetes pod says of the pod that it stands for.
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import { failedProcessOf, limits, type PodExit, type PodReport } from '@muster/model';
+import { verdictOf } from './binding/verdict.ts';
 import { hasReadyCondition, isTerminating, labelOf, PLACEHOLDER } from './objects.ts';
 
 const USUAL_WAITS = ['ContainerCreating', 'PodInitializing'];
@@ -47,8 +48,8 @@ export interface ObjectReport extends Pick<PodReport, 'state' | 'ready' | 'exit'
 
 /** `gone`: it is no longer listed, and this was its last state. That is no proof that it ended, if it had a node. */
 export function reportOf(object: V1Pod, gone: boolean): ObjectReport {
-  // Unless this is the state in which it was deleted, it may have been given a node since.
-  const ended = hasTerminated(object) || (gone && isTerminating(object) && !object.spec?.nodeName);
+  // Once it is being deleted it cannot be given a node, though a finalizer may keep it listed.
+  const ended = hasTerminated(object) || (isTerminating(object) && !object.spec?.nodeName);
   const main = mainStatusOf(object);
   const started = main
     ? main.state?.waiting === undefined && main.started !== false
@@ -103,16 +104,20 @@ function interferenceWith(object: V1Pod, gone: boolean): string | undefined {
   return `it was deleted in Kubernetes${disruption ? `: ${disruption.message ?? disruption.reason}` : ''}`;
 }
 
-function troubleOf({ status }: V1Pod): string | undefined {
-  const unscheduled = status?.conditions?.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
+function troubleOf(object: V1Pod): string | undefined {
+  const { spec, status } = object;
+  const { kind, words } = verdictOf(object);
+  if (words) return words;
+  // The default one is always there, and quick.
+  if (kind === 'silent' && (spec?.schedulerName ?? 'default-scheduler') !== 'default-scheduler')
+    return `waiting for the scheduler ${spec?.schedulerName}`;
   const stuck = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
     .map(({ state }) => state?.waiting)
     .find((waiting) => waiting?.reason && !USUAL_WAITS.includes(waiting.reason));
-  const cause = unscheduled ?? stuck;
-  return cause && [cause.reason, cause.message].filter(Boolean).join(': ');
+  return stuck && [stuck.reason, stuck.message].filter(Boolean).join(': ');
 }
 
-/** Its node, or the one that it is pinned to while it waits for Volcano. */
+/** Its node, or the one that it is pinned to while it waits for its scheduler. */
 export function nodeNameOf({ spec }: V1Pod): string | undefined {
   const required = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   return spec?.nodeName ?? required?.nodeSelectorTerms[0]?.matchFields?.[0]?.values?.[0];

@@ -4,6 +4,8 @@ import { type Change, type HostRecord, type PodRecord, runtimeOf } from '@muster
 import type { CancelTimer, Clock, LogChunk } from '@muster/model';
 import { Api } from './api.ts';
 import type { Credentials } from './kubeconfig.ts';
+import { Binding } from './binding/binding.ts';
+import { VolcanoPresence } from './binding/volcano-presence.ts';
 import { Cache } from './cache.ts';
 import type { Context, Surroundings } from './context.ts';
 import { hasStatus } from './errors.ts';
@@ -27,6 +29,7 @@ import {
   type PodGroup,
   podIdOf,
   PODS,
+  QUEUES,
   SERVICES,
 } from './objects.ts';
 import { logReader } from './pod-logs.ts';
@@ -55,6 +58,7 @@ export class KubernetesRuntime implements Runtime {
   readonly #required: Pick<Cache<KubeObject>, 'synced' | 'problem'>[];
   readonly #timers = new Set<CancelTimer>();
   readonly #tracker: PodTracker;
+  readonly #binding: Binding;
   readonly #leaders: WorkQueue;
   readonly #health: WorkQueue;
   readonly #tainter: NodeTainter;
@@ -86,14 +90,25 @@ export class KubernetesRuntime implements Runtime {
     const caches = {
       pods: watch(PODS, { onState, onChange: (pod, gone) => this.#podChanged(pod, gone) }),
       nodes: watch(NODES, { onState, onChange: ({ metadata }) => this.#nodeChanged(metadata?.name) }),
-      podGroups: watch(POD_GROUPS, { onState, optional: true, onChange: (group) => this.#groupChanged(group) }),
+      podGroups: watch(POD_GROUPS, {
+        onState,
+        optional: true,
+        onChange: (group, gone) => this.#groupChanged(group, gone),
+      }),
       configMaps: watch(CONFIG_MAPS, ours),
       services: watch(SERVICES, ours),
     };
     this.#required = Object.values(caches);
-    const context = { ...surroundings, ...caches, api, clock, volcanoPicksChips, watch, isSynced, mayAct };
+    const queues = watch(QUEUES, {
+      optional: true,
+      onState: () => volcano.look(),
+      onChange: (_queue, gone) => (gone ? volcano.look() : volcano.heard()),
+    });
+    const volcano: VolcanoPresence = new VolcanoPresence({ ...caches, api, clock, log, mayAct }, queues, onState);
+    const context = { ...surroundings, ...caches, volcano, api, clock, volcanoPicksChips, watch, isSynced, mayAct };
     this.#context = context;
     this.#tracker = new PodTracker(context);
+    this.#binding = new Binding(context);
     this.#leaders = new WorkQueue(context, PATCHES_AT_ONCE, (id) => labelLeader(context, id));
     this.#health = new WorkQueue(context, PATCHES_AT_ONCE, (name) => showHealth(context, name));
     this.readLog = logReader(context);
@@ -145,6 +160,7 @@ export class KubernetesRuntime implements Runtime {
 
   #lookAt(changes: readonly Change[]): void {
     for (const change of changes) {
+      this.#binding.committed(change);
       if (change.table === 'pods') this.#recordChanged(change.id, change.before, change.after);
       if (change.table === 'jobs') this.#lookAtJob(change.id);
       if (change.table === 'hosts') this.#hostChanged(change.before, change.after);
@@ -189,6 +205,8 @@ export class KubernetesRuntime implements Runtime {
   #podChanged(object: V1Pod, gone: boolean): void {
     this.#tracker.objectChanged(object, gone);
     if (gone) reportOtherPodGone(this.#context, object);
+    this.#binding.podChanged(object, gone);
+    this.#context.volcano.look();
     this.#resources.podChanged(object);
     this.#protector.podChanged(object, gone);
     const { fleet } = this.#context.engine;
@@ -197,7 +215,9 @@ export class KubernetesRuntime implements Runtime {
     if (!fleet.jobs.get(ownerUidOf(object) ?? '')) this.#lookAtJobOf(object);
   }
 
-  #groupChanged(group: PodGroup): void {
+  #groupChanged(group: PodGroup, gone: boolean): void {
+    if (group.status?.phase && !gone) this.#context.volcano.heard();
+    else this.#context.volcano.look();
     this.#lookAtJobOf(group);
     this.#protector.groupChanged(keyOf(group.metadata));
   }
@@ -240,6 +260,7 @@ export class KubernetesRuntime implements Runtime {
     if (!isSynced()) return;
     this.#protector.lookAtEverything();
     this.#resources.lookAtEverything();
+    this.#binding.lookAtEverything();
     for (const { metadata } of nodes.values()) this.#lookAtNode(metadata?.name);
     for (const pod of engine.fleet.pods.values()) this.#recordChanged(pod.id, pod, pod);
     for (const object of pods.values()) this.#tracker.objectChanged(object, false);

@@ -1,8 +1,9 @@
 // Which scheduler binds a pod. Muster chooses the node, and pins the pod to it.
-import type { V1Affinity } from '@kubernetes/client-node';
-import type { JobRecord } from '@muster/fleet';
+import type { V1Affinity, V1Pod } from '@kubernetes/client-node';
+import { isCurrent, type JobRecord } from '@muster/fleet';
 import type { Template } from '@muster/model';
 import type { Context } from './context.ts';
+import { ownerUidOf, podIdOf } from './objects.ts';
 
 export const VOLCANO = 'volcano';
 export const DEFAULT_SCHEDULER = 'default-scheduler';
@@ -15,11 +16,23 @@ export interface Scheduler {
 }
 
 /** For the pods of `template`. Give their job, if they are its ranks. */
-export function schedulerOf({ podGroups }: Context, { podTemplate }: Template, _job?: JobRecord): Scheduler {
-  const name = podTemplate?.spec?.schedulerName ?? (podGroups.served ? VOLCANO : DEFAULT_SCHEDULER);
+export function schedulerOf(context: Context, { podTemplate }: Template, job?: JobRecord): Scheduler {
+  const { podGroups, volcano, volcanoPicksChips } = context;
+  const goesToVolcano = (): boolean => volcanoPicksChips || (volcano.runs && !(job && beganWithout(context, job)));
+  const name = podTemplate?.spec?.schedulerName ?? (goesToVolcano() ? VOLCANO : DEFAULT_SCHEDULER);
   // Volcano can be installed under another name, and only a queue then tells that it is meant.
   const namesQueue = podTemplate?.metadata?.annotations?.[QUEUE_ANNOTATION] !== undefined;
   return { name, hasGroups: podGroups.served && (name === VOLCANO || (namesQueue && name !== DEFAULT_SCHEDULER)) };
+}
+
+/** Volcano would wait for ever for the ranks that another scheduler has bound. */
+function beganWithout({ engine, pods }: Context, job: JobRecord): boolean {
+  const isLive = (object: V1Pod): boolean => {
+    const pod = engine.fleet.pods.get(podIdOf(object) ?? '');
+    return pod !== undefined && isCurrent(pod);
+  };
+  const objects = pods.where(ownerUidOf, job.id);
+  return !objects.some((each) => each.spec?.schedulerName === VOLCANO && isLive(each)) && objects.some(isLive);
 }
 
 /** A pod created with `nodeName` would skip queues, scheduling gates and the binding of its volumes. */

@@ -1,10 +1,12 @@
 // Why a job's chips are taken away when nothing is wrong with them.
 import {
   currentPods,
+  type FleetView,
   gangOf,
   type GangPod,
   gangSizeOf,
   hasSucceeded,
+  type IncidentRecord,
   jobAsSeenFrom,
   type JobRecord,
   outranks,
@@ -20,6 +22,13 @@ const YIELDS_AT_MOST_MS = 60_000;
 export function preemptionOf(victim: JobRecord, by: JobRecord): Cause {
   const why = outranks(by, victim) ? `has priority ${priorityAgainst(victim, by)}` : 'is within its quota';
   return { reason: 'Preempted', message: `it gave way to ${jobAsSeenFrom(victim.namespace, by)}, which ${why}` };
+}
+
+/** For a job with `restart: never`. If its pods only failed to get to their nodes, to place it again is no restart. */
+export function wouldRunTwice(fleet: FleetView, job: JobRecord, { faults, faultyPodIds }: IncidentRecord): boolean {
+  if (job.spec.recovery.restart !== 'never' || faults[0]?.reason === 'Preempted') return false;
+  const hasRun = ({ state, exit }: GangPod): boolean => state === 'running' || (exit?.code ?? null) !== null;
+  return faultyPodIds.some((id) => !fleet.pods.get(id)?.neverBound) || gangOf(fleet, job).latest().some(hasRun);
 }
 
 /** For a job that is starting: the ranks that were not ready in time, or else when to look again. */

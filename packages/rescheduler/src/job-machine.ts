@@ -69,7 +69,7 @@ import { finalExitOf, withFinalExit } from './final-exits.ts';
 import { finishedLeaderOf, reportFinishedRanks } from './finished-ranks.ts';
 import { historyChangesOf, oldPodsOf } from './history.ts';
 import { expiryOf, newIncident, withFaults } from './incidents.ts';
-import { preemptionOf, startTimeoutOf } from './interruptions.ts';
+import { preemptionOf, startTimeoutOf, wouldRunTwice } from './interruptions.ts';
 import { ownerOf } from './owners.ts';
 import { backOffOf, refillOf } from './retries.ts';
 import { accountOfStops, overdueAmong } from './stops.ts';
@@ -182,7 +182,7 @@ function detect(world: World, job: JobRecord, changed: ChangedPods): Plan {
  */
 function stop(world: World, job: JobRecord, detected: IncidentRecord): Plan {
   const reason = describeIncident(detected);
-  if (job.spec.recovery.restart === 'never') return failJob(world, job, `${reason}; recovery.restart is never`);
+  if (wouldRunTwice(world.fleet, job, detected)) return failJob(world, job, `${reason}; recovery.restart is never`);
 
   const pods = currentPods(world.fleet, job);
   const incident = withCharge(world, job, detected, pods);
@@ -219,6 +219,8 @@ function restart(world: World, job: JobRecord, incident: IncidentRecord): Plan {
   }
   const cleared = owner.howOldPodsWent(fleet, job, incident);
   if (cleared === undefined) return wait('Stopping', 'it restarts once the old pods have ended');
+  if (wouldRunTwice(fleet, job, incident))
+    return failJob(world, job, `${describeIncident(incident)}; recovery.restart is never`);
   if (isUnderSuspicion(world, job)) return wait('AwaitingVerdict', job.held ? HELD : AWAITING_BLAME);
 
   const backOff = owner.placesPods ? backOffOf(fleet, job, incident) : undefined;

@@ -93,6 +93,8 @@ function queueShapeOf(fleet: FleetView, job: JobRecord): string {
     rules,
     ahead,
     vendor,
+    job.exclusions,
+    job.volumes,
   ]);
 }
 

@@ -3,7 +3,7 @@ import type { ChipModel } from './chips.ts';
 import type { ForeignJob } from './foreign.ts';
 import type { IncidentRecord } from './incidents.ts';
 import type { Instance } from './instance-sets.ts';
-import type { Source } from './kubernetes.ts';
+import type { Bounds, Source } from './kubernetes.ts';
 import type { Launch } from './pools.ts';
 import type { Rights } from './rights.ts';
 
@@ -18,7 +18,7 @@ export interface JobRole {
 export const MAIN_ROLE = 'main';
 
 /** Only the job's state machine sets `phase`, `queued`, `attempt` and the budget. */
-export interface JobRecord extends Rights {
+export interface JobRecord extends Rights, Bounds {
   readonly id: string;
   readonly namespace: string;
   readonly name: string;

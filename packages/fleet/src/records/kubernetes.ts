@@ -1,5 +1,5 @@
 // What is stored of a Kubernetes cluster.
-import type { Level } from '@muster/model';
+import type { Level, NodeTerm } from '@muster/model';
 
 export interface Taint {
   readonly key: string;
@@ -43,6 +43,36 @@ export interface NodeRecord {
   readonly offersNoChips?: true;
   /** How many of Muster's pods the kubelet would admit. */
   readonly podLimit: number;
+}
+
+/** Where the scheduler would not bind a job's or a pool's pods. */
+export interface Exclusions {
+  /** What it last said. */
+  readonly message: string;
+  /** How many of the pods it took on each host where it refused one. */
+  readonly hosts: readonly { readonly host: string; readonly most: number }[];
+  /** How many any host takes. With 0, the owner sits out. */
+  readonly mostPerHost?: number;
+  /** As admission left it. */
+  readonly nodeSelector?: Readonly<Record<string, string>>;
+  /** No node is known to take the pods, so nobody gives way for them. */
+  readonly inDoubt: boolean;
+  /** When every host may be tried again; null once it may. */
+  readonly until: number | null;
+  /** How often they have lapsed so. */
+  readonly round: number;
+}
+
+export interface VolumeReach {
+  readonly claim: string;
+  /** The nodes that can mount its volume. Left out if any can, or it has none yet. */
+  readonly terms?: readonly NodeTerm[] | undefined;
+}
+
+/** What Kubernetes has shown of where a job's or a pool's pods can go. */
+export interface Bounds {
+  readonly exclusions?: Exclusions | undefined;
+  readonly volumes?: readonly VolumeReach[];
 }
 
 /** The Kubernetes pod that was last seen standing for a pod. */

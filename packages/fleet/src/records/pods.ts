@@ -44,6 +44,8 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly abandoned: boolean;
   /** Why it must be replaced at once. */
   readonly mustReplace: string | null;
+  /** It must be replaced as it never got to its Kubernetes node. */
+  readonly neverBound?: true;
   /** Set while it is taken as ended only because its host was removed. */
   readonly hostRemovedAt?: number | undefined;
   /** Until when it may really be running then, on what is left of that host's lease. */

@@ -1,6 +1,6 @@
 import type { ClaimSpec, Labels, PoolSpec } from '@muster/model';
 import { qualifiedName } from '../names.ts';
-import type { Source } from './kubernetes.ts';
+import type { Bounds, Source } from './kubernetes.ts';
 import type { Rights } from './rights.ts';
 import { isWarm, needsReplacing, type PoolPod } from './pods.ts';
 
@@ -28,7 +28,7 @@ export interface Launch {
 
 export const NO_LAUNCH: Launch = { unplaced: 0, starved: false, reason: '', failure: null };
 
-export interface PoolRecord extends Launch, Pick<Rights, 'unprivileged'> {
+export interface PoolRecord extends Launch, Bounds, Pick<Rights, 'unprivileged'> {
   readonly id: string;
   readonly namespace: string;
   readonly name: string;

@@ -1,7 +1,8 @@
 // kube-scheduler, for pods that are pinned to a node. It has no gang check.
 import { isDeepStrictEqual } from 'node:util';
+import type { V1PodAffinityTerm } from '@kubernetes/client-node';
 import { type Context, soon } from '../world/events.ts';
-import { conditionOf, isServing, type Objects, type Pod } from './objects.ts';
+import { conditionOf, hasFinalPhase, isServing, type KubeObject, type Objects, type Pod } from './objects.ts';
 import { pinOf, takesPod } from './volcano-cycle.ts';
 
 function isWaiting(pod: Pod): boolean {
@@ -9,12 +10,30 @@ function isWaiting(pod: Pod): boolean {
   return isServing(pod) && !nodeName && schedulerName === 'default-scheduler' && schedulingGates.length === 0;
 }
 
+function hasLabels(object: KubeObject | undefined, labels: Record<string, string> = {}): boolean {
+  return Object.entries(labels).every(([name, value]) => object?.metadata?.labels?.[name] === value);
+}
+
 /** It does not count what is left on a node, so that an over-commit reaches the checker. */
 function whyRefused(objects: Objects, pod: Pod): string | undefined {
   const node = objects.get('nodes', { name: pinOf(pod) });
   if (conditionOf(node, 'Ready') !== 'True') return 'node(s) had untolerated taint {node.kubernetes.io/not-ready: }';
   if (node?.spec?.unschedulable) return 'node(s) were unschedulable';
-  return takesPod(node ?? {}, pod) ? undefined : 'node(s) had untolerated taint(s)';
+  if (!takesPod(node ?? {}, pod)) return 'node(s) had untolerated taint(s)';
+  const { nodeSelector, affinity } = pod.spec ?? {};
+  if (!hasLabels(node, nodeSelector)) return "node(s) didn't match Pod's node affinity/selector";
+  // Every term is taken to be about the node itself.
+  const isMet = ({ labelSelector }: V1PodAffinityTerm): boolean =>
+    objects
+      .list('pods')
+      .some(
+        (other) =>
+          other.spec?.nodeName === pinOf(pod) && !hasFinalPhase(other) && hasLabels(other, labelSelector?.matchLabels),
+      );
+  if (affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.every(isMet) === false)
+    return "node(s) didn't match pod affinity rules";
+  const isRepelled = affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.some(isMet);
+  return isRepelled ? "node(s) didn't match pod anti-affinity rules" : undefined;
 }
 
 export function startDefaultScheduler(context: Context, objects: Objects): void {

@@ -1,0 +1,43 @@
+// What a scheduler has said of a pod that it has not bound.
+import type { V1Pod } from '@kubernetes/client-node';
+
+export interface Verdict {
+  /**
+   * `refused`: not on this node, though another might do. `waiting`: not yet, on whatever node. `accepted`: it is bound,
+   * or would be with the rest of its gang. `silent`: no scheduler has said anything.
+   */
+  readonly kind: 'refused' | 'waiting' | 'accepted' | 'silent';
+  readonly words: string;
+}
+
+/** Both schedulers count the nodes for each cause. A cause that no node could cure, such as a missing claim, has no count. */
+const NAMES_NODES = /nodes are (un)?available: \d+ /;
+
+export function verdictOf({ spec, status }: V1Pod): Verdict {
+  if (spec?.nodeName) return { kind: 'accepted', words: '' };
+  const gates = spec?.schedulingGates?.map(({ name }) => name) ?? [];
+  if (gates.length > 0) return { kind: 'waiting', words: `waiting on the scheduling gate ${gates.join(' and ')}` };
+  const { reason, message = '' } =
+    status?.conditions?.find((each) => each.type === 'PodScheduled' && each.status === 'False') ?? {};
+  // The condition outlasts the gates.
+  if (reason === undefined || reason === 'SchedulingGated') return { kind: 'silent', words: '' };
+  const words = [reason, message.replace(/ (no new claims to deallocate, )?preemption: .*/, '')]
+    .filter(Boolean)
+    .join(': ');
+  if (reason === 'Schedulable') return { kind: 'accepted', words };
+  // With a nominated node, the scheduler is making room for it.
+  return { kind: NAMES_NODES.test(message) && !status?.nominatedNodeName ? 'refused' : 'waiting', words };
+}
+
+/** A pod that these keep from its fellows on one node would be kept from them on any. */
+export function isCrowdedOut({ words }: Verdict): boolean {
+  return /anti-affinity|free ports/.test(words);
+}
+
+/** What kube-scheduler or Volcano said as it took the pod's node for another. */
+export function preemptionOf({ status }: V1Pod): string | undefined {
+  const found = status?.conditions?.find(
+    (each) => each.type === 'DisruptionTarget' && each.status === 'True' && each.reason === 'PreemptionByScheduler',
+  );
+  return found && (found.message ?? found.reason);
+}
