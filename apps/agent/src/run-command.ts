@@ -27,7 +27,7 @@ import { Home } from './home.ts';
 import { HostCredential, joinedName } from './host-credential.ts';
 import { hostHealth } from './host-probe.ts';
 import { NodeKubelet } from './kubelet/kubelet.ts';
-import { kubernetesPodFinder } from './kubernetes-pods.ts';
+import { nodeTraces } from './kubernetes-pods.ts';
 import { isNodeFrozen } from './lease/node-watchdog.ts';
 import { type LeaseFlags, openLeases } from './lease/open-leases.ts';
 import { markFile } from './mark-file.ts';
@@ -78,7 +78,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   const tools = findTools(process.env.PATH);
   checkTools(tools);
   const onKubernetes = flags.kubernetesNode !== undefined;
-  const isKubernetesPodGone = onKubernetes ? kubernetesPodFinder() : undefined;
+  const traces = onKubernetes ? nodeTraces(flags.hostRoot) : undefined;
   const users = new PodUsers(tools, flags.podUser, whyDriverIsOffLimits({ onKubernetes, changesUser: true }));
   const dataDir = await openDataDir(flags.dataDir);
   const givenName = worker?.name ?? flags.name;
@@ -103,7 +103,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
   const engine = await watchEngine(flags, dataDir, logger, worker && googleLogins(metadata));
   const archives = new Archives({ dataDir, logger, fetch: archiveFetcher({ coordinator, credential, trust }) });
   const follower =
-    isKubernetesPodGone &&
+    traces &&
     new FollowedPods({
       dataDir,
       clock: systemClock,
@@ -111,7 +111,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
       archives,
       folders: kubeletFolders(flags.hostRoot),
       logLimitBytes: flags.logLimit,
-      isGone: isKubernetesPodGone,
+      isGone: (uid) => !traces.hasProcess(uid),
       isFrozen: () => isNodeFrozen(dataDir),
     });
   const runner = new ProcessRunner({
@@ -140,7 +140,7 @@ export async function runCommand(flags: RunFlags): Promise<void> {
     runner,
     probe,
     checks: { ...checks, list: () => [...checks.list(), ...leaseChecks, engine, ...(notices ? [notices] : [])] },
-    isKubernetesPodGone,
+    nodeTraces: traces,
     kubelet: onKubernetes ? new NodeKubelet(flags.hostRoot, realMachine(flags.hostRoot)) : undefined,
     follower,
     ...leasing,

@@ -79,7 +79,7 @@ export async function startKubernetes(
       clock,
       log,
       listings: agents.kubeletListings,
-      askAgent: (pod, uid) => agents.findKubernetesPod(pod, uid),
+      agents,
     },
   );
   engine.attach(runtime);

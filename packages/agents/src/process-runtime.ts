@@ -21,6 +21,7 @@ import { ExecSessions } from './exec-sessions.ts';
 import { hostGreeted } from './facts/address.ts';
 import { copyRefused, describeHome, homeFound } from './facts/home.ts';
 import { leaseLapsed, termReleased, termTaken } from './facts/lease.ts';
+import { nodePodsListed } from './facts/node-pods.ts';
 import { podDelayed, podKilled, podReported, podsListed } from './facts/pod.ts';
 import { whyRefused } from './homes.ts';
 import type { HostMonitor } from './host-monitor.ts';
@@ -62,6 +63,7 @@ interface Connection {
   unansweredAt: number | null;
   /** The latest lease orders that it was sent. */
   leaseText?: string;
+  watchId?: string | undefined;
 }
 
 /** Runs pods through the hosts' agents, over whatever transport is given to `connect`. */
@@ -199,9 +201,24 @@ export class ProcessRuntime implements Runtime {
     return running ?? Promise.reject(new MusterError('unavailable', `the agent of host ${host} cannot be reached`));
   }
 
-  /** Has the agent report the pod as ended, if no process of that Kubernetes pod is left on its host. */
+  /** Has the agent report the pod as ended, if nothing of that Kubernetes pod runs on its host, or may yet. */
   findKubernetesPod({ id: podId, host }: Pick<PodRecord, 'id' | 'host'>, kubernetesUid: string): void {
     this.#connections.get(host)?.link.send({ v, type: 'findPod', podId, kubernetesUid });
+  }
+
+  /** While this stays the same, the host's agent sees every pod that comes to its node. */
+  watchIdOf(host: string): string | undefined {
+    return this.#connections.get(host)?.watchId;
+  }
+
+  /** What its host has seen of it. Undefined from an agent that does not see pods come. */
+  async traceKubernetesPod({ id: podId, host }: PodRecord): Promise<AgentMessageOf<'podTrace'> | undefined> {
+    const connection = this.#connections.get(host);
+    if (!connection) throw unreachable(host, 'podTrace');
+    if (connection.watchId === undefined) return undefined;
+    return connection.questions.ask('podTrace', (requestId) =>
+      connection.link.send({ v, type: 'tracePod', requestId, podId }),
+    );
   }
 
   #sendLeaseOrders(connection: Connection | undefined): void {
@@ -241,6 +258,7 @@ export class ProcessRuntime implements Runtime {
         return this.#greet(connection, message);
       case 'heartbeat':
         connection.unansweredAt = message.sentAt;
+        connection.watchId = message.watchId;
         this.#calendar.heard(host, message.sentAt);
         this.#marks.tell(host, { isIdle: true });
         return message.quiet ? undefined : acknowledge(connection);
@@ -275,6 +293,7 @@ export class ProcessRuntime implements Runtime {
         return connection.execs.receive(message);
       case 'log':
       case 'readings':
+      case 'podTrace':
         return connection.questions.answer(message);
     }
   }
@@ -283,6 +302,7 @@ export class ProcessRuntime implements Runtime {
     const { host: facts, home, chips, conditions, pods } = hello;
     const { host, link } = connection;
     connection.keepsLease = facts.peerPort !== undefined;
+    connection.watchId = hello.watchId;
     // Not kept for after the commit: a database that takes no writes must not run the leases out.
     const spreadMs = Math.min(this.#engine.fleet.hosts.size * SPREAD_MS_PER_HOST, LONGEST_SPREAD_MS);
     link.send({ spreadMs, ...this.#welcome, ...(facts.kubernetesNode !== undefined && { wantsKubeletListing: true }) });
@@ -312,6 +332,7 @@ export class ProcessRuntime implements Runtime {
       this.#greeted.add(host);
       this.#orders.addEverything(host);
     });
+    if (hello.nodePods) this.#engine.report(`node pods ${host}`, nodePodsListed(host, hello.nodePods));
   }
 
   #sendReleases(host: string): void {

@@ -2,7 +2,13 @@ import { type AgentMessageOf, type Clock, MusterError } from '@muster/model';
 
 const ANSWER_WITHIN_MS = 5000;
 
-export type Answer = AgentMessageOf<'log' | 'readings'>;
+export type Answer = AgentMessageOf<'log' | 'readings' | 'podTrace'>;
+
+const SUBJECTS: Record<Answer['type'], string> = {
+  log: 'the log is',
+  readings: 'the readings are',
+  podTrace: 'any trace of an earlier create is',
+};
 
 /** What one agent has been asked and has yet to answer. */
 export class Questions {
@@ -41,6 +47,5 @@ export class Questions {
 }
 
 export function unreachable(host: string, wanted: Answer['type']): MusterError {
-  const where = wanted === 'log' ? 'the log is' : 'the readings are';
-  return new MusterError('unavailable', `${where} on host ${host}, whose agent cannot be reached`);
+  return new MusterError('unavailable', `${SUBJECTS[wanted]} on host ${host}, whose agent cannot be reached`);
 }

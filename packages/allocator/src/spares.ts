@@ -192,8 +192,8 @@ export function reviewSpares(world: World, job: JobRecord, changed: ChangedPods)
 
   let { failure } = job.spareLaunch ?? NO_LAUNCH;
   const plan = pods.filter(needsReplacing).map((pod) => {
-    const { reason, crashed } = whyReplaced(fleet, pod);
-    if (crashed) failure = failureAfter(failure, pod, reason, now);
+    const { reason, failed } = whyReplaced(fleet, pod);
+    if (failed) failure = failureAfter(failure, pod, reason, now);
     return stopWaitingPod(world, pod, reason);
   });
   // Between attempts, any of them may be about to get a rank.

@@ -56,7 +56,12 @@ export function withFacts(host: HostRecord, facts: HostFacts, now: number): Host
   const rebooted = host.facts.bootId !== undefined && host.facts.bootId !== facts.bootId;
   const leftNode = host.facts.kubernetesNode !== undefined && host.facts.kubernetesNode !== facts.kubernetesNode;
   return withChips(
-    { ...host, facts, ...(leftNode && { node: undefined, otherPods: undefined }) },
+    {
+      ...host,
+      facts,
+      ...(rebooted && { rebootedAt: now }),
+      ...(leftNode && { node: undefined, otherPods: undefined }),
+    },
     host.chips.map((chip) => (rebooted ? withoutOneOffs(chip, now) : chip)),
   );
 }

@@ -1,7 +1,6 @@
 import type { V1ConfigMap, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
-import type { KubeletListings } from '@muster/agents';
+import type { KubeletListings, ProcessRuntime } from '@muster/agents';
 import type { Engine } from '@muster/engine';
-import type { PodRecord } from '@muster/fleet';
 import type { Clock, Logger } from '@muster/model';
 import type { ApiClient } from './api.ts';
 import type { VolcanoPresence } from './binding/volcano-presence.ts';
@@ -12,8 +11,8 @@ export interface Surroundings {
   readonly engine: Engine;
   readonly clock: Clock;
   readonly log: Logger;
-  /** Has a host's agent report the pod as ended if no process of that Kubernetes pod is left. */
-  readonly askAgent: (pod: Pick<PodRecord, 'id' | 'host'>, kubernetesUid: string) => void;
+  /** Only a pod's host knows what became of one that the API server no longer has. */
+  readonly agents: Pick<ProcessRuntime, 'findKubernetesPod' | 'traceKubernetesPod' | 'watchIdOf'>;
   /** What the agents say of their nodes' pods. */
   readonly listings?: KubeletListings;
   /** Takes the place of HTTPS. It must refuse writes while `mayWrite` is false. */

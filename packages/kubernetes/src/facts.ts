@@ -23,7 +23,7 @@ import { nodeRecordOf, otherPodsOf, type SeenNode } from './node-facts.ts';
 import { shortagesOf } from './node-room.ts';
 import { IDENTITY, isTerminating, keyOf } from './objects.ts';
 import { needsPlaceholder, objectName } from './pod-manifest.ts';
-import { isPlaceholder, reportOf } from './pod-status.ts';
+import { isPlaceholder, reportOf, wasForced } from './pod-status.ts';
 
 /** It has been given a rank, and its placeholder is making way. */
 export function isPromoted(pod: PodRecord, object: V1Pod): boolean {
@@ -50,6 +50,7 @@ export const podSeen = factType(
       address: (!object.spec?.hostNetwork && object.status?.podIP) || pod.address,
       chips: chips ?? pod.chips,
       mustReplace,
+      ...((mustReplace !== pod.mustReplace || (gone && wasForced(object))) && { ousted: true }),
       kubernetes: {
         uid,
         placeholder: isPlaceholder(object),
@@ -99,6 +100,7 @@ export const podDisappeared = factType('kubernetes pod gone', (world, id: string
     ...pod,
     ready: false,
     trouble: undefined,
+    ...(!pod.stop && !pod.exit && { ousted: true }),
     mustReplace: pod.mustReplace ?? (pod.stop || pod.exit ? null : 'it was deleted in Kubernetes'),
     kubernetes: pod.kubernetes && { ...pod.kubernetes, deletedAt: pod.kubernetes.deletedAt ?? world.now },
   })),

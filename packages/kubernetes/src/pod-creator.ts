@@ -1,10 +1,10 @@
-import type { Roster } from '@muster/agents';
+import { mayHaveRun, type Roster } from '@muster/agents';
 import { isCurrent, jobOfRank, type JobRecord, type PodRecord, templateOf } from '@muster/fleet';
 import type { Context } from './context.ts';
 import { reachableRoster } from './job-layout.ts';
 import { withinLimitRange } from './limit-range.ts';
 import { podIdOf } from './objects.ts';
-import { needsPlaceholder, objectName, podManifest, possibleNames } from './pod-manifest.ts';
+import { needsPlaceholder, objectName, podManifest } from './pod-manifest.ts';
 import { hasTerminated } from './pod-status.ts';
 import type { PodTracker } from './pod-tracker.ts';
 import { schedulerOf } from './scheduler-choice.ts';
@@ -15,19 +15,11 @@ const HOSTS_AT_ONCE = 32;
 const AFTER_REJECTION_MS = 5000;
 const NANOSECONDS_PER_MS = 1_000_000n;
 
-/** A restore leaves a pod so when it may have run and gone since the backup. It must not start twice. */
-export function mayHaveRun({ state, kubernetes }: PodRecord): boolean {
-  return state === 'starting' && !kubernetes;
-}
-
 /** Creates pods, one at a time on each host: the Ascend plugin tells them apart only by the order of their times. */
 export class PodCreator {
   readonly #context: Context;
   readonly #tracker: PodTracker;
   readonly #queue: WorkQueue;
-  readonly #inFlight = new Map<string, Promise<unknown>>();
-  /** The pods whose last create failed, and may have landed all the same. */
-  readonly #inDoubt = new Set<string>();
   readonly #rejectedAt = new Map<string, number>();
   /** A job's record is replaced with every attempt. */
   readonly #gangs = new WeakMap<JobRecord, Roster>();
@@ -49,15 +41,14 @@ export class PodCreator {
     this.#rejectedAt.set(host, this.#context.clock.now());
   }
 
-  /** Resolves once no create of this pod is under way. */
-  async settled(id: string): Promise<void> {
-    await this.#inFlight.get(id)?.catch(() => {});
-  }
-
   async #create(id: string): Promise<void> {
     const { engine, pods, volcanoPicksChips } = this.#context;
     const { fleet } = engine;
-    if (this.#inDoubt.has(id)) await this.#lookFor(id);
+    const { creates } = this.#tracker;
+    const asked = fleet.pods.get(id);
+    // The lane must not wait for an agent that is away, and its hello brings the pod back.
+    if (!asked || !fleet.hosts.get(asked.host)?.connected || mayHaveRun(asked)) return;
+    if (creates.isInDoubt(asked) && !(await this.#tracker.isAbsent(asked))) return;
     const pod = fleet.pods.get(id);
     const host = fleet.hosts.get(pod?.host ?? '');
     if (!pod || !host?.node || !isCurrent(pod) || pod.state === 'ended' || pod.mustReplace || this.#tracker.isSeen(pod))
@@ -71,25 +62,14 @@ export class PodCreator {
     const scheduler = schedulerOf(this.#context, template, job);
     if (volcanoPicksChips && !this.#context.podGroups.served)
       throw new Error('--volcano-picks-chips is set, but Volcano is not installed');
+    if (!creates.announce(pod)) return;
 
     const gang = job && (this.#gangs.get(job) ?? reachableRoster(fleet, job));
     if (gang) this.#gangs.set(job, gang);
     const placement = { fleet, pod, host, template, gang, scheduler, volcanoPicksChips };
     const manifest = podManifest({ ...placement, decidedAt: this.#nextTime() });
-    const creating = withinLimitRange(manifest, (each) => pods.create(each));
-    this.#inFlight.set(id, creating);
-    this.#inDoubt.add(id);
-    const object = await creating.finally(() => this.#inFlight.delete(id));
-    this.#inDoubt.delete(id);
+    const object = await creates.send(id, () => withinLimitRange(manifest, (each) => pods.create(each)));
     if (podIdOf(object) !== id) throw new Error(`another pod is named ${objectName(pod)}`);
-  }
-
-  /** A second create would not do: while it is on its way, the first pod may run and be deleted. */
-  async #lookFor(id: string): Promise<void> {
-    const { engine, pods } = this.#context;
-    const pod = engine.fleet.pods.get(id);
-    if (pod) for (const name of possibleNames(pod)) await pods.fetch({ namespace: pod.namespace, name });
-    this.#inDoubt.delete(id);
   }
 
   #waitsForChips(pod: PodRecord): boolean {

@@ -10,10 +10,11 @@ import {
   isDeferred,
   type PodRecord,
 } from '@muster/fleet';
-import { demandOf, leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
+import { demandOf, kubernetesNameOf, leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { kueueMarksOf } from './binding/kueue.ts';
 import { ascendAnnotations, isAscend } from './chips.ts';
 import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
+import { withIdentityVolume } from './identity-volume.ts';
 import * as layout from './job-layout.ts';
 import {
   IDENTITY,
@@ -59,7 +60,7 @@ export function needsPlaceholder({ owner }: PodRecord): boolean {
 }
 
 export function objectName(pod: PodRecord, placeholder = needsPlaceholder(pod)): string {
-  return placeholder ? `${pod.name}-placeholder` : pod.name;
+  return kubernetesNameOf(pod, placeholder);
 }
 
 /** A spare that has been given a rank may still have its placeholder. */
@@ -103,7 +104,7 @@ export function podManifest(placement: Placement): V1Pod {
         [IDENTITY]: JSON.stringify(identityOf(pod)),
       },
     }),
-    spec: specOf(placement, spec as Partial<V1PodSpec>),
+    spec: withIdentityVolume(specOf(placement, spec as Partial<V1PodSpec>)),
   };
 }
 

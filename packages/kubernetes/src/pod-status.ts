@@ -39,6 +39,11 @@ export function wasRejected(object: V1Pod): boolean {
   return object.status?.phase === 'Failed' && object.status.message?.startsWith('Pod was rejected') === true;
 }
 
+/** Of one that has gone: it went from its node without the kubelet's word, which Muster never asks for. */
+export function wasForced(object: V1Pod): boolean {
+  return object.metadata?.deletionGracePeriodSeconds === 0 && !!object.spec?.nodeName && !hasTerminated(object);
+}
+
 export interface ObjectReport extends Pick<PodReport, 'state' | 'ready' | 'exit'> {
   /** What Kubernetes did to it, which is not its program's fault. */
   interference: string | undefined;

@@ -1,13 +1,15 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { mayHaveRun } from '@muster/agents';
 import type { Fact, OtherPod, PodRecord } from '@muster/fleet';
 import { messageOf } from '@muster/model';
 import type { Context } from './context.ts';
+import { CreateLedger } from './create-ledger.ts';
 import { isPromoted, podDisappeared, podEnded, podSeen, podTroubled, reportTrouble, unknownPodSeen } from './facts.ts';
 import { JobObjects } from './job-objects.ts';
 import { hostOfNode } from './node-facts.ts';
 import { isTerminating, podIdOf } from './objects.ts';
-import { mayHaveRun, PodCreator } from './pod-creator.ts';
-import { needsPlaceholder, possibleNames } from './pod-manifest.ts';
+import { PodCreator } from './pod-creator.ts';
+import { needsPlaceholder } from './pod-manifest.ts';
 import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, reportOf, wasRejected } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -21,6 +23,7 @@ const KILL_GRACE_SECONDS = 1;
 /** Compares each pod with its Kubernetes pod: reports what it sees, deletes, and says what is to be created. */
 export class PodTracker {
   readonly jobObjects: JobObjects;
+  readonly creates: CreateLedger;
   readonly #context: Context;
   readonly #creator: PodCreator;
   readonly #deletions: WorkQueue;
@@ -35,6 +38,7 @@ export class PodTracker {
   constructor(context: Context) {
     this.#context = context;
     this.jobObjects = new JobObjects(context, this);
+    this.creates = new CreateLedger(context);
     this.#creator = new PodCreator(context, this);
     const onError = (id: string, error: unknown): void =>
       reportTrouble(context, id, `cannot be deleted: ${messageOf(error)}`);
@@ -47,6 +51,7 @@ export class PodTracker {
     const pod = this.#context.engine.fleet.pods.get(id);
     if (pod && pod.state !== 'ended') {
       if (gone && !isPromoted(pod, object)) this.#gone.set(id, object);
+      this.creates.objectChanged(pod, object, gone);
       if (wasRejected(object)) this.#creator.slowDown(pod.host);
     }
     this.look(id);
@@ -63,6 +68,7 @@ export class PodTracker {
     if (objects.some((object) => this.#graceToSend(pod, object) !== undefined)) this.#deletions.add(id);
     if (!pod || pod.state === 'ended') {
       this.#gone.delete(id);
+      this.creates.forget(id);
       const unknown = pod ? undefined : objects.find((each) => !hasTerminated(each));
       const host = unknown && hostOfNode(engine.fleet, nodeNameOf(unknown));
       if (host) this.#report(`unknown ${id}`, unknownPodSeen(id, host.id, unknown));
@@ -73,7 +79,6 @@ export class PodTracker {
     const listed = objects.find(counts);
     const object = listed ?? [this.#gone.get(id)].find(counts);
     if (!object) {
-      // The placeholder of a pod that has been given a rank never opened its chips, so its going is enough.
       if (objects.every(hasTerminated)) this.#lookForMissing(pod);
       return;
     }
@@ -109,6 +114,15 @@ export class PodTracker {
     return pod.kubernetes?.placeholder === wanted || objects.some((each) => each && isPlaceholder(each) === wanted);
   }
 
+  /** Whether nothing of the pod can be on its host. If that is in doubt, it finds out. */
+  async isAbsent(pod: PodRecord): Promise<boolean> {
+    const { engine, pods } = this.#context;
+    const isFound = (): boolean =>
+      this.isSeen(engine.fleet.pods.get(pod.id) ?? pod) || !pods.where(podIdOf, pod.id).every(hasTerminated);
+    if (!isFound() && this.creates.isInDoubt(pod)) await this.creates.resolve(pod, isFound);
+    return !isFound() && !this.creates.isInDoubt(pod);
+  }
+
   #gather(id: string): void {
     if (this.#arrivals.size === 0) {
       this.#context.clock.after(GATHER_ARRIVALS_MS, () => {
@@ -124,8 +138,10 @@ export class PodTracker {
       this.#report(`pod ${pod.id}`, podDisappeared(pod.id));
       this.#awaitProof(pod.id);
     } else if (pod.stop) this.#deletions.add(pod.id);
-    else if (mayHaveRun(pod)) this.#report(`pod ${pod.id}`, podEnded(pod.id, 'vanished'));
-    else this.#creator.add(pod);
+    else if (!mayHaveRun(pod)) this.#creator.add(pod);
+    // Its agent's hello would have named it, had it been forced out and still run.
+    else if (this.#context.engine.fleet.hosts.get(pod.host)?.connected)
+      this.#report(`pod ${pod.id}`, podEnded(pod.id, 'vanished'));
   }
 
   /** The grace period with which the object must be deleted now; undefined when it need not be. */
@@ -158,19 +174,8 @@ export class PodTracker {
       const body = { gracePeriodSeconds, preconditions: { uid: object.metadata?.uid } };
       await pods.send('DELETE', { ...object.metadata }, body, 404, 409);
     }
-    if (pod?.stop && pod.state !== 'ended' && objects.every(hasTerminated)) await this.#confirmAbsent(pod);
-  }
-
-  /** It was stopped before any object was seen, but a create whose answer was lost may have landed. */
-  async #confirmAbsent(pod: PodRecord): Promise<void> {
-    if (this.isSeen(pod)) return;
-    await this.#creator.settled(pod.id);
-    for (const name of possibleNames(pod)) {
-      const found = await this.#context.pods.fetch({ namespace: pod.namespace, name });
-      if (found && podIdOf(found) === pod.id && !(isPromoted(pod, found) && hasTerminated(found))) return;
-    }
-    if (this.isSeen(pod)) return;
-    this.#report(`pod ${pod.id}`, podEnded(pod.id, 'exited'));
+    if (pod?.stop && pod.state !== 'ended' && (await this.isAbsent(pod)))
+      this.#report(`pod ${id}`, podEnded(id, 'exited'));
   }
 
   /** The object has gone without the kubelet's report, as after a forced deletion. Only the host can say more. */
@@ -189,16 +194,16 @@ export class PodTracker {
   }
 
   #askAgents(): void {
-    const { engine, clock, askAgent } = this.#context;
+    const { engine, clock, agents } = this.#context;
     for (const id of this.#unproven) {
       const pod = engine.fleet.pods.get(id);
       // Were the answer to overtake the news of the deletion, the end would pass for a crash.
       if (!pod?.kubernetes || pod.kubernetes.deletedAt === null) continue;
-      askAgent(pod, this.#gone.get(id)?.metadata?.uid ?? pod.kubernetes.uid);
+      agents.findKubernetesPod(pod, this.#gone.get(id)?.metadata?.uid ?? pod.kubernetes.uid);
     }
     for (const host of this.#unprovenHosts) {
       const unlisted = this.#unlistedOn(host);
-      for (const { id, uid } of unlisted) askAgent({ id, host }, uid);
+      for (const { id, uid } of unlisted) agents.findKubernetesPod({ id, host }, uid);
       if (unlisted.length === 0) this.#unprovenHosts.delete(host);
     }
     this.#isAsking = this.#unproven.size + this.#unprovenHosts.size > 0;

@@ -40,6 +40,13 @@ export const podIdentitySchema = z.object({
 });
 export type PodIdentity = z.infer<typeof podIdentitySchema>;
 
+/** A Kubernetes pod that stands for one of Muster's, as its node shows it. */
+const nodePodSchema = z.object({ uid: z.guid(), identity: podIdentitySchema });
+export type NodePod = z.infer<typeof nodePodSchema>;
+
+/** It changes whenever a pod could have come to the node and gone unseen. An agent that cannot see pods come has none. */
+const watchIdSchema = z.string().max(64).optional();
+
 export const podExitSchema = z.object({
   /**
    * `exited`: the command ended or could not start. `disconnected`: it was killed by `onDisconnect: stop`.
@@ -179,11 +186,20 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
     /** Left out until every check has run once. */
     conditions: conditionsSchema.optional(),
     pods: z.array(stoppingItsList(podIdentitySchema)),
+    /** On a Kubernetes node: those that run there, or that the kubelet may yet start. */
+    nodePods: z.array(stoppingItsList(nodePodSchema)).optional(),
+    watchId: watchIdSchema,
     /** The last that it was given, or null. An agent that leaves it out is given none. */
     mark: z.string().max(MARK_CHARACTERS).nullable().optional(),
   }),
   // One that is `quiet` needs no answer, and gets one only ahead of an order for a pod that needs a lease.
-  z.object({ v, type: z.literal('heartbeat'), sentAt: z.number(), quiet: z.boolean().optional() }),
+  z.object({
+    v,
+    type: z.literal('heartbeat'),
+    sentAt: z.number(),
+    quiet: z.boolean().optional(),
+    watchId: watchIdSchema,
+  }),
   z.object({ v, type: z.literal('chips'), ...chipsReportSchema.shape }),
   z.object({
     v,
@@ -201,6 +217,14 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
   z.object({ v, type: z.literal('briefAnswer'), requestId: z.int(), ...briefAnswerSchema.shape }),
   // Of a pod that it was given a `brief` on.
   z.object({ v, type: z.literal('podNews'), ...podNewsSchema.shape }),
+  // Every Kubernetes pod that the agent has seen stand for the pod, oldest first, be it long gone.
+  z.object({
+    v,
+    type: z.literal('podTrace'),
+    requestId: z.int(),
+    watchId: watchIdSchema,
+    objects: z.array(stoppingItsList(z.object({ uid: z.guid(), placeholder: z.boolean(), mayRun: z.boolean() }))),
+  }),
   // A pod that freezes has been sent SIGKILL, and has not ended. It will run no more.
   z.object({ v, type: z.literal('killed'), id: idSchema }),
   // It has stored this term, and so gives up earlier ones.
@@ -352,7 +376,7 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
   z.object({ v, type: z.literal('releaseConditions'), releaseIds: z.array(z.string()) }),
   // Asks for a reading that begins after this message arrives.
   z.object({ v, type: z.literal('probe'), askedAt: z.number() }),
-  // About a pod that Kubernetes no longer lists. The answer, only if none of its processes is left, is that it ended.
+  // About a pod that Kubernetes no longer lists. The answer, only if nothing of it runs or may yet, is that it ended.
   z.object({ v, type: z.literal('findPod'), podId: idSchema, kubernetesUid: z.guid() }),
   // About a pod of Muster's that the kubelet runs: after each change, and on each connection. With a `requestId` it is answered.
   z.object({
@@ -362,6 +386,8 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
     secretValues: z.array(z.string()).optional(),
     requestId: z.int().optional(),
   }),
+  // About a pod whose create may have landed unseen. Only for an agent that has given a `watchId`.
+  z.object({ v, type: z.literal('tracePod'), requestId: z.int(), podId: idSchema }),
   z.object({ v, type: z.literal('readLog'), requestId: z.int(), podId: idSchema, offset: z.int().min(0) }),
   z.object({ v, type: z.literal('exec'), ...execOrderShape }),
   execDataSchema,

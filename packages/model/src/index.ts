@@ -18,6 +18,7 @@ export * from './health.ts';
 export * from './host.ts';
 export * from './incident.ts';
 export * from './instance-set.ts';
+export * from './identity-volume.ts';
 export * from './inputs.ts';
 export * from './job.ts';
 export * from './json-limits.ts';

@@ -67,9 +67,9 @@ export function replacePods(world: World, pool: PoolRecord): Plan {
   const lostByClaim = new Map<ClaimRecord, { pod: string; reason: string }[]>();
   let { failure } = pool;
   for (const pod of pods) {
-    const { reason, crashed } = whyReplaced(fleet, pod);
+    const { reason, failed } = whyReplaced(fleet, pod);
     // An older template's crash says nothing about the pods that would be started now.
-    if (crashed && pod.revision === pool.revision) failure = failureAfter(failure, pod, reason, now);
+    if (failed && pod.revision === pool.revision) failure = failureAfter(failure, pod, reason, now);
 
     plan.push(put('pods', { ...stopped(pod, { reason, graceMs: pool.spec.graceSeconds * 1000, now }), grant: null }));
     const claim = pod.grant?.orphaned === false && fleet.claims.get(pod.grant.claimId);
@@ -79,12 +79,13 @@ export function replacePods(world: World, pool: PoolRecord): Plan {
   return [...plan, put('pools', { ...pool, failure, unplaced: pool.unplaced + pods.length })];
 }
 
-/** It has `crashed` if it ended by itself, and nothing outside it explains that. */
-export function whyReplaced(fleet: FleetView, pod: EarlyPod): { reason: string; crashed: boolean } {
+/** It has `failed` if it ended by itself, or if Kubernetes would not let it get warm, and no hardware explains that. */
+export function whyReplaced(fleet: FleetView, pod: EarlyPod): { reason: string; failed: boolean } {
   const cause = externalCause(fleet, involvementOf(pod, pod.exit !== null));
   const blamed = pod.mustReplace ?? (cause && `${cause.reason}: ${cause.message}`);
-  if (blamed !== undefined || !pod.exit) return { reason: blamed ?? 'it was evicted', crashed: false };
-  return { reason: `${describeExit(pod.exit)} on ${pod.host}`, crashed: true };
+  const isRefused = pod.ousted === true && !cause && pod.warmAt === undefined;
+  if (blamed !== undefined || !pod.exit) return { reason: blamed ?? 'it was evicted', failed: isRefused };
+  return { reason: `${describeExit(pod.exit)} on ${pod.host}`, failed: true };
 }
 
 export function failureAfter(last: StartFailure | null, pod: EarlyPod, message: string, now: number): StartFailure {

@@ -67,6 +67,18 @@ function mayHaveEndedUntold(pod: PodRecord | undefined): boolean {
   return pod?.exit === null && RUNTIMES[pod.runtime].mayReportLate(pod);
 }
 
+/** What took a peer behind its runtime's back, which a watch may tell after the crash that it caused, or never. */
+function untoldCause({ fleet }: World, { podId, host, crashed }: InvolvedPod, openedAt: number): Cause | undefined {
+  const pod = fleet.pods.get(podId);
+  if (pod?.runtime !== 'kubernetes' || crashed) return undefined;
+  if (pod.ousted) return { reason: 'PodDeleted', message: `pod ${pod.name} was deleted in Kubernetes` };
+  const { rebootedAt = -Infinity } = fleet.hosts.get(host) ?? {};
+  const wasRunning = pod.kind === 'foreign' || pod.createdAt <= rebootedAt;
+  return wasRunning && rebootedAt >= openedAt - VERDICT_WITHIN_MS
+    ? { reason: 'NodeUnhealthy', message: `host ${host} restarted under ${pod.name}` }
+    : undefined;
+}
+
 /** Whether it counts as the program's doing, so far. */
 export function isCharged({ charge, external }: IncidentRecord): boolean {
   return !external && (charge === 'Provisional' || charge === 'Spent');
@@ -117,7 +129,8 @@ function verdictOn(world: World, incident: IncidentRecord): Verdict {
     (crashed ? passedCause(fleet, each, knownAt(each) - CRASH_SHOWS_WITHIN_MS) : undefined);
   const causes = incident.involved.map((each) => {
     const pod = fleet.pods.get(each.podId);
-    return causeOf(each, each.crashed || crashedBeforeItsStop(fleet, pod) || endedUnseen(pod));
+    const crashed = each.crashed || crashedBeforeItsStop(fleet, pod) || endedUnseen(pod);
+    return causeOf(each, crashed) ?? untoldCause(world, each, incident.openedAt);
   });
   const cause = causes.find(Boolean) ?? linkCause(fleet, incident.involved, incident.openedAt);
   if (cause) return decide('Returned', `the retry is returned: ${cause.reason}: ${cause.message}`);

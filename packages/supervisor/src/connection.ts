@@ -32,6 +32,8 @@ export interface ConnectionOptions {
   onOpen(localAddress: string, remoteAddress?: string): void;
   onWelcome?(welcome: CoordinatorMessageOf<'welcome'>): void;
   onClose?(): void;
+  /** For each heartbeat. */
+  watchId?(): string | undefined;
   onRequest(request: Request): void;
   onLease(untilMs: number): void;
   needsLease(): boolean;
@@ -155,7 +157,9 @@ export class Connection {
     if (quiet) session.quietHeartbeats += 1;
     else session.unansweredHeartbeats += 1;
     this.#wait(heartbeatMs, () => this.#beat(session, welcome));
-    this.send({ v, type: 'heartbeat', sentAt: this.#options.clock.now(), ...(quiet && { quiet }) });
+    const watchId = this.#options.watchId?.();
+    const sentAt = this.#options.clock.now();
+    this.send({ v, type: 'heartbeat', sentAt, ...(quiet && { quiet }), ...(watchId !== undefined && { watchId }) });
   }
 
   #awaitHandshake(): void {

@@ -3,6 +3,7 @@ export type { Follower } from './follower.ts';
 export type { Kubelet } from './kubelet-listings.ts';
 export type { Freezer, LeaseHost, LeaseStore, PeerNetwork } from './lease-host.ts';
 export { keepingMarks, type MarkStore } from './marks.ts';
+export type { NodeTraces } from './node-pods.ts';
 export type { LaunchedPod, LogSlice, PodCommand, PodRunner, Prepare, ProgressFile, RunStatus } from './pod-runner.ts';
 export { type Preparation, startPreparation } from './preparation.ts';
 export { ProgressWatch } from './progress.ts';

@@ -22,6 +22,10 @@ export class KubeletListings {
     });
   }
 
+  get latest(): KubeletListing | undefined {
+    return this.#latest;
+  }
+
   setWanted(isWanted: boolean): void {
     this.#isWanted = isWanted;
     this.#tell();

@@ -19,6 +19,7 @@ import { type Kubelet, KubeletListings } from './kubelet-listings.ts';
 import { KubernetesKills } from './kubernetes-kills.ts';
 import type { LeaseHost } from './lease-host.ts';
 import { Lease } from './lease.ts';
+import { NodePods, type NodeTraces } from './node-pods.ts';
 import type { PodRunner } from './pod-runner.ts';
 import { Pods } from './pods.ts';
 import { ProbeLoop } from './probe-loop.ts';
@@ -39,8 +40,8 @@ export interface SupervisorOptions {
   /** For each check, too. */
   probeTimeoutMs: number;
   checks?: HostChecks;
-  /** On a Kubernetes node: whether no process of the pod with this UID is left. */
-  isKubernetesPodGone?: ((uid: string) => boolean) | undefined;
+  /** On a Kubernetes node: what the host shows of its pods. */
+  nodeTraces?: NodeTraces | undefined;
   /** And there: sends SIGKILL to the processes of a pod that freezes. */
   killKubernetesPod?: ((podId: string) => void) | undefined;
   /** And there: lists the node's pods. */
@@ -84,6 +85,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       listings?.setWanted(false);
     },
     onRequest: answer,
+    watchId: () => nodePods?.watchId,
     onLease(untilMs) {
       lease.extend(untilMs);
       pods.extendLease(untilMs);
@@ -136,6 +138,8 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
   const listings: KubeletListings | undefined =
     options.kubelet &&
     new KubeletListings(options.kubelet, (listing) => connection.send({ v, type: 'kubeletListing', ...listing }));
+  const nodePods: NodePods | undefined =
+    options.nodeTraces && new NodePods(options.nodeTraces, { clock, random, listing: () => listings?.latest });
 
   let execs = newExecs();
   let greetings = 0;
@@ -179,6 +183,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       chips: probeLoop.report,
       conditions: checkLoop?.conditions,
       pods: identities,
+      ...(nodePods && { nodePods: nodePods.declare(), watchId: nodePods.watchId }),
     });
     lease.greet();
     for (const report of reports) connection.send({ v, type: 'pod', ...report });
@@ -199,10 +204,15 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       case 'releaseConditions':
         return checkLoop?.release(request.releaseIds);
       case 'findPod': {
-        if (!options.isKubernetesPodGone?.(request.kubernetesUid)) return;
+        if (!nodePods?.hasEnded(request.podId, request.kubernetesUid)) return;
         const exit = { cause: 'exited', code: null, logTail: '' } as const;
         return connection.send({ v, type: 'pod', id: request.podId, state: 'ended', ready: false, exit });
       }
+      case 'tracePod':
+        return (
+          nodePods &&
+          connection.send({ v, type: 'podTrace', requestId: request.requestId, ...nodePods.trace(request.podId) })
+        );
       case 'exec':
       case 'execStop':
       case 'execData':
@@ -235,6 +245,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
 
   pods.adopt();
   follower?.start((news) => connection.send({ v, type: 'podNews', ...news }));
+  nodePods?.start();
   lease.start();
   probeLoop.start();
   checkLoop?.start();
@@ -254,6 +265,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       lease.stop();
       kills?.follow([]);
       listings?.stop();
+      nodePods?.stop();
       connection.close();
     },
   };

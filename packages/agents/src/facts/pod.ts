@@ -126,7 +126,7 @@ export const podsListed = factType('pods listed', ({ fleet, now }, host: string,
     if (pod.state === 'pending') return [{ ...pod, state: 'starting' }];
     return pod.hostRemovedAt === undefined ? [] : [holdingAgain(pod, now)];
   });
-  // An agent lists no Kubernetes pod, so those that went with its host hold their chips until proved ended.
+  // The Kubernetes pods that went with its host hold their chips until each is proved to have ended.
   const unproven = fleet.podsByRemovedHost
     .get(host)
     .filter(({ id, runtime }) => runtime === 'kubernetes' && runtimeOf(record) === runtime && !foundIds.has(id))

@@ -33,6 +33,8 @@ export interface HostRecord {
   readonly refusedCopy?: { readonly at: number; readonly from: string; readonly message: string } | undefined;
   /** When its pods' folders were last found to have been deleted. */
   readonly podsLostAt?: number;
+  /** When its agent last told of a new boot. */
+  readonly rebootedAt?: number;
   /** The latest of `streak` pods in a row that it could not start. While `paused`, it takes no work. */
   readonly startFailure?:
     { readonly reason: string; readonly streak: number; readonly paused: boolean; readonly until: number } | undefined;

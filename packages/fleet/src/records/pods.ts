@@ -18,6 +18,13 @@ export interface StopOrder {
   readonly killConfirmed?: boolean;
 }
 
+/** The latest create of a Kubernetes pod. It is stored before it is sent, as it may land unseen. */
+export interface Announcement {
+  readonly placeholder: boolean;
+  /** That of its host's agent at the time. */
+  readonly watchId: string | null;
+}
+
 /** What a pod of any kind has. */
 export interface PodBase extends Readonly<PodIdentity> {
   readonly runtime: RuntimeName;
@@ -52,6 +59,9 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly mayRunUntil?: number | undefined;
   readonly folderLost?: true;
   readonly kubernetes?: PodObjectRecord;
+  readonly announced?: Announcement;
+  /** Kubernetes turned it away, or someone else deleted it there. */
+  readonly ousted?: true;
   /** Why its runtime cannot start it or stop it. */
   readonly trouble?: string | undefined;
 }

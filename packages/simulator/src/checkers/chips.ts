@@ -1,5 +1,5 @@
 import type { PodRecord } from '@muster/fleet';
-import { type Demand, HOUR_MS, type PodOrder, WHOLE_CHIP } from '@muster/model';
+import { type Demand, type PodOrder, WHOLE_CHIP } from '@muster/model';
 import { isStart } from '../world/events.ts';
 import type { PodProcess } from '../world/pod-process.ts';
 import { changesTo, type Checker } from './checker.ts';
@@ -10,8 +10,6 @@ const ABANDON_AFTER_MS = 5000;
 export const checkChips: Checker = (world, fail) => {
   /** Removing a host gives up its pods. Until it is back, or back after a restore, nothing is held for them. */
   const removedHosts = new Set<string>();
-  /** An agent lists no Kubernetes pod, so one that has been without its host long enough to be forgotten stays so. */
-  const forgotten = new Set<string>();
 
   function checkRoom({ id, host, name, chips, order }: PodProcess): void {
     // Kubernetes does not know of a repair or a burn-in. What Muster must do about that is checked with the repairs.
@@ -52,8 +50,6 @@ export const checkChips: Checker = (world, fail) => {
         // A pod of a removed host that turns up again is abandoned at once.
         if (pod?.abandoned && pod.state !== 'ended' && before?.abandoned === false && !before.hostRemovedAt)
           checkAbandoned(pod);
-        if (!pod && before?.kubernetes && world.coordinator.now() - (before.hostRemovedAt ?? Infinity) >= HOUR_MS)
-          forgotten.add(before.id);
       }
       for (const { id, after } of changesTo('hosts', event)) {
         if (!after) removedHosts.add(id);
@@ -64,7 +60,7 @@ export const checkChips: Checker = (world, fail) => {
       for (const { id, name, host } of world.liveProcesses) {
         const pod = world.stored.pods.get(id);
         const held = pod !== undefined && pod.holding && pod.state !== 'ended';
-        if (!held && !removedHosts.has(host) && !forgotten.has(id) && !world.isForeign(id))
+        if (!held && !removedHosts.has(host) && !world.isForeign(id))
           fail(`${name} is alive on ${host}, but its chips are not held`);
       }
     },

@@ -12,6 +12,7 @@ import { changesTo, type Checker, evictionOf, wasPlaced } from './checker.ts';
 
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 60_000;
+const OUSTED = /^(it was deleted in Kubernetes|the kubelet ended it)/;
 
 interface CrashLoop {
   readonly rounds: number;
@@ -35,7 +36,7 @@ function disturbs({ table, before, after }: Change): boolean {
   return table === 'jobs' || table === 'hosts';
 }
 
-/** A pool stays within `poolMax`, undoes none of its own work, backs off from crashes, and keeps spares off the ranks. */
+/** A pool stays within `poolMax`, undoes none of its own work, backs off from crashes and refusals, and keeps spares off the ranks. */
 export const checkPools: Checker = (world, fail) => {
   const { coordinator: clock, stored, processes } = world;
   const createdSinceDisturbance = new Set<string>();
@@ -68,7 +69,10 @@ export const checkPools: Checker = (world, fail) => {
     const sound =
       host?.state === 'Ready' && !host.slice?.fault && chipsOf(stored, pod).every((chip) => chip.health === 'Healthy');
     const isToBeReplaced = mustReplace !== null || world.explains({ reason: 'PodDeleted', podId: id, host: name });
-    const ownFault = program?.crashesAtStart && ending?.cause === 'bug' && sound && !isToBeReplaced;
+    const hasCrashed = program?.crashesAtStart && ending?.cause === 'bug' && !isToBeReplaced;
+    const wasRefused =
+      isEarlyPod(pod) && pod.warmAt === undefined && world.wasOusted(id) && OUSTED.test(mustReplace ?? '');
+    const ownFault = sound && (hasCrashed || wasRefused);
     const crashes = [...(crashTimes.get(pool.id) ?? []), clock.now()];
     crashTimes.set(pool.id, crashes);
     const last = crashLoops.get(pool.id) ?? { rounds: 0, pausedUntil: -Infinity, roundEndsAt: -Infinity };

@@ -24,6 +24,8 @@ export const checkRetries: Checker = (world, fail) => {
   const endedJobs = new Set<string>();
   const everStored = new Set<string | undefined>();
   const poweredOffAt = new Map<string, number>();
+  /** By host: when a new boot of it was last stored. */
+  const rebootedAt = new Map<string, number>();
   const lastCleared = (host: string, chips: readonly number[]): number =>
     Math.max(...chips.map((chip) => clearedAt.get(`${host} ${chip}`) ?? 0));
 
@@ -66,18 +68,9 @@ export const checkRetries: Checker = (world, fail) => {
     );
   }
 
-  /** An agent lists no Kubernetes pod, so only the watch can tell of one that a reboot or a forced deletion took. */
-  function isLossUntold({ id, host, ending }: PodProcess): boolean {
-    const pod = [...stored.pods.values()].find((each) => processes.get(each.id)?.id === id);
-    // Someone else's pod can come and go while the watch is down.
-    if (world.isForeign(id) && ending?.cause === 'signal' && !everStored.has(id)) return true;
-    const exit = pod?.exit;
-    // Of a pod whose object went unseen, the agent can only say that nothing is left.
-    const isUntold = exit === null || (exit?.cause === 'exited' && exit.code === null);
-    const wasTaken =
-      ending?.cause === 'power' ||
-      (ending?.cause === 'signal' && world.explains({ reason: 'PodDeleted', podId: pod?.id ?? id, host }));
-    return wasTaken && !!stored.hosts.get(host)?.node && isUntold;
+  /** Someone else's pod can come and go while the watch is down. */
+  function wasNeverListed({ id, ending }: PodProcess): boolean {
+    return world.isForeign(id) && ending?.cause === 'signal' && !everStored.has(id);
   }
 
   function checkSpent(incident: IncidentRecord): void {
@@ -85,7 +78,7 @@ export const checkRetries: Checker = (world, fail) => {
     if (incident.blame === 'Job') return;
     const origins = originsOf(incident);
     if (origins.some(isBug) || incident.faultyPodIds.some(diedAsReplacement)) return;
-    if (origins.some((origin) => leftNoEvidence(origin, incident) || isLossUntold(origin))) return;
+    if (origins.some((origin) => leftNoEvidence(origin, incident) || wasNeverListed(origin))) return;
     const causes = origins.map(({ name, ending }) => `${name}: ${ending?.cause}`).join(', ');
     fail(`${incident.jobName} spent a retry on incident ${incident.number} without a bug (${causes})`);
   }
@@ -99,6 +92,8 @@ export const checkRetries: Checker = (world, fail) => {
     if (stored.pods.get(podId)?.freezes && incident.openedAt - (host.frozenUntil ?? -Infinity) <= VERDICT_WITHIN_MS)
       return true;
     if (world.explains({ reason: 'NodeUnhealthy', podId, host: name })) return true;
+    if (host.node && (rebootedAt.get(name) ?? -Infinity) >= openingOf(incident) - VERDICT_WITHIN_MS) return true;
+    if (world.wasOusted(podId)) return true;
     // A clock that is set back makes old faults recent, and a foreign pod's record does not tell its age.
     const faults = host.chips.flatMap((chip) => (chips.includes(chip.id) ? chip.faults : []));
     const seemsRecent = faults.some((fault) => (fault.clearedAt ?? 0) >= incident.openedAt - FAULT_SHOWS_WITHIN_MS);
@@ -207,6 +202,8 @@ export const checkRetries: Checker = (world, fail) => {
       for (const { id } of changesTo('pods', event)) everStored.add(processes.get(id)?.id);
       if (event.type === 'poweredOff') poweredOffAt.set(event.host, clock.now());
       for (const { id: host, before, after } of changesTo('hosts', event)) {
+        if (before?.facts.bootId !== undefined && before.facts.bootId !== after?.facts.bootId)
+          rebootedAt.set(host, clock.now());
         for (const { id, health } of before?.chips ?? []) {
           const isCleared =
             health !== 'Healthy' && after?.chips.some((chip) => chip.id === id && chip.health === 'Healthy');

@@ -9,11 +9,9 @@ import type { Request } from './verbs.ts';
 /** Stands in for `checkOrders`: a pod is created and deleted only as stored, starts once, and is never forced out. */
 export const checkPodWrites: Checker = (world, report) => {
   const fail = (violation: string): void => report(`[promise 4] ${violation}`);
-  const { server, stored, podsEndedByOthers } = world as Cluster;
+  const { server, stored } = world as Cluster;
   const ordersOfAgents = checkOrders(world, fail);
   const started = new Set<string>();
-  /** The pods that someone else deleted before Muster had stored that they exist, which it may create again. */
-  const neverSeen = new Set<string>();
 
   function checkCreate(object: Pod): void {
     const pod = stored.pods.get(podIdOf(object));
@@ -35,10 +33,6 @@ export const checkPodWrites: Checker = (world, report) => {
     if (request.plural === 'pods' && request.method === 'POST') checkCreate(request.body as Pod);
     if (request.plural === 'pods' && request.method === 'DELETE') checkDelete(request);
   });
-  server.objects.listen(({ plural, type, object }) => {
-    const id = plural === 'pods' && type === 'DELETED' ? podIdOf(object) : '';
-    if (podsEndedByOthers.has(id) && stored.pods.get(id)?.kubernetes?.uid !== object.metadata?.uid) neverSeen.add(id);
-  });
 
   return {
     observe(event) {
@@ -46,7 +40,7 @@ export const checkPodWrites: Checker = (world, report) => {
       if (event.type !== 'processStarted') return;
       const { id, name, order } = event.process;
       const key = `${id} ${order.deferred}`;
-      if (started.has(key) && !neverSeen.has(id)) fail(`${name} was started twice`);
+      if (started.has(key)) fail(`${name} was started twice`);
       started.add(key);
     },
   };

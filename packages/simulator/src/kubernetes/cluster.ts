@@ -2,6 +2,7 @@ import type { ControlPlane } from '@muster/api';
 import type { EngineOptions } from '@muster/engine';
 import { type ApiClient, KubernetesRuntime } from '@muster/kubernetes';
 import type { Logger } from '@muster/model';
+import type { NodeTraces, SupervisorOptions } from '@muster/supervisor';
 import { changesTo } from '../checkers/checker.ts';
 import type { Dice } from '../random.ts';
 import { soon, type WorldEvent } from '../world/events.ts';
@@ -23,8 +24,7 @@ export const GRACE_OVER_SECONDS = 5;
 
 export interface ClusterTampering extends Tampering {
   api?(client: ApiClient): ApiClient;
-  /** Whether an agent says that no process of a pod is left, given the truth. */
-  isPodGone?: (truth: boolean) => boolean;
+  traces?(traces: NodeTraces): NodeTraces;
 }
 
 /** A world whose hosts are all nodes of one Kubernetes cluster. */
@@ -46,6 +46,8 @@ export class Cluster extends World {
   readonly #closedNodes = new Set<string>();
   /** Those of them that have been shown as not ready. */
   readonly #unreadyNodes = new Set<string>();
+  /** By host, the `watchId` of its agent's latest trace. */
+  readonly #watchIds = new Map<string, string | undefined>();
   readonly #wereReady = new Set<string>();
   declare readonly tampering: ClusterTampering;
 
@@ -73,7 +75,8 @@ export class Cluster extends World {
         ...options,
         engine,
         log: { ...this.log, error },
-        askAgent: (pod, uid) => agents.findKubernetesPod(pod, uid),
+        agents,
+        listings: agents.kubeletListings,
         connect: (mayWrite) => {
           const client = this.server.clientOf(options.clock, mayWrite);
           return this.tampering.api?.(client) ?? client;
@@ -95,13 +98,21 @@ export class Cluster extends World {
     };
   }
 
-  override isKubernetesPodGone(host: string, uid: string): boolean {
-    const truth = this.kubelets.get(host)?.isPodGone(uid) ?? false;
-    return this.tampering.isPodGone?.(truth) ?? truth;
+  override nodeOf(host: string, agent: Lifetime): Pick<SupervisorOptions, 'nodeTraces' | 'kubelet'> {
+    const folders = this.kubelets.get(host)?.folders;
+    if (!folders) return {};
+    return {
+      nodeTraces: this.tampering.traces?.(folders.traces) ?? folders.traces,
+      kubelet: folders.kubeletFor(agent),
+    };
   }
 
   override isForeign(processId: string): boolean {
     return this.#foreignPods.has(processId);
+  }
+
+  override wasOusted(podId: string): boolean {
+    return this.podsEndedByOthers.has(podId) || this.podsEndedByOthers.has(this.#foreignUids.get(podId) ?? '');
   }
 
   override lostPodUnjudged(jobId: string): boolean {
@@ -124,12 +135,17 @@ export class Cluster extends World {
     const lostChip = [...this.#foreignPods.values()].some(
       (other) => other.spec?.nodeName === host && chipIdsOf(other).some((chip) => pod?.chips.includes(chip)),
     );
-    const wasEnded = this.podsEndedByOthers.has(podId) || this.podsEndedByOthers.has(uid);
-    return wasEnded || ((this.#closedNodes.has(host) || lostChip) && isUnstarted);
+    // Nobody can tell whether it ran, if its agent has been away since its create was announced.
+    const isUntraced =
+      isUnstarted && !!pod?.announced && this.#watchIds.has(host) && pod.announced.watchId !== this.#watchIds.get(host);
+    return this.wasOusted(podId) || isUntraced || ((this.#closedNodes.has(host) || lostChip) && isUnstarted);
   }
 
   #observe(event: WorldEvent): void {
-    if (event.type === 'poweredOff' || event.type === 'agentStarted') this.kubelets.get(event.host)?.look();
+    if (event.type === 'poweredOff') this.kubelets.get(event.host)?.losePower();
+    if (event.type === 'heard' && event.message.type === 'podTrace')
+      this.#watchIds.set(event.host, event.message.watchId);
+    if (event.type === 'agentStarted') this.kubelets.get(event.host)?.look();
     for (const { id, after } of changesTo('pods', event)) {
       if (after?.ready) this.#wereReady.add(id);
       if (after?.kind !== 'foreign' || !after.kubernetes) continue;

@@ -1,7 +1,7 @@
 // What goes wrong in a cluster, besides all that goes wrong with hosts.
 import { type Fault, instant, type Mend } from '../faults/fault.ts';
 import type { Cluster } from './cluster.ts';
-import { isForeignPod, isPlaceholder, podIdOf } from './containers.ts';
+import { podIdOf } from './containers.ts';
 import type { Kubelet } from './kubelet.ts';
 import type { Plural, Pod } from './objects.ts';
 
@@ -48,14 +48,29 @@ export const CLUSTER_FAULTS: readonly Fault[] = [
     return instant(object !== undefined);
   }),
   fault('pod evicted', 3, [1, 1], (cluster) => deleteOne(cluster, cluster.server.objects.list('pods'))),
-  fault('forced deletion', 4, [1, 1], (cluster) => {
-    // Until its UID is stored, a pod that is forced out leaves nothing by which to ask for it.
-    const isKnown = (pod: Pod): boolean => cluster.stored.pods.get(podIdOf(pod))?.kubernetes?.uid === pod.metadata?.uid;
-    // A placeholder opens no chip, so Muster does not wait for the end of one that has made way.
-    const pods = cluster.server.objects
-      .list('pods')
-      .filter((pod) => isForeignPod(pod) || (isKnown(pod) && !isPlaceholder(pod)));
-    return deleteOne(cluster, pods, 0);
+  fault('forced deletion', 4, [1, 1], (cluster) => deleteOne(cluster, cluster.server.objects.list('pods'), 0)),
+  fault('new pod forced out', 2, [200, 5000], (cluster) => {
+    let victim: Pod | undefined;
+    const stopListening = cluster.server.objects.listen(({ plural, type, object }) => {
+      if (plural !== 'pods' || type !== 'ADDED' || victim) return;
+      victim = object;
+      const isVictim = ({ metadata }: Pod): boolean => metadata?.uid === object.metadata?.uid;
+      const strike = (): unknown => deleteOne(cluster, cluster.server.objects.list('pods').filter(isVictim), 0);
+      cluster.clock.after(cluster.dice.spread(1, 2000), strike);
+    });
+    return () => {
+      stopListening();
+      return victim !== undefined;
+    };
+  }),
+  fault('slow pod starts', 2, [1000, 40_000], ({ dice }, kubelet) => {
+    if (kubelet.startsAfterMs > 0) return null;
+    const admittedBefore = kubelet.admissions;
+    kubelet.startsAfterMs = dice.between(200, 8000);
+    return () => {
+      kubelet.startsAfterMs = 0;
+      return kubelet.admissions > admittedBefore;
+    };
   }),
   fault('node not ready', 3, [1000, 60_000], (_, kubelet) => kubelet.cutOff()),
   fault('node cordoned', 1, [1000, 40_000], ({ server: { objects } }, kubelet) => {

@@ -138,10 +138,10 @@ test('a job without retries is not called running while its crashed pod is gone'
 });
 
 test("a short reboot spends no retry, though its pod's end is told with its removal", async () => {
-  const { cluster, objects, pods, until, pass, processOf, job } = await foreignJob();
-  const [lost, peer] = pods();
+  const { cluster, objects, pods, until, pass, processOf, job } = await foreignJob({ replicas: 5 });
+  const [lost] = pods();
+  const peer = pods().find(({ spec }) => spec!.nodeName !== lost!.spec!.nodeName);
   const mendKubelet = cluster.kubelets.get(lost!.spec!.nodeName!)!.cutOff();
-  expect(peer!.spec!.nodeName).not.toBe(lost!.spec!.nodeName);
   processOf(lost).losePower();
   processOf(peer).crash('peer');
   await until(() => objects.get('pods', lost!.metadata)?.metadata?.deletionTimestamp);

@@ -75,7 +75,7 @@ const PLANTED_BUGS: [string, ClusterTampering, string[], RegExp][] = [
   ],
   [
     'an agent that calls every unlisted pod ended',
-    { isPodGone: () => true },
+    { traces: (real) => ({ ...real, hasProcess: () => false }) },
     ['forced deletion'],
     /given a chip that theirs/,
   ],

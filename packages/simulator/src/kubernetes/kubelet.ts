@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Peer } from '@muster/model';
+import type { KubeletListing, Peer } from '@muster/model';
 import { soon } from '../world/events.ts';
 import type { Machine } from '../world/machine.ts';
 import type { PodProcess } from '../world/pod-process.ts';
 import type { Cluster } from './cluster.ts';
 import { CHIP_RESOURCE, chipNamesOf, isForeignPod, orderOf, podIdOf, statusOf } from './containers.ts';
+import { KubeletFolders } from './kubelet-folders.ts';
 import { conditionOf, hasFinalPhase, type KubeNode, type Objects, type Pod } from './objects.ts';
 import { withConditions } from './verbs.ts';
 
@@ -24,12 +25,18 @@ export class Kubelet {
   readonly machine: Machine;
   /** While set, it turns new pods away, as when the device plugin fails. */
   rejects = false;
+  /** How long a pod that it admits takes to start, as on a slow volume. */
+  startsAfterMs = 0;
+  admissions = 0;
+  readonly folders: KubeletFolders;
   /** Says that something that bears on it may have changed. */
   readonly look: () => void;
   readonly #cluster: Cluster;
   readonly #objects: Objects;
   /** By the pod's UID. */
   readonly #containers = new Map<string, Container>();
+  /** By UID: the pods that it has admitted and not yet started, each with the time from which it may. */
+  readonly #admitted = new Map<string, { pod: Pod; startsAt: number }>();
   #cuts = 0;
   #cancelNotReady: (() => void) | undefined;
 
@@ -37,6 +44,7 @@ export class Kubelet {
     this.machine = machine;
     this.#cluster = cluster;
     this.#objects = cluster.server.objects;
+    this.folders = new KubeletFolders(cluster.clock);
     this.look = soon(cluster, 300, () => this.#sync());
     const { name, facts, chips } = machine;
     const allocatable = {
@@ -53,11 +61,6 @@ export class Kubelet {
     return this.#objects.get('nodes', { name: this.machine.name }) ?? {};
   }
 
-  /** What the host's agent sees in the cgroups. */
-  isPodGone(uid: string): boolean {
-    return this.#containers.get(uid)?.process.gone ?? true;
-  }
-
   /** Returns how to mend it. Cuts may overlap. */
   cutOff(): () => void {
     this.#cuts++;
@@ -68,6 +71,24 @@ export class Kubelet {
     };
   }
 
+  /** After a reboot it knows only the pods that the API server tells it of. */
+  losePower(): void {
+    this.#admitted.clear();
+    this.#show([]);
+    this.look();
+  }
+
+  #show(pods: Pod[]): void {
+    const listing: KubeletListing = {
+      pods: pods.map((pod) => {
+        const { namespace = '', name = '', uid = '' } = pod.metadata ?? {};
+        const ids = this.folders.has(uid) ? chipNamesOf(pod) : [];
+        return { namespace, name, devices: ids.map((id) => ({ resource: CHIP_RESOURCE, id })) };
+      }),
+    };
+    this.folders.list(listing);
+  }
+
   #showReady(status: string): void {
     if (conditionOf(this.node, 'Ready') === status) return;
     this.#objects.update('nodes', withConditions(this.node, { status: { conditions: [{ type: 'Ready', status }] } }));
@@ -76,6 +97,8 @@ export class Kubelet {
   #sync(): void {
     if (this.#cuts > 0 || !this.machine.powered) {
       this.#cancelNotReady ??= this.#cluster.clock.after(NODE_GRACE_MS, () => this.#showReady('Unknown'));
+      // It goes on with what it last heard.
+      for (const uid of this.#admitted.keys()) this.#startIfDue(uid);
       return;
     }
     this.#cancelNotReady?.();
@@ -88,16 +111,21 @@ export class Kubelet {
       if (container.process.gone) this.#containers.delete(uid);
       else this.#stop(container, container.pod.spec?.terminationGracePeriodSeconds ?? 0);
     }
-    for (const pod of pods) if (!hasFinalPhase(pod)) this.#syncPod(pod);
+    for (const uid of this.#admitted.keys()) if (!listed.has(uid)) this.#admitted.delete(uid);
+    const active = pods.filter((pod) => !hasFinalPhase(pod));
+    for (const pod of active) this.#syncPod(pod);
+    this.folders.keepOnly((uid) => this.#admitted.has(uid) || this.#containers.get(uid)?.process.gone === false);
+    this.#show(active);
   }
 
   #syncPod(pod: Pod): void {
     const { uid = '', deletionGracePeriodSeconds: graceSeconds } = pod.metadata ?? {};
     if (!this.#containers.has(uid) && graceSeconds === undefined) {
-      if (this.rejects || this.#clashes(pod)) return this.#reject(pod);
-      if (!this.#hasVolumes(pod)) return;
-      this.#start(uid, pod);
+      if (!this.#admitted.has(uid) && (this.rejects || this.#clashes(pod))) return this.#reject(pod);
+      this.#admit(uid, pod);
+      if (!this.#startIfDue(uid)) return;
     }
+    this.#admitted.delete(uid);
     const container = this.#containers.get(uid);
     if (container && graceSeconds !== undefined) this.#stop(container, graceSeconds);
     if (container) container.process.peers = this.#peersOf(pod) ?? container.process.peers;
@@ -110,8 +138,8 @@ export class Kubelet {
 
   /** Only where one of the two is someone else's pod: Muster alone must keep its own apart. */
   #clashes(pod: Pod): boolean {
-    return [...this.#containers.values()]
-      .filter((other) => !other.process.gone && (isForeignPod(pod) || isForeignPod(other.pod)))
+    return [...[...this.#containers.values()].filter(({ process }) => !process.gone), ...this.#admitted.values()]
+      .filter((other) => isForeignPod(pod) || isForeignPod(other.pod))
       .some((other) => chipNamesOf(other.pod).some((chip) => chipNamesOf(pod).includes(chip)));
   }
 
@@ -121,10 +149,28 @@ export class Kubelet {
     this.#objects.update('pods', { ...pod, status: { phase: 'Failed', reason: 'UnexpectedAdmissionError', message } });
   }
 
-  /** It admits a pod without counting what is left, so that an over-commit reaches the checker. */
+  /** It does not count what is left, so that an over-commit reaches the checker. */
+  #admit(uid: string, pod: Pod): void {
+    if (this.#admitted.has(uid)) return;
+    const { clock } = this.#cluster;
+    this.#admitted.set(uid, { pod, startsAt: clock.now() + this.startsAfterMs });
+    this.admissions++;
+    this.folders.add(uid, isForeignPod(pod) ? undefined : orderOf(pod).identity);
+    if (this.startsAfterMs > 0) clock.after(this.startsAfterMs, this.look);
+  }
+
+  #startIfDue(uid: string): boolean {
+    const { pod, startsAt = Infinity } = this.#admitted.get(uid) ?? {};
+    if (!pod || this.#cluster.clock.now() < startsAt || !this.#hasVolumes(pod)) return false;
+    this.#admitted.delete(uid);
+    this.#start(uid, pod);
+    return true;
+  }
+
   #start(uid: string, pod: Pod): void {
     const { processes } = this.machine;
     const process = processes.start(orderOf(pod), this.#peersOf(pod) ?? []);
+    this.folders.start(uid, process);
     this.#containers.set(uid, { process, pod, killAt: Infinity });
     process.onStatus = () => {
       if (process.gone && processes.records.get(process.id) === process) processes.records.delete(process.id);

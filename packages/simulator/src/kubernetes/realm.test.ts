@@ -42,7 +42,11 @@ function calling(pattern: RegExp, bug: (api: ApiClient, ...call: Call) => Promis
 }
 
 const PLANTED_BUGS: [string, ClusterTampering, RegExp][] = [
-  ['an agent that calls every unlisted pod ended', { isPodGone: () => true }, /its chips are not held/],
+  [
+    'an agent that calls every unlisted pod ended',
+    { traces: (real) => ({ ...real, hasProcess: () => false }) },
+    /its chips are not held/,
+  ],
   [
     'a deletion without grace',
     calling(/^DELETE .*pods/, (api, method, path) => api.call(method, path, { body: { gracePeriodSeconds: 0 } })),
@@ -70,8 +74,8 @@ const PLANTED_BUGS: [string, ClusterTampering, RegExp][] = [
 ];
 
 test.each(PLANTED_BUGS)('it notices %s', { timeout: 120_000 }, async (_title, tampering, expected) => {
-  const faults = CLUSTER_FAULTS.filter(({ name }) => name === 'forced deletion' && tampering.isPodGone);
-  const checkers = [tampering.isPodGone ? checkChips : checkPodWrites];
+  const faults = CLUSTER_FAULTS.filter(({ name }) => name === 'forced deletion' && tampering.traces);
+  const checkers = [tampering.traces ? checkChips : checkPodWrites];
   const options = {
     realm,
     tampering,

@@ -17,7 +17,6 @@ import type { Activity } from '../activity.ts';
 import type { Fault, Mend } from '../faults/fault.ts';
 import { applyJob, deletePod } from '../workload.ts';
 import type { Machine } from '../world/machine.ts';
-import type { PodProcess } from '../world/pod-process.ts';
 import type { World } from '../world/world.ts';
 
 /** It lasts from the backup to the restore. */
@@ -70,10 +69,7 @@ function backUp(world: World, putBack: (backup: Snapshot) => boolean | void): Me
   world.emit({ type: 'backedUp' });
   return () => {
     world.hasBackup = false;
-    // Only the lost records could tell of a Kubernetes pod that someone forced out and that still runs.
-    const isForcedOut = ({ id, host }: PodProcess): boolean =>
-      world.explains({ reason: 'PodDeleted', podId: id, host });
-    return ![...world.liveProcesses].some(isForcedOut) && putBack(backup);
+    return putBack(backup);
   };
 }
 

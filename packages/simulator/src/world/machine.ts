@@ -70,9 +70,9 @@ export class Machine {
       probe: this.chips.probe(agent),
       probeIntervalMs: PROBE_INTERVAL_MS,
       probeTimeoutMs: PROBE_TIMEOUT_MS,
-      host: this.facts,
+      host: { ...this.facts, bootId: this.home.bootId },
       home: this.home,
-      isKubernetesPodGone: this.#world.isKubernetesPodGone?.bind(this.#world, this.name),
+      ...this.#world.nodeOf?.(this.name, agent),
       ...(this.facts.kubernetesNode && {
         killKubernetesPod: (id) => agent.effect(() => this.processes.records.get(id)?.signal('SIGKILL')),
       }),

@@ -2,7 +2,7 @@ import { type ControlPlane, joinHost, startControlPlane } from '@muster/api';
 import type { Command, EngineOptions, Store } from '@muster/engine';
 import { type FaultRecord, type FleetView, type JobRecord, resolveSettings, type Settings } from '@muster/fleet';
 import type { Logger } from '@muster/model';
-import type { LeaseHost, PodRunner, Transport } from '@muster/supervisor';
+import type { LeaseHost, PodRunner, SupervisorOptions, Transport } from '@muster/supervisor';
 import { MemoryStore } from '../memory-store.ts';
 import type { Dice } from '../random.ts';
 import { VirtualClock } from '../virtual-clock.ts';
@@ -92,8 +92,8 @@ export class World implements Context {
     return reason === 'NodeUnhealthy' && (process ? process.loss : this.machine(host)?.home.lossId) !== undefined;
   }
 
-  /** What a Kubernetes node's agent says when asked whether any process of a pod is left. */
-  isKubernetesPodGone?(host: string, uid: string): boolean;
+  /** What the agent of a Kubernetes node sees of it. */
+  nodeOf?(host: string, agent: Lifetime): Pick<SupervisorOptions, 'nodeTraces' | 'kubelet'>;
 
   /** Whether the coordinator has had the list of the host's pods, which on Kubernetes is the API server's. */
   isListed(name: string): boolean {
@@ -104,6 +104,11 @@ export class World implements Context {
 
   /** Whether the process is that of someone else's pod, which Muster neither starts nor holds chips for. */
   isForeign(_processId: string): boolean {
+    return false;
+  }
+
+  /** Whether Kubernetes turned the pod away, or someone other than Muster deleted it there. */
+  wasOusted(_podId: string): boolean {
     return false;
   }
 

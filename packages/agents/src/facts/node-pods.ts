@@ -1,0 +1,27 @@
+import { factType, newPod, type PodRecord, put, type UnknownPod } from '@muster/fleet';
+import type { NodePod } from '@muster/model';
+
+/** Squares the database with the Kubernetes pods that may run on a host. The API server lacks those that were forced out. */
+export const nodePodsListed = factType('node pods listed', ({ fleet, now }, name: string, found: NodePod[]) => {
+  const host = fleet.hosts.get(name);
+  if (host?.facts.kubernetesNode === undefined) return [];
+  const pods = new Map<string, PodRecord>();
+  for (const { uid, identity } of found) {
+    const pod = fleet.pods.get(identity.id);
+    const kubernetes = { uid, placeholder: identity.owner.kind === 'Spares', deletedAt: null, chipsReadBack: false };
+    if (!pod) {
+      const placement = 'found on its node, though the database did not know it; delete it to end it';
+      const where = { runtime: 'kubernetes', host: name, address: host.facts.address, placement, kubernetes } as const;
+      pods.set(
+        identity.id,
+        newPod<UnknownPod>(identity, { kind: 'unknown', createdAt: now, state: 'starting', ...where }),
+      );
+    } else if (pod.host === name && mayHaveRun(pod)) pods.set(pod.id, { ...pod, kubernetes });
+  }
+  return [...pods.values()].map((pod) => put('pods', pod));
+});
+
+/** A restore leaves a pod so when it may have run and gone since the backup. It must not start twice. */
+export function mayHaveRun({ runtime, state, kubernetes }: PodRecord): boolean {
+  return runtime === 'kubernetes' && state === 'starting' && !kubernetes;
+}
