@@ -95,6 +95,13 @@ export class KubernetesBed {
     await this.#until('PodGroups to be served', () => this.list(`${POD_GROUPS}/podgroups`));
   }
 
+  /** For a test that binds pods as Volcano would: the pod by which Muster knows that it is installed. It never runs. */
+  async addVolcanoSchedulerPod() {
+    const metadata = { name: 'volcano-scheduler', labels: { app: 'volcano-scheduler' } };
+    const spec = { schedulerName: 'none', containers: [{ name: 'main', image: 'example.invalid/volcano:1' }] };
+    await this.#until('its pod', () => this.api('POST', '/api/v1/namespaces/kube-system/pods', { metadata, spec }));
+  }
+
   /** Resolves to the response, as a stream. A PATCH is a merge patch. */
   async open(method, path, body) {
     const payload = body === undefined ? '' : JSON.stringify(body);

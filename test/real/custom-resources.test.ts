@@ -161,6 +161,7 @@ test('claims and running jobs keep their pods when the database is lost, and not
 
 test.skipIf(!POD_GROUP_CRD)("an instance's group is owned by its set, and has the set's annotations", async () => {
   await plane.bed().installPodGroups();
+  await plane.bed().addVolcanoSchedulerPod();
   const { bed, podsOf } = await startFleet(['a']);
   const set = resource('InstanceSet', 'chat', { instances: 1, template: { image: IMAGE, chips: 1 } });
   await kubectlApply(bed, {

@@ -342,7 +342,7 @@ describe.skipIf(!POD_GROUP_CRD)('with the PodGroup CRD', () => {
   const groups = `${POD_GROUPS}/namespaces/default/podgroups`;
   let installing;
   const withVolcano = async (hosts, options?) => {
-    await (installing ??= theBed().installPodGroups());
+    await (installing ??= Promise.all([theBed().installPodGroups(), theBed().addVolcanoSchedulerPod()]));
     return startFleet(hosts, options);
   };
   const pinOf = ({ spec }) =>
