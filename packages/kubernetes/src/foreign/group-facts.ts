@@ -82,7 +82,7 @@ export const groupSeen = factType('kubernetes group', (world, seen: SeenGroup) =
   const size = sizeOf(world, gang, pods, labels, known);
   const { name, displaced } = namingOf(fleet, gang, pods, known);
   const described = jobOf(world, { ...seen, gang, pods }, { name, labels, size }, known);
-  const records = podRecordsOf(world, described, { pods, gone, cordoned, independent: size.independent });
+  const records = podRecordsOf(world, described, { pods, gone, cordoned, ...size });
   const replicas = Math.min(Math.max(size.wanted, records.filter(isCurrent).length), limits.replicas);
   const roles = rolesOf({ ...described.spec, replicas: ranksOf(world, size, records, known) });
   const job = asOwnerHasIt({ ...described, spec: { ...described.spec, replicas }, roles }, records);

@@ -43,6 +43,15 @@ describe.each([
     expect(rig.status).toMatchObject({ phase: 'Running', reason: '4 pods ready', incidents: 0 });
     expect([rig.list('Pod').length, rig.logged]).toEqual([4, []]);
   });
+
+  test('is left to replace a pod that its kubelet evicts', async () => {
+    const rig = await service(labels, { kind, minMember });
+    rig.pods.get('p1').status = { phase: 'Failed', reason: 'Evicted', message: 'The node was low on memory' };
+    await rig.sync();
+    rig.make(1, { name: 'again' });
+    await rig.sync();
+    expect(rig.status).toMatchObject({ phase: 'Running', reason: '4 pods ready', incidents: 0 });
+  });
 });
 
 describe('replicas', () => {

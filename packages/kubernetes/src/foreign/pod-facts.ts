@@ -39,6 +39,8 @@ interface SeenPods {
   pods: readonly V1Pod[];
   gone: readonly V1Pod[];
   cordoned: readonly string[];
+  /** Its owner replaces those that a kubelet evicts or turns away. */
+  replicated: boolean;
   /** None of them misses another. */
   independent: boolean;
 }
@@ -47,7 +49,7 @@ interface SeenPods {
 export function podRecordsOf(
   world: World,
   job: ForeignJobRecord,
-  { pods: objects, gone, cordoned, independent }: SeenPods,
+  { pods: objects, gone, cordoned, replicated, independent }: SeenPods,
 ): ForeignPod[] {
   const unknown = new Map(objects.filter(({ spec }) => spec?.nodeName).map((object) => [object.metadata?.uid, object]));
   const isWhole = [...unknown.values()].filter(isInService).length >= gangSizeOf(job);
@@ -79,7 +81,9 @@ export function podRecordsOf(
   // The new pods are left for the next look, so that they count as the recovery's own, and stay.
   if (isStranded) return pods;
   const arrivals = [...unknown.values()].sort((a, b) => Number(rankIndexOf(a) === '') - Number(rankIndexOf(b) === ''));
-  const all = withArrivals(world, job, pods, arrivals, isWhole);
+  const all = withArrivals(world, job, pods, arrivals, isWhole).map((pod) =>
+    replicated && isCurrent(pod) && pod.mustReplace !== null ? leaving(world, pod) : pod,
+  );
   return independent ? all : withLosses(world, all, isRecovering);
 }
 

@@ -90,7 +90,8 @@ export function podRemover(
     const isDeleted = awaitsRemoval(pod) && !job.foreign.annotates && job.foreign.unprotected === null;
     // A program's own crash is its Job's to count.
     if (isDeleted && !(pod.exit && pod.removal === 'pod-failed')) await excuse(context, object, rulesOf(object));
-    const annotations = (isDeleted || !isTerminating(object)) && policyAnnotation(object, { exempt: isDeleted });
+    // If someone else has deleted it, that is what the policies are for.
+    const annotations = !isTerminating(object) && policyAnnotation(object, { exempt: isDeleted });
     if (annotations) await pods.send('PATCH', pod, { metadata: { uid, annotations } }, 404, 409);
   }
 

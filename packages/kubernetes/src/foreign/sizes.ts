@@ -15,6 +15,8 @@ export interface Size {
   least: number;
   /** How many its owner wants, as far as they show. */
   wanted: number;
+  /** Its owner replaces each pod that ends, without being asked. */
+  replicated: boolean;
   /** Its pods are replicas, some of which can serve without the others. */
   independent: boolean;
 }
@@ -29,8 +31,8 @@ export function sizeOf(world: World, gang: Gang, pods: readonly V1Pod[], marks: 
   const wanted = Math.min(Math.max(least, present), limits.replicas);
   const { kind } = gang.owner;
   const kinds = kind === 'PodGroup' ? (pods[0]?.metadata?.ownerReferences?.map((owner) => owner.kind) ?? []) : [kind];
-  const isReplicated = kinds.some((each) => REPLICATORS.includes(each));
-  return { least, wanted, independent: isReplicated && (least === 1 || wanted > least) };
+  const replicated = kinds.some((each) => REPLICATORS.includes(each));
+  return { least, wanted, replicated, independent: replicated && (least === 1 || wanted > least) };
 }
 
 /** How many ranks must be filled for it to count as running. Replicas have recovered once they are as many as before. */
