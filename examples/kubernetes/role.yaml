@@ -16,6 +16,8 @@ rules:
   - { apiGroups: [''], resources: [pods], verbs: [create, patch, delete] }
   - { apiGroups: [''], resources: [pods/status], verbs: [patch] }
   - { apiGroups: [''], resources: [pods/log], verbs: [get] }
+  - { apiGroups: [''], resources: [pods/exec], verbs: [get, create] }
+  - { apiGroups: [''], resources: [secrets], verbs: [create] }
   - { apiGroups: [''], resources: [services], verbs: [get, list, watch, create, delete] }
   - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [''], resources: [events], verbs: [create] }

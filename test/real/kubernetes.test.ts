@@ -23,7 +23,6 @@ describe('without Volcano', () => {
     await cluster.apply(containerJob('train', { replicas: 2, chips: 4, cpu: 2, memory: '1Gi' }));
     const { pods: ranks } = await cluster.jobReaches('train', { phase: 'Running' });
     const [first, second] = await podsOf('train', 2);
-    expect((await cluster.muster(['exec', ranks[0].name, '--', 'true'])).stderr).toContain('use kubectl exec');
 
     const chips = ranks[1].chips.map((id) => `Ascend910-${id}`).join();
     expect(second.metadata.name).toBe(ranks[1].name);

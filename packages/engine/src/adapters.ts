@@ -31,8 +31,8 @@ export interface Runtime extends Driver {
   /** Has a host's chips read afresh, unless that was asked for at `notBefore` or later. */
   readChips(host: string, notBefore: number): void;
   readLog(pod: PodRecord, offset: number): Promise<LogChunk>;
-  /** Settles once all the output has been given to the streams. Not every runtime can. */
-  exec?(pod: PodRecord, exec: Exec): Promise<ExecResult>;
+  /** Settles once all the output has been given to the streams. */
+  exec(pod: PodRecord, exec: Exec): Promise<ExecResult>;
 }
 
 export interface Account {

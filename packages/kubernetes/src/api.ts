@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Status } from '@kubernetes/client-node';
 import { messageOf, VERSION } from '@muster/model';
+import { WebSocket } from 'ws';
 import { ApiError } from './errors.ts';
 import { type Credentials, Login } from './kubeconfig.ts';
 
@@ -28,6 +29,8 @@ export interface ApiClient {
   readonly server: string;
   call<T>(method: Method, path: string, call?: Call): Promise<T>;
   open(method: Method, path: string, call?: Call): Promise<AsyncIterable<Buffer>>;
+  /** Gives a socket that has yet to open. `path` may have a query. */
+  connect?(path: string, protocols: string[]): Promise<WebSocket>;
   close(): void;
 }
 
@@ -88,6 +91,23 @@ export class Api implements ApiClient {
     } catch (error) {
       throw error instanceof ApiError ? error : this.#unanswered(error);
     }
+  }
+
+  async connect(path: string, protocols: string[]): Promise<WebSocket> {
+    const { agent, headers, auth } = await this.#connection();
+    if (this.#closed || !this.#mayWrite()) throw new ApiError(0, 'Muster is not acting now');
+    const socket = new WebSocket(this.server + path, protocols, {
+      agent,
+      auth,
+      headers: { ...(headers as Record<string, string>), 'user-agent': `muster/${VERSION}` },
+      handshakeTimeout: ANSWER_WITHIN_MS,
+      perMessageDeflate: false,
+    });
+    const fail = (error: unknown): void => {
+      socket.emit('error', error);
+      socket.terminate();
+    };
+    return socket.on('unexpected-response', (_request, response) => void this.#refusal(response).then(fail, fail));
   }
 
   /** Also ends every watch. */

@@ -15,15 +15,21 @@ muster_setup
 { muster_status=$?; set +x; } 2>/dev/null
 case $muster_status in 0) ;; *) exit "$muster_status" ;; esac
 trap - EXIT
+export PWD
+(umask 077 && export -p >${SETUP_FOLDER}/environment)
 true >${SETUP_FOLDER}/done
 exec "$@"`;
-const IN_BASH_IF_THERE = ['sh', '-c', 'exec "$(command -v bash || echo sh)" -c "$0" muster "$@"'];
+const IN_BASH = 'exec "$(command -v bash || echo sh)" -c "$0" muster "$@"';
+const IN_BASH_IF_THERE = ['sh', '-c', IN_BASH];
+const AS_SETUP_LEFT = `. ${SETUP_FOLDER}/environment 2>/dev/null; cd "$PWD"; exec "$@"`;
+/** Prints its process group first. Only the shell that ran the setup is sure to read what that wrote. */
+const JOIN = `echo $$; [ -r ${SETUP_FOLDER}/environment ] || exec sh -c 'exec "$@"' muster "$@"; ${IN_BASH}`;
 /** Every pod carries it, so it goes without its comments. */
 const GRACEFUL_STOP = gracefulStopScript.replace(/^ *(#.*\n|\n)?/gm, '');
 const HOLD_PLACE = ['sh', '-c', 'trap "exit 0" TERM; sleep 2147483647 & wait'];
 
 /** Kubernetes would expand `$(NAME)` and shorten `$$`, which a process host leaves alone. */
-function verbatim(text: string): string {
+export function verbatim(text: string): string {
   return text.replace(/\$(?=[$(])/g, '$$$$');
 }
 
@@ -66,6 +72,11 @@ export function mainContainer(template: Template, pod: PodRecord, chipResource: 
       limits: { ...resources?.limits, ...chips },
     },
   };
+}
+
+/** Runs a command beside the program, with the variables and in the folder that `setup` left. */
+export function inEnvironment(command: string[]): string[] {
+  return ['sh', '-c', JOIN, AS_SETUP_LEFT, ...command];
 }
 
 /** Adds the hook that sends the job's signal. The kubelet expands nothing in it, and goes on as usual if it fails. */

@@ -76,6 +76,7 @@ export const RANK = 'muster.dev/rank';
 export const POD_ID = 'muster.dev/pod-id';
 export const PLACEHOLDER = 'muster.dev/placeholder';
 export const NAME = 'muster.dev/name';
+export const FROM_POD_TEMPLATE = 'muster.dev/from-pod-template';
 export const IDENTITY = 'muster.dev/identity';
 
 /** The key of the taint that keeps other people's pods off bad hardware. */

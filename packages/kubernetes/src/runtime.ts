@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import type { Runtime } from '@muster/engine';
+import type { Exec, Runtime } from '@muster/engine';
 import { type Change, type HostRecord, type PodRecord, runtimeOf } from '@muster/fleet';
-import type { CancelTimer, Clock, LogChunk } from '@muster/model';
+import type { CancelTimer, Clock, ExecResult, LogChunk } from '@muster/model';
 import { Api } from './api.ts';
 import type { Credentials } from './kubeconfig.ts';
 import { Binding } from './binding/binding.ts';
@@ -32,6 +32,7 @@ import {
   QUEUES,
   SERVICES,
 } from './objects.ts';
+import { execInPod } from './pod-exec.ts';
 import { logReader } from './pod-logs.ts';
 import { boundNodeOf } from './pod-status.ts';
 import { PodTracker } from './pod-tracker.ts';
@@ -143,6 +144,10 @@ export class KubernetesRuntime implements Runtime {
     if (!this.#missedWork) return this.#lookAt(changes);
     this.#missedWork = false;
     this.#lookAtEverything();
+  }
+
+  exec(pod: PodRecord, exec: Exec): Promise<ExecResult> {
+    return execInPod(this.#context, pod, exec);
   }
 
   /** The agents read the chips on these hosts too. */

@@ -32,11 +32,8 @@ export function execRunner({ engine, agents }: ControlPlane, kubernetes: Runtime
       return { plan: [auditEntry({ caller, ip }, { kind: 'Pod', ...reference }, 'Exec', what)], reply: () => found };
     });
     const runtime: Runtime | undefined = { process: agents, kubernetes }[pod.runtime];
-    if (!runtime?.exec) {
-      throw new MusterError(
-        'invalid',
-        `pod ${pod.name} runs in Kubernetes; use kubectl exec -n ${pod.namespace} ${pod.name}`,
-      );
+    if (!runtime) {
+      throw new MusterError('unavailable', `pod ${pod.name} runs in Kubernetes, and serve was not given --kubeconfig`);
     }
     return runtime.exec(pod, { ...exec, users: caller.role === 'admin' ? null : [...caller.users] });
   };
