@@ -5,6 +5,7 @@ import watchdogScript from '../../apps/agent/src/lease/node-watchdog.sh';
 import { IMAGE, startKubelet } from '../beds/kubelet.mjs';
 import { KubernetesBed } from '../beds/kubernetes.mjs';
 import { Cluster, job, until } from '../support/cluster.mjs';
+import { kubeletFeatures } from '../support/kubelet-features.ts';
 import { CORE } from '../support/kubernetes-fixture.ts';
 import { runtimeContract } from '../support/runtime-contract.ts';
 
@@ -28,6 +29,7 @@ afterAll(async () => {
 });
 
 runtimeContract(() => ({ cluster, host: 'real', template }));
+kubeletFeatures(() => ({ bed, cluster, host: 'real', image: IMAGE }));
 
 test('after a forced deletion, the chips stay held for as long as the container lives', async () => {
   await cluster.apply(job('forced', { ...template, chips: 8, recovery: { mode: 'force', onDisconnect: 'keep' } }));

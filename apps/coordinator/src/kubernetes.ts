@@ -79,6 +79,7 @@ export async function startKubernetes(
       clock,
       log,
       listings: agents.kubeletListings,
+      briefs: agents.briefs,
       agents,
     },
   );

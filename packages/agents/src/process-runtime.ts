@@ -5,6 +5,7 @@ import {
   type AgentHome,
   type AgentMessage,
   type AgentMessageOf,
+  BRIEFED_LEVEL,
   type ChipSeries,
   type ChipsReport,
   type Clock,
@@ -16,9 +17,11 @@ import {
   needsLease,
   PROTOCOL_VERSION as v,
 } from '@muster/model';
+import { Briefs } from './briefs.ts';
 import type { OpenSecret } from './environment/secret-env.ts';
 import { ExecSessions } from './exec-sessions.ts';
 import { hostGreeted } from './facts/address.ts';
+import { podNewsHeard } from './facts/followed-pod.ts';
 import { copyRefused, describeHome, homeFound } from './facts/home.ts';
 import { leaseLapsed, termReleased, termTaken } from './facts/lease.ts';
 import { nodePodsListed } from './facts/node-pods.ts';
@@ -57,6 +60,8 @@ interface Connection {
   synced: boolean;
   /** Whether its agent has any use for lease orders. */
   keepsLease?: boolean;
+  /** And for briefs. */
+  takesBriefs?: boolean;
   askedAt: number;
   heardAt: number;
   /** When its latest heartbeat was sent, if that has had no answer. */
@@ -69,6 +74,7 @@ interface Connection {
 /** Runs pods through the hosts' agents, over whatever transport is given to `connect`. */
 export class ProcessRuntime implements Runtime {
   readonly kubeletListings = new KubeletListings();
+  readonly briefs: Briefs;
   readonly #engine: Engine;
   readonly #monitor: HostMonitor;
   readonly #calendar: CalendarKeeper;
@@ -101,6 +107,15 @@ export class ProcessRuntime implements Runtime {
     this.#openSecret = openSecret;
     this.#orders = new Orders(engine.fleet, openSecret);
     engine.onCommit(({ changes }) => this.#dropRemoved(changes));
+    this.briefs = new Briefs({
+      fleet: engine.fleet,
+      openSecret,
+      linkTo: (host) => {
+        const { takesBriefs, questions, link } = this.#connections.get(host) ?? {};
+        return takesBriefs && questions && link ? { questions, send: (message) => link.send(message) } : undefined;
+      },
+    });
+    engine.onCommit(({ changes }) => this.briefs.committed(changes));
     this.#marks = new Marks(engine, options);
     this.#welcome = {
       v,
@@ -287,12 +302,15 @@ export class ProcessRuntime implements Runtime {
         return this.#engine.report(`lapsed ${host}`, leaseLapsed(host));
       case 'preparing':
         return this.#engine.report(`preparing ${host} ${message.id}`, podDelayed(host, message.id, message.trouble));
+      case 'podNews':
+        return this.#engine.report(`news ${host} ${message.id}`, podNewsHeard(host, message));
       case 'execData':
       case 'execCredit':
       case 'execEnd':
         return connection.execs.receive(message);
       case 'log':
       case 'readings':
+      case 'briefAnswer':
       case 'podTrace':
         return connection.questions.answer(message);
     }
@@ -308,6 +326,8 @@ export class ProcessRuntime implements Runtime {
     link.send({ spreadMs, ...this.#welcome, ...(facts.kubernetesNode !== undefined && { wantsKubeletListing: true }) });
     // It may be from before a reboot, or from another version of the agent.
     this.kubeletListings.forget(host);
+    connection.takesBriefs = facts.kubernetesNode !== undefined && (facts.agentLevel ?? 1) >= BRIEFED_LEVEL;
+    this.briefs.greeted(host);
     if (hello.mark) this.#marks.check(host, hello.mark);
     this.#engine.report(`hello ${host}`, hostGreeted(host, facts, chips));
     this.#homes.set(host, home);

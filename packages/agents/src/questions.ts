@@ -2,11 +2,12 @@ import { type AgentMessageOf, type Clock, MusterError } from '@muster/model';
 
 const ANSWER_WITHIN_MS = 5000;
 
-export type Answer = AgentMessageOf<'log' | 'readings' | 'podTrace'>;
+export type Answer = AgentMessageOf<'log' | 'readings' | 'podTrace' | 'briefAnswer'>;
 
 const SUBJECTS: Record<Answer['type'], string> = {
   log: 'the log is',
   readings: 'the readings are',
+  briefAnswer: 'the pod is',
   podTrace: 'any trace of an earlier create is',
 };
 

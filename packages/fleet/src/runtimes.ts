@@ -1,7 +1,7 @@
 // How the two runtimes differ for the planners, and which hosts can take work.
 import {
-  AGENT_LEVEL,
   allowsMount,
+  BRIEFED_LEVEL,
   type ContainerSupport,
   isContainer,
   type Recovery,
@@ -55,9 +55,17 @@ export const RUNTIMES: Record<RuntimeName, RuntimeRules> = {
   },
 };
 
+const LEVELS_FOR_ALL_WORK: Record<RuntimeName, number> = { process: 3, kubernetes: BRIEFED_LEVEL };
+
 /** An agent drops the parts of an order that it does not know, so it is given only work that it can do right. */
-export function agentLevelFor({ template, recovery }: Workload): number {
+export function agentLevelFor({ template, recovery }: Workload, runtime: RuntimeName): number {
+  if (runtime === 'kubernetes') return featureOfAgentIn(template) ? BRIEFED_LEVEL : 1;
   return template.processes === 'perChip' || (recovery?.signal ?? 'SIGTERM') !== 'SIGTERM' ? 2 : 1;
+}
+
+/** The first of those that need the agent although a kubelet runs the pod. */
+function featureOfAgentIn({ upload, secretEnv = {}, progress }: Template): string | undefined {
+  return Object.entries({ upload, secretEnv: Object.keys(secretEnv).length, progress }).find(([, value]) => value)?.[0];
 }
 
 export function canFreeze({ facts: { agentLevel = 1, cannotFreeze = false } }: HostRecord): boolean {
@@ -67,8 +75,9 @@ export function canFreeze({ facts: { agentLevel = 1, cannotFreeze = false } }: H
 /** For that work, or without one, for some. */
 export function isAgentTooOld(host: HostRecord, workload?: Workload): boolean {
   const { agentLevel = 1, agentVersion } = host.facts;
-  const needed = workload ? agentLevelFor(workload) : AGENT_LEVEL;
-  return agentLevel < needed && agentVersion !== '' && runtimeOf(host) === 'process';
+  const runtime = runtimeOf(host);
+  const needed = workload ? agentLevelFor(workload, runtime) : LEVELS_FOR_ALL_WORK[runtime];
+  return agentLevel < needed && agentVersion !== '';
 }
 
 /** Why a second container could not open one of these chips; Ascend's driver refuses it. Plain processes share freely. */
@@ -101,13 +110,16 @@ function whyNamespaceIsClosed({ node }: HostRecord, { origin }: Workload): strin
 
 function whyKubernetesCannotRun(host: HostRecord, { template, recovery }: Workload): string | null {
   if (!isContainer(template)) return 'on Kubernetes, which needs an image';
-  const { preload, progress, user, mounts, upload, secretEnv } = template;
-  const features = { preload, progress, user, upload, secretEnv, mounts: mounts?.length };
+  const { preload, user, mounts } = template;
+  const features = { preload, user, mounts: mounts?.length };
   const [unsupported] =
     Object.entries({ ...features, 'onDisconnect: stop': recovery?.onDisconnect === 'stop' }).find(
       ([, value]) => value,
     ) ?? [];
   if (unsupported) return `on Kubernetes, which does not support ${unsupported}`;
+  const feature = featureOfAgentIn(template);
+  if (feature && isAgentTooOld(host, { template })) return `with an agent too old for ${feature} on Kubernetes`;
+  if (feature && host.facts.cannotFreeze) return `with an agent that is not root, which ${feature} needs on Kubernetes`;
   if (!Number.isInteger(template.chips)) return 'on Kubernetes, which cannot share a chip';
   return host.node ? whyNodeRefuses(host, host.node, template) : null;
 }

@@ -1,5 +1,5 @@
 import type { V1ConfigMap, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
-import type { KubeletListings, ProcessRuntime } from '@muster/agents';
+import type { Briefs, KubeletListings, ProcessRuntime } from '@muster/agents';
 import type { Engine } from '@muster/engine';
 import type { Clock, Logger } from '@muster/model';
 import type { ApiClient } from './api.ts';
@@ -15,6 +15,8 @@ export interface Surroundings {
   readonly agents: Pick<ProcessRuntime, 'findKubernetesPod' | 'traceKubernetesPod' | 'watchIdOf'>;
   /** What the agents say of their nodes' pods. */
   readonly listings?: KubeletListings;
+  /** Without it the agents follow no pod. */
+  readonly briefs?: Briefs;
   /** Takes the place of HTTPS. It must refuse writes while `mayWrite` is false. */
   readonly connect?: (mayWrite: () => boolean) => ApiClient;
 }

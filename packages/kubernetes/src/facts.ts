@@ -1,7 +1,7 @@
 // How what is seen in the cluster changes the fleet.
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Pod } from '@kubernetes/client-node';
-import { editPod, withReport } from '@muster/agents';
+import { editPod, whyUndelivered, withReport } from '@muster/agents';
 import {
   factType,
   isCurrent,
@@ -32,11 +32,11 @@ export function isPromoted(pod: PodRecord, object: V1Pod): boolean {
 
 export const podSeen = factType(
   'kubernetes pod',
-  (world, id: string, object: V1Pod, gone: boolean, readChips: boolean) => {
+  (world, id: string, object: V1Pod, gone: boolean, readChips: boolean, logTail?: string) => {
     const { fleet, now } = world;
     const pod = fleet.pods.get(id);
     if (!pod || pod.state === 'ended' || isPromoted(pod, object)) return [];
-    const { interference, trouble, ...report } = reportOf(object, gone);
+    const { interference, trouble, ...report } = reportOf(object, gone, logTail);
     // A program that had already exited is judged by its exit.
     const mustReplace = pod.mustReplace ?? (pod.stop || pod.exit ? null : (interference ?? null));
     // One that saves its state on SIGTERM and exits 0 has not finished. A late watch shows its deletion and exit at once.
@@ -58,7 +58,8 @@ export const podSeen = factType(
         chipsReadBack: known?.chipsReadBack === true || chips !== undefined,
       },
       // While a stop has not been taken, the trouble is with that.
-      trouble: pod.stop && deletedAt === null ? pod.trouble : trouble,
+      trouble:
+        pod.stop && deletedAt === null ? pod.trouble : (report.state === 'starting' && whyUndelivered(pod)) || trouble,
     };
     if (isDeepStrictEqual(seen, { trouble: undefined, ...pod })) return [];
     return [put('pods', seen), ...(chips ? planSwaps(world, pod, chips) : [])];

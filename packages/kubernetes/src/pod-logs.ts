@@ -1,9 +1,10 @@
-import type { PodRecord } from '@muster/fleet';
-import { type CancelTimer, limits, type LogChunk, messageOf, MIB, MusterError } from '@muster/model';
+import { type PodRecord, templateOf } from '@muster/fleet';
+import { BRIEFED_LEVEL, type CancelTimer, limits, type LogChunk, messageOf, MIB, MusterError } from '@muster/model';
 import type { Context } from './context.ts';
 import { hasStatus } from './errors.ts';
 import { linesOf } from './lines.ts';
 import { pathOf, PODS } from './objects.ts';
+import { secretNameOf } from './pod-inputs.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
 
 const KEPT_BYTES = 16 * MIB;
@@ -20,12 +21,37 @@ interface Copy {
   cancelExpiry?: CancelTimer;
 }
 
-/** Reads logs by offset, which the kubelet cannot: it is asked only for the lines since the last that is kept here. */
-export function logReader(context: Context): (pod: PodRecord, offset: number) => Promise<LogChunk> {
-  const copies = new Map<string, Copy>();
+type LogReader = (pod: PodRecord, offset: number) => Promise<LogChunk>;
+
+/** The agent's copy outlasts the pod, and is the only one that is masked. The kubelet's serves when that cannot be had. */
+export function logReader(context: Context): LogReader {
+  const { engine, pods, briefs } = context;
+  const readKubelets = kubeletLogReader(context);
   return async (pod, offset) => {
     const ended = pod.state === 'ended';
     if (needsPlaceholder(pod) || pod.kubernetes?.placeholder) return { base64: '', offset, ended };
+    if (!briefs || pod.kind === 'foreign') return readKubelets(pod, offset);
+    const object = pods.get(pod);
+    const isMasked = object
+      ? secretNameOf(object) !== undefined
+      : templateOf(engine.fleet, pod)?.secretEnv !== undefined;
+    const chunk = await briefs.readLog(pod, offset).catch((error: unknown) => {
+      const agentLevel = engine.fleet.hosts.get(pod.host)?.facts.agentLevel ?? 1;
+      if (isMasked || (!object && agentLevel >= BRIEFED_LEVEL)) throw error;
+      return null;
+    });
+    if (chunk) return { ...chunk, ended: ended && chunk.ended };
+    if (!isMasked) return readKubelets(pod, offset);
+    if (pod.state === 'starting') return { base64: '', offset, ended };
+    throw new MusterError('notFound', `host ${pod.host} has no log of this pod, and the kubelet's is not masked`);
+  };
+}
+
+/** Reads logs by offset, which the kubelet cannot: it is asked only for the lines since the last that is kept here. */
+function kubeletLogReader(context: Context): LogReader {
+  const copies = new Map<string, Copy>();
+  return async (pod, offset) => {
+    const ended = pod.state === 'ended';
     const copy = copies.get(pod.id) ?? { bytes: Buffer.alloc(0), droppedBytes: 0, lastStamp: '' };
     copies.set(pod.id, copy);
     copy.cancelExpiry?.();

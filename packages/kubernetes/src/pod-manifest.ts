@@ -17,6 +17,7 @@ import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf }
 import { withIdentityVolume } from './identity-volume.ts';
 import * as layout from './job-layout.ts';
 import {
+  FROM_POD_TEMPLATE,
   IDENTITY,
   INSTANCE_SET,
   JOB,
@@ -31,6 +32,7 @@ import {
   TAINT,
 } from './objects.ts';
 import { groupName, instanceLabels } from './pod-groups.ts';
+import { withInputs } from './pod-inputs.ts';
 import { resourcesOfAll } from './quantities.ts';
 import { withOwner } from './resources/ownership.ts';
 import { pinnedTo, type Scheduler } from './scheduler-choice.ts';
@@ -39,6 +41,8 @@ const PEERS_FOLDER = '/run/muster/peers';
 const PEERS_VOLUME = 'muster-peers';
 const PEERS_ANNOTATION = 'muster.dev/peers';
 const RANK_TABLE_FOLDER = '/user/serverid/devindex/config';
+/** What `setup` exports may be secret, and so stays off the disk. */
+const IN_MEMORY = { medium: 'Memory' };
 /** The address stands for the one that the kubelet fills in. */
 const POD_NETWORK = { interface: 'eth0', address: '0.0.0.0' };
 
@@ -101,6 +105,7 @@ export function podManifest(placement: Placement): V1Pod {
         ...metadata?.annotations,
         ...annotationsOf(placement),
         [NAME]: keyOf(address),
+        [FROM_POD_TEMPLATE]: String(template.podTemplate !== undefined),
         [IDENTITY]: JSON.stringify(identityOf(pod)),
       },
     }),
@@ -176,12 +181,13 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
         : []),
     ],
   };
-  return {
+  const spec = {
     ...common,
     ...(service && { hostname: layout.hostnameOf(pod), subdomain: service }),
     containers: [container, ...(given.containers?.slice(1) ?? [])],
     volumes: [...(given.volumes ?? []), ...mounts.map(({ volume }) => volume)],
   };
+  return withInputs(spec, template, `${pod.id}-${placement.decidedAt.toString(36)}`);
 }
 
 function mountsOf({ fleet, template, gang }: Placement): { at: string; volume: V1Volume }[] {
@@ -192,7 +198,9 @@ function mountsOf({ fleet, template, gang }: Placement): { at: string; volume: V
   return [
     ...(gang ? [{ at: PEERS_FOLDER, volume: { name: PEERS_VOLUME, ...peersSource } }] : []),
     ...(rankTable ? [{ at: RANK_TABLE_FOLDER, volume: { name: 'muster-ranks', configMap: { name: rankTable } } }] : []),
-    ...(template.setup === undefined ? [] : [{ at: SETUP_FOLDER, volume: { name: 'muster-setup', emptyDir: {} } }]),
+    ...(template.setup === undefined
+      ? []
+      : [{ at: SETUP_FOLDER, volume: { name: 'muster-setup', emptyDir: IN_MEMORY } }]),
   ];
 }
 

@@ -3,6 +3,7 @@ import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import { failedProcessOf, limits, type PodExit, type PodReport } from '@muster/model';
 import { verdictOf } from './binding/verdict.ts';
 import { hasReadyCondition, isTerminating, labelOf, PLACEHOLDER } from './objects.ts';
+import { isOwnSecret } from './pod-inputs.ts';
 
 const USUAL_WAITS = ['ContainerCreating', 'PodInitializing'];
 const TAIL_WITHHELD =
@@ -24,7 +25,7 @@ export function hasTerminated(object: V1Pod): boolean {
   return (phase === 'Succeeded' || phase === 'Failed') && disruptionOf(object)?.reason !== 'DeletionByPodGC';
 }
 
-function mainStatusOf({ spec, status }: V1Pod): V1ContainerStatus | undefined {
+export function mainStatusOf({ spec, status }: V1Pod): V1ContainerStatus | undefined {
   return status?.containerStatuses?.find(({ name }) => name === spec?.containers[0]?.name);
 }
 
@@ -51,8 +52,11 @@ export interface ObjectReport extends Pick<PodReport, 'state' | 'ready' | 'exit'
   trouble: string | undefined;
 }
 
-/** `gone`: it is no longer listed, and this was its last state. That is no proof that it ended, if it had a node. */
-export function reportOf(object: V1Pod, gone: boolean): ObjectReport {
+/**
+ * `gone`: it is no longer listed, and this was its last state. That is no proof that it ended, if it had a node.
+ * `logTail` is its agent's, and replaces the kubelet's.
+ */
+export function reportOf(object: V1Pod, gone: boolean, logTail?: string): ObjectReport {
   // Once it is being deleted it cannot be given a node, though a finalizer may keep it listed.
   const ended = hasTerminated(object) || (isTerminating(object) && !object.spec?.nodeName);
   const main = mainStatusOf(object);
@@ -61,7 +65,7 @@ export function reportOf(object: V1Pod, gone: boolean): ObjectReport {
     : object.status?.phase === 'Running';
   const running = isPlaceholder(object) ? 'waiting' : 'running';
   const interference = interferenceWith(object, gone);
-  const exit = ended || isLeftover(object) ? exitOf(object, interference !== undefined) : null;
+  const exit = ended || isLeftover(object) ? exitOf(object, interference !== undefined, logTail) : null;
   const state = ended ? 'ended' : started || exit ? running : 'starting';
   return {
     state,
@@ -72,18 +76,19 @@ export function reportOf(object: V1Pod, gone: boolean): ObjectReport {
   };
 }
 
-function exitOf(object: V1Pod, isInterfered: boolean): PodExit {
+function exitOf(object: V1Pod, isInterfered: boolean, logTail: string | undefined): PodExit {
   const { status } = object;
   const failedInit = status?.initContainerStatuses?.find(({ state }) => state?.terminated?.exitCode);
   const end = mainStatusOf(object)?.state?.terminated ?? failedInit?.state?.terminated;
-  const output = end?.message && refersToSecret(object.spec) ? TAIL_WITHHELD : end?.message;
+  const lastLines = logTail || end?.message;
+  const output = lastLines && refersToSecret(object.spec) ? TAIL_WITHHELD : lastLines;
   const notes = [output ?? status?.message, end?.reason === 'OOMKilled' && 'the container ran out of memory'];
   // The words of containerd and of the kubelet for a container that they no longer find, as after a reboot.
   // The kubelet says the same of one that was deleted or evicted before it had started.
   const isLost = end?.reason === 'Unknown' || (end?.reason === 'ContainerStatusUnknown' && !isInterfered);
   const code = end?.exitCode ?? (status?.phase === 'Succeeded' ? 0 : null);
   const isOverdue = code === 0 && status?.reason === 'DeadlineExceeded';
-  const processRank = failedProcessOf(end?.message ?? '');
+  const processRank = failedProcessOf(lastLines ?? '');
   return {
     cause: isLost ? 'vanished' : 'exited',
     // The code of a lost container is made up, and a program that was stopped at its deadline has not finished.
@@ -93,9 +98,12 @@ function exitOf(object: V1Pod, isInterfered: boolean): PodExit {
   };
 }
 
-function refersToSecret(part: unknown): boolean {
+/** Other than the one for its `secretEnv`, whose values its agent masks. */
+export function refersToSecret(part: unknown): boolean {
   if (typeof part !== 'object' || part === null) return false;
-  return Object.entries(part).some(([field, value]) => SECRET_FIELDS.includes(field) || refersToSecret(value));
+  return Object.entries(part).some(([field, value]) =>
+    SECRET_FIELDS.includes(field) ? !isOwnSecret(value) : refersToSecret(value),
+  );
 }
 
 function interferenceWith(object: V1Pod, gone: boolean): string | undefined {

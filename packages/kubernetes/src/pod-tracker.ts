@@ -9,6 +9,7 @@ import { JobObjects } from './job-objects.ts';
 import { hostOfNode } from './node-facts.ts';
 import { isTerminating, podIdOf } from './objects.ts';
 import { PodCreator } from './pod-creator.ts';
+import { PodFollower } from './pod-follower.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
 import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, reportOf, wasRejected } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
@@ -26,6 +27,7 @@ export class PodTracker {
   readonly creates: CreateLedger;
   readonly #context: Context;
   readonly #creator: PodCreator;
+  readonly #follower: PodFollower;
   readonly #deletions: WorkQueue;
   /** The last state of objects that have gone, until their pods have ended. */
   readonly #gone = new Map<string, V1Pod>();
@@ -40,6 +42,7 @@ export class PodTracker {
     this.jobObjects = new JobObjects(context, this);
     this.creates = new CreateLedger(context);
     this.#creator = new PodCreator(context, this);
+    this.#follower = new PodFollower(context, (id) => this.look(id));
     const onError = (id: string, error: unknown): void =>
       reportTrouble(context, id, `cannot be deleted: ${messageOf(error)}`);
     this.#deletions = new WorkQueue(context, DELETIONS_AT_ONCE, (id) => this.#delete(id), onError);
@@ -68,6 +71,7 @@ export class PodTracker {
     if (objects.some((object) => this.#graceToSend(pod, object) !== undefined)) this.#deletions.add(id);
     if (!pod || pod.state === 'ended') {
       this.#gone.delete(id);
+      this.#follower.forget(id);
       this.creates.forget(id);
       const unknown = pod ? undefined : objects.find((each) => !hasTerminated(each));
       const host = unknown && hostOfNode(engine.fleet, nodeNameOf(unknown));
@@ -82,9 +86,11 @@ export class PodTracker {
       if (objects.every(hasTerminated)) this.#lookForMissing(pod);
       return;
     }
+    const followed = this.#follower.follow(pod, object, !listed);
+    if (!followed) return;
     const { state, interference } = reportOf(object, !listed);
     if (mayGather && pod.state === 'pending' && state === 'starting' && !interference) return this.#gather(id);
-    this.#report(`pod ${id}`, podSeen(id, object, !listed, volcanoPicksChips));
+    this.#report(`pod ${id}`, podSeen(id, object, !listed, volcanoPicksChips, followed.logTail));
     if (!listed && state !== 'ended') this.#awaitProof(id);
   }
 

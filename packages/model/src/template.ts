@@ -188,9 +188,9 @@ export const templateSchema = z
     error: "needs an image and no podTemplate: a plain process sees the host's files, and Kubernetes has volumes",
   })
   .refine(
-    ({ image, progress, workingDir, mounts = [] }) => {
+    ({ image, podTemplate, progress, workingDir, mounts = [] }) => {
       const file = progress?.file;
-      if (image === undefined || file === undefined) return true;
+      if (image === undefined || podTemplate || file === undefined) return true;
       if (file.startsWith('/')) return hostPathOf(file, mounts) !== undefined;
       return workingDir === undefined || hostPathOf(`${workingDir}/${file}`, mounts) !== undefined;
     },
@@ -204,10 +204,6 @@ export const templateSchema = z
     path: ['preload'],
     error: 'is not supported on Kubernetes, where a spare only holds its chips and has pulled the image',
   })
-  .refine((template) => !template.progress || !template.podTemplate, {
-    path: ['progress'],
-    error: 'is not supported on Kubernetes; use a livenessProbe in podTemplate',
-  })
   .refine((template) => template.user === undefined || !template.podTemplate, {
     path: ['user'],
     error: 'is not supported on Kubernetes; use securityContext.runAsUser in podTemplate',
@@ -219,10 +215,6 @@ export const templateSchema = z
   .refine(({ env, secretEnv = {} }) => Object.keys(secretEnv).every((name) => !Object.hasOwn(env, name)), {
     path: ['secretEnv'],
     error: 'names a variable that env also sets',
-  })
-  .refine(({ upload, secretEnv, podTemplate }) => !podTemplate || (upload ?? secretEnv) === undefined, {
-    path: ['podTemplate'],
-    error: 'runs only on Kubernetes, which takes no upload or secretEnv; use the image, and a secretKeyRef',
   })
   .check(withinTemplateBytes);
 export type Template = z.infer<typeof templateSchema>;

@@ -205,8 +205,11 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
         return checkLoop?.release(request.releaseIds);
       case 'findPod': {
         if (!nodePods?.hasEnded(request.podId, request.kubernetesUid)) return;
-        const exit = { cause: 'exited', code: null, logTail: '' } as const;
-        return connection.send({ v, type: 'pod', id: request.podId, state: 'ended', ready: false, exit });
+        const ended = (logTail = ''): AgentMessage => {
+          const exit = { cause: 'exited', code: null, logTail } as const;
+          return { v, type: 'pod', id: request.podId, state: 'ended', ready: false, exit };
+        };
+        return follower ? reply(follower.finish(request.podId), ended) : connection.send(ended());
       }
       case 'tracePod':
         return (

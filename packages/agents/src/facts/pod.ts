@@ -54,9 +54,18 @@ function withProgress(
   if (isEarlyPod(pod)) return amended(pod, { warmAt: pod.warmAt ?? (isWarm(pod) ? now : undefined) });
   if (pod.kind === 'task') return pod;
   return amended(pod, {
-    stalledSince: stalledMs === undefined ? undefined : (pod.stalledSince ?? now - stalledMs),
+    // A kubelet knows nothing of progress; the pod's agent tells of it apart.
+    ...(pod.runtime === 'process' && { stalledSince: stalledSinceOf(pod, stalledMs, now) }),
     ...(ranks.length > 0 && { finishedProcesses: { since: pod.finishedProcesses?.since ?? now, ranks } }),
   });
+}
+
+export function stalledSinceOf(
+  { stalledSince }: { readonly stalledSince?: number | undefined },
+  stalledMs: number | undefined,
+  now: number,
+): number | undefined {
+  return stalledMs === undefined ? undefined : (stalledSince ?? now - stalledMs);
 }
 
 /** Writes nothing if the pod is gone or has ended, or if the edit changes nothing. */

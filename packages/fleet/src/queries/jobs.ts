@@ -5,7 +5,7 @@ import { qualifiedName } from '../names.ts';
 import type { IncidentRecord } from '../records/incidents.ts';
 import type { InstanceJob, JobRecord } from '../records/jobs.ts';
 import type { GangPod, PodRecord, UnknownPod } from '../records/pods.ts';
-import { agentLevelFor, isAgentTooOld, type Workload } from '../runtimes.ts';
+import { agentLevelFor, isAgentTooOld, runtimeOf, type Workload } from '../runtimes.ts';
 
 export function gangOf(fleet: FleetView, job: JobRecord): Gang {
   return new Gang(fleet.gangs, job);
@@ -53,7 +53,16 @@ export function unknownPodsOf(fleet: FleetView, job: JobRecord): UnknownPod[] {
 
 /** Worded to follow "upgrade"; undefined if no host's agent is too old. */
 export function oldAgentsOf(fleet: FleetView, workload?: Workload): string | undefined {
-  if (workload && agentLevelFor(workload) === 1) return undefined;
-  const { length } = [...fleet.hosts.values()].filter((host) => isAgentTooOld(host, workload));
-  return length > 0 ? `${count(length, 'agent')} too old for processes: perChip and recovery.signal` : undefined;
+  const lacks = [
+    ['process', 'processes: perChip and recovery.signal'],
+    ['kubernetes', 'upload, secretEnv and progress on Kubernetes'],
+  ] as const;
+  const parts = lacks.flatMap(([runtime, what]) => {
+    if (workload && agentLevelFor(workload, runtime) === 1) return [];
+    const { length } = [...fleet.hosts.values()].filter(
+      (host) => runtimeOf(host) === runtime && isAgentTooOld(host, workload),
+    );
+    return length > 0 ? `${count(length, 'agent')} too old for ${what}` : [];
+  });
+  return parts.join(', and ') || undefined;
 }

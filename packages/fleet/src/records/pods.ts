@@ -62,6 +62,8 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly announced?: Announcement;
   /** Kubernetes turned it away, or someone else deleted it there. */
   readonly ousted?: true;
+  /** Why a Kubernetes pod has yet to be given these, without which it does not start. */
+  readonly undelivered?: { readonly upload?: string | undefined; readonly secrets?: string | undefined };
   /** Why its runtime cannot start it or stop it. */
   readonly trouble?: string | undefined;
 }

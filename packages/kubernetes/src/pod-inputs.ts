@@ -1,0 +1,91 @@
+// How a pod's spec provides for its upload, its secrets and its progress file. It holds none of their contents.
+import { posix } from 'node:path';
+import type { V1Container, V1EnvVar, V1Pod, V1PodSpec } from '@kubernetes/client-node';
+import { POD_VOLUME, type Template, UPLOAD_FOLDER } from '@muster/model';
+import { verbatim } from './container.ts';
+
+const POD_FOLDER = '/run/muster/pod';
+export const UPLOAD_CONTAINER = 'muster-upload';
+const SECRET_PREFIX = 'muster-env-';
+/** The agent moves the folder into place in one step. An image without `sleep` spins meanwhile. */
+const AWAIT_UPLOAD = `trap 'exit 143' TERM
+until [ -d ${POD_FOLDER}/${UPLOAD_FOLDER} ]; do sleep 0.1 || sleep 1; done 2>/dev/null`;
+/** Vendors' images ask for every chip of the host. */
+const NO_CHIPS = ['ASCEND_VISIBLE_DEVICES', 'NVIDIA_VISIBLE_DEVICES'].map((name) => ({ name, value: 'void' }));
+
+function workFolderOf({ upload }: Template): string {
+  return upload === undefined ? POD_FOLDER : `${POD_FOLDER}/${UPLOAD_FOLDER}`;
+}
+
+/** Undefined leaves the image's. */
+function workingDirOf(template: Template, { workingDir }: V1Container): string | undefined {
+  if (template.upload !== undefined) return workFolderOf(template);
+  return workingDir ?? (posix.isAbsolute(template.progress?.file ?? '/') ? undefined : workFolderOf(template));
+}
+
+export function progressFileOf(template: Template, main: V1Container): string {
+  const file = template.progress?.file;
+  if (file === undefined) return `${workFolderOf(template)}/.muster-progress`;
+  return posix.resolve(workingDirOf(template, main) ?? '/', file);
+}
+
+/** `unique` names the pod's Secret. One that an earlier object of the pod owned may be about to go. */
+export function withInputs(spec: V1PodSpec, template: Template, unique: string): V1PodSpec {
+  const { upload, progress, secretEnv = {} } = template;
+  const [given, ...sidecars] = spec.containers;
+  const secrets = Object.keys(secretEnv).map((name) => ({
+    name,
+    valueFrom: { secretKeyRef: { name: SECRET_PREFIX + unique, key: name } },
+  }));
+  const hasFolder = upload !== undefined || progress !== undefined;
+  if (!given || (!hasFolder && secrets.length === 0)) return spec;
+
+  const mount = { name: POD_VOLUME, mountPath: POD_FOLDER };
+  const file = progress && { name: 'MUSTER_PROGRESS_FILE', value: verbatim(progressFileOf(template, given)) };
+  const added: V1EnvVar[] = [...secrets, ...(file ? [file] : [])];
+  const main: V1Container = {
+    ...given,
+    workingDir: workingDirOf(template, given),
+    env: [...added, ...(given.env ?? []).filter(({ name }) => !added.some((each) => each.name === name))],
+    ...(hasFolder && { volumeMounts: [...(given.volumeMounts ?? []), mount] }),
+    // The kubelet would copy the end of the log, unmasked, into the pod's status.
+    ...(secrets.length > 0 && { terminationMessagePolicy: 'File' }),
+  };
+  const waiter = upload === undefined ? undefined : { ...waiterFor(main, upload), volumeMounts: [mount] };
+  return {
+    ...spec,
+    containers: [main, ...sidecars],
+    ...(waiter && { initContainers: [waiter, ...(spec.initContainers ?? [])] }),
+    ...(hasFolder && { volumes: [...(spec.volumes ?? []), { name: POD_VOLUME, emptyDir: {} }] }),
+  };
+}
+
+/** It runs as the program's user, which is how the agent learns whose the files are. It adds nothing to the pod's size. */
+function waiterFor({ image, imagePullPolicy, securityContext, resources }: V1Container, upload: string): V1Container {
+  const withoutDevices = (amounts: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(amounts).filter(([name]) => !name.includes('/')));
+  return {
+    name: UPLOAD_CONTAINER,
+    image,
+    imagePullPolicy,
+    securityContext,
+    command: ['sh', '-c', AWAIT_UPLOAD],
+    args: [upload],
+    env: NO_CHIPS,
+    resources: { requests: withoutDevices(resources?.requests), limits: withoutDevices(resources?.limits) },
+  };
+}
+
+export function uploadOf({ spec }: V1Pod): string | undefined {
+  return spec?.initContainers?.find(({ name }) => name === UPLOAD_CONTAINER)?.args?.[0];
+}
+
+export function isOwnSecret(reference: unknown): boolean {
+  const { name } = (reference ?? {}) as { name?: unknown };
+  return typeof name === 'string' && name.startsWith(SECRET_PREFIX);
+}
+
+/** The Secret that holds its `secretEnv`. */
+export function secretNameOf({ spec }: V1Pod): string | undefined {
+  return spec?.containers[0]?.env?.map(({ valueFrom }) => valueFrom?.secretKeyRef).find(isOwnSecret)?.name;
+}
