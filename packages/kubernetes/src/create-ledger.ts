@@ -64,6 +64,11 @@ export class CreateLedger {
     return creating.finally(() => this.#inFlight.delete(id));
   }
 
+  /** Resolves once no create of this pod is under way. */
+  async answered(id: string): Promise<void> {
+    await this.#inFlight.get(id)?.catch(() => {});
+  }
+
   objectChanged(pod: PodRecord, object: V1Pod, gone: boolean): void {
     const wasLastSent = isPlaceholder(object) && pod.announced?.placeholder !== false;
     if (wasLastSent && reportOf(object, gone).state === 'ended') this.#clear.add(pod.id);
@@ -80,7 +85,7 @@ export class CreateLedger {
   async resolve(pod: PodRecord, isFound: () => boolean): Promise<void> {
     const { engine, pods, agents } = this.#context;
     const { id, namespace, announced } = pod;
-    await this.#inFlight.get(id)?.catch(() => {});
+    await this.answered(id);
     for (const name of possibleNames(pod)) await pods.fetch({ namespace, name });
     if (isFound() || !this.isInDoubt(pod)) return;
 

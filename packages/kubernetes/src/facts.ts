@@ -22,6 +22,7 @@ import type { Context } from './context.ts';
 import { nodeRecordOf, otherPodsOf, type SeenNode } from './node-facts.ts';
 import { shortagesOf } from './node-room.ts';
 import { IDENTITY, isTerminating, keyOf } from './objects.ts';
+import { withObstacle } from './obstacles.ts';
 import { needsPlaceholder, objectName } from './pod-manifest.ts';
 import { isPlaceholder, reportOf, wasForced } from './pod-status.ts';
 
@@ -139,15 +140,13 @@ export const nodeSeen = factType('kubernetes node', (world, id: string, seen: Se
   const shortages = shortagesOf(fleet, host, seen, onTheirWay);
   const displaced = onTheirWay.flatMap((pod) => {
     const template = templateOf(fleet, pod);
-    if (!template) return [];
+    if (!template || pod.obstacle !== undefined) return [];
     const lostChip = checkChips && pod.chips.some((chip) => host.node.taken.chips.includes(chip));
     const obstacle =
       host.node.problem ??
       RUNTIMES.kubernetes.whyCannotRun(host, { template }) ??
       (lostChip ? 'short of the chips, which another pod took' : shortages.get(pod));
-    return obstacle
-      ? [put('pods', { ...pod, mustReplace: `before it started, ${id} was found ${obstacle}`, neverBound: true })]
-      : [];
+    return obstacle ? [put('pods', withObstacle(pod, `before it started, ${id} was found ${obstacle}`))] : [];
   });
   return [...editHost(world, id, () => host), ...displaced];
 });

@@ -53,6 +53,7 @@ export class PodCreator {
     const host = fleet.hosts.get(pod?.host ?? '');
     if (!pod || !host?.node || !isCurrent(pod) || pod.state === 'ended' || pod.mustReplace || this.#tracker.isSeen(pod))
       return;
+    if (pod.obstacle !== undefined) return;
     // Only the agent's hello can show that the database was rolled back, and that the pod may have run already.
     if (!host.connected || mayHaveRun(pod)) return;
     const job = jobOfRank(fleet, pod);

@@ -8,13 +8,14 @@ import { isPromoted, podDisappeared, podEnded, podSeen, podTroubled, reportTroub
 import { JobObjects } from './job-objects.ts';
 import { hostOfNode } from './node-facts.ts';
 import { isTerminating, podIdOf } from './objects.ts';
+import { awaitsCheck, checkObstacle } from './obstacles.ts';
 import { PodCreator } from './pod-creator.ts';
 import { PodFollower } from './pod-follower.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
 import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, reportOf, wasRejected } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
 
-const DELETIONS_AT_ONCE = 32;
+const CALLS_AT_ONCE = 32;
 const ASK_AGENT_AGAIN_MS = 500;
 /** That a pod now exists decides nothing, so such news shares one commit and one pass over its job. */
 const GATHER_ARRIVALS_MS = 250;
@@ -29,6 +30,7 @@ export class PodTracker {
   readonly #creator: PodCreator;
   readonly #follower: PodFollower;
   readonly #deletions: WorkQueue;
+  readonly #obstacles: WorkQueue;
   /** The last state of objects that have gone, until their pods have ended. */
   readonly #gone = new Map<string, V1Pod>();
   readonly #unproven = new Set<string>();
@@ -45,7 +47,8 @@ export class PodTracker {
     this.#follower = new PodFollower(context, (id) => this.look(id));
     const onError = (id: string, error: unknown): void =>
       reportTrouble(context, id, `cannot be deleted: ${messageOf(error)}`);
-    this.#deletions = new WorkQueue(context, DELETIONS_AT_ONCE, (id) => this.#delete(id), onError);
+    this.#deletions = new WorkQueue(context, CALLS_AT_ONCE, (id) => this.#delete(id), onError);
+    this.#obstacles = new WorkQueue(context, CALLS_AT_ONCE, (id) => checkObstacle(context, this.creates, id));
   }
 
   objectChanged(object: V1Pod, gone: boolean): void {
@@ -78,6 +81,7 @@ export class PodTracker {
       if (host) this.#report(`unknown ${id}`, unknownPodSeen(id, host.id, unknown));
       return;
     }
+    if (awaitsCheck(pod)) this.#obstacles.add(id);
 
     const counts = (object: V1Pod | undefined): boolean => object !== undefined && !isPromoted(pod, object);
     const listed = objects.find(counts);

@@ -60,6 +60,8 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly folderLost?: true;
   readonly kubernetes?: PodObjectRecord;
   readonly announced?: Announcement;
+  /** Why it must be placed again, unless the API server says that it has reached its node. */
+  readonly obstacle?: string;
   /** Kubernetes turned it away, or someone else deleted it there. */
   readonly ousted?: true;
   /** Why a Kubernetes pod has yet to be given these, without which it does not start. */

@@ -13,6 +13,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { backOffMs, groupBy } from '@muster/model';
+import { withObstacle } from '../obstacles.ts';
 
 /** How long exclusions stand after the last one. It doubles each time that they lapse with pods still to be bound. */
 const STAND_MS = { first: 10_000, longest: 300_000 };
@@ -44,13 +45,12 @@ function planLesson({ fleet, now }: World, ownerId: string, lesson: Lesson, stan
 function unstarted(fleet: FleetView, ids: readonly string[]): PodRecord[] {
   return ids
     .flatMap((id) => fleet.pods.get(id) ?? [])
-    .filter((pod) => isCurrent(pod) && pod.mustReplace === null && pod.state !== 'running' && pod.state !== 'ended');
+    .filter((pod) => isCurrent(pod) && pod.mustReplace === null && pod.obstacle === undefined)
+    .filter(({ state }) => state !== 'running' && state !== 'ended');
 }
 
 function turnAway(pods: readonly PodRecord[], why: string): Plan {
-  return pods.map((pod) =>
-    put('pods', { ...pod, mustReplace: `it was not bound to ${pod.host}: ${why}`, neverBound: true }),
-  );
+  return pods.map((pod) => put('pods', withObstacle(pod, `it was not bound to ${pod.host}: ${why}`)));
 }
 
 /** Has an owner's pods placed again, within what the `lesson` says. */

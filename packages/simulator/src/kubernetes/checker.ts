@@ -1,5 +1,7 @@
 import type { V1DeleteOptions } from '@kubernetes/client-node';
-import type { Checker } from '../checkers/checker.ts';
+import type { PodRecord } from '@muster/fleet';
+import { kubernetesNameOf } from '@muster/model';
+import { changesTo, type Checker } from '../checkers/checker.ts';
 import { checkOrders } from '../checkers/orders.ts';
 import type { Cluster } from './cluster.ts';
 import { isForeignPod, isPlaceholder, podIdOf } from './containers.ts';
@@ -12,6 +14,8 @@ export const checkPodWrites: Checker = (world, report) => {
   const { server, stored } = world as Cluster;
   const ordersOfAgents = checkOrders(world, fail);
   const started = new Set<string>();
+  /** By pod: those that were on their nodes when Muster found something in their way. */
+  const wereBound = new Set<string>();
 
   function checkCreate(object: Pod): void {
     const pod = stored.pods.get(podIdOf(object));
@@ -29,6 +33,16 @@ export const checkPodWrites: Checker = (world, report) => {
     if (pod && !pod.stop && pod.state !== 'ended' && !makesWay) fail(`${name} was deleted without an order`);
   }
 
+  function checkUnplaced(before: PodRecord | undefined, pod: PodRecord): void {
+    const object = server.objects.get('pods', { namespace: pod.namespace, name: kubernetesNameOf(pod) });
+    const isBound = object?.spec?.nodeName !== undefined && podIdOf(object) === pod.id;
+    const isFound =
+      before?.obstacle === undefined && (pod.obstacle !== undefined || (pod.neverBound && !before?.neverBound));
+    if (isFound) wereBound[isBound ? 'add' : 'delete'](pod.id);
+    if (pod.neverBound && !before?.neverBound && isBound && wereBound.has(pod.id))
+      fail(`${pod.name} was placed again, though it had reached its node`);
+  }
+
   server.onWrite.push((request) => {
     if (request.plural === 'pods' && request.method === 'POST') checkCreate(request.body as Pod);
     if (request.plural === 'pods' && request.method === 'DELETE') checkDelete(request);
@@ -37,6 +51,8 @@ export const checkPodWrites: Checker = (world, report) => {
   return {
     observe(event) {
       if (event.type === 'committed') ordersOfAgents.observe?.(event);
+      for (const { before, after } of changesTo('pods', event))
+        if (after?.neverBound || after?.obstacle) checkUnplaced(before, after);
       if (event.type !== 'processStarted') return;
       const { id, name, order } = event.process;
       const key = `${id} ${order.deferred}`;

@@ -201,6 +201,19 @@ test("a forced deletion spends no retry, though a peer's crash is told first", a
   expect(job().retriesLeft).toBe(3);
 });
 
+test('a cordon leaves alone a pod that has started, though the watch has not shown it on its node', async () => {
+  const { cluster, objects, submit, until, pass, job } = await started();
+  objects.listen(
+    ({ plural, type }) =>
+      plural === 'pods' && type === 'ADDED' && cluster.clock.after(20_000, cluster.server.routes.get('pods')!.cut()),
+  );
+  submit({ image: 'trainer' });
+  const { host: name } = await until(() => [...cluster.liveProcesses][0]);
+  objects.update('nodes', { ...objects.get('nodes', { name }), spec: { unschedulable: true } });
+  await pass(30_000);
+  expect(job()).toMatchObject({ phase: 'Running', attempt: 1 });
+});
+
 test('a pool backs off further and further from pods that are turned away', async () => {
   const { cluster, objects, apply, pass } = await started();
   let creates = 0;
