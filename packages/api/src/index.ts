@@ -14,6 +14,7 @@ export { askCapacity, askWhy } from './commands/questions.ts';
 export { forgetSlice, tearDown } from './commands/scale-group.ts';
 export { deleteSecret, setSecret, usersOfSecrets } from './commands/secret.ts';
 export {
+  jobsWithOwnOrphans,
   planFromSource,
   planPriorityCap,
   planSourceDeleted,

@@ -14,6 +14,7 @@ export * from './indexes/usage.ts';
 export * from './invariants.ts';
 export * from './layouts.ts';
 export * from './names.ts';
+export { meetsRequirement } from './node-rules.ts';
 export * from './plan.ts';
 export * from './queries/automation.ts';
 export * from './queries/calendar.ts';

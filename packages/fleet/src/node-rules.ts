@@ -37,14 +37,14 @@ export function matchesNode(
     Object.entries(selector ?? {}).every(([key, value]) => labels[key] === value) &&
     (terms?.some(
       ({ matchExpressions = [], matchFields = [] }) =>
-        matchExpressions.every((each) => meets(labels[each.key], each)) &&
-        matchFields.every((each) => meets(name, each)),
+        matchExpressions.every((each) => meetsRequirement(labels[each.key], each)) &&
+        matchFields.every((each) => meetsRequirement(name, each)),
     ) ??
       true)
   );
 }
 
-function meets(value: string | undefined, { operator, values = [] }: NodeRequirement): boolean {
+export function meetsRequirement(value: string | undefined, { operator, values = [] }: NodeRequirement): boolean {
   if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
   return {
     In: values.includes(value),

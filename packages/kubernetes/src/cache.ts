@@ -25,7 +25,7 @@ export interface CacheOptions<T> {
   onState(): void;
 }
 
-type IndexKey<T> = (object: T) => string | undefined;
+export type IndexKey<T> = (object: T) => string | undefined;
 
 type WatchEvent<T> =
   { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T } | { type: 'ERROR'; object: V1Status };
@@ -60,6 +60,11 @@ export class Cache<T extends KubeObject> {
 
   get isEmpty(): boolean {
     return this.#objects.size === 0;
+  }
+
+  /** Whether an absence from that namespace means something. */
+  knows(_namespace: string): boolean {
+    return this.synced;
   }
 
   get(address: Address): T | undefined {

@@ -6,7 +6,7 @@ import { eventObject, MESSAGE_CHARACTERS } from './events.ts';
 import { hostOfNode } from './node-facts.ts';
 import { EVENTS, NODES, pathOf } from './objects.ts';
 
-const CONDITION = 'MusterHealthy';
+export const CONDITION = 'MusterHealthy';
 
 interface Verdict {
   status: 'True' | 'False' | 'Unknown';

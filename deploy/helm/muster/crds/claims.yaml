@@ -49,7 +49,7 @@ spec:
               properties:
                 pool:
                   description: In the same namespace. Changing it to "" gives back every pod
-                  x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-int-or-string: true
                 replicas:
                   type: integer
                   minimum: 0
@@ -160,3 +160,11 @@ spec:
                         type: integer
                       lastTransitionTime:
                         type: string
+                  maxItems: 16
+              default:
+                observedGeneration: 0
+          x-kubernetes-validations:
+            - rule: "!has(oldSelf.status) || self.spec.pool == oldSelf.spec.pool || self.spec.pool == '' || !has(oldSelf.status.pods) || size(oldSelf.status.pods) == 0 || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
+              message: cannot change while the claim holds pods of its pool
+              fieldPath: .spec.pool
+              reason: FieldValueForbidden

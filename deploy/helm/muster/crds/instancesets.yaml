@@ -20,6 +20,10 @@ spec:
       storage: true
       subresources:
         status: {}
+        scale:
+          specReplicasPath: .spec.instances
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.selector
       additionalPrinterColumns:
         - name: Ready
           type: integer
@@ -535,6 +539,7 @@ spec:
                   type: integer
                   minimum: 0
                   maximum: 10000
+                  default: 1
                 maxUnavailable:
                   description: During a change of template, or a drain
                   x-kubernetes-preserve-unknown-fields: true
@@ -653,3 +658,12 @@ spec:
                         type: integer
                       lastTransitionTime:
                         type: string
+                  maxItems: 16
+                replicas:
+                  description: Its instances, or else its pods
+                  type: integer
+                selector:
+                  description: Selects one pod for each of those
+                  type: string
+              default:
+                observedGeneration: 0

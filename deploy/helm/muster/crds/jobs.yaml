@@ -20,6 +20,10 @@ spec:
       storage: true
       subresources:
         status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.selector
       additionalPrinterColumns:
         - name: Phase
           type: string
@@ -51,6 +55,7 @@ spec:
                   type: integer
                   minimum: 1
                   maximum: 10000
+                  default: 1
                 priority:
                   type: integer
                   minimum: -2147483648
@@ -697,3 +702,33 @@ spec:
                         type: integer
                       lastTransitionTime:
                         type: string
+                  maxItems: 16
+                replicas:
+                  description: Its instances, or else its pods
+                  type: integer
+                selector:
+                  description: Selects one pod for each of those
+                  type: string
+              default:
+                observedGeneration: 0
+          x-kubernetes-validations:
+            - rule: "!has(oldSelf.status) || !(has(oldSelf.status.attempt) && oldSelf.status.attempt > 0) || self.spec.replicas == oldSelf.spec.replicas || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
+              message: cannot change once the job has been placed; delete the job first, or use another name
+              fieldPath: .spec.replicas
+              reason: FieldValueForbidden
+            - rule: "!has(oldSelf.status) || !(has(oldSelf.status.attempt) && oldSelf.status.attempt > 0) || self.spec.template == oldSelf.spec.template || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
+              message: cannot change once the job has been placed; delete the job first, or use another name
+              fieldPath: .spec.template
+              reason: FieldValueForbidden
+            - rule: "!has(oldSelf.status) || !(has(oldSelf.status.attempt) && oldSelf.status.attempt > 0) || (has(self.spec.topology) ? has(oldSelf.spec.topology) && self.spec.topology == oldSelf.spec.topology : !has(oldSelf.spec.topology)) || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
+              message: cannot change once the job has been placed; delete the job first, or use another name
+              fieldPath: .spec.topology
+              reason: FieldValueForbidden
+            - rule: "!has(oldSelf.status) || !(has(oldSelf.status.attempt) && oldSelf.status.attempt > 0) || ((has(self.spec.recovery) && has(self.spec.recovery.signal) ? self.spec.recovery.signal : 'SIGTERM')) == ((has(oldSelf.spec.recovery) && has(oldSelf.spec.recovery.signal) ? oldSelf.spec.recovery.signal : 'SIGTERM')) || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
+              message: cannot change once the job has been placed; delete the job first, or use another name
+              fieldPath: .spec.recovery.signal
+              reason: FieldValueForbidden
+            - rule: "!has(oldSelf.status) || !(has(oldSelf.status.attempt) && oldSelf.status.attempt > 0) || ((has(self.spec.recovery) && has(self.spec.recovery.onDisconnect) ? self.spec.recovery.onDisconnect : 'freeze') == 'stop') == ((has(oldSelf.spec.recovery) && has(oldSelf.spec.recovery.onDisconnect) ? oldSelf.spec.recovery.onDisconnect : 'freeze') == 'stop') || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
+              message: cannot change once the job has been placed; delete the job first, or use another name
+              fieldPath: .spec.recovery.onDisconnect
+              reason: FieldValueForbidden

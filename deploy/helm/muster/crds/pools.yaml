@@ -20,6 +20,10 @@ spec:
       storage: true
       subresources:
         status: {}
+        scale:
+          specReplicasPath: .spec.capacity.poolMin
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.selector
       additionalPrinterColumns:
         - name: Total
           type: integer
@@ -528,3 +532,12 @@ spec:
                         type: integer
                       lastTransitionTime:
                         type: string
+                  maxItems: 16
+                replicas:
+                  description: Its instances, or else its pods
+                  type: integer
+                selector:
+                  description: Selects one pod for each of those
+                  type: string
+              default:
+                observedGeneration: 0

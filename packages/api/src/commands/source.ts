@@ -1,7 +1,9 @@
 // Resources that follow an object in Kubernetes.
 import { isDeepStrictEqual } from 'node:util';
 import {
+  type FleetView,
   instancesOf,
+  type JobRecord,
   type Plan,
   type PodRecord,
   put,
@@ -11,9 +13,11 @@ import {
   type SourcedRecord,
   sourcedRecordNamed,
   type UnknownPod,
+  unknownPodsOf,
   type World,
 } from '@muster/fleet';
 import { type Manifest, MusterError, problemError } from '@muster/model';
+import { revisionOf } from '@muster/pools';
 import { removeJob } from '@muster/rescheduler';
 import { privilegeProblems } from './admission.ts';
 import { applyOne } from './apply.ts';
@@ -86,11 +90,28 @@ export function planSourceOrphaned(
   ];
   return [
     ...removal.filter((action) => !(action.type === 'write' && action.table === 'pods' && keptIds.has(action.id))),
-    ...kept.map((pod) => put('pods', orphanOf(pod))),
+    ...kept.map((pod) => put('pods', orphanOf(fleet, pod))),
   ];
 }
 
-function orphanOf(pod: PodRecord): UnknownPod {
+/** `ran` is a digest of what its job ran. */
+type Orphan = UnknownPod & { readonly ran?: string | undefined };
+
+function orphanOf(fleet: FleetView, pod: PodRecord): Orphan {
+  const job = fleet.jobs.get(pod.owner.uid);
   const placement = 'left running when its owner was deleted; delete it to end it';
-  return { ...pod, kind: 'unknown', orphaned: true, placement };
+  return { ...pod, kind: 'unknown', orphaned: true, ran: job && digestOf(job), placement };
+}
+
+function digestOf({ spec: { replicas, template, topology }, instance }: JobRecord): string {
+  return instance?.revision ?? revisionOf({ replicas, template, topology });
+}
+
+/** The record's jobs that are held for orphans which run just what they would start. */
+export function jobsWithOwnOrphans(fleet: FleetView, { id }: SourcedRecord): JobRecord[] {
+  const job = fleet.jobs.get(id);
+  return (job ? [job] : instancesOf(fleet, id)).filter((each) => {
+    const found: Orphan[] = fleet.restoreHolds.get(each.id) ? unknownPodsOf(fleet, each) : [];
+    return found.length > 0 && found.every(({ ran }) => ran === digestOf(each));
+  });
 }

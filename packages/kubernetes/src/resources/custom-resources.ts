@@ -23,6 +23,7 @@ import { Importer } from './importer.ts';
 import { MUSTER_DIALECTS } from './muster-dialects.ts';
 import { ObjectWriter } from './object-writer.ts';
 import { EVICT, OPENSANDBOX_DIALECTS } from './opensandbox.ts';
+import { adoptOrphans } from './orphans.ts';
 import { podsOwnedBy, sourceOf } from './ownership.ts';
 
 const OBJECTS_AT_ONCE = 32;
@@ -144,7 +145,7 @@ export class CustomResources {
     const { engine } = this.#context;
     const [index, namespace = '', name = ''] = key.split('/');
     const watched = this.#watched[Number(index)];
-    if (!watched) return;
+    if (!watched || !this.#watched.every(({ cache }) => cache.knows(namespace))) return;
     const { dialect, cache } = watched;
     const object = cache.get({ namespace, name });
     await this.#importer.dropStale(dialect, { namespace, name }, object);
@@ -166,6 +167,8 @@ export class CustomResources {
     this.#announce(dialect, object, objection);
     if (objection?.reason === 'Recovering') this.#lookAgain(key, WAIT_MS);
     if (objection?.reason === 'Conflict') this.#lookAgain(key, RETRY_CONFLICT_MS);
+    const followed = !objection && !dialect.claim && this.#importer.recordOf(dialect, object);
+    if (followed) await adoptOrphans(this.#context, watched, object, followed);
     const record = this.#importer.recordOf(dialect, object);
     // What a backup says may be older than what the object does.
     if (record && dialect.claim && engine.fleet.restoreHolds.get(record.id))

@@ -3,10 +3,13 @@ import type { SourcedKind } from '@muster/fleet';
 import { API_VERSION, kinds } from '@muster/model';
 import * as z from 'zod';
 import { conditionSchema } from './dialect.ts';
+import { EDIT_RULES } from './edit-rules.ts';
 
 type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 const ANYTHING = { 'x-kubernetes-preserve-unknown-fields': true };
+/** A rule cannot read a field that has no type. */
+const TYPED_TEXT = { 'x-kubernetes-preserve-unknown-fields': undefined, 'x-kubernetes-int-or-string': true };
 
 /** One of `kubectl get`. It shows the status field of its name, unless another path is given. */
 function column(name: string, type = 'integer', jsonPath = `.status.${name.toLowerCase()}`): object {
@@ -21,6 +24,22 @@ const PRESENTATION: Record<SourcedKind, { shortName: string; columns: object[] }
   Pool: { shortName: 'mpool', columns: [column('Total'), column('Allocated'), column('Available')] },
   Claim: { shortName: 'mclaim', columns: [column('Pool', 'string', '.spec.pool'), PHASE, column('Ready')] },
 };
+
+/**
+ * The field of the spec that `kubectl scale` sets. A disruption budget with `maxUnavailable` needs one of whatever owns
+ * pods. A claim owns none, and fewer `replicas` would give none back.
+ */
+const SCALED: Partial<Record<SourcedKind, string>> = {
+  Job: 'replicas',
+  InstanceSet: 'instances',
+  Pool: 'capacity.poolMin',
+};
+const SCALE_STATUS = {
+  replicas: z.int().describe('Its instances, or else its pods'),
+  selector: z.string().describe('Selects one pod for each of those'),
+};
+/** The API server estimates the cost of a rule from this. */
+const MOST_CONDITIONS = 16;
 
 /**
  * Keeps what a structural schema can say. Muster checks the rest, and fills in the defaults, some of which depend on
@@ -53,17 +72,41 @@ function structural(schema: JsonSchema | boolean | undefined, checks: boolean): 
   };
 }
 
+function defaultOf(schema: JsonSchema | boolean | undefined): unknown {
+  return typeof schema === 'object' ? schema.default : undefined;
+}
+
+/** Adds to the schema of one of its fields, if it has that. */
+function withField(schema: { properties?: Record<string, object> }, name = '', added: object): object {
+  const field = schema.properties?.[name];
+  return field ? { ...schema, properties: { ...schema.properties, [name]: { ...field, ...added } } } : schema;
+}
+
 export function definitionOf(kind: SourcedKind): object {
   const { plural, manifest, schema } = kinds[kind];
   const { shortName, columns } = PRESENTATION[kind];
   const [group, version] = API_VERSION.split('/');
+  const scaled = SCALED[kind];
   const status = (schema.shape.status as z.ZodObject).extend({
     observedGeneration: z.int().describe("The object's generation that this describes"),
     conditions: z.array(conditionSchema),
+    ...(scaled && SCALE_STATUS),
   });
+  const given = z.toJSONSchema(manifest.shape.spec, { io: 'input' });
+  // The `scale` subresource cannot be read while its field is absent.
+  const spec = withField(structural(given, true), scaled, { default: defaultOf(given.properties?.[scaled ?? '']) });
   const properties = {
-    spec: structural(z.toJSONSchema(manifest.shape.spec, { io: 'input' }), true),
-    status: structural(z.toJSONSchema(status), false),
+    spec: withField(spec, 'pool', TYPED_TEXT),
+    status: {
+      ...withField(structural(z.toJSONSchema(status), false), 'conditions', { maxItems: MOST_CONDITIONS }),
+      // So that an object which Muster has yet to see does not pass for done.
+      default: { observedGeneration: 0 },
+    },
+  };
+  const scale = scaled && {
+    specReplicasPath: `.spec.${scaled}`,
+    statusReplicasPath: '.status.replicas',
+    labelSelectorPath: '.status.selector',
   };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
@@ -78,9 +121,16 @@ export function definitionOf(kind: SourcedKind): object {
           name: version,
           served: true,
           storage: true,
-          subresources: { status: {} },
+          subresources: { status: {}, scale },
           additionalPrinterColumns: [...columns, ...LAST_COLUMNS],
-          schema: { openAPIV3Schema: { type: 'object', required: ['spec'], properties } },
+          schema: {
+            openAPIV3Schema: {
+              type: 'object',
+              required: ['spec'],
+              properties,
+              'x-kubernetes-validations': EDIT_RULES[kind],
+            },
+          },
         },
       ],
     },

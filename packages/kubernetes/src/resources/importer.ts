@@ -1,4 +1,10 @@
-import { planFromSource, planPriorityCap, planSourceDeleted, type SourcedManifest } from '@muster/api';
+import {
+  planFromSource,
+  planPriorityCap,
+  planSourceDeleted,
+  planSourceOrphaned,
+  type SourcedManifest,
+} from '@muster/api';
 import { type Plan, type SourcedKind, type SourcedRecord, sourcedRecordNamed, type World } from '@muster/fleet';
 import { API_VERSION, kinds, MusterError, parse } from '@muster/model';
 import type * as z from 'zod';
@@ -6,6 +12,7 @@ import type { Context } from '../context.ts';
 import { isTerminating } from '../objects.ts';
 import { hasHistory, listsOf } from './claim-record.ts';
 import type { ClaimFormat, CustomObject, Dialect, Named, Objection, Watched } from './dialect.ts';
+import { orphansOf } from './orphans.ts';
 import { podsOwnedBy, sourceOf, whyPodsAreMissing } from './ownership.ts';
 import { createdAtOf, type FoundClaim, planClaimRecovery, planPoolRecovery } from './recovery.ts';
 
@@ -69,7 +76,7 @@ export class Importer {
       const objection = dialect.claim && (await this.#recoverClaim(dialect, dialect.claim, object));
       if (objection) return objection;
       if (!isTerminating(object)) return await this.#apply(dialect, object);
-      await this.#delete(dialect.kind, this.recordOf(dialect, object));
+      await this.#delete(dialect.kind, this.recordOf(dialect, object), object);
       return undefined;
     } catch (error) {
       if (!(error instanceof MusterError) || error.code === 'unavailable') throw error;
@@ -155,12 +162,16 @@ export class Importer {
       .sort((a, b) => createdAtOf(a) - createdAtOf(b));
   }
 
-  async #delete(kind: SourcedKind, record: SourcedRecord | undefined): Promise<void> {
-    if (!record?.source) return;
+  async #delete(kind: SourcedKind, record: SourcedRecord | undefined, object?: CustomObject): Promise<void> {
+    if (!record?.source || ('terminating' in record && record.terminating)) return;
     const { namespace, name, source } = record;
-    if (!('terminating' in record && record.terminating)) {
-      await this.#commit((world) => planSourceDeleted(world, { kind, namespace, name }, source.uid));
-    }
+    const reference = { kind, namespace, name };
+    const orphans = await orphansOf(this.#context, record, object);
+    await this.#commit((world) =>
+      orphans.size > 0
+        ? planSourceOrphaned(world, reference, source.uid, orphans)
+        : planSourceDeleted(world, reference, source.uid),
+    );
   }
 
   #named(kind: SourcedKind, named: Named): SourcedRecord | undefined {

@@ -24,14 +24,15 @@ export function referenceTo({ apiVersion, kind, name, uid }: Source): V1OwnerRef
   return { apiVersion, kind, name, uid };
 }
 
+export function controllerReferenceTo(source: Source): V1OwnerReference {
+  return { ...referenceTo(source), controller: true, blockOwnerDeletion: true };
+}
+
 /** The pod's metadata with its owner, if it has one in Kubernetes. */
 export function withOwner(fleet: FleetView, pod: PodRecord, metadata: V1ObjectMeta): V1ObjectMeta {
   const source = sourceOfPod(fleet, pod);
   if (!source) return metadata;
-  const owned = {
-    ...metadata,
-    ownerReferences: [{ ...referenceTo(source), controller: true, blockOwnerDeletion: true }],
-  };
+  const owned = { ...metadata, ownerReferences: [controllerReferenceTo(source)] };
   if (pod.kind !== 'pool') return owned;
   const { revision, namedPorts } = pod;
   owned.annotations = { ...metadata.annotations, [POOLED]: JSON.stringify({ revision, namedPorts }) };
@@ -51,7 +52,7 @@ export function pooledFactsOf({ metadata }: V1Pod): z.infer<typeof pooledSchema>
   );
 }
 
-function controllerUidOf({ metadata }: V1Pod): string | undefined {
+export function controllerUidOf({ metadata }: V1Pod): string | undefined {
   return metadata?.ownerReferences?.find(({ controller }) => controller)?.uid;
 }
 

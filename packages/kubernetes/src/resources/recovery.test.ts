@@ -3,11 +3,11 @@ import { MUSTER_DIALECTS } from './muster-dialects.ts';
 import { planClaimRecovery } from './recovery.ts';
 
 /** The pods that a new claim gets by listing an idle pod in its own annotation. */
-function podsTakenFrom(template: object) {
+function podsTakenFrom(template: object, runtime = 'kubernetes') {
   const table = (rows: object[]) => ({ get: () => rows });
   const fleet = {
     poolsByName: table([{ id: 'pool', spec: { template } }]),
-    podsByOwner: table([{ kind: 'pool', id: 'p1', name: 'warm-1' }]),
+    podsByOwner: table([{ kind: 'pool', id: 'p1', name: 'warm-1', runtime }]),
     claimsByName: table([]),
     podsByClaim: table([]),
   };
@@ -21,4 +21,5 @@ function podsTakenFrom(template: object) {
 test('annotations give a claim no pod of a pool that a custom resource may not use', () => {
   expect(podsTakenFrom({})).toEqual(['warm-1']);
   expect(podsTakenFrom({ secretEnv: { TOKEN: 'hub' } })).toEqual([]);
+  expect(podsTakenFrom({}, 'process')).toEqual([]);
 });
