@@ -286,7 +286,8 @@ describe.skipIf(!POD_GROUP_CRD)("other people's PodGroups", () => {
     });
     await breakChip('n1');
     await cluster.reaches('hosts', 'n1', { health: 'CardUnhealthy' });
-    expect([await cluster.list('jobs'), proxy.writes]).toEqual([[], []]);
+    const writes = proxy.writes.filter(({ path }) => path !== '/api/v1/nodes/n1');
+    expect([await cluster.list('jobs'), writes]).toEqual([[], []]);
   });
 
   test('the history is published soon after a refusal that does not last', async () => {

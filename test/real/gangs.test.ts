@@ -55,6 +55,7 @@ test('an indexed Job that allows no failure moves off a bad chip, and keeps its 
   await bed.api('POST', JOBS, { metadata: { name: 'train', labels: GRACE }, spec: jobSpec(3, {}) });
   const [finished, ...old] = await running(3);
   await cluster.jobReaches('train', { phase: 'Running' });
+  expect((await cluster.muster(['get', 'jobs'])).stdout).toContain('[protected Job]');
   await kubelets.exit(finished, 0);
   const [bad] = nodesOf(old);
   await bed.api('PATCH', `/api/v1/nodes/${bad}`, { spec: { taints: [theirs] } });

@@ -105,12 +105,13 @@ export const jobSchema = resourceOf('Job', shownSpecSchema, {
   foreign: z
     .object({
       owner: z.object({ kind: z.string(), name: z.string(), uid: z.string() }),
+      controlled: z.boolean().optional().describe('Whether it is known through its owner, and not through a PodGroup'),
       annotates: z.boolean().describe('Whether its faulty pods are annotated instead of deleted'),
       chips: z.int().optional().describe('In all, if its pods ask for different numbers'),
       unprotected: z.string().nullable().describe('Why it is left alone'),
     })
     .optional()
-    .describe("Only for someone else's PodGroup, which Muster protects and which cannot be edited here"),
+    .describe("Only for someone else's gang, which Muster protects and which cannot be edited here"),
   attempt: z.int().describe('0 until the job is first placed; each recovery adds 1'),
   retriesLeft: z.int(),
   incidents: z.int().describe('How many the job has had, including those no longer kept'),

@@ -586,7 +586,8 @@ export function asOwnerHasIt(job: ForeignJobRecord, pods: readonly ForeignPod[])
   if (job.attempt === 0) {
     // The budget is set once, when the job is first seen running.
     const starts = running && unprotected === null;
-    const reason = starts ? 'not every pod is ready' : running ? '' : 'its PodGroup is not running';
+    const idle = job.foreign.controlled ? 'it is suspended' : 'its PodGroup is not running';
+    const reason = starts ? 'not every pod is ready' : running ? '' : idle;
     return { ...job, phase: 'Pending', attempt: Number(starts), retriesLeft: job.spec.recovery.retries, reason };
   }
   const current = pods.filter(isCurrent);

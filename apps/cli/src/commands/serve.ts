@@ -66,10 +66,10 @@ export function addServe(program: CliCommand): void {
     .option('--volcano-picks-chips', "leave the choice of chips on a host to Volcano's Ascend plugin")
     .option(
       '--protect-namespaces <names>',
-      "protect other people's PodGroups only in these, joined by commas",
+      "protect other people's jobs only in these, joined by commas",
       parseNamespaces,
     )
-    .option('--no-protect', "leave other people's PodGroups alone, whatever their labels say")
+    .option('--no-protect', "leave other people's jobs alone, whatever their labels say")
     .option(
       '--grace-over-time <duration>',
       'how long their pods have to end before they are forced (default: 15m)',

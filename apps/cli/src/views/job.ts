@@ -117,9 +117,10 @@ export function hasEnded({ status }: Job): boolean {
 
 function markedReason({ status: { foreign, reason } }: Job): string {
   if (!foreign) return reason;
+  const kind = foreign.controlled ? foreign.owner.kind : 'PodGroup';
   return foreign.unprotected === null
-    ? `[protected PodGroup] ${reason}`
-    : `[unprotected PodGroup] ${foreign.unprotected}`;
+    ? `[protected ${kind}] ${reason}`
+    : `[unprotected ${kind}] ${foreign.unprotected}`;
 }
 
 function ready({ spec, status }: Job): string {

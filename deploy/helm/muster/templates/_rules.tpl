@@ -8,6 +8,10 @@
   - { apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch] }
   - { apiGroups: [''], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch] }
   - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
+  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
+  - { apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs], verbs: [list, watch] }
 {{- end }}
 
 {{/* Writes to Nodes. */}}
@@ -27,10 +31,6 @@
   - { apiGroups: [''], resources: [events], verbs: [create] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete] }
-  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
-  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
-  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
-  - { apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs], verbs: [list, watch] }
   - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }
   - { apiGroups: [muster.dev], resources: [claims], verbs: [patch, delete] }
   - { apiGroups: [muster.dev], resources: [jobs/status, instancesets/status, pools/status, claims/status], verbs: [update] }

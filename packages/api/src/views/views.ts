@@ -66,8 +66,8 @@ export function jobView(fleet: FleetView, job: JobRecord): Job {
   };
 }
 
-function foreignView({ owner, annotates, seen, unprotected, chips }: ForeignJob): Job['status']['foreign'] {
-  return { owner, annotates, unprotected: unprotected ?? (seen ? null : 'waiting for Kubernetes'), chips };
+function foreignView({ owner, annotates, seen, unprotected, chips, controlled }: ForeignJob): Job['status']['foreign'] {
+  return { owner, annotates, unprotected: unprotected ?? (seen ? null : 'waiting for Kubernetes'), chips, controlled };
 }
 
 /** An owner's reason, with what keeps its runtime from starting or stopping its pods. */

@@ -40,7 +40,7 @@ export function sourceOfPod(fleet: FleetView, { owner }: PodRecord): Source | un
 export function whyNotEditable(record: SourcedRecord | undefined): string | undefined {
   if (record && 'foreign' in record && record.foreign) {
     const { kind } = record.foreign.owner;
-    return `PodGroup ${record.name} is only protected by Muster; change or delete its ${kind} in Kubernetes`;
+    return `job ${record.name} is only protected by Muster; change or delete its ${kind} in Kubernetes`;
   }
   if (!record?.source) return undefined;
   const { apiVersion, kind, name } = record.source;

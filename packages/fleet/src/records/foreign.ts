@@ -10,12 +10,14 @@ export interface RestartHistory {
   readonly restarts: readonly Restart[];
 }
 
-/** What a job has for being someone else's PodGroup. */
+/** What a job has for being someone else's gang. */
 export interface ForeignJob {
   /** Its UID tells the job from a later one of the same name. */
   readonly owner: { readonly kind: string; readonly name: string; readonly uid: string };
   /** Its PodGroup's name, if the job is called after its owner. It answers to both. */
   readonly gangName?: string;
+  /** It is known through its owner's controller, and needs no PodGroup. */
+  readonly controlled?: true;
   /** In all, if its pods ask for different numbers. */
   readonly chips?: number;
   /** Its owner has given it up, or calls it done. */

@@ -123,6 +123,7 @@ function jobOf(
     exhausted: known?.foreign.exhausted ?? false,
     ...(name !== gang.name && { gangName: gang.name }),
     ...(new Set(counts).size > 1 && { chips: counts.reduce((sum, count) => sum + count) }),
+    ...(gang.controlled && { controlled: true }),
     ...(ended && { ended }),
   };
   const job = known ?? newJob(world, { namespace, name, labels, spec, foreign });
