@@ -28,6 +28,8 @@ export function precautionsAllowed({ hosts: { size } }: FleetView): number {
 export function taintCauseOf(fleet: FleetView, host: HostRecord, node: V1Node): TaintCause | undefined {
   const { conditions, chips } = withoutSparedParts(host);
   const resource = chipResourceOf(host, node) ?? '';
+  // Its driver and its device plugin may need new pods to come back, and they know nothing of the taint.
+  if (hasWithdrawnAll(node, resource)) return undefined;
   const withheld = withheldByPlugin(host, node, resource);
   // The plugin says only how many it withholds. It cannot be a chip that is bad by Muster's word alone.
   const mayBeGiven = (bad: ChipRecord[]): boolean => bad.length > withheld || bad.some(({ drill }) => drill !== null);
@@ -50,10 +52,21 @@ function isDegraded(chip: ChipRecord): boolean {
   return health === 'Degraded' && hasFault && !isOnlyPartitioned(chip);
 }
 
+/** Under whichever of the vendor's names they were offered, as MIG has its own. */
+function hasWithdrawnAll({ status }: V1Node, resource: string): boolean {
+  const [vendor] = resource.split('/');
+  const names = Object.keys(status?.capacity ?? {}).filter((name) => name.startsWith(`${vendor}/`));
+  return names.length > 0 && names.every((name) => amountOf(status?.allocatable?.[name]) === 0);
+}
+
 function withheldByPlugin({ chips }: HostRecord, { status }: V1Node, resource: string): number {
+  const capacity = amountOf(status?.capacity?.[resource]);
+  const present = chips.filter((chip) => chip.present).length;
+  // A plugin that starts after a chip has vanished never lists it.
+  const unlisted = capacity === present ? chips.length - present : 0;
   // With time-slicing, each chip is offered several times.
-  const shares = Math.max(Math.ceil(amountOf(status?.capacity?.[resource]) / chips.length), 1);
-  return chips.length === 0 ? 0 : chips.length - Math.ceil(amountOf(status?.allocatable?.[resource]) / shares);
+  const shares = Math.max(Math.ceil(capacity / Math.max(chips.length, 1)), 1);
+  return unlisted + Math.floor((capacity - amountOf(status?.allocatable?.[resource])) / shares);
 }
 
 /** A sub-healthy node is fit for others, but not for the replacements of the pods that are moving off it. */

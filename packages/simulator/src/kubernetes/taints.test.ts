@@ -101,6 +101,26 @@ test('a node is open to others once its device plugin withholds every bad chip',
   expect(await after(cluster.failChip(first, 1, CRITICAL), 10_000)).toEqual({ 'host-0': 'Unhealthy' });
 });
 
+test.each([
+  ['offers no chip, so that its driver can come back', 1, () => 0, undefined],
+  [
+    'offers each chip four times, and withholds one of two bad ones',
+    4,
+    (count: number) => 4 * (count - 1),
+    'Unhealthy',
+  ],
+])('a node that %s', async (_, shares, offered, expected) => {
+  const { cluster, objects, nodeOf, ask, after } = await fleet();
+  const machine = cluster.machines.find(({ chips }) => chips.count > 2)!;
+  const [{ count }, node] = [machine.chips, nodeOf(machine.name)];
+  const amounts = (chips: number) => ({ ...node.status!.capacity, [CHIP_RESOURCE]: String(chips) });
+  const status = { ...node.status, capacity: amounts(count * shares), allocatable: amounts(offered(count)) };
+  objects.update('nodes', { ...node, status });
+  ask(cordon({ hosts: [machine.name], selector: {}, reason: '', drain: false }));
+  for (const chip of [0, 1]) cluster.failChip(machine, chip, CRITICAL);
+  expect((await after(undefined, 10_000))[machine.name]).toBe(expected);
+});
+
 test("Muster's own pods go on using the good chips of a tainted node", async () => {
   const { ask, submit, until, job, tainted, objects } = await fleet();
   ask(injectFault('host-0', DRILL));
