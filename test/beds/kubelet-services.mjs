@@ -41,7 +41,9 @@ async function serve(socket, service, methods) {
 export async function startDevicePlugin(folder, resource, ids) {
   const watchers = new Set();
   let unhealthy = [];
-  const offer = () => ({ devices: ids.map((id) => ({ id, health: unhealthy.includes(id) ? 'Unhealthy' : 'Healthy' })) });
+  const offer = () => ({
+    devices: ids.map((id) => ({ id, health: unhealthy.includes(id) ? 'Unhealthy' : 'Healthy' })),
+  });
   const grant = ({ containers }) => ({ containers: containers.map(({ ids }) => ({ env: { DEVICES: ids.join() } })) });
   const stop = await serve(join(folder, 'test.sock'), 'v1beta1.DevicePlugin', {
     GetDevicePluginOptions: ['Nothing', 'Nothing', answering(() => ({}))],

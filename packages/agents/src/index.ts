@@ -1,5 +1,6 @@
 export type { Briefs } from './briefs.ts';
 export { podUndelivered, whyUndelivered } from './facts/followed-pod.ts';
+export { levelOf } from './environment/layered-rank-table.ts';
 export { podEnvironment, rankEnvironment, startDefaults } from './environment/pod-environment.ts';
 export { commandOf } from './environment/rank-command.ts';
 export { ascendChipsOf, physicalIdOf, rankTableOf } from './environment/rank-table.ts';

@@ -1,10 +1,15 @@
 // Which pods a Kubernetes node would take.
 import { chipsAskedBy, type NodeRequirement, type NodeTerm, type Template, type Toleration } from '@muster/model';
 import type { ChipRecord } from './records/chips.ts';
-import { type HostRecord, isOnlyPartitioned } from './records/hosts.ts';
+import { type HostRecord, isOnlyPartitioned, mayHandOutBadChip } from './records/hosts.ts';
 import type { NodeRecord, Taint } from './records/kubernetes.ts';
 
-export function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podTemplate }: Template): string | null {
+export function whyNodeRefuses(
+  host: HostRecord,
+  node: NodeRecord,
+  { chips, podTemplate }: Template,
+  inGang = false,
+): string | null {
   const spec = podTemplate?.spec ?? {};
   const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
   // As Kubernetes does for a pod that requests an extended resource.
@@ -18,7 +23,9 @@ export function whyNodeRefuses(host: HostRecord, node: NodeRecord, { chips, podT
   const offersMigApart = node.labels['nvidia.com/mig.strategy'] === 'mixed';
   const isBad = (chip: ChipRecord): boolean =>
     ['Degraded', 'Unhealthy'].includes(chip.health) && !(offersMigApart && isOnlyPartitioned(chip));
-  const mayGetBadChip = chips > 0 && node.picksChips && host.chips.some(isBad);
+  // Where the kubelet tells, a pod that got the bad chip is moved at once. That costs a lone pod little, but a gang much.
+  const isRisky = node.mayHandOut ? inGang && mayHandOutBadChip(host) : node.picksChips && host.chips.some(isBad);
+  const mayGetBadChip = chips > 0 && isRisky;
   return mayGetBadChip ? 'with a bad chip that their device plugin might hand out' : null;
 }
 

@@ -23,6 +23,7 @@ export interface Origin {
 export interface Workload {
   readonly template: Template;
   readonly recovery?: Partial<Pick<Recovery, 'onDisconnect' | 'signal'>> | undefined;
+  readonly inGang?: boolean | undefined;
   readonly origin?: Origin | undefined;
 }
 
@@ -108,7 +109,7 @@ function whyNamespaceIsClosed({ node }: HostRecord, { origin }: Workload): strin
   return `on Kubernetes, where Muster may not use namespace ${origin.namespace} (see serve --kubernetes-namespaces)`;
 }
 
-function whyKubernetesCannotRun(host: HostRecord, { template, recovery }: Workload): string | null {
+function whyKubernetesCannotRun(host: HostRecord, { template, recovery, inGang }: Workload): string | null {
   if (!isContainer(template)) return 'on Kubernetes, which needs an image';
   const { preload, user, mounts } = template;
   const features = { preload, user, mounts: mounts?.length };
@@ -121,7 +122,7 @@ function whyKubernetesCannotRun(host: HostRecord, { template, recovery }: Worklo
   if (feature && isAgentTooOld(host, { template })) return `with an agent too old for ${feature} on Kubernetes`;
   if (feature && host.facts.cannotFreeze) return `with an agent that is not root, which ${feature} needs on Kubernetes`;
   if (!Number.isInteger(template.chips)) return 'on Kubernetes, which cannot share a chip';
-  return host.node ? whyNodeRefuses(host, host.node, template) : null;
+  return host.node ? whyNodeRefuses(host, host.node, template, inGang) : null;
 }
 
 export function runtimeOf(host: HostRecord | undefined): RuntimeName {

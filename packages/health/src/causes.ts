@@ -65,7 +65,7 @@ function causeOn(
   );
   if (check)
     return { reason: 'NodeUnhealthy', message: `host ${name} fails its ${checkNameOf(check)} check: ${check.message}` };
-  const chip = chipsInUse(host, chips).find(
+  const chip = chipsInUse(host, chips, pod).find(
     (each) => each.health === 'Unhealthy' || (crashed && each.health === 'Degraded' && !isOnlyPartitioned(each)),
   );
   if (chip && host.judged) {
@@ -92,7 +92,7 @@ export function passedCause(
   const earliest = pod?.kind === 'foreign' ? since : Math.max(since, (pod?.createdAt ?? since) + 1);
   const explains = ({ code, level, clearedAt }: ChipFault): boolean =>
     clearedAt !== null && clearedAt >= earliest && code !== LINK_DOWN && CRASHES_WORK.includes(LEVELS[level].health);
-  for (const { id, faults } of host ? chipsInUse(host, chips) : []) {
+  for (const { id, faults } of host ? chipsInUse(host, chips, pod) : []) {
     const fault = faults.find(explains);
     if (fault) return { reason: 'CardUnhealthy', message: `chip ${id} of ${name} had ${fault.code} at the time` };
   }
@@ -109,9 +109,9 @@ export function linkCause(fleet: FleetView, involved: readonly InvolvedPod[], at
       return { reason: 'Disconnected', message: `host ${name} had frozen its pods for lack of a lease` };
   }
   if (involved.length < 2) return undefined;
-  for (const { host: name, chips } of involved) {
+  for (const { podId, host: name, chips } of involved) {
     const host = fleet.hosts.get(name);
-    const chip = host && chipsInUse(host, chips).find(({ networkHealthy }) => !networkHealthy);
+    const chip = host && chipsInUse(host, chips, fleet.pods.get(podId)).find(({ networkHealthy }) => !networkHealthy);
     if (chip) return { reason: 'CardUnhealthy', message: `chip ${chip.id} of ${name} has lost its link` };
   }
   return undefined;

@@ -2,6 +2,7 @@
 import {
   type ChipRecord,
   chipsInUse,
+  foundChipsOf,
   describeExit,
   hasReportedPods,
   type HostRecord,
@@ -40,8 +41,11 @@ type Repair = NonNullable<HealthPolicySpec['repair']>;
 export function startTask(world: World, host: HostRecord): Plan {
   const { repair, probation } = rulesOf(world.fleet).policy;
   if (host.task || host.state !== 'Ready' || !hasReportedPods(host)) return [];
-  const held = occupantsOf(world.fleet, host.id).flatMap(({ state, chips }) => (state === 'ended' ? [] : chips));
-  const busy = new Set(chipsInUse(host, [...held, ...(host.node?.givenToOthers ?? [])]));
+  // A pod whose chips have yet to be found may get any.
+  const held = occupantsOf(world.fleet, host.id).flatMap((pod) =>
+    pod.state === 'ended' ? [] : chipsInUse(host, pod.chips, foundChipsOf(pod) && pod),
+  );
+  const busy = new Set([...held, ...host.chips.filter(({ id }) => host.node?.givenToOthers?.includes(id))]);
   const allIdle = (chips: readonly ChipRecord[]): boolean =>
     chips.every((chip) => !busy.has(chip) && !chip.foreignHolders?.length);
 

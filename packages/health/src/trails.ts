@@ -139,7 +139,7 @@ function faultsUnder({ fleet, now }: World, pod: PodRecord, { settledAt = 0 }: I
     isRepeat,
     shows: 'Nothing',
   });
-  const ofChips = chipsInUse(host, pod.chips).flatMap(({ faults }) => {
+  const ofChips = chipsInUse(host, pod.chips, pod).flatMap(({ faults }) => {
     const old = faults.filter(({ excused, raisedAt }) => !excused && raisedAt < since && since - raisedAt < DAY_MS);
     return faults
       .filter(

@@ -1,13 +1,15 @@
 // How each vendor's device plugin names and hands out chips.
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import { physicalIdOf } from '@muster/agents';
-import type { HostRecord } from '@muster/fleet';
+import { levelOf, physicalIdOf } from '@muster/agents';
+import type { ChipRecord, HostRecord, PodRecord } from '@muster/fleet';
+import { hasNetworkLayers } from '@muster/model';
 import type { Placement } from './pod-manifest.ts';
 import { amountOf } from './quantities.ts';
 
 export const ASCEND_REAL = 'huawei.com/AscendReal';
 const ASCEND_PREFIX = 'huawei.com/';
 const ASCEND_NPU = `${ASCEND_PREFIX}npu`;
+const NETWORK_OF_LAYER = ['UB', 'UB', 'UBOE', 'ROCE'];
 
 /** The extended resource of the host's chips; null when it has none. */
 export function chipResourceOf({ chips: [chip] }: HostRecord, node: V1Node | undefined): string | null {
@@ -42,26 +44,57 @@ export function chipNamesOf({ metadata }: V1Pod, resource: string): string | und
   return metadata?.annotations?.[ASCEND_REAL] ?? metadata?.annotations?.[resource];
 }
 
+/** On the 950, the annotation that asks for chips has their logic ids. Everywhere else, chips go by their physical ones. */
+function askingIdOf(chip: ChipRecord): number {
+  return hasNetworkLayers(chip.model) ? chip.logicId : physicalIdOf(chip);
+}
+
+/** Of one of Muster's pods. A scheduler that picks chips overwrites the annotation that asks for them, and maybe no other. */
+export function ownChipsOf(host: HostRecord, { metadata }: V1Pod, resource: string): number[] {
+  const asked = physicalIdsIn(metadata?.annotations?.[resource]);
+  if (asked.length === 0) return chipsNamed(host, metadata?.annotations?.[ASCEND_REAL]);
+  const chips = host.chips.filter((chip) => asked.includes(askingIdOf(chip)));
+  // One that has dropped out may have left its number to another.
+  return chips.filter(({ present }) => present || chips.length === asked.length).map(({ id }) => id);
+}
+
+function namesOf(resource: string, ids: number[]): string {
+  return ids.map((id) => `${resource.slice(ASCEND_PREFIX.length)}-${id}`).join(',');
+}
+
 /** What the Ascend device plugin reads, with `-volcanoType=true`, to mount the chips that Muster chose. */
 export function ascendAnnotations({ pod, host, decidedAt }: Placement, resource: string): Record<string, string> {
   const chips = host.chips.filter(({ id }) => pod.chips.includes(id));
+  return {
+    [resource]: namesOf(resource, chips.map(askingIdOf)),
+    'predicate-time': String(decidedAt),
+    ...ascendRealAnnotations(pod, host, resource),
+  };
+}
+
+/** What MindCluster's other parts read to learn which chips a pod has. */
+export function ascendRealAnnotations(pod: PodRecord, host: HostRecord, resource: string): Record<string, string> {
+  const chips = host.chips.filter(({ id }) => pod.chips.includes(id));
   const hostIp = host.facts.address;
-  const names = chips.map((chip) => `${resource.slice(ASCEND_PREFIX.length)}-${physicalIdOf(chip)}`).join(',');
   const configuration = {
     pod_name: pod.name,
     server_id: hostIp,
     host_ip: hostIp,
+    ...(resource === ASCEND_NPU && { server_ip: hostIp }),
     super_pod_id: chips[0]?.superPod?.id ?? -1,
     devices: chips.map((chip) => ({
       device_id: String(physicalIdOf(chip)),
       device_ip: chip.deviceIp ?? '-1',
       super_device_id: chip.superPod?.deviceId?.toString(),
+      levelList: chip.networkLayers?.map((each) => ({
+        level: each.layer,
+        info: { [NETWORK_OF_LAYER[each.layer] ?? '']: levelOf(each, hostIp) },
+      })),
     })),
   };
   return {
-    [resource]: names,
-    [ASCEND_REAL]: names,
-    'predicate-time': String(decidedAt),
-    'ascend.kubectl.kubernetes.io/ascend-910-configuration': JSON.stringify(configuration),
+    [ASCEND_REAL]: namesOf(resource, chips.map(physicalIdOf)),
+    [`ascend.kubectl.kubernetes.io/ascend-${resource === ASCEND_NPU ? 'npu' : '910'}-configuration`]:
+      JSON.stringify(configuration),
   };
 }

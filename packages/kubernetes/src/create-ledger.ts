@@ -18,7 +18,7 @@ const objectTraced = factType('kubernetes trace', (world, id: string, uid: strin
   editPod(world, id, (pod) =>
     pod.kubernetes?.placeholder === placeholder || needsPlaceholder(pod) !== placeholder
       ? pod
-      : { ...pod, kubernetes: { uid, placeholder, deletedAt: null, chipsReadBack: false } },
+      : { ...pod, kubernetes: { uid, placeholder, deletedAt: null } },
   ),
 );
 

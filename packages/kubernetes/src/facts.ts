@@ -6,18 +6,16 @@ import {
   factType,
   isCurrent,
   isEarlyPod,
+  jobOfRank,
   newPod,
-  type Plan,
   type PodRecord,
   put,
   RUNTIMES,
   templateOf,
   type UnknownPod,
-  type World,
 } from '@muster/fleet';
 import { editHost } from '@muster/health';
 import { type PodExit, podIdentitySchema } from '@muster/model';
-import { ASCEND_REAL, chipsNamed } from './chips.ts';
 import type { Context } from './context.ts';
 import { nodeRecordOf, otherPodsOf, type SeenNode } from './node-facts.ts';
 import { shortagesOf } from './node-room.ts';
@@ -33,7 +31,7 @@ export function isPromoted(pod: PodRecord, object: V1Pod): boolean {
 
 export const podSeen = factType(
   'kubernetes pod',
-  (world, id: string, object: V1Pod, gone: boolean, readChips: boolean, logTail?: string) => {
+  (world, id: string, object: V1Pod, gone: boolean, logTail?: string) => {
     const { fleet, now } = world;
     const pod = fleet.pods.get(id);
     if (!pod || pod.state === 'ended' || isPromoted(pod, object)) return [];
@@ -45,44 +43,24 @@ export const podSeen = factType(
     const uid = object.metadata?.uid ?? '';
     const known = pod.kubernetes?.uid === uid ? pod.kubernetes : undefined;
     const deletedAt = known?.deletedAt ?? (gone || isTerminating(object) ? now : null);
-    const chips = readChips && !known?.chipsReadBack ? chipsReadBack(world, pod, object) : undefined;
     const seen: PodRecord = {
       ...withReport(world, pod, { ...report, exit }),
       address: (!object.spec?.hostNetwork && object.status?.podIP) || pod.address,
-      chips: chips ?? pod.chips,
       mustReplace,
       ...((mustReplace !== pod.mustReplace || (gone && wasForced(object))) && { ousted: true }),
       kubernetes: {
         uid,
         placeholder: isPlaceholder(object),
         deletedAt,
-        chipsReadBack: known?.chipsReadBack === true || chips !== undefined,
       },
       // While a stop has not been taken, the trouble is with that.
       trouble:
         pod.stop && deletedAt === null ? pod.trouble : (report.state === 'starting' && whyUndelivered(pod)) || trouble,
     };
     if (isDeepStrictEqual(seen, { trouble: undefined, ...pod })) return [];
-    return [put('pods', seen), ...(chips ? planSwaps(world, pod, chips) : [])];
+    return [put('pods', seen)];
   },
 );
-
-function chipsReadBack({ fleet }: World, pod: PodRecord, { metadata }: V1Pod): number[] | undefined {
-  const host = fleet.hosts.get(pod.host);
-  const chips = host ? chipsNamed(host, metadata?.annotations?.[ASCEND_REAL]) : [];
-  return chips.length > 0 && chips.length === pod.chips.length ? chips : undefined;
-}
-
-/** The ids of a pod that Volcano has yet to serve only keep its place, so it gives up those that this pod got. */
-function planSwaps({ fleet }: World, pod: PodRecord, chips: number[]): Plan {
-  const vacated = pod.chips.filter((id) => !chips.includes(id));
-  const gained = chips.filter((id) => !pod.chips.includes(id));
-  return fleet.holdersByHost
-    .get(pod.host)
-    .filter((other) => other.id !== pod.id && !other.kubernetes?.chipsReadBack)
-    .filter((other) => other.chips.some((id) => gained.includes(id)))
-    .map((other) => put('pods', { ...other, chips: other.chips.map((id) => vacated[gained.indexOf(id)] ?? id) }));
-}
 
 /** For a pod that is known to have no object, and to have no process. Only after a restore can one have vanished so. */
 export const podEnded = factType('kubernetes pod ended', (world, id: string, cause: PodExit['cause']) =>
@@ -144,7 +122,7 @@ export const nodeSeen = factType('kubernetes node', (world, id: string, seen: Se
     const lostChip = checkChips && pod.chips.some((chip) => host.node.taken.chips.includes(chip));
     const obstacle =
       host.node.problem ??
-      RUNTIMES.kubernetes.whyCannotRun(host, { template }) ??
+      RUNTIMES.kubernetes.whyCannotRun(host, { template, inGang: (jobOfRank(fleet, pod)?.spec.replicas ?? 1) > 1 }) ??
       (lostChip ? 'short of the chips, which another pod took' : shortages.get(pod));
     return obstacle ? [put('pods', withObstacle(pod, `before it started, ${id} was found ${obstacle}`))] : [];
   });
@@ -161,7 +139,7 @@ export const unknownPodSeen = factType(
       return [];
     const placement = 'found in Kubernetes, though the database did not know it; delete it to end it';
     const uid = object.metadata.uid ?? '';
-    const kubernetes = { uid, placeholder: isPlaceholder(object), deletedAt: null, chipsReadBack: false };
+    const kubernetes = { uid, placeholder: isPlaceholder(object), deletedAt: null };
     const where = { runtime: 'kubernetes', host: host.id, address: host.facts.address, placement, kubernetes } as const;
     return [
       put('pods', newPod<UnknownPod>(identity, { kind: 'unknown', createdAt: now, state: 'starting', ...where })),

@@ -6,6 +6,11 @@ import type { Peer, Template } from '@muster/model';
 export const PEERS_KEY = 'peers.json';
 export const RANK_TABLE_KEY = 'hccl.json';
 
+/** In the rank table's ConfigMap, once the gang's chips are known. A pod that may get other chips waits for it. */
+export function chipsKeyOf({ id }: PodRecord): string {
+  return `${id}.chips`;
+}
+
 export function usesHostNetwork({ podTemplate }: Template): boolean {
   return podTemplate?.spec?.hostNetwork ?? true;
 }

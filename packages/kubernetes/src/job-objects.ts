@@ -13,6 +13,7 @@ import {
   type PodRecord,
   sourceOfJob,
 } from '@muster/fleet';
+import { chipsEntriesOf, knowsItsChips } from './chips/ascend-pods.ts';
 import { mainContainer } from './container.ts';
 import type { Context } from './context.ts';
 import { ignoring, RequeueError } from './errors.ts';
@@ -97,7 +98,11 @@ export class JobObjects {
     const peersText = peers && layout.peersText(layout.reachableRoster(engine.fleet, job));
     if (peersText) await writeMap(context, job, peers, { [layout.PEERS_KEY]: peersText });
     const rankTable = layout.rankTableMapName(engine.fleet, gang);
-    if (rankTable) await writeMap(context, job, rankTable, { [layout.RANK_TABLE_KEY]: rankTableText(context, gang) });
+    if (rankTable)
+      await writeMap(context, job, rankTable, {
+        [layout.RANK_TABLE_KEY]: rankTableText(context, gang),
+        ...chipsEntriesOf(context, gang),
+      });
 
     if (!isGroupNew && this.#readyAttempts.get(id) === job.attempt) return;
     this.#readyAttempts.set(id, job.attempt);
@@ -165,11 +170,12 @@ function groupFor(fleet: FleetView, job: JobRecord, pod: PodRecord): PodGroup {
 }
 
 /** A rank is listed once its chips and its address are known, and until it is lost. */
-function rankTableText({ engine: { fleet }, volcanoPicksChips }: Context, { job, pods }: Roster): string {
+function rankTableText(context: Context, { job, pods }: Roster): string {
+  const { fleet } = context.engine;
   const known = pods.filter(
     (pod) =>
       isCurrent(pod) &&
-      (!volcanoPicksChips || pod.kubernetes?.chipsReadBack) &&
+      knowsItsChips(context, pod) &&
       (layout.usesHostNetwork(job.spec.template) || pod.address !== fleet.hosts.get(pod.host)?.facts.address),
   );
   // A partial list would be rewritten for every rank of a large job.

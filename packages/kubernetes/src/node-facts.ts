@@ -2,8 +2,10 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { podReported } from '@muster/agents';
 import type { FleetView, HostRecord, NodeRecord, OtherPod } from '@muster/fleet';
-import { isOtherResource, limits, MIB } from '@muster/model';
+import { isOtherResource, type KubeletListing, limits, MIB } from '@muster/model';
 import { chipNamesOf, chipResourceOf, chipsNamed, isAscend } from './chips.ts';
+import { chipsListedFor } from './chips/devices.ts';
+import { chipsHeldApart, isHandingOutHeldChip, whatKubeletTells } from './chips/node-chips.ts';
 import type { Context } from './context.ts';
 import { chipsNotOnNode, foreignAmong, leftForMuster } from './node-room.ts';
 import { hasReadyCondition, idFromUid, isTerminating, podIdOf, TAINT } from './objects.ts';
@@ -14,11 +16,13 @@ export interface SeenNode {
   node: V1Node | undefined;
   /** Everyone's. */
   pods: readonly V1Pod[];
+  listing?: KubeletListing | undefined;
   /** Why the cluster cannot be seen. */
   unreachable: string | null;
 }
 
-export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, unreachable }: SeenNode): NodeRecord {
+export function nodeRecordOf(fleet: FleetView, host: HostRecord, seen: SeenNode): NodeRecord {
+  const { node, pods, unreachable } = seen;
   const chipResource = chipResourceOf(host, node);
   const allocatable = node?.status?.allocatable ?? {};
   const foreign = foreignAmong(fleet, pods);
@@ -27,6 +31,7 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, u
   const others = Object.keys(allocatable).filter((name) => isOtherResource(name) && amountOf(allocatable[name]) > 0);
   const offersNoChips =
     chipResource && amountOf(node?.status?.capacity?.[chipResource] ?? allocatable[chipResource]) === 0;
+  const told = whatKubeletTells(fleet, host, seen);
   const missing = (total: number, offered: number): number => Math.max(total - Math.max(Math.floor(offered), 0), 0);
   return {
     problem: unreachable === null ? problemOf(fleet, host, node) : `waiting for Kubernetes [${unreachable}]`,
@@ -37,8 +42,10 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, u
       .map(({ key, value = '', effect }) => ({ key, value, effect })),
     chipResource,
     picksChips: chipResource !== null && !isAscend(chipResource),
+    ...told,
     taken: {
-      chips: node && chipResource ? takenChips(fleet, host, pods, chipResource, left(chipResource)) : [],
+      chips:
+        node && chipResource ? takenChips(fleet, host, pods, chipResource, left(chipResource), told.mayHandOut) : [],
       milliCpu: node ? missing(host.facts.milliCpu, left('cpu') * 1000) : 0,
       memoryMiB: node ? missing(host.facts.memoryMiB, left('memory') / MIB) : 0,
     },
@@ -50,7 +57,7 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, { node, pods, u
 }
 
 function chipsGivenToOthers(host: HostRecord): number[] {
-  return host.otherPods?.flatMap(({ chipNames }) => chipsNamed(host, chipNames)) ?? [];
+  return host.otherPods?.flatMap(({ chipNames, found }) => found?.ids ?? chipsNamed(host, chipNames)) ?? [];
 }
 
 function problemOf(fleet: FleetView, host: HostRecord, node: V1Node | undefined): string | null {
@@ -72,12 +79,14 @@ function takenChips(
   pods: readonly V1Pod[],
   resource: string,
   room: number,
+  mayHandOut: readonly number[] | undefined,
 ): number[] {
   const ours = new Set(fleet.holdersByHost.get(host.id).flatMap(({ chips }) => chips));
-  const named = new Set(chipsGivenToOthers(host));
-  let anyUnnamed = false;
+  const named = new Set(chipsHeldApart(fleet, host, mayHandOut));
+  let anyUnnamed = isHandingOutHeldChip(fleet, host, pods, mayHandOut);
   for (const pod of isAscend(resource) ? foreignAmong(fleet, pods) : []) {
-    const held = chipsNamed(host, chipNamesOf(pod, resource));
+    const found = host.otherPods?.find(({ uid }) => uid === pod.metadata?.uid)?.found;
+    const held = found && !found.shared ? found.ids : chipsNamed(host, chipNamesOf(pod, resource));
     const wanted = pod.spec ? reservedBy(pod.spec, resource) : 0;
     for (const id of held) named.add(id);
     anyUnnamed ||= held.length < wanted;
@@ -92,12 +101,18 @@ function takenChips(
 }
 
 /** Those that are listed, and the known ones that no longer are: their chips stay taken until they are known to have ended. */
-export function otherPodsOf(host: HostRecord, { node, pods }: SeenNode): OtherPod[] {
+export function otherPodsOf(host: HostRecord, { node, pods, listing }: SeenNode): OtherPod[] {
   const listed = pods.flatMap((pod) => {
     const uid = pod.metadata?.uid ?? '';
     const chipNames = chipNamesOf(pod, chipResourceOf(host, node) ?? '');
-    const hasChipsOpen = chipNames && podIdOf(pod) === undefined && !hasTerminated(pod);
-    return hasChipsOpen ? [{ id: idFromUid(uid), uid, chipNames, listed: true }] : [];
+    if (podIdOf(pod) !== undefined || hasTerminated(pod)) return [];
+    // Ascend's plugin mounts what an annotation names, whichever devices the kubelet counts.
+    const found = chipNames
+      ? undefined
+      : (chipsListedFor(host, listing, pod) ?? host.otherPods?.find((each) => each.uid === uid)?.found);
+    return chipNames || found
+      ? [{ id: idFromUid(uid), uid, chipNames: chipNames ?? '', ...(found && { found }), listed: true }]
+      : [];
   });
   const unlisted = (host.otherPods ?? []).filter(({ uid }) => !pods.some(({ metadata }) => metadata?.uid === uid));
   return [...listed, ...unlisted.map((pod) => ({ ...pod, listed: false }))].sort((a, b) => a.id.localeCompare(b.id));

@@ -1,5 +1,6 @@
 import type { V1Node } from '@kubernetes/client-node';
 import { healthOf, type HostRecord, timeOf } from '@muster/fleet';
+import { UNSEEN_CHIPS } from '@muster/model';
 import type { Context } from './context.ts';
 import { hasStatus, ignoring } from './errors.ts';
 import { eventObject, MESSAGE_CHARACTERS } from './events.ts';
@@ -19,6 +20,7 @@ function verdictOn(host: HostRecord): Verdict | undefined {
   if (host.state === 'Lost') return { status: 'Unknown', reason: 'HostLost', message: 'its agent has fallen silent' };
   if (host.state === 'Suspect' || !host.judged) return undefined;
   if (host.probeError !== null) return { status: 'Unknown', reason: 'NoChipReading', message: host.probeError };
+  const unseen = host.node?.notes?.find(({ name }) => name === UNSEEN_CHIPS);
   const health = healthOf(host);
   const findings = [
     ...host.conditions.map(({ message }) => message),
@@ -28,6 +30,7 @@ function verdictOn(host: HostRecord): Verdict | undefined {
   ];
   const message = findings.join('; ').slice(0, MESSAGE_CHARACTERS);
   if (health !== 'Healthy') return { status: 'False', reason: health, message };
+  if (unseen && findings.length === 0) return { status: 'Unknown', reason: 'ChipsUnseen', message: unseen.message };
   return findings.length > 0
     ? { status: 'False', reason: 'Degraded', message }
     : { status: 'True', reason: 'Healthy', message: 'Muster finds no fault' };

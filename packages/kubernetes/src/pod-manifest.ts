@@ -13,6 +13,7 @@ import {
 import { demandOf, kubernetesNameOf, leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
 import { kueueMarksOf } from './binding/kueue.ts';
 import { ascendAnnotations, isAscend } from './chips.ts';
+import { getsChosenChips } from './chips/ascend-pods.ts';
 import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
 import { withIdentityVolume } from './identity-volume.ts';
 import * as layout from './job-layout.ts';
@@ -190,22 +191,34 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
   return withInputs(spec, template, `${pod.id}-${placement.decidedAt.toString(36)}`);
 }
 
-function mountsOf({ fleet, template, gang }: Placement): { at: string; volume: V1Volume }[] {
+function mountsOf(placement: Placement): { at: string; volume: V1Volume }[] {
+  const { fleet, pod, template, gang } = placement;
   const peers = gang && layout.peersMapName(gang.job);
   const rankTable = gang && layout.rankTableMapName(fleet, gang);
   const ownList = { items: [{ path: layout.PEERS_KEY, fieldRef: annotationField(PEERS_ANNOTATION) }] };
+  // The kubelet starts no container until every key that is named here exists.
+  const items = getsChosenChips(placement)
+    ? undefined
+    : [
+        { key: layout.RANK_TABLE_KEY, path: layout.RANK_TABLE_KEY },
+        { key: layout.chipsKeyOf(pod), path: '.chips' },
+      ];
   const peersSource = peers ? { configMap: { name: peers } } : { downwardAPI: ownList };
   return [
     ...(gang ? [{ at: PEERS_FOLDER, volume: { name: PEERS_VOLUME, ...peersSource } }] : []),
-    ...(rankTable ? [{ at: RANK_TABLE_FOLDER, volume: { name: 'muster-ranks', configMap: { name: rankTable } } }] : []),
+    ...(rankTable
+      ? [{ at: RANK_TABLE_FOLDER, volume: { name: 'muster-ranks', configMap: { name: rankTable, items } } }]
+      : []),
     ...(template.setup === undefined
       ? []
       : [{ at: SETUP_FOLDER, volume: { name: 'muster-setup', emptyDir: IN_MEMORY } }]),
   ];
 }
 
-function environmentOf({ fleet, pod, host, template, gang, volcanoPicksChips }: Placement): V1EnvVar[] {
-  const rankTable = gang && layout.rankTableMapName(fleet, gang) && `${RANK_TABLE_FOLDER}/${layout.RANK_TABLE_KEY}`;
+function environmentOf(placement: Placement): V1EnvVar[] {
+  const { fleet, pod, host, template, gang } = placement;
+  const map = gang && layout.rankTableMapName(fleet, gang);
+  const rankTable = map && `${RANK_TABLE_FOLDER}/${layout.RANK_TABLE_KEY}`;
   const env: Record<string, string> = {
     ...(gang && { MUSTER_PEERS: `${PEERS_FOLDER}/${layout.PEERS_KEY}` }),
     ...(rankTable && { MUSTER_RANK_TABLE: rankTable, ...(template.rankTable && { RANK_TABLE_FILE: rankTable }) }),
@@ -221,10 +234,19 @@ function environmentOf({ fleet, pod, host, template, gang, volcanoPicksChips }: 
     const hidden = { ASCEND_VISIBLE_DEVICES: 'void', NVIDIA_VISIBLE_DEVICES: 'void' };
     return variablesOf({ ...env, ...(resource && !asksForDevices(template) && hidden) });
   }
+  const isSure = getsChosenChips(placement);
+  if (!isSure) delete env.MUSTER_CHIPS;
   if (!isAscend(resource)) return variablesOf(env);
   delete env.ASCEND_VISIBLE_DEVICES;
-  if (volcanoPicksChips) delete env.MUSTER_CHIPS;
-  return [...variablesOf(env), { name: 'ASCEND_VISIBLE_DEVICES', valueFrom: { fieldRef: annotationField(resource) } }];
+  const chips = {
+    name: 'MUSTER_CHIPS',
+    valueFrom: { configMapKeyRef: { name: map ?? '', key: layout.chipsKeyOf(pod) } },
+  };
+  return [
+    ...variablesOf(env),
+    ...(map && !isSure ? [chips] : []),
+    { name: 'ASCEND_VISIBLE_DEVICES', valueFrom: { fieldRef: annotationField(resource) } },
+  ];
 }
 
 /** Such as MIG instances, or those of a ResourceClaim. Their plugin sets the vendor's variable. */

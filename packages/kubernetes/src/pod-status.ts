@@ -1,6 +1,6 @@
 // What a Kubernetes pod says of the pod that it stands for.
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
-import { failedProcessOf, limits, type PodExit, type PodReport } from '@muster/model';
+import { failedProcessOf, limits, type PodExit, type PodIdentity, type PodReport } from '@muster/model';
 import { verdictOf } from './binding/verdict.ts';
 import { hasReadyCondition, isTerminating, labelOf, PLACEHOLDER } from './objects.ts';
 import { isOwnSecret } from './pod-inputs.ts';
@@ -13,6 +13,11 @@ const SECRET_FIELDS = ['secretKeyRef', 'secretRef', 'secret', 'nodePublishSecret
 
 export function isPlaceholder(object: V1Pod): boolean {
   return labelOf(object, PLACEHOLDER) !== undefined;
+}
+
+/** A spare's placeholder no longer stands for it once it has been given a rank. */
+export function standsFor(object: V1Pod, { owner }: Pick<PodIdentity, 'owner'>): boolean {
+  return isPlaceholder(object) === (owner.kind === 'Spares');
 }
 
 function disruptionOf({ status }: V1Pod): { reason?: string; message?: string } | undefined {

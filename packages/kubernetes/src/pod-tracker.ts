@@ -64,7 +64,7 @@ export class PodTracker {
   }
 
   look(id: string, mayGather = true): void {
-    const { engine, isSynced, volcanoPicksChips } = this.#context;
+    const { engine, isSynced } = this.#context;
     if (!isSynced()) return;
     const pod = engine.fleet.pods.get(id);
     // Such as a repair, which is a process of the agent and never has an object.
@@ -94,7 +94,7 @@ export class PodTracker {
     if (!followed) return;
     const { state, interference } = reportOf(object, !listed);
     if (mayGather && pod.state === 'pending' && state === 'starting' && !interference) return this.#gather(id);
-    this.#report(`pod ${id}`, podSeen(id, object, !listed, volcanoPicksChips, followed.logTail));
+    this.#report(`pod ${id}`, podSeen(id, object, !listed, followed.logTail));
     if (!listed && state !== 'ended') this.#awaitProof(id);
   }
 

@@ -7,12 +7,14 @@ import type { Credentials } from './kubeconfig.ts';
 import { Binding } from './binding/binding.ts';
 import { VolcanoPresence } from './binding/volcano-presence.ts';
 import { Cache } from './cache.ts';
+import { correctAnnotations, correctionFor, holdsUpRankTable } from './chips/ascend-pods.ts';
+import { chipsFollowed, mayHaveOtherChips } from './chips/follow.ts';
 import type { Context, Surroundings } from './context.ts';
 import { hasStatus } from './errors.ts';
 import { nodeSeen } from './facts.ts';
 import { type Protection, Protector } from './foreign/protector.ts';
 import { labelLeader } from './job-objects.ts';
-import { reportOtherPodGone } from './node-facts.ts';
+import { reportOtherPodGone, type SeenNode } from './node-facts.ts';
 import { showHealth } from './node-health.ts';
 import { exceedsDemand } from './node-room.ts';
 import { NodeTainter } from './node-tainter.ts';
@@ -62,6 +64,7 @@ export class KubernetesRuntime implements Runtime {
   readonly #binding: Binding;
   readonly #leaders: WorkQueue;
   readonly #health: WorkQueue;
+  readonly #corrections: WorkQueue;
   readonly #tainter: NodeTainter;
   readonly #protector: Protector;
   readonly #resources: CustomResources;
@@ -112,6 +115,7 @@ export class KubernetesRuntime implements Runtime {
     this.#binding = new Binding(context);
     this.#leaders = new WorkQueue(context, PATCHES_AT_ONCE, (id) => labelLeader(context, id));
     this.#health = new WorkQueue(context, PATCHES_AT_ONCE, (name) => showHealth(context, name));
+    this.#corrections = new WorkQueue(context, PATCHES_AT_ONCE, (id) => correctAnnotations(context, id));
     this.readLog = logReader(context);
     this.#tainter = new NodeTainter(context);
     this.#protector = new Protector(context, protection, this.#tainter);
@@ -124,6 +128,7 @@ export class KubernetesRuntime implements Runtime {
     log.info({ server: api.server }, 'watching Kubernetes');
     for (const cache of this.#caches) cache.start();
     this.#protector.start();
+    this.#context.listings?.onListed((host) => this.#lookAtNode(engine.fleet.hosts.get(host)?.facts.kubernetesNode));
     engine.onCommit((commit) => {
       this.#tainter.committed(commit.changes);
       this.#protector.committed(commit.changes);
@@ -183,6 +188,7 @@ export class KubernetesRuntime implements Runtime {
     if (hasJustEnded) this.#tracker.lookAtUnseen(fleet.holdersByHost.get(pod.host));
     if (pod.runtime !== 'kubernetes') return;
     this.#tracker.look(id);
+    if (after && correctionFor(this.#context, after)) this.#corrections.add(id);
     const isInTable =
       before?.address !== after?.address || before?.chips !== after?.chips || before?.stop !== after?.stop;
     const mayLosePlace = hasJustEnded && fleet.jobs.get(pod.owner.uid)?.queued;
@@ -208,6 +214,7 @@ export class KubernetesRuntime implements Runtime {
   }
 
   #podChanged(object: V1Pod, gone: boolean): void {
+    this.#followChips(object);
     this.#tracker.objectChanged(object, gone);
     if (gone) reportOtherPodGone(this.#context, object);
     this.#binding.podChanged(object, gone);
@@ -218,6 +225,14 @@ export class KubernetesRuntime implements Runtime {
     const pod = fleet.pods.get(podIdOf(object) ?? '');
     if (!pod || pod.state === 'ended' || exceedsDemand(pod, object)) this.#lookAtNode(object.spec?.nodeName);
     if (!fleet.jobs.get(ownerUidOf(object) ?? '')) this.#lookAtJobOf(object);
+  }
+
+  #followChips(object: V1Pod): void {
+    const { fleet } = this.#context.engine;
+    const pod = fleet.pods.get(podIdOf(object) ?? '');
+    if (!pod || !object.spec?.nodeName) return;
+    if (mayHaveOtherChips(fleet, pod, object)) this.#lookAtNode(object.spec.nodeName);
+    if (holdsUpRankTable(this.#context, pod)) this.#tracker.jobObjects.look(pod.owner.uid);
   }
 
   #groupChanged(group: PodGroup, gone: boolean): void {
@@ -245,11 +260,13 @@ export class KubernetesRuntime implements Runtime {
 
   #reportNode({ id }: HostRecord): void {
     const { engine, nodes, pods, volcanoPicksChips } = this.#context;
-    engine.report(`kubernetes node ${id}`, () => {
+    const seen = (): SeenNode => {
       const name = engine.fleet.hosts.get(id)?.facts.kubernetesNode ?? '';
       const [node, bound] = [nodes.get({ name }), pods.where(boundNodeOf, name)];
-      return nodeSeen(id, { node, pods: bound, unreachable: this.#whyUnreachable() }, !volcanoPicksChips);
-    });
+      return { node, pods: bound, listing: this.#context.listings?.of(id), unreachable: this.#whyUnreachable() };
+    };
+    engine.report(`kubernetes chips ${id}`, () => chipsFollowed(id, seen()));
+    engine.report(`kubernetes node ${id}`, () => nodeSeen(id, seen(), !volcanoPicksChips));
   }
 
   /** An outage is no reason to stop placing: what is placed is created when the server is back. */

@@ -31,8 +31,12 @@ export function taintCauseOf(fleet: FleetView, host: HostRecord, node: V1Node): 
   // Its driver and its device plugin may need new pods to come back, and they know nothing of the taint.
   if (hasWithdrawnAll(node, resource)) return undefined;
   const withheld = withheldByPlugin(host, node, resource);
-  // The plugin says only how many it withholds. It cannot be a chip that is bad by Muster's word alone.
-  const mayBeGiven = (bad: ChipRecord[]): boolean => bad.length > withheld || bad.some(({ drill }) => drill !== null);
+  const allocatable = host.node?.allocatable;
+  // Without the kubelet's listing, the Node says only how many are withheld. That cannot be a chip that is bad by Muster's word alone.
+  const mayBeGiven = (bad: ChipRecord[]): boolean =>
+    allocatable
+      ? bad.some(({ id }) => allocatable.includes(id))
+      : bad.length > withheld || bad.some(({ drill }) => drill !== null);
   const failed = chips.filter(({ health }) => health === 'Unhealthy');
 
   const hasFailed = conditions.some(({ severity }) => severity === 'Failed') || host.nodeStatus?.switchFailed;

@@ -45,6 +45,8 @@ export type HostCondition = z.infer<typeof hostConditionSchema>;
 
 /** How the name of a note begins when PCI has a chip that its vendor's tool lacks. */
 export const UNLISTED_CHIP = 'pci/missing';
+/** The note that a Kubernetes node offers more chips than its agent sees. */
+export const UNSEEN_CHIPS = 'node/chips';
 
 const markSchema = z.object({ since: timeSchema, reason: z.string() }).nullable();
 

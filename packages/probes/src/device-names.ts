@@ -7,7 +7,8 @@ import { findNvidiaSmi } from './nvidia/probe.ts';
 import { TpuDevices } from './tpu/devices.ts';
 
 /** As extended resources, and as drivers of dynamic ones. NVIDIA's plugin can rename its resource, but not its ids. */
-const CHIP_RESOURCE = /^(nvidia\.com\/(gpu|mig-)|huawei\.com\/(Ascend|npu)|(gpu\.nvidia|npu\.huawei|tpu\.google)\.com$|google\.com\/tpu)/;
+const CHIP_RESOURCE =
+  /^(nvidia\.com\/(gpu|mig-)|huawei\.com\/(Ascend|npu)|(gpu\.nvidia|npu\.huawei|tpu\.google)\.com$|google\.com\/tpu)/;
 const GPU_UUID = /^(GPU|MIG)-/;
 /** NVIDIA's plugin writes a replica so, and Google's so. */
 const REPLICA = /(::|\/vgpu)\d+$/;

@@ -20,7 +20,9 @@ export function readOwners(path: string): (resource: string, id: string) => stri
   const entries = quietly(() => checkpointSchema.parse(JSON.parse(readText(path) ?? '')).Data.PodDeviceEntries) ?? [];
   const owners = entries.flatMap((entry) => entrySchema.safeParse(entry).data ?? []);
   return (resource, id) => {
-    const found = owners.filter((each) => each.ResourceName === resource && Object.values(each.DeviceIDs).flat().includes(id));
+    const found = owners.filter(
+      (each) => each.ResourceName === resource && Object.values(each.DeviceIDs).flat().includes(id),
+    );
     return new Set(found.map(({ PodUID }) => PodUID)).size === 1 ? found[0]?.PodUID : undefined;
   };
 }

@@ -11,7 +11,13 @@ export async function examineKubelet(flags: ProbeFlags, { root, machine }: Probe
   const kubelet = new NodeKubelet(root, machine);
   const { pods, allocatable = [], trouble } = await kubelet.list();
   kubelet.close();
-  if (pods) return [{ status: 'ok', text: `it lists ${count(pods.length, 'pod')}, and ${count(allocatable.length, 'healthy device')}` }];
+  if (pods)
+    return [
+      {
+        status: 'ok',
+        text: `it lists ${count(pods.length, 'pod')}, and ${count(allocatable.length, 'healthy device')}`,
+      },
+    ];
   const cost = 'one bad GPU or TPU will move every pod that has chips here';
   return [{ status: 'warning', text: `it cannot be asked which chips its pods have, so ${cost}: ${trouble}` }];
 }

@@ -40,7 +40,11 @@ test.each([
   ['one of an old driver', given(GPU, 'MIG-GPU-c/1/0'), [{ id: 'MIG-GPU-c/1/0', uuid: 'GPU-c', shared: true }]],
   ["Google's name for a GPU", given(GPU, 'nvidia5/vgpu1'), [{ id: 'nvidia5', uuid: 'GPU-a', shared: true }]],
   ['a claimed GPU', claimed('gpu.nvidia.com', 'gpu-5'), [{ id: 'gpu-5', uuid: 'GPU-a' }]],
-  ['a claimed instance', claimed('gpu.nvidia.com', 'gpu-5-mig-1g5gb-19-0'), [{ id: 'gpu-5-mig-1g5gb-19-0', uuid: 'GPU-a', shared: true }]],
+  [
+    'a claimed instance',
+    claimed('gpu.nvidia.com', 'gpu-5-mig-1g5gb-19-0'),
+    [{ id: 'gpu-5-mig-1g5gb-19-0', uuid: 'GPU-a', shared: true }],
+  ],
   ['a TPU by its VFIO group', given('google.com/tpu', '0'), [{ id: '0', uuid: 'pci-0000:00:05' }]],
   ['a claimed TPU', claimed('tpu.google.com', '9'), [{ id: '9', uuid: 'pci-0000:00:04' }]],
   ['an NPU', given('huawei.com/Ascend910', 'Ascend910-2'), [{ id: 'Ascend910-2' }]],
@@ -48,10 +52,13 @@ test.each([
 ])('the kubelet lists %s', async (_what, container, expected) => {
   const { host, kubelet } = await start({ pods: [podWith(container)] });
   host.write('proc/driver/nvidia/gpus/0000:3b:00.0/information', 'GPU UUID: \t GPU-a\nDevice Minor: \t 5\n');
-  host.tool('nvidia-smi', `echo 'GPU 0: A100 (UUID: GPU-a)
+  host.tool(
+    'nvidia-smi',
+    `echo 'GPU 0: A100 (UUID: GPU-a)
   MIG 1g.5gb Device 0: (UUID: MIG-x)
 GPU 1: A100 (UUID: GPU-b)
-  MIG 1g.5gb Device 0: (UUID: MIG-y)'`);
+  MIG 1g.5gb Device 0: (UUID: MIG-y)'`,
+  );
   host.vfioTpu('0000:00:04.0', '0x006f', 9);
   host.vfioTpu('0000:00:05.0', '0x006f', 0);
   const { pods, allocatable } = await kubelet.list();
@@ -70,7 +77,11 @@ test('nvidia-smi is not asked again about an instance that it does not know', as
 
 test("a pod's UID comes from the kubelet's checkpoint, unless that cannot be read", async () => {
   const { host, kubelet } = await start({ pods: [podWith(given(GPU, 'GPU-a::1'))] });
-  const entries = ['GPU-a::0', 'GPU-a::1'].map((id) => ({ PodUID: randomUUID(), ResourceName: GPU, DeviceIDs: { 0: [id] } }));
+  const entries = ['GPU-a::0', 'GPU-a::1'].map((id) => ({
+    PodUID: randomUUID(),
+    ResourceName: GPU,
+    DeviceIDs: { 0: [id] },
+  }));
   host.write(CHECKPOINT, JSON.stringify({ Data: { PodDeviceEntries: entries } }));
   expect((await kubelet.list()).pods).toMatchObject([{ uid: entries[1]?.PodUID }]);
   host.write(CHECKPOINT, '{"Data":');
@@ -84,7 +95,8 @@ test.each<[string, string, (host: TestMachine) => void]>([
   [
     'that only the kernel knows',
     'srv/k 8',
-    (host) => host.write('proc/1/net/unix', '0000: 00000002 00000000 00010000 0001 01 31 /srv/k 8/pod-resources/1234\n'),
+    (host) =>
+      host.write('proc/1/net/unix', '0000: 00000002 00000000 00010000 0001 01 31 /srv/k 8/pod-resources/1234\n'),
   ],
 ])('the socket is found in a folder %s', async (_which, folder, prepare) => {
   const { host, kubelet } = await start({ pods: [], allocatable: given(GPU, 'GPU-a').devices }, folder);

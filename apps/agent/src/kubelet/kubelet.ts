@@ -96,8 +96,8 @@ export class NodeKubelet implements Kubelet {
     const { socket, rootDir } = findKubelet(this.#hostRoot);
     const plugins = onHost(this.#hostRoot, PLUGINS_FOLDER);
     // A pod's folder comes and goes with it, and the state of dynamic resources is a file in the root folder.
-    const watchers = [plugins, join(rootDir, 'pods'), rootDir].flatMap((folder) =>
-      quietly(() => watch(folder, { persistent: false }, () => this.#onSign()).on('error', () => {})) ?? [],
+    const watchers = [plugins, join(rootDir, 'pods'), rootDir].flatMap(
+      (folder) => quietly(() => watch(folder, { persistent: false }, () => this.#onSign()).on('error', () => {})) ?? [],
     );
     const [client, checkpoint] = [new PodResourcesClient(socket), join(plugins, CHECKPOINT)];
     if (watchers.length === 3) return { client, watchers, checkpoint };

@@ -45,5 +45,7 @@ export function findKubelet(hostRoot: string): { socket: string; rootDir: string
     .find(isTrusted);
   if (socket) return { socket, rootDir: dirname(dirname(socket)) };
   const usual = join(hostRoot, USUAL_FOLDERS[0] ?? '', SOCKET);
-  throw new Error(`no socket was found at ${usual} or in another kubelet folder; that takes root, and in a pod --host-root`);
+  throw new Error(
+    `no socket was found at ${usual} or in another kubelet folder; that takes root, and in a pod --host-root`,
+  );
 }

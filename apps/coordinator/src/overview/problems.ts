@@ -13,7 +13,15 @@ import {
   reasonOf,
   whyMayRunOn,
 } from '@muster/fleet';
-import { checkNameOf, DAY_MS, type FleetProblem, SLICE_LABEL, UNLISTED_CHIP, withPort } from '@muster/model';
+import {
+  checkNameOf,
+  DAY_MS,
+  type FleetProblem,
+  SLICE_LABEL,
+  UNLISTED_CHIP,
+  UNSEEN_CHIPS,
+  withPort,
+} from '@muster/model';
 import { agentProblems } from './agent-problems.ts';
 
 /** A fault that should clear by itself, and has not after this long, will not. */
@@ -87,9 +95,10 @@ function hostProblems(fleet: FleetView, host: HostRecord, now: number): FleetPro
   if (quarantine) add(`is quarantined: ${quarantine.reason}`, true);
   if (state === 'Ready' && probeError !== null) add(`has no chip reading: ${probeError}`, host.chips.length > 0);
   for (const { message, needsPerson } of agentProblems(host, now)) add(message, needsPerson);
-  for (const { name: check, severity, message } of conditions) {
+  for (const { name: check, severity, message } of [...conditions, ...(host.node?.notes ?? [])]) {
     if (severity !== 'Note') add(`fails its ${checkNameOf({ name: check })} check: ${message}`, true);
     else if (check.startsWith(UNLISTED_CHIP)) add(`lacks a chip: ${message}`, true);
+    else if (check === UNSEEN_CHIPS) add(`has chips that nobody watches: ${message}`, true);
   }
   for (const chip of host.chips) {
     if (chip.health === 'Healthy' && chip.networkHealthy) continue;

@@ -48,7 +48,7 @@ export function layeredRankTableOf(chips: RankedChip[], isWholeGang: boolean): L
   return { status, version: '2.0', rank_list: ranks, rank_count: ranks.length };
 }
 
-function levelOf({ layer, instance, addresses }: NetworkLayer, hostIp: string): Level {
+export function levelOf({ layer, instance, addresses }: NetworkLayer, hostIp: string): Level {
   return {
     net_layer: layer,
     net_instance_id: instance ?? (layer === 0 ? hostIp : WHOLE_CLUSTER),

@@ -8,7 +8,7 @@ export const nodePodsListed = factType('node pods listed', ({ fleet, now }, name
   const pods = new Map<string, PodRecord>();
   for (const { uid, identity } of found) {
     const pod = fleet.pods.get(identity.id);
-    const kubernetes = { uid, placeholder: identity.owner.kind === 'Spares', deletedAt: null, chipsReadBack: false };
+    const kubernetes = { uid, placeholder: identity.owner.kind === 'Spares', deletedAt: null };
     if (!pod) {
       const placement = 'found on its node, though the database did not know it; delete it to end it';
       const where = { runtime: 'kubernetes', host: name, address: host.facts.address, placement, kubernetes } as const;

@@ -58,7 +58,7 @@ export function hostView(fleet: FleetView, host: HostRecord): Host {
       milliCpu: { total: facts.milliCpu, allocated: Math.min(usage.milliCpu, facts.milliCpu) },
       memoryMiB: { total: facts.memoryMiB, allocated: Math.min(usage.memoryMiB, facts.memoryMiB) },
       lastChoice: isLastChoice(host),
-      conditions: [...host.conditions],
+      conditions: [...host.conditions, ...(host.node?.notes ?? [])],
       cordon: cordonView(host.cordon, holders),
       probation: dated(host.probation),
       quarantine: dated(host.quarantine),

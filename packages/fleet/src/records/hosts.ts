@@ -11,9 +11,10 @@ import {
   SUPER_POD_LABEL,
 } from '@muster/model';
 import type { Subject } from '../events.ts';
-import type { ChipRecord } from './chips.ts';
+import { type ChipRecord, isOffered } from './chips.ts';
 import type { Condemnation, Cordon, HostTask, Strike } from './health.ts';
 import type { NodeRecord, NodeStatus, OtherPod } from './kubernetes.ts';
+import { foundChipsOf, type PodRecord } from './pods.ts';
 import type { SliceMembership } from './slices.ts';
 import type { Term } from './terms.ts';
 
@@ -111,7 +112,12 @@ export function isAwaitingLoan({ slice, labels, facts }: HostRecord): boolean {
 
 /** It takes work only when no other host has room. */
 export function isLastChoice(host: HostRecord): boolean {
-  return host.probation !== null || host.cordon !== null || isSubHealthy(host);
+  return host.probation !== null || host.cordon !== null || isSubHealthy(host) || mayHandOutBadChip(host);
+}
+
+/** Its device plugin offers a chip that Muster withholds, and no pod has that chip. */
+export function mayHandOutBadChip({ node, chips }: HostRecord): boolean {
+  return node?.mayHandOut !== undefined && chips.some((chip) => !isOffered(chip) && node.mayHandOut?.includes(chip.id));
 }
 
 export function isSubHealthy({ chips }: HostRecord): boolean {
@@ -125,9 +131,19 @@ export function isOnlyPartitioned({ faults, health, latch, foreignHolders = [] }
   return isAll && health === 'Degraded' && !latch && foreignHolders.length === 0;
 }
 
-/** The chips that pods given these ids may be using. Some device plugins hand out chips of their own choice. */
-export function chipsInUse(host: HostRecord, ids: readonly number[]): readonly ChipRecord[] {
-  return host.node?.picksChips && ids.length > 0 ? host.chips : host.chips.filter(({ id }) => ids.includes(id));
+/** The chips that a pod given these ids may be using. Some device plugins hand out chips of their own choice. */
+export function chipsInUse(
+  { node, chips }: HostRecord,
+  ids: readonly number[],
+  pod?: PodRecord,
+): readonly ChipRecord[] {
+  const found = pod && foundChipsOf(pod)?.ids;
+  if (found || !node?.picksChips || ids.length === 0) return chips.filter(({ id }) => (found ?? ids).includes(id));
+  if (!pod || !node.mayHandOut) return chips;
+  // The kubelet is about to say which, unless the pod has ended first.
+  const mayHaveHad = ({ id, faults }: ChipRecord): boolean =>
+    node.mayHandOut?.includes(id) || faults.some(({ raisedAt }) => raisedAt >= pod.createdAt);
+  return pod.exit ? chips.filter(mayHaveHad) : [];
 }
 
 export function hostSubject({ id }: HostRecord): Subject {

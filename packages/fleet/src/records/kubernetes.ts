@@ -1,10 +1,19 @@
 // What is stored of a Kubernetes cluster.
-import type { Level, NodeTerm } from '@muster/model';
+import type { HostCondition, Level, NodeTerm } from '@muster/model';
 
 export interface Taint {
   readonly key: string;
   readonly value: string;
   readonly effect: string;
+}
+
+/** The chips that the kubelet says a pod was given. */
+export interface FoundChips {
+  readonly ids: readonly number[];
+  /** It has only replicas or parts of them, or it is not known which, so others may have them too. */
+  readonly shared?: true;
+  /** They were its placeholder's. */
+  readonly placeholder?: true;
 }
 
 /** Someone else's pod that has chips open. One that is forced out of Kubernetes runs on, so only its host can free them. */
@@ -14,6 +23,8 @@ export interface OtherPod {
   readonly uid: string;
   /** As its annotation names them, since the host may not have read them all yet. */
   readonly chipNames: string;
+  /** For one that has no such annotation. */
+  readonly found?: FoundChips;
   /** Whether the API server still has it. */
   readonly listed: boolean;
 }
@@ -31,8 +42,14 @@ export interface NodeRecord {
   readonly taints: readonly Taint[];
   /** The extended resource under which its chips are requested. */
   readonly chipResource: string | null;
-  /** Its device plugin decides which chips a pod gets and does not say, so a pod's chip ids only count them. */
+  /** Its device plugin decides which chips a pod gets, so until those are found, a pod's chip ids only count them. */
   readonly picksChips: boolean;
+  /** The chips that such a plugin calls healthy. Undefined if the kubelet does not tell. */
+  readonly allocatable?: readonly number[];
+  /** Those of them that it may give to the next pod. */
+  readonly mayHandOut?: readonly number[];
+  /** What its agent cannot see. */
+  readonly notes?: readonly HostCondition[];
   /** What other people's pods hold, and what the kubelet does not offer. */
   readonly taken: { readonly chips: readonly number[]; readonly milliCpu: number; readonly memoryMiB: number };
   /** Those of the taken chips that other people's pods are known to have been given. */
@@ -82,8 +99,6 @@ export interface PodObjectRecord {
   readonly placeholder: boolean;
   /** When it was first seen to be deleted. Until then the kubelet knows nothing of a stop, so no clock runs. */
   readonly deletedAt: number | null;
-  /** Its chips are those that Volcano chose. */
-  readonly chipsReadBack: boolean;
 }
 
 /** What Kubernetes and the device plugin say of a host's node. */

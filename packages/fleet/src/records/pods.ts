@@ -1,5 +1,5 @@
 import type { FaultReason, PodExit, PodIdentity, PodReport } from '@muster/model';
-import type { PodObjectRecord } from './kubernetes.ts';
+import type { FoundChips, PodObjectRecord } from './kubernetes.ts';
 
 export type RuntimeName = 'process' | 'kubernetes';
 
@@ -59,6 +59,8 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly mayRunUntil?: number | undefined;
   readonly folderLost?: true;
   readonly kubernetes?: PodObjectRecord;
+  /** Read it with `foundChipsOf`. */
+  readonly foundChips?: FoundChips | undefined;
   readonly announced?: Announcement;
   /** Why it must be placed again, unless the API server says that it has reached its node. */
   readonly obstacle?: string;
@@ -196,6 +198,11 @@ export function grantOf(pod: PodRecord | undefined): Grant | null {
 /** A successor holds no chips, but is started with those of its predecessor in view. */
 export function chipsSeenBy(pod: PodRecord): readonly number[] {
   return pod.kind === 'successor' ? pod.succeeds.chips : pod.chips;
+}
+
+/** A spare that is given a rank gets its chips anew. */
+export function foundChipsOf({ foundChips, owner }: PodRecord): FoundChips | undefined {
+  return foundChips?.placeholder && owner.kind !== 'Spares' ? undefined : foundChips;
 }
 
 /** Whether the pod fills its rank, or its place in a pool. It may have ended. */

@@ -216,7 +216,8 @@ function asSeen({ fleet, now }: World, pod: ForeignPod, object: V1Pod): ForeignP
   const { state, ready, exit, interference } = reportOf(object, false);
   const held = object.metadata?.annotations?.[ASCEND_REAL];
   const chipCount = chipCountOf(object);
-  // These plugins do not say which chips a pod got, so its ids only count them.
+  const foundChips = host?.otherPods?.find(({ uid }) => uid === object.metadata?.uid)?.found ?? pod.foundChips;
+  // Until the kubelet says which chips these plugins gave a pod, its ids only count them.
   const counted = host?.node?.picksChips ? host.chips.slice(0, chipCount).map(({ id }) => id) : undefined;
   const hasFailed = object.status?.phase === 'Failed';
   // A program that saves its state on SIGTERM and exits 0 has not finished.
@@ -228,8 +229,9 @@ function asSeen({ fleet, now }: World, pod: ForeignPod, object: V1Pod): ForeignP
     // A host is about to be made for it. Meanwhile it must not be judged by another that has its node's name.
     host: host?.id ?? (fleet.hosts.get(marks.node) ? '' : marks.node),
     address: object.status?.podIP ?? '',
-    chips: counted ?? (host ? chipsNamed(host, held) : []),
-    demand: { ...pod.demand, chipShare: held || chipCount > 0 ? WHOLE_CHIP : 0 },
+    chips: [...((!held && foundChips?.ids) || (counted ?? (host ? chipsNamed(host, held) : [])))],
+    ...(foundChips && { foundChips: held ? undefined : foundChips }),
+    demand: { ...pod.demand, chipShare: held || foundChips || chipCount > 0 ? WHOLE_CHIP : 0 },
     state,
     ready,
     mustReplace: pod.mustReplace ?? endedByKubelet ?? null,
@@ -239,7 +241,6 @@ function asSeen({ fleet, now }: World, pod: ForeignPod, object: V1Pod): ForeignP
       uid: object.metadata?.uid ?? '',
       placeholder: false,
       deletedAt: pod.kubernetes?.deletedAt ?? (isTerminating(object) ? now : null),
-      chipsReadBack: held !== undefined,
     },
     ...marks,
   };

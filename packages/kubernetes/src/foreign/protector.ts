@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { V1ConfigMap, V1Pod } from '@kubernetes/client-node';
 import {
   type Change,
@@ -239,7 +240,11 @@ export class Protector {
     const nodeOf = (host: HostRecord | undefined): string | undefined =>
       host?.facts.kubernetesNode ?? host?.nodeStatus?.name;
     const isSame = nodeOf(before) === nodeOf(after) && before?.chips === after?.chips;
-    if (isSame && before?.node?.picksChips === after?.node?.picksChips) return;
+    const foundOn = (host: HostRecord | undefined): unknown => [
+      host?.node?.picksChips,
+      host?.otherPods?.filter(({ found }) => found),
+    ];
+    if (isSame && isDeepStrictEqual(foundOn(before), foundOn(after))) return;
     for (const name of new Set([nodeOf(before), nodeOf(after)])) {
       this.lookAtNode(name);
       for (const pod of this.#context.pods.where(boundNodeOf, name ?? '')) this.podChanged(pod);

@@ -48,7 +48,7 @@ export const checkSharedCauses: Checker = (world, fail) => {
   function checkEviction(pod: PodRecord | undefined): void {
     const host = stored.hosts.get(pod?.host ?? '');
     if (!pod || !host || pod.exit || (pod.kind === 'foreign' && pod.crashCode)) return;
-    const sick = chipsInUse(host, pod.chips).filter(({ health }) => health === 'Unhealthy');
+    const sick = chipsInUse(host, pod.chips, pod).filter(({ health }) => health === 'Unhealthy');
     const isSpared = (chip: ChipRecord): boolean =>
       !chip.drill &&
       !chip.latch &&
