@@ -7,9 +7,6 @@ import { verbatim } from './container.ts';
 const POD_FOLDER = '/run/muster/pod';
 export const UPLOAD_CONTAINER = 'muster-upload';
 const SECRET_PREFIX = 'muster-env-';
-/** The agent moves the folder into place in one step. An image without `sleep` spins meanwhile. */
-const AWAIT_UPLOAD = `trap 'exit 143' TERM
-until [ -d ${POD_FOLDER}/${UPLOAD_FOLDER} ]; do sleep 0.1 || sleep 1; done 2>/dev/null`;
 /** Vendors' images ask for every chip of the host. */
 const NO_CHIPS = ['ASCEND_VISIBLE_DEVICES', 'NVIDIA_VISIBLE_DEVICES'].map((name) => ({ name, value: 'void' }));
 
@@ -51,7 +48,11 @@ export function withInputs(spec: V1PodSpec, template: Template, unique: string):
     // The kubelet would copy the end of the log, unmasked, into the pod's status.
     ...(secrets.length > 0 && { terminationMessagePolicy: 'File' }),
   };
-  const waiter = upload === undefined ? undefined : { ...waiterFor(main, upload), volumeMounts: [mount] };
+  const waiter = upload !== undefined && {
+    ...waitingContainer(UPLOAD_CONTAINER, main, [workFolderOf(template)]),
+    args: [upload],
+    volumeMounts: [mount],
+  };
   return {
     ...spec,
     containers: [main, ...sidecars],
@@ -60,17 +61,21 @@ export function withInputs(spec: V1PodSpec, template: Template, unique: string):
   };
 }
 
-/** It runs as the program's user, which is how the agent learns whose the files are. It adds nothing to the pod's size. */
-function waiterFor({ image, imagePullPolicy, securityContext, resources }: V1Container, upload: string): V1Container {
+/**
+ * Waits for what the agent moves into place in one step, and spins if the image has no `sleep`. It runs as the program's
+ * user, which is how the agent learns whose the files are. It adds nothing to the pod's size.
+ */
+export function waitingContainer(name: string, main: V1Container, paths: string[]): V1Container {
+  const { image, imagePullPolicy, securityContext, resources } = main;
+  const areThere = paths.map((path) => `[ -e ${path} ]`).join(' && ');
   const withoutDevices = (amounts: Record<string, string> = {}): Record<string, string> =>
-    Object.fromEntries(Object.entries(amounts).filter(([name]) => !name.includes('/')));
+    Object.fromEntries(Object.entries(amounts).filter(([resource]) => !resource.includes('/')));
   return {
-    name: UPLOAD_CONTAINER,
+    name,
     image,
     imagePullPolicy,
     securityContext,
-    command: ['sh', '-c', AWAIT_UPLOAD],
-    args: [upload],
+    command: ['sh', '-c', `trap 'exit 143' TERM; until ${areThere}; do sleep 0.1 || sleep 1; done 2>/dev/null`],
     env: NO_CHIPS,
     resources: { requests: withoutDevices(resources?.requests), limits: withoutDevices(resources?.limits) },
   };

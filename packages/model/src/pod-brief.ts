@@ -12,6 +12,14 @@ export const BRIEFED_LEVEL = 4;
 export const POD_VOLUME = 'muster-pod';
 export const UPLOAD_FOLDER = 'work';
 
+/** By volume, the files of a gang that an agent writes when they are too large for a ConfigMap. */
+export const GANG_FILES = { 'muster-peers': 'peers.json', 'muster-ranks': 'hccl.json' } as const;
+export type GangVolume = keyof typeof GANG_FILES;
+
+/** `packed` is Brotli, in base 64. */
+const gangFileSchema = z.object({ volume: z.enum(['muster-peers', 'muster-ranks']), packed: z.string() });
+export type GangFile = z.infer<typeof gangFileSchema>;
+
 /** These become parts of paths on the host. */
 const objectNameSchema = z.string().regex(/^[a-z0-9][-a-z0-9.]{0,252}$/);
 const containerIdSchema = z.string().regex(/^[0-9a-f]{32,128}$/);
@@ -34,6 +42,7 @@ export const podBriefSchema = z.object({
   upload: uploadHashSchema.optional(),
   /** The runtime's id of the init container that waits for the upload, while that runs. */
   waitingId: containerIdSchema.optional(),
+  files: z.array(gangFileSchema).optional(),
   /** `file` is absolute, in the container. */
   progress: progressSchema.required({ file: true }).optional(),
 });

@@ -20,6 +20,7 @@ import { maskLog, readLog, readLogTail } from '../process/pod-log.ts';
 import { SecretMask } from '../process/secret-mask.ts';
 import type { Archives } from '../uploads/archives.ts';
 import { ownerOf, processIn, progressLooker } from './container-process.ts';
+import { GangFiles } from './gang-files.ts';
 import { LogCopy } from './log-copy.ts';
 import type { PodFolders } from './pod-folders.ts';
 import { deliverUpload } from './upload-delivery.ts';
@@ -53,6 +54,7 @@ export class FollowedPod {
   readonly folder: string;
   readonly #options: FollowedPodOptions;
   readonly #log: LogCopy;
+  readonly #files: GangFiles;
   #state: State;
   #mask: SecretMask | null;
   #logs: FileHandle | undefined;
@@ -77,6 +79,7 @@ export class FollowedPod {
     this.#state = state;
     this.#mask = state.secretValues ? new SecretMask(state.secretValues) : null;
     this.#log = new LogCopy(folder, options.logLimitBytes);
+    this.#files = new GangFiles(options, () => this.#sendNews());
   }
 
   get state(): Readonly<State> {
@@ -93,7 +96,8 @@ export class FollowedPod {
     const values = secretValues && [...new Set([...(this.#state.secretValues ?? []), ...secretValues])];
     if (values) this.#mask = new SecretMask(values);
     const isNew = !this.#isTold;
-    this.#state = { ...this.#state, pod, ...(values && { secretValues: values }) };
+    this.#files.follow(pod);
+    this.#state = { ...this.#state, pod: { ...pod, files: undefined }, ...(values && { secretValues: values }) };
     this.#isTold = true;
     this.#followUpload();
     this.tend();
@@ -151,6 +155,7 @@ export class FollowedPod {
   }
 
   async #release(): Promise<void> {
+    this.#files.stop();
     this.#followUpload();
     this.#followProgress();
     this.#log.close();
@@ -242,6 +247,7 @@ export class FollowedPod {
 
   #sendNews(): void {
     const { id } = this.#state.pod;
-    this.#options.onNews({ id, undelivered: this.#undelivered, stalledMs: this.#progress?.stalledMs });
+    const undelivered = this.#undelivered ?? this.#files.trouble;
+    this.#options.onNews({ id, undelivered, stalledMs: this.#progress?.stalledMs });
   }
 }

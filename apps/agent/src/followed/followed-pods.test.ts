@@ -1,6 +1,7 @@
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { brotliCompressSync } from 'node:zlib';
 import { listFolder, pack } from '@muster/archive';
 import { MIB, type PodBrief, type PodNews, systemClock } from '@muster/model';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
@@ -202,4 +203,25 @@ describe('progress', () => {
     ['was told to stop', { brief: { ...pod, runningId: undefined } }],
     ['cannot be seen into', { file: 'unseen' as const }],
   ])('is not for one that %s', async (_, how) => expect(await stalls(how)).toBe(false));
+});
+
+it("writes a gang's large file once its volume is there, and replaces it without following a link", async () => {
+  const { dir, volume, news, start } = node();
+  const folder = join(volume, '../muster-ranks');
+  const table = join(folder, 'hccl.json');
+  const pods = start();
+  const tell = (text: string) =>
+    pods.follow({ ...POD, files: [{ volume: 'muster-ranks', packed: brotliCompressSync(text).toString('base64') }] });
+  await tell('first');
+  await expect.poll(() => news.at(-1)?.undelivered).toMatch(/cannot get its peers or its rank table/);
+  fs.mkdirSync(folder);
+  await expect.poll(() => news.at(-1)?.undelivered, { timeout: 10_000 }).toBeUndefined();
+  expect(fs.readFileSync(table, 'utf8')).toBe('first');
+
+  fs.rmSync(table);
+  fs.writeFileSync(join(dir, 'of the host'), 'untouched');
+  fs.symlinkSync(join(dir, 'of the host'), table);
+  await tell('second');
+  await expect.poll(() => fs.readFileSync(table, 'utf8')).toBe('second');
+  expect(fs.readFileSync(join(dir, 'of the host'), 'utf8')).toBe('untouched');
 });
