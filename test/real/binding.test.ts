@@ -32,6 +32,12 @@ const near = (matchLabels) => ({
   requiredDuringSchedulingIgnoredDuringExecution: [{ topologyKey: HOSTNAME, labelSelector: { matchLabels } }],
 });
 const apart = (name) => ({ affinity: { podAntiAffinity: near({ 'muster.dev/job': name }) } });
+const evenly = (name) => ({
+  maxSkew: 1,
+  topologyKey: HOSTNAME,
+  whenUnsatisfiable: 'DoNotSchedule',
+  labelSelector: { matchLabels: { 'muster.dev/job': name } },
+});
 const theirPod = (name, nodeName, limits) => ({
   metadata: { name },
   spec: { nodeName, containers: [{ name: 'main', image: IMAGE, resources: { limits } }] },
@@ -69,9 +75,11 @@ describe('kube-scheduler', () => {
       claiming('on-b', 'b'),
       claiming('unclaimed', 'missing'),
       withSpec('apart', apart('apart'), { replicas: 2 }),
+      withSpec('even', { topologySpreadConstraints: [evenly('even')] }, { replicas: 4, chips: 0 }),
       withSpec('lonely', { affinity: { podAffinity: near({ app: 'none' }) } }),
     );
     expect([await hostsOf('on-a'), await hostsOf('on-b'), await hostsOf('apart')]).toEqual([['a'], ['b'], ['a', 'b']]);
+    expect(await hostsOf('even')).toEqual(['a', 'a', 'b', 'b']);
     await cluster.jobReaches('lonely', {
       reason: /waiting for room.*2 hosts .*didn't match pod affinity rules/,
       retriesLeft: 3,

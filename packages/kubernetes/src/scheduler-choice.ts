@@ -1,5 +1,5 @@
 // Which scheduler binds a pod. Muster chooses the node, and pins the pod to it.
-import type { V1Affinity, V1Pod } from '@kubernetes/client-node';
+import type { V1Affinity, V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import { isCurrent, type JobRecord } from '@muster/fleet';
 import type { Template } from '@muster/model';
 import type { Context } from './context.ts';
@@ -42,4 +42,20 @@ export function pinnedTo(node: string, affinity: V1Affinity | undefined): V1Affi
   // The podTemplate's own terms stay, as Kueue chooses a flavor by them.
   const nodeSelectorTerms = own.map((term) => ({ ...term, matchFields: [pin, ...(term.matchFields ?? [])] }));
   return { ...affinity, nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+}
+
+/**
+ * A spread counts only the nodes that the pod's affinity allows, and the pin leaves one. Counting all nodes is the same
+ * thing where the template selects none. Muster can learn to meet a spread over nodes, but not one over zones.
+ */
+export function spreadDespitePin(
+  { hostSelector }: Template,
+  spec: Partial<V1PodSpec>,
+): V1PodSpec['topologySpreadConstraints'] {
+  const { nodeSelector, affinity, topologySpreadConstraints } = spec;
+  const selects = Object.keys({ ...hostSelector, ...nodeSelector, ...affinity?.nodeAffinity }).length > 0;
+  if (selects || !Array.isArray(topologySpreadConstraints)) return topologySpreadConstraints;
+  return topologySpreadConstraints.map((each) =>
+    each.topologyKey === 'kubernetes.io/hostname' ? { nodeAffinityPolicy: 'Ignore', ...each } : each,
+  );
 }

@@ -1,4 +1,5 @@
-// Claims made as OpenSandbox's BatchSandboxes, on a real API server.
+// Claims made as OpenSandbox's BatchSandboxes, on a real API server. kube-scheduler binds the pool's pods beforehand,
+// so neither a claim nor its floor waits for it.
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { createInterface } from 'node:readline';

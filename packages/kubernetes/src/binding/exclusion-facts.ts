@@ -35,7 +35,7 @@ function planLesson({ fleet, now }: World, ownerId: string, lesson: Lesson, stan
   const known = exclusionsOf(fleet, ownerId);
   const [round, learned] = [known?.round ?? 0, lesson.hosts ?? []];
   const kept = known?.hosts.filter(({ host }) => !learned.some((each) => each.host === host)) ?? [];
-  const until = now + (standMs ?? backOffMs(round, STAND_MS.first, STAND_MS.longest));
+  const until = Math.max(known?.until ?? 0, now + (standMs ?? backOffMs(round, STAND_MS.first, STAND_MS.longest)));
   const inDoubt = Boolean(known?.inDoubt || lesson.inDoubt);
   return planBounds(fleet, ownerId, {
     exclusions: { ...known, ...lesson, hosts: [...kept, ...learned], round, until, inDoubt },

@@ -15,7 +15,7 @@ import {
   exclusionsOf,
   schedulerGone,
 } from './exclusion-facts.ts';
-import { isCrowdedOut, preemptionOf, type Verdict, verdictOf } from './verdict.ts';
+import { isCrowdedOut, isUneven, preemptionOf, type Verdict, verdictOf } from './verdict.ts';
 
 const LOOK_EVERY_MS = 500;
 /** A scheduler's view may lag Muster's, and it tries a pod again after a second. */
@@ -152,6 +152,12 @@ export class UnboundPods {
         ([name, value]) => labels?.[name] !== value && own?.[name] !== value,
       );
       if (isNew) return { message, nodeSelector };
+    }
+    const [first] = refused;
+    if (first && isUneven(first) && exclusionsOf(fleet, first.pod.owner.uid)?.mostPerHost === undefined) {
+      const pods = fleet.podsByOwner.get(first.pod.owner.uid).filter(isCurrent).length;
+      const nodes = [...fleet.hosts.values()].filter((host) => host.node?.problem === null).length;
+      return { message, mostPerHost: Math.ceil(pods / Math.max(nodes, 1)) };
     }
     const hosts = [...groupBy(refused, ({ pod }) => pod.host)].map(([host, pods]) => ({
       host,

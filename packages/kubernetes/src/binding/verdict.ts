@@ -21,12 +21,12 @@ export function verdictOf({ spec, status }: V1Pod): Verdict {
     status?.conditions?.find((each) => each.type === 'PodScheduled' && each.status === 'False') ?? {};
   // The condition outlasts the gates.
   if (reason === undefined || reason === 'SchedulingGated') return { kind: 'silent', words: '' };
-  const words = [reason, message.replace(/ (no new claims to deallocate, )?preemption: .*/, '')]
-    .filter(Boolean)
-    .join(': ');
+  // What follows is about whether preempting would help, and counts nodes too.
+  const cause = message.replace(/ (no new claims to deallocate, )?preemption: .*/, '');
+  const words = [reason, cause].filter(Boolean).join(': ');
   if (reason === 'Schedulable') return { kind: 'accepted', words };
   // With a nominated node, the scheduler is making room for it.
-  return { kind: NAMES_NODES.test(message) && !status?.nominatedNodeName ? 'refused' : 'waiting', words };
+  return { kind: NAMES_NODES.test(cause) && !status?.nominatedNodeName ? 'refused' : 'waiting', words };
 }
 
 /** A pod that these keep from its fellows on one node would be kept from them on any. */
@@ -34,10 +34,17 @@ export function isCrowdedOut({ words }: Verdict): boolean {
   return /anti-affinity|free ports/.test(words);
 }
 
+export function isUneven({ words }: Verdict): boolean {
+  return words.includes('topology spread');
+}
+
 /** What kube-scheduler or Volcano said as it took the pod's node for another. */
 export function preemptionOf({ status }: V1Pod): string | undefined {
-  const found = status?.conditions?.find(
-    (each) => each.type === 'DisruptionTarget' && each.status === 'True' && each.reason === 'PreemptionByScheduler',
+  // Older Volcanos only mark the pod as not ready.
+  const found = status?.conditions?.findLast(
+    ({ type, status, reason }) =>
+      (type === 'DisruptionTarget' && status === 'True' && reason === 'PreemptionByScheduler') ||
+      (type === 'Ready' && reason === 'Evict'),
   );
   return found && (found.message ?? found.reason);
 }
