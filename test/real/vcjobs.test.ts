@@ -51,7 +51,7 @@ describe.skipIf(!VOLCANO)('protected beside Volcano', () => {
         metadata: { name: 'train', labels },
         spec: { minAvailable: 2, tasks, ...spec },
       });
-      await until('the job', () => cluster.jobReaches('train', { phase: 'Running' }));
+      await cluster.jobReaches('train', { phase: 'Running' });
       return running(2);
     }
     const vcjob = async () => (await bed.api('GET', `${VCJOBS}/train`)).status;
@@ -75,6 +75,19 @@ describe.skipIf(!VOLCANO)('protected beside Volcano', () => {
     await sleep(SOME_CYCLES_MS);
     const { state, retryCount = 0 } = await vcjob();
     expect([state.phase, retryCount]).toEqual(['Running', 0]);
+  });
+
+  test('a chip that crashes the program before it is found costs one of maxRetry', async () => {
+    const { cluster, kubelets, running, submit, vcjob, breakChipOf } = await startFleet();
+    const policies = [{ events: ['PodFailed', 'PodEvicted'], action: 'RestartJob' }];
+    const first = await submit({ 'fault-scheduling': 'grace', 'fault-retry-times': '1' }, { policies });
+    await kubelets.exit(first[1], 1);
+    await breakChipOf(first[1]);
+    await until('other nodes', async () =>
+      (await running(2, first)).every(({ spec }) => spec.nodeName !== first[1].spec.nodeName),
+    );
+    await cluster.jobReaches('train', { phase: 'Running', retriesLeft: 1 });
+    expect(await vcjob()).toMatchObject({ retryCount: 1 });
   });
 
   test('a vcjob keeps its budget through its own restarts, shows when it has failed, and goes with its owner', async () => {
@@ -107,13 +120,10 @@ describe.skipIf(!VOLCANO)('protected beside Volcano', () => {
 
   test('a vcjob without policies is left alone as it shrinks, and restarted around a deleted pod', async () => {
     const { bed, cluster, running, submit, deletions } = await startFleet();
-    const tasks = (replicas) => [
-      { name: 'worker', replicas, minAvailable: replicas, template: { spec: podSpec('Never') } },
-    ];
     await submit({ 'fault-scheduling': 'force' }, {});
     for (const replicas of [3, 2]) {
       const { spec } = await bed.api('GET', `${VCJOBS}/train`);
-      const task = { ...spec.tasks[0], ...tasks(replicas)[0], template: spec.tasks[0].template };
+      const task = { ...spec.tasks[0], replicas, minAvailable: replicas };
       await bed.api('PATCH', `${VCJOBS}/train`, { spec: { minAvailable: replicas, tasks: [task] } });
       await cluster.jobReaches('train', { reason: `${replicas} pods ready` });
     }
@@ -135,7 +145,7 @@ describe.skipIf(!VOLCANO)('protected beside Volcano', () => {
     await shows(/^web +Running +4\/4 +4 x 8/m);
     await bed.api('PATCH', `${DEPLOYMENTS}/web`, { spec: { replicas: 3 } });
     const [evicted] = await running(3);
-    await bed.kubectl(`drain ${evicted.spec.nodeName}`);
+    await bed.kubectl(`drain --ignore-daemonsets ${evicted.spec.nodeName}`);
     await bed.kubectl(`uncordon ${evicted.spec.nodeName}`);
     const old = await running(3, [evicted]);
     await bed.kubectl('set image deployment/web main=example.invalid/train:2');

@@ -54,6 +54,22 @@ describe.each([
   });
 });
 
+test.each([
+  ['a replica', 1, undefined, { p1: 'force' }],
+  ['a gang that was evicted from it', 4, EVICTED, { p0: 'force', p1: 'force', p2: 'force', p3: 'force' }],
+  ['a gang that may have been scaled down', 4, undefined, {}],
+])('a node that is lost under a deleted pod of %s', async (_, minMember, condition, orders) => {
+  const rig = await service(FORCE, { kind: 'StatefulSet', minMember });
+  await rig.delete('p1', condition);
+  rig.nodes.get('n1').ready = false;
+  await rig.sync();
+  expect(rig.orders).toEqual({});
+  await rig.pass(11_000);
+  await rig.sync();
+  expect(rig.orders).toEqual(orders);
+  expect(rig.incidents('web').map(({ faults }) => faults[0].reason)).toEqual(orders.p1 ? ['NodeUnhealthy'] : []);
+});
+
 describe('replicas', () => {
   test.each([1, 2])(
     'lose only the faulty one, also of rank 0 or without room, when %i is enough',

@@ -10,6 +10,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { isTerminating } from '../objects.ts';
+import { anyHostOfNode } from './node-status.ts';
 import { areOfOneRun, isRestartedByVolcano } from './vcjobs.ts';
 
 /** The longest that the usual collective libraries wait for a peer by default. */
@@ -29,11 +30,14 @@ export function lossOf(
   if (!object || !takesOthers || job.phase !== 'Running' || pod.demand.chipShare === 0) return undefined;
   // Pods that run for ever are a service's, whose owner deletes them to scale and to roll.
   if (object.spec?.restartPolicy === 'Always' || isRestartedByVolcano(object)) return undefined;
-  const isEvicted = object.status?.conditions?.some(
+  return isEvicted(object) || isCordoned || !isTerminating(object) ? 'evicted' : 'deleted';
+}
+
+function isEvicted({ status }: V1Pod): boolean {
+  return (status?.conditions ?? []).some(
     // Older releases of Volcano give only the reason.
-    ({ type, status, reason }) => (EVICTIONS.includes(type) && status === 'True') || reason === 'Evict',
+    ({ type, status: value, reason }) => (EVICTIONS.includes(type) && value === 'True') || reason === 'Evict',
   );
-  return isEvicted || isCordoned || !isTerminating(object) ? 'evicted' : 'deleted';
 }
 
 /**
@@ -67,4 +71,26 @@ export function judgeLosses(
     return { ...rest, stop: null, left: false, mustReplace: 'it was deleted in Kubernetes, and its gang needs it' };
   });
   return { pods: judged, isStranded };
+}
+
+/** A deleted pod on a lost node never goes, and its owner may wait for that. It has its rank back, so that it is forced. */
+export function withStuckPods(
+  { fleet }: World,
+  pods: ForeignPod[],
+  objects: readonly V1Pod[],
+  { isWhole, independent }: { isWhole: boolean; independent: boolean },
+): ForeignPod[] {
+  if (!pods.some(({ left, listed }) => left && listed)) return pods;
+  const ranks = new Set(pods.filter(isCurrent).map(({ rank }) => rank));
+  const evicted = new Set(objects.filter(isEvicted).map(({ metadata }) => metadata?.uid));
+  return pods.map((pod) => {
+    const { missed, ...rest } = pod;
+    if (!pod.left || !pod.listed || pod.exit || pod.demand.chipShare === 0 || ranks.has(pod.rank)) return pod;
+    const state = anyHostOfNode(fleet, pod.node)?.nodeStatus?.state;
+    // A gang may have been scaled down.
+    const isWanted = independent || (!isWhole && (missed !== undefined || evicted.has(pod.kubernetes?.uid)));
+    if (!isWanted || (state !== 'NotReady' && state !== 'Gone')) return pod;
+    ranks.add(pod.rank);
+    return { ...rest, stop: null, left: false, mustReplace: 'it was deleted in Kubernetes, and its node is lost' };
+  });
 }
