@@ -23,7 +23,7 @@ import { ASCEND_REAL, chipsNamed, isChipResource } from '../chips.ts';
 import { isTerminating, labelOf } from '../objects.ts';
 import { hasTerminated, reportOf } from '../pod-status.ts';
 import { reservedBy } from '../quantities.ts';
-import { judgeLosses, lossOf } from './losses.ts';
+import { judgeLosses, lossOf, withStuckPods } from './losses.ts';
 import { staysWhenEnded } from './manners.ts';
 import { anyHostOfNode } from './node-status.ts';
 
@@ -81,9 +81,10 @@ export function podRecordsOf(
   // The new pods are left for the next look, so that they count as the recovery's own, and stay.
   if (isStranded) return pods;
   const arrivals = [...unknown.values()].sort((a, b) => Number(rankIndexOf(a) === '') - Number(rankIndexOf(b) === ''));
-  const all = withArrivals(world, job, pods, arrivals, isWhole).map((pod) =>
+  const joined = withArrivals(world, job, pods, arrivals, isWhole).map((pod) =>
     replicated && isCurrent(pod) && pod.mustReplace !== null ? leaving(world, pod) : pod,
   );
+  const all = withStuckPods(world, joined, objects, { isWhole, independent });
   return independent ? all : withLosses(world, all, isRecovering);
 }
 

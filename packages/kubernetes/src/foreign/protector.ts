@@ -241,6 +241,7 @@ export class Protector {
       host?.facts.kubernetesNode ?? host?.nodeStatus?.name;
     const isSame = nodeOf(before) === nodeOf(after) && before?.chips === after?.chips;
     const foundOn = (host: HostRecord | undefined): unknown => [
+      host?.nodeStatus?.state,
       host?.node?.picksChips,
       host?.otherPods?.filter(({ found }) => found),
     ];
