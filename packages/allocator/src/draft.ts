@@ -1,4 +1,5 @@
 import {
+  type Admission,
   type FleetView,
   isCurrent,
   type JobRecord,
@@ -6,6 +7,7 @@ import {
   mostPodsAllowed,
   type PodRecord,
   roomOf,
+  runtimeOf,
   type Usage,
   type UsageView,
 } from '@muster/fleet';
@@ -26,6 +28,13 @@ interface DraftOptions {
   readonly whyBarred?: WhyBarred | undefined;
   /** All other hosts are barred, and need not be looked at. */
   readonly near?: readonly string[] | undefined;
+}
+
+export function refusedBy(fleet: FleetView, admission: Admission | undefined): WhyBarred {
+  return (host) =>
+    admission?.refusal && runtimeOf(fleet.hosts.get(host)) === 'kubernetes'
+      ? 'on Kubernetes, which does not admit it'
+      : undefined;
 }
 
 export function byHost<Pod extends PodRecord>(pods: Iterable<Pod>): Map<string, Pod[]> {
@@ -56,9 +65,10 @@ export class Draft {
 
   /** For the job's pods, on the hosts of one scope. */
   static within(fleet: FleetView, job: JobRecord, scope: Scope, { gone, whyBarred }: DraftOptions = {}): Draft {
+    const whyRefused = refusedBy(fleet, job.admission);
     return new Draft(fleet, requestIn(fleet, job, scope), {
       gone,
-      whyBarred: (host) => whyOutside(fleet, host, scope) ?? whyBarred?.(host),
+      whyBarred: (host) => whyOutside(fleet, host, scope) ?? whyRefused(host) ?? whyBarred?.(host),
       near: hostsNear(fleet, scope),
     });
   }

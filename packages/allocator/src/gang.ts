@@ -5,15 +5,19 @@ import {
   gangOf,
   isLastChoice,
   isStopping,
+  isWithdrawn,
   type JobRecord,
   type Plan,
   type PodRecord,
   podsHoldingName,
   qualifiedName,
+  runtimeOf,
   unknownPodsOf,
   type WaitingPod,
   type World,
 } from '@muster/fleet';
+import { sum } from '@muster/model';
+import { answerOf, isShutOut, shareFor, whyNotAdmitted, withDoubtAsRefusal } from './admission.ts';
 import { planAttempt } from './attempt.ts';
 import { byHost, Draft, type DraftIn } from './draft.ts';
 import { explainGang, explainNamesakes } from './explain.ts';
@@ -21,6 +25,7 @@ import { type Fit, requestOf } from './fit.ts';
 import { waysToPreempt } from './queue/preemption.ts';
 import { chipsWanted, excessOf, explainQuota } from './queue/quotas.ts';
 import { reservedBy, reserversAhead } from './queue/reservation.ts';
+import type { Victim } from './queue/victims.ts';
 import { isWithin, type RankedScope, type Scope, scopesFor } from './scopes.ts';
 import { usableSparesOf } from './spares.ts';
 import { type ChooseHosts, type GangPlacement, placeBlocks } from './topology.ts';
@@ -40,6 +45,8 @@ export interface Refused {
   readonly lacksRoom?: boolean;
   /** When waiting alone will change the answer. */
   readonly until?: number;
+  /** Others would give way, were the cluster known to admit it. */
+  readonly asks?: boolean;
 }
 
 export function placeGang(world: World, job: JobRecord, { mayPreempt = false } = {}): Placed | Refused {
@@ -66,24 +73,81 @@ export function placeGang(world: World, job: JobRecord, { mayPreempt = false } =
     return { explain: () => 'letting others go first, as it was not ready in time', until: job.yieldsUntil };
   }
 
-  const vacancies = vacanciesOf(fleet, job);
+  const withdrawn = gangOf(fleet, job).pods('stopping').find(isWithdrawn);
+  if (withdrawn) return { explain: () => whyNotAdmitted(job) ?? `waiting for ${withdrawn.name} to end` };
+
   const wanted = chipsWanted(fleet, job);
   const excess = excessOf(fleet, job.namespace, wanted);
-  const scopes = scopesFor(fleet, job);
-  const draftIn: DraftIn = (scope, gone) => draftFor(fleet, job, scope, gone);
+  const isShut = isShutOut(fleet, job);
+  const preempts = mayPreempt && !job.exclusions?.inDoubt;
+  const way = (isShut ? undefined : findWay(world, job, excess, preempts)) ?? findShare(world, job, excess, preempts);
+  if (way) return takeWay(world, job, way);
+  if (excess > 0) return { explain: () => explainQuota(fleet, job.namespace, wanted) };
+  const explainRoom = (): string =>
+    explainGang(fleet, job, (scope, gone) => draftFor(fleet, job, scope, gone), vacanciesOf(fleet, job));
+  return {
+    explain: () => [whyNotAdmitted(job), !isShut && explainRoom()].filter(Boolean).join('; '),
+    lacksRoom: !isShut,
+  };
+}
+
+/** A place for every vacant rank, once the pods that are `gone` have ended. */
+interface Way {
+  readonly placement: GangPlacement;
+  readonly victims: readonly Victim[];
+  readonly gone: readonly PodRecord[];
+}
+
+/** In free room if there is any, and otherwise at the least harm. `going` give way in any case. */
+function findWay(
+  world: World,
+  job: JobRecord,
+  excess: number,
+  mayPreempt: boolean,
+  going: readonly Victim[] = [],
+): Way | undefined {
+  const { fleet } = world;
+  const vacancies = vacanciesOf(fleet, job);
+  const scopes = scopesFor(fleet, job).filter(({ runtime }) => going.length === 0 || runtime !== 'process');
+  const leaving = going.flatMap(({ pods }) => pods);
+  const draftsOf =
+    (as: JobRecord): DraftIn =>
+    (scope, gone = []) =>
+      draftFor(fleet, as, scope, [...leaving, ...gone]);
   const placeIn = (scope: Scope, gone?: readonly PodRecord[]): GangPlacement | null =>
-    placeBlocks(fleet, job, draftIn(scope, gone), vacancies, hostChooser(world, job, scope));
+    placeBlocks(fleet, job, draftsOf(job)(scope, gone), vacancies, hostChooser(world, job, scope));
 
   const best = excess === 0 && bestPlacement(fleet, scopes, placeIn);
-  if (best) return planAttempt(world, job, best, predecessorsOf(fleet, job), []);
-  const ways =
-    mayPreempt && !job.exclusions?.inDoubt ? waysToPreempt(world, job, { vacancies, scopes, excess, draftIn }) : [];
-  for (const { scope, victims, gone } of ways) {
+  if (best) return { placement: best, victims: going, gone: leaving };
+  const need = { vacancies, scopes, excess, going, draftIn: draftsOf(withDoubtAsRefusal(job)) };
+  for (const { scope, victims, gone } of mayPreempt ? waysToPreempt(world, job, need) : []) {
     const placement = placeIn(scope, gone);
-    if (placement) return planAttempt(world, job, placement, [...predecessorsOf(fleet, job), ...gone], victims);
+    if (placement) return { placement, victims: [...going, ...victims], gone: [...leaving, ...gone] };
   }
-  if (excess > 0) return { explain: () => explainQuota(fleet, job.namespace, wanted) };
-  return { explain: () => explainGang(fleet, job, draftIn, vacancies), lacksRoom: true };
+  return undefined;
+}
+
+/** For a job that lacks only a share of a quota or a queue, which others can give up. */
+function findShare(world: World, job: JobRecord, excess: number, mayPreempt: boolean): Way | undefined {
+  const share = shareFor(world, job, mayPreempt);
+  if (!share) return undefined;
+  const freed = sum(share.victims.map(({ job: { namespace }, chips }) => (namespace === job.namespace ? chips : 0)));
+  const way = findWay(world, { ...job, admission: undefined }, Math.max(excess - freed, 0), mayPreempt, share.victims);
+  for (const spare of share.spares) way?.placement.draft.displaced.add(spare);
+  return way;
+}
+
+/** Nobody gives way on Kubernetes before the cluster has said that it would admit the job. */
+function takeWay(world: World, job: JobRecord, { placement, victims, gone }: Way): Placed | Refused {
+  const { fleet } = world;
+  const isOnKubernetes = runtimeOf(fleet.hosts.get(placement.ranks[0]?.host ?? '')) === 'kubernetes';
+  const harmsOthers = isOnKubernetes && victims.length + placement.draft.displaced.size > 0;
+  const doubt = job.admission?.doubt;
+  if (harmsOthers && doubt) return { explain: () => doubt };
+  const answer = isOnKubernetes && !world.isTrial ? answerOf(world, job) : 'fresh';
+  if (answer === 'overtaken' || (harmsOthers && answer === 'old'))
+    return { explain: () => 'waiting for Kubernetes to say whether it would be admitted', asks: true };
+  return planAttempt(world, job, placement, [...predecessorsOf(fleet, job), ...gone], victims);
 }
 
 /** An abandoned pod may never end, so nothing is planned on what it holds. */

@@ -30,14 +30,16 @@ export function podsInTheWay(world: World, idle: readonly PodRecord[]): PodRecor
 /** Without those that might not start either, or they would take turns for ever. */
 function* waitingForRoom(world: World): Iterable<{ id: string; draft: Draft; needed: number }> {
   const { fleet } = world;
-  const jobs = inQueueOrder(fleet, fleet.queuedJobs()).filter(({ exclusions }) => !exclusions?.inDoubt);
+  const jobs = inQueueOrder(fleet, fleet.queuedJobs()).filter(
+    ({ exclusions, admission }) => !exclusions?.inDoubt && !admission?.doubt,
+  );
   for (const job of jobs.slice(0, WAITING_JOBS_WEIGHED)) {
     const answer = placeGang(world, job);
     if ('plan' in answer || !answer.lacksRoom) continue;
     yield { id: job.id, draft: draftFor(fleet, job, outerScopeOf(fleet, job)), needed: vacanciesOf(fleet, job).length };
   }
   for (const pool of fleet.pools.values()) {
-    if (pool.starved && !pool.exclusions?.inDoubt)
+    if (pool.starved && !pool.exclusions?.inDoubt && !pool.admission?.refusal)
       yield { id: pool.id, draft: new Draft(fleet, requestOf(pool.spec, originOf(fleet, pool), pool)), needed: 1 };
   }
 }

@@ -1,3 +1,4 @@
+export { isShutOut, sampleHostFor, whyNotAdmitted } from './admission.ts';
 export { rememberChipModel } from './attempt.ts';
 export { capacityOf } from './capacity-report.ts';
 export { type Placed, placeGang } from './gang.ts';

@@ -15,7 +15,8 @@ import {
   type World,
 } from '@muster/fleet';
 import { count, formatDuration } from '@muster/model';
-import { Draft } from './draft.ts';
+import { whyNotAdmitted } from './admission.ts';
+import { Draft, refusedBy } from './draft.ts';
 import { explainShortage, type Take } from './explain.ts';
 import { type Request, requestOf } from './fit.ts';
 import { sizeOf } from './packing/waste.ts';
@@ -78,7 +79,11 @@ export function launchPoolPods(world: World, pool: PoolRecord, roomGrew: boolean
   if (pool.starved && !roomGrew) return [];
 
   const request = requestOf(spec, originOf(fleet, pool), pool);
-  const draft = new Draft(fleet, request, { whyBarred: reservedBy(fleet.reservingJobs(), request, namespace) });
+  const [whyRefused, whyReserved] = [
+    refusedBy(fleet, pool.admission),
+    reservedBy(fleet.reservingJobs(), request, namespace),
+  ];
+  const draft = new Draft(fleet, request, { whyBarred: (host) => whyRefused(host) ?? whyReserved(host) });
   const existing = countStanding(fleet, pool, 'warm', 'cold', 'spent', 'claimed', 'claimedCold', 'terminating');
   const withinPoolMax = Math.min(pool.unplaced, spec.capacity.poolMax - existing);
   const size = sizeOf(request);
@@ -100,7 +105,9 @@ export function launchPoolPods(world: World, pool: PoolRecord, roomGrew: boolean
   let reason = unplaced > 0 ? `waiting for ${count(unplaced, 'stopping pod')} to end, to stay within poolMax` : '';
   if (starved)
     reason =
-      pods.length < wanted ? explain(unplaced) : explainQuota(fleet, namespace, unplaced * size, pods.length * size);
+      pods.length < wanted
+        ? (whyNotAdmitted(pool) ?? explain(unplaced))
+        : explainQuota(fleet, namespace, unplaced * size, pods.length * size);
   // Stored in the order that they will be granted, a claim's pods share pages, and its commit writes few.
   return [...pods.sort(oldestFirst).map((pod) => put('pods', pod)), ...update({ unplaced, starved, reason })];
 }

@@ -3,6 +3,7 @@ import {
   type FleetView,
   isGangPod,
   isWaitingPod,
+  isWithdrawn,
   lookAgain,
   openIncident,
   type Plan,
@@ -27,12 +28,12 @@ export function releaseEnded({ fleet, now }: World, ownerId: string, changed: Ch
   const ownerExists = (fleet.jobs.get(ownerId) ?? fleet.pools.get(ownerId)) !== undefined;
 
   return ended.flatMap((pod): Plan => {
-    if (keepsRanks && !isWaitingPod(pod)) return [];
+    if (keepsRanks && !isWaitingPod(pod) && !isWithdrawn(pod)) return [];
     if (pod.kind === 'unknown' || (!ownerExists && !pod.stop)) {
       const { mayRunUntil = now } = pod;
       return now >= mayRunUntil ? [remove('pods', pod.id)] : [lookAgain(ownerId, mayRunUntil)];
     }
-    const isHistory = ownerExists && isGangPod(pod);
+    const isHistory = ownerExists && isGangPod(pod) && !isWithdrawn(pod);
     // A job's incidents have copied the log tails that matter.
     const exit = isHistory && pod.exit ? { ...pod.exit, logTail: '' } : pod.exit;
     const freed = pod.holding ? [put('pods', { ...pod, holding: false, exit })] : [];

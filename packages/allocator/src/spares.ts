@@ -35,6 +35,7 @@ import {
 } from '@muster/fleet';
 import { limits } from '@muster/model';
 import { failureAfter, whyReplaced } from '@muster/pools';
+import { whyNotAdmitted } from './admission.ts';
 import { byHost, Draft } from './draft.ts';
 import { isUsable } from './fit.ts';
 import { type Filled, fillRoom, whyBackingOff } from './launch.ts';
@@ -115,14 +116,19 @@ export function launchSpares(world: World, job: JobRecord, changed: ChangedPods,
   return [
     ...successors,
     ...pods.map((pod) => put('pods', pod)),
-    ...noteLaunch(job, { unplaced: missing, starved: missing > 0, reason: missing > 0 ? explain(missing) : reason }),
+    ...noteLaunch(job, {
+      unplaced: missing,
+      starved: missing > 0,
+      reason: missing > 0 ? (whyNotAdmitted(launch) ?? explain(missing)) : reason,
+    }),
   ];
 }
 
 /** A spare yields to any job and counts towards no quota, so it may have whatever is idle. */
 function findSpares(fleet: FleetView, job: JobRecord, wanted: number, make: MakePod): Filled<SparePod> {
   const scope = spareScopeOf(fleet, job);
-  const draft = Draft.within(fleet, job, scope);
+  const asSpares = { ...job, admission: job.spareLaunch?.admission };
+  const draft = Draft.within(fleet, asSpares, scope);
   const [rankHosts, isInDomain] = [rankHostsOf(fleet, job), spareDomainTest(fleet, job)];
   function* hosts(): Iterable<string> {
     // A lone pod's spare may be of any model of its vendor, but the pod's own is best.
@@ -189,6 +195,9 @@ export function reviewSpares(world: World, job: JobRecord, changed: ChangedPods)
     : [...fleet.sparesByJob.get(job.id), ...fleet.successorsByJob.get(job.id)];
   if (pods.length === 0) return [];
   if (!mayKeepSpares(job)) return pods.map((pod) => stopWaitingPod(world, pod));
+  // They may hold the very share that their job lacks.
+  const yielding = job.admission?.refusal ? pods.filter(({ runtime }) => runtime === 'kubernetes') : [];
+  if (yielding.length > 0) return yielding.map((pod) => stopWaitingPod(world, pod, 'its job is not admitted'));
 
   let { failure } = job.spareLaunch ?? NO_LAUNCH;
   const plan = pods.filter(needsReplacing).map((pod) => {

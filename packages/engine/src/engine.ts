@@ -195,7 +195,7 @@ export class Engine {
     try {
       const outcome = command(world);
       batch.apply(outcome.plan);
-      runPass(world, agenda.take(), batch, this.#options.log, 'Running');
+      runPass({ ...world, isTrial: true }, agenda.take(), batch, this.#options.log, 'Running');
       return outcome.reply(this.#fleet);
     } finally {
       this.#fleet.undoTo(0);
@@ -267,7 +267,7 @@ export class Engine {
   #observe(world: World, work: Work): Notice[] {
     const mark = this.#fleet.mark();
     const trial = new Batch(this.#fleet, new Agenda());
-    runPass(world, work, trial, this.#options.log, 'Running');
+    runPass({ ...world, isTrial: true }, work, trial, this.#options.log, 'Running');
     const changes = this.#fleet.pendingChanges(mark);
     this.#fleet.undoTo(mark);
     return this.#observations.record(changes, trial.notices, world.now);

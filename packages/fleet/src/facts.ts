@@ -15,6 +15,7 @@ export function factType<Data extends unknown[]>(
   type: string,
   plan: (world: World, ...data: Data) => Plan,
 ): (...data: Data) => Fact {
+  if (planners.has(type)) throw new Error(`there are two facts of type ${type}`);
   planners.set(type, (world, data) => plan(world, ...(data as Data)));
   return (...data) => ({ type, data });
 }

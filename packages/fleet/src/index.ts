@@ -30,6 +30,7 @@ export * from './queries/source.ts';
 export * from './queries/spared-parts.ts';
 export * from './queries/templates.ts';
 export * from './queries/witnesses.ts';
+export * from './records/admission.ts';
 export * from './records/chips.ts';
 export * from './records/coordinator.ts';
 export * from './records/foreign.ts';

@@ -29,4 +29,6 @@ export interface World {
   readonly settings: Settings;
   readonly contact: Contact;
   readonly random: Random;
+  /** Nothing that is planned will be done, so nobody can be asked first. */
+  readonly isTrial?: true;
 }

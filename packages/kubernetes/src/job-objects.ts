@@ -29,11 +29,12 @@ import {
   ownerUidOf,
   pathOf,
   type PodGroup,
+  podIdOf,
   RANK,
   SERVICES,
   validLabels,
 } from './objects.ts';
-import { instanceGroup, podGroup, PodGroupManager } from './pod-groups.ts';
+import { instanceGroup, podGroup, PodGroupManager, queueNamedBy } from './pod-groups.ts';
 import { hasTerminated } from './pod-status.ts';
 import type { PodTracker } from './pod-tracker.ts';
 import { minResourcesOf } from './quantities.ts';
@@ -53,7 +54,7 @@ export class JobObjects {
   readonly #groups: PodGroupManager;
   readonly #queue: WorkQueue;
   /** By job id: the attempt for which they have been written. */
-  readonly #readyAttempts = new Map<string, number>();
+  readonly #readyAttempts = new Map<string, string>();
 
   constructor(context: Context, tracker: PodTracker) {
     this.#context = context;
@@ -73,7 +74,7 @@ export class JobObjects {
   areReadyFor(job: JobRecord): boolean {
     const { hasGroups } = schedulerOf(this.#context, job.spec.template, job);
     const hasGroup = !hasGroups || this.#context.podGroups.where(ownerUidOf, job.id).some(takesPods);
-    if (hasGroup && this.#readyAttempts.get(job.id) === job.attempt) return true;
+    if (hasGroup && this.#readyAttempts.get(job.id) === attemptOf(job)) return true;
     this.look(job.id);
     return false;
   }
@@ -104,8 +105,8 @@ export class JobObjects {
         ...chipsEntriesOf(context, gang),
       });
 
-    if (!isGroupNew && this.#readyAttempts.get(id) === job.attempt) return;
-    this.#readyAttempts.set(id, job.attempt);
+    if (!isGroupNew && this.#readyAttempts.get(id) === attemptOf(job)) return;
+    this.#readyAttempts.set(id, attemptOf(job));
     this.#tracker.lookAtUnseen(currentPods(engine.fleet, job));
   }
 
@@ -122,7 +123,12 @@ export class JobObjects {
       if (job.queued || !pods.some(isStopping)) await this.#removeGroups(job.id);
       return false;
     }
-    if (groups.some(takesPods)) return false;
+    const { engine, pods: objects } = this.#context;
+    const isOutdated = ({ metadata, spec }: PodGroup): boolean =>
+      (spec.minMember !== gangSizeOf(job) ||
+        metadata?.annotations?.[QUEUE_ANNOTATION] !== queueNamedBy(engine.fleet, job)) &&
+      placed.every(({ id, state }) => state === 'pending' && objects.where(podIdOf, id).length === 0);
+    if (groups.some((group) => takesPods(group) && !isOutdated(group))) return false;
     if (groups.some((group) => !isTerminating(group))) {
       if (placed.every(({ state }) => state === 'running')) return false;
       await this.#removeGroups(job.id);
@@ -148,7 +154,12 @@ export class JobObjects {
   }
 }
 
-function groupFor(fleet: FleetView, job: JobRecord, pod: PodRecord): PodGroup {
+/** An attempt that was withdrawn leaves its number to the next. */
+function attemptOf({ attempt, startsAt }: JobRecord): string {
+  return `${attempt} ${startsAt}`;
+}
+
+export function groupFor(fleet: FleetView, job: JobRecord, pod: PodRecord): PodGroup {
   const [{ template }, replicas] = [job.spec, gangSizeOf(job)];
   const { metadata, spec } = template.podTemplate ?? {};
   const resource = fleet.hosts.get(pod.host)?.node?.chipResource ?? null;
@@ -163,7 +174,7 @@ function groupFor(fleet: FleetView, job: JobRecord, pod: PodRecord): PodGroup {
       { ...(spec as Partial<V1PodSpec>), containers: [mainContainer(template, pod, resource), ...sidecars] },
       replicas,
     ),
-    queue: annotations[QUEUE_ANNOTATION],
+    queue: queueNamedBy(fleet, job),
     priorityClassName: spec?.priorityClassName,
   };
   return job.instance ? instanceGroup(job.instance, owner, groupSpec) : podGroup(job.name, owner, groupSpec);

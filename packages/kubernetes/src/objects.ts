@@ -25,7 +25,7 @@ export interface PodGroup extends KubeObject {
     queue?: string;
     priorityClassName?: string;
   };
-  status?: { phase?: string };
+  status?: { phase?: string; conditions?: { type?: string; status?: string; message?: string }[] };
 }
 
 export const PODS: Kind<V1Pod> = { root: '/api/v1', plural: 'pods' };

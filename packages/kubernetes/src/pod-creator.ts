@@ -13,6 +13,7 @@ import { WorkQueue } from './work-queue.ts';
 const HOSTS_AT_ONCE = 32;
 /** Keeps a job from spinning on a node whose kubelet turns every pod away. */
 const AFTER_REJECTION_MS = 5000;
+const ASK_LIMITS_AGAIN_MS = 250;
 const NANOSECONDS_PER_MS = 1_000_000n;
 
 /** Creates pods, one at a time on each host: the Ascend plugin tells them apart only by the order of their times. */
@@ -69,6 +70,11 @@ export class PodCreator {
     if (gang) this.#gangs.set(job, gang);
     const placement = { fleet, pod, host, template, gang, scheduler, volcanoPicksChips };
     const manifest = podManifest({ ...placement, decidedAt: this.#nextTime() });
+    if (!(await this.#tracker.admissions.letsIn(pod, host, manifest)))
+      return this.#queue.addAfter(ASK_LIMITS_AGAIN_MS, id, pod.host);
+    await this.#tracker.loneGroups.makeFor(pod, manifest);
+    // It may have been stopped or given a rank meanwhile.
+    if (fleet.pods.get(id) !== pod) return this.add(pod);
     const object = await creates.send(id, () => withinLimitRange(manifest, (each) => pods.create(each)));
     if (podIdOf(object) !== id) throw new Error(`another pod is named ${objectName(pod)}`);
   }

@@ -1,4 +1,11 @@
-import type { Instance as InstanceRecord } from '@muster/fleet';
+import type { V1Pod } from '@kubernetes/client-node';
+import {
+  type FleetView,
+  type Instance as InstanceRecord,
+  type JobRecord,
+  type PoolRecord,
+  sourceOfJob,
+} from '@muster/fleet';
 import { instanceName, type Logger, messageOf } from '@muster/model';
 import type { ApiClient } from './api.ts';
 import { hasStatus, ignoring, RequeueError } from './errors.ts';
@@ -12,6 +19,7 @@ import {
   POD_GROUPS,
   type PodGroup,
 } from './objects.ts';
+import { QUEUE_ANNOTATION } from './scheduler-choice.ts';
 
 /** The job or instance set that a group is made for. */
 export interface GroupOwner {
@@ -25,6 +33,26 @@ export interface GroupOwner {
 }
 
 type Instance = Pick<InstanceRecord, 'service' | 'role' | 'index'>;
+
+export const GROUP_ANNOTATION = 'scheduling.k8s.io/group-name';
+
+export function groupKeyOf({ metadata }: V1Pod): string | undefined {
+  const name = metadata?.annotations?.[GROUP_ANNOTATION];
+  return name && keyOf({ namespace: metadata?.namespace, name });
+}
+
+/** Whether Volcano has let the group into its queue, and it has not finished. */
+export function isAdmitted(group: PodGroup | undefined): boolean {
+  return ['Inqueue', 'Running', 'Unknown'].includes(group?.status?.phase ?? '');
+}
+
+/** By its podTemplate, or else by a job's custom resource. */
+export function queueNamedBy(fleet: FleetView, work: JobRecord | PoolRecord): string | undefined {
+  const source = 'phase' in work ? sourceOfJob(fleet, work) : undefined;
+  return (
+    work.spec.template.podTemplate?.metadata?.annotations?.[QUEUE_ANNOTATION] ?? source?.annotations[QUEUE_ANNOTATION]
+  );
+}
 
 export function groupName(workload: string): string {
   return `pg-${workload}`;

@@ -32,7 +32,7 @@ import {
   validLabels,
   TAINT,
 } from './objects.ts';
-import { groupName, instanceLabels } from './pod-groups.ts';
+import { GROUP_ANNOTATION, groupName, instanceLabels } from './pod-groups.ts';
 import { withInputs } from './pod-inputs.ts';
 import { resourcesOfAll } from './quantities.ts';
 import { withOwner } from './resources/ownership.ts';
@@ -125,7 +125,9 @@ function annotationsOf(placement: Placement): Record<string, string> {
     ...(onAscend &&
       gang && { 'hccl/rankIndex': String(pod.rank), 'distributed-job': String(gang.job.spec.replicas > 1) }),
     ...(gang && !layout.peersMapName(gang.job) && { [PEERS_ANNOTATION]: layout.peersText(gang) }),
-    ...(scheduler.hasGroups && gang && !isPartlyDone && { 'scheduling.k8s.io/group-name': groupName(gang.job.name) }),
+    ...(scheduler.hasGroups && {
+      [GROUP_ANNOTATION]: groupName(gang && !isPartlyDone ? gang.job.name : objectName(pod)),
+    }),
     // Volcano does not try a pod on the nodes that refused another of its role, and each is pinned to its own.
     // Before 1.10 it takes the pods with no role for one role too.
     ...(scheduler.hasGroups && { 'volcano.sh/task-spec': pod.name }),

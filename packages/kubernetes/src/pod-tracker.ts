@@ -2,15 +2,18 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { mayHaveRun } from '@muster/agents';
 import type { Fact, OtherPod, PodRecord } from '@muster/fleet';
 import { messageOf } from '@muster/model';
+import { Admissions } from './admission/admissions.ts';
 import type { Context } from './context.ts';
 import { CreateLedger } from './create-ledger.ts';
 import { isPromoted, podDisappeared, podEnded, podSeen, podTroubled, reportTrouble, unknownPodSeen } from './facts.ts';
 import { JobObjects } from './job-objects.ts';
+import { LoneGroups } from './lone-groups.ts';
 import { hostOfNode } from './node-facts.ts';
 import { isTerminating, podIdOf } from './objects.ts';
 import { awaitsCheck, checkObstacle } from './obstacles.ts';
 import { PodCreator } from './pod-creator.ts';
 import { PodFollower } from './pod-follower.ts';
+import { GROUP_ANNOTATION, groupName } from './pod-groups.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
 import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, reportOf, wasRejected } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
@@ -22,9 +25,20 @@ const GATHER_ARRIVALS_MS = 250;
 /** The least that still has the kubelet confirm the end. With 0 the object would go at once, whatever runs. */
 const KILL_GRACE_SECONDS = 1;
 
+/** No group has this name. Volcano would make one for a pod that named none. */
+const NO_GROUP = 'muster-ended';
+
+/** A pod that has failed stays for its log, and Volcano would go on counting it as a member. */
+function mustLeaveGroup(pod: PodRecord | undefined, object: V1Pod): boolean {
+  const isMember = pod?.stop && object.metadata?.annotations?.[GROUP_ANNOTATION] === groupName(pod.owner.name);
+  return Boolean(isMember) && hasTerminated(object) && !isTerminating(object);
+}
+
 /** Compares each pod with its Kubernetes pod: reports what it sees, deletes, and says what is to be created. */
 export class PodTracker {
   readonly jobObjects: JobObjects;
+  readonly loneGroups: LoneGroups;
+  readonly admissions: Admissions;
   readonly creates: CreateLedger;
   readonly #context: Context;
   readonly #creator: PodCreator;
@@ -42,6 +56,8 @@ export class PodTracker {
   constructor(context: Context) {
     this.#context = context;
     this.jobObjects = new JobObjects(context, this);
+    this.loneGroups = new LoneGroups(context);
+    this.admissions = new Admissions(context);
     this.creates = new CreateLedger(context);
     this.#creator = new PodCreator(context, this);
     this.#follower = new PodFollower(context, (id) => this.look(id));
@@ -71,7 +87,9 @@ export class PodTracker {
     if (pod?.runtime === 'process') return;
     const objects = this.#context.pods.where(podIdOf, id);
     this.#unproven.delete(id);
-    if (objects.some((object) => this.#graceToSend(pod, object) !== undefined)) this.#deletions.add(id);
+    if (objects.some((object) => this.#graceToSend(pod, object) !== undefined || mustLeaveGroup(pod, object)))
+      this.#deletions.add(id);
+    this.loneGroups.look(id);
     if (!pod || pod.state === 'ended') {
       this.#gone.delete(id);
       this.#follower.forget(id);
@@ -104,6 +122,7 @@ export class PodTracker {
 
   readonly creationFailed = (id: string, error: unknown): void => {
     const { engine } = this.#context;
+    this.admissions.creationFailed(id, error);
     engine.report(`kubernetes trouble ${id}`, () => {
       const pod = engine.fleet.pods.get(id);
       return podTroubled(id, pod && this.isSeen(pod) ? pod.trouble : `cannot be created: ${messageOf(error)}`);
@@ -180,7 +199,12 @@ export class PodTracker {
     const objects = this.#context.pods.where(podIdOf, id);
     for (const object of objects) {
       const gracePeriodSeconds = this.#graceToSend(pod, object);
-      if (gracePeriodSeconds === undefined) continue;
+      if (gracePeriodSeconds === undefined) {
+        const annotations = { [GROUP_ANNOTATION]: NO_GROUP };
+        const patch = { metadata: { uid: object.metadata?.uid, annotations } };
+        if (mustLeaveGroup(pod, object)) await pods.send('PATCH', { ...object.metadata }, patch, 404, 409);
+        continue;
+      }
       const body = { gracePeriodSeconds, preconditions: { uid: object.metadata?.uid } };
       await pods.send('DELETE', { ...object.metadata }, body, 404, 409);
     }

@@ -170,6 +170,7 @@ export class KubernetesRuntime implements Runtime {
 
   #lookAt(changes: readonly Change[]): void {
     for (const change of changes) {
+      this.#tracker.admissions.changed(change);
       this.#binding.committed(change);
       if (change.table === 'pods') this.#recordChanged(change.id, change.before, change.after);
       if (change.table === 'jobs') this.#lookAtJob(change.id);
@@ -219,6 +220,7 @@ export class KubernetesRuntime implements Runtime {
     if (gone) reportOtherPodGone(this.#context, object);
     this.#binding.podChanged(object, gone);
     this.#context.volcano.look();
+    this.#tracker.admissions.podChanged(object);
     this.#resources.podChanged(object);
     this.#protector.podChanged(object, gone);
     const { fleet } = this.#context.engine;
@@ -239,6 +241,8 @@ export class KubernetesRuntime implements Runtime {
     if (group.status?.phase && !gone) this.#context.volcano.heard();
     else this.#context.volcano.look();
     this.#lookAtJobOf(group);
+    this.#tracker.loneGroups.groupChanged(group);
+    this.#tracker.admissions.useChanged();
     this.#protector.groupChanged(keyOf(group.metadata));
   }
 
@@ -282,6 +286,8 @@ export class KubernetesRuntime implements Runtime {
     if (!isSynced()) return;
     this.#protector.lookAtEverything();
     this.#resources.lookAtEverything();
+    this.#tracker.admissions.lookAtEverything();
+    for (const group of podGroups.values()) this.#tracker.loneGroups.groupChanged(group);
     this.#binding.lookAtEverything();
     for (const { metadata } of nodes.values()) this.#lookAtNode(metadata?.name);
     for (const pod of engine.fleet.pods.values()) this.#recordChanged(pod.id, pod, pod);

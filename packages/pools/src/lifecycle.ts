@@ -30,7 +30,7 @@ type Wanted = Pick<PoolRecord, 'namespace' | 'name' | 'labels' | 'spec'>;
 export function configurePool({ now, random }: World, existing: PoolRecord | undefined, wanted: Wanted): PoolRecord {
   if (existing && isDeepStrictEqual(existing.spec, wanted.spec)) return { ...existing, ...wanted };
   const revision = revisionOf(wanted.spec.template);
-  const fresh = { revision, starved: false, reason: '', failure: null };
+  const fresh = { revision, starved: false, reason: '', failure: null, admission: undefined };
   if (!existing) return { ...wanted, ...fresh, id: newId(random), createdAt: now, generation: 1, unplaced: 0 };
   return {
     ...existing,

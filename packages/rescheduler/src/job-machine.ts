@@ -7,7 +7,8 @@
 //
 // A state is skipped when there is nothing to wait for in it. Faulty ranks that find no room go back from Placing to Detected
 // or Stopping, taking more ranks with them. The other files of this package only find things out.
-import { type Placed, stopWaitingPod, type Waiting } from '@muster/allocator';
+import { isDeepStrictEqual } from 'node:util';
+import { type Placed, stopWaitingPod, type Waiting, whyNotAdmitted } from '@muster/allocator';
 import {
   amended,
   awaitsRemoval,
@@ -116,6 +117,7 @@ const ANY: JobState[] = [...LIVE, 'Ended'];
  * allocator about each queued job and hands the answer to `place`. So one commit can hold a whole recovery.
  */
 export const TRANSITIONS: readonly Transition[] = [
+  { name: 'withdraw', from: ['Starting'], plan: withdraw },
   // These three change what a crash in the same batch means.
   { name: 'finish with the leader', from: LIVE, plan: finishWithLeader },
   { name: 'refill retries', from: ['Running'], plan: refillRetries, role: 'observes' },
@@ -238,8 +240,9 @@ function restart(world: World, job: JobRecord, incident: IncidentRecord): Plan {
 /** Placing → Starting with the pods that the allocator found, or else a place in the queue and the reason. */
 export function place(world: World, job: JobRecord, answer: Placed | Waiting): Plan {
   if (!('plan' in answer)) {
-    const { reason, reservedHosts, dueAt } = answer;
-    const waiting = amended(job, { reason, ...(reservedHosts && { reservedHosts }) });
+    const { reason, reservedHosts, dueAt, asks } = answer;
+    const question = asks && !job.admission?.asked && { admission: { ...job.admission, asked: true as const } };
+    const waiting = amended(job, { reason, ...(reservedHosts && { reservedHosts }), ...question });
     return [...(waiting === job ? [] : [put('jobs', waiting)]), ...lookAgainAt(job.id, dueAt)];
   }
   const { plan, victims, chipModel, summary } = answer;
@@ -253,6 +256,7 @@ export function place(world: World, job: JobRecord, answer: Placed | Waiting): P
     startsAt: world.now + Math.max(0, ...victims.map((victim) => graceMsOf(victim))),
     victims: names,
     chipModel,
+    admission: undefined,
     reservedHosts: undefined,
     yieldsUntil: undefined,
     readdressed: undefined,
@@ -263,6 +267,28 @@ export function place(world: World, job: JobRecord, answer: Placed | Waiting): P
     ...plan,
     ...names.map((name) => tell({ kind: 'Job', ...job }, 'Preempting', `preempting ${name}`)),
     ...(incident ? enter(world, started, incident, 'Starting', message) : [put('jobs', started)]),
+  ];
+}
+
+/**
+ * Starting → Placing, for an attempt whose pods the cluster refuses. It is taken back whole, and does not count: a job that
+ * has had no other can be edited as before.
+ */
+function withdraw(world: World, job: JobRecord): Plan {
+  const reason = job.admission?.refusal && whyNotAdmitted(job);
+  if (!reason) return [];
+  const pods = currentPods(world.fleet, job)
+    .filter(({ attempt, state }) => attempt === job.attempt || state === 'pending')
+    .map((pod) => ({ ...pod, attempt: 0 }));
+  const attempt = job.attempt - 1;
+  const chipModel = attempt > 0 ? job.chipModel : undefined;
+  const waiting = amended(job, { attempt, reason, chipModel, queued: true, startsAt: undefined, victims: undefined });
+  const incident = openIncident(world.fleet, job.id);
+  return [
+    ...stopAll(world, job, pods, reason),
+    ...(incident
+      ? enter(world, waiting, incident, 'Placing', `attempt ${job.attempt} is withdrawn, ${reason}`)
+      : [put('jobs', waiting), warn({ kind: 'Job', ...job }, 'NotAdmitted', reason)]),
   ];
 }
 
@@ -460,7 +486,16 @@ export function withSpec<Job extends JobRecord>(job: Job, spec: JobSpec): Job {
   const added = spec.recovery.retries - job.spec.recovery.retries;
   // The crash that ended a job bought no restart.
   const left = hasEnded(job) && added > 0 ? Math.max(job.retriesLeft, 0) : job.retriesLeft;
-  return { ...job, spec, roles: rolesOf(spec), retriesLeft: Math.max(left + added, Math.min(left, 0)) };
+  // What the cluster said, it said of other pods.
+  const isOutdated =
+    job.admission && !isDeepStrictEqual([spec.template, spec.replicas], [job.spec.template, job.spec.replicas]);
+  return {
+    ...job,
+    ...(isOutdated && { admission: undefined }),
+    spec,
+    roles: rolesOf(spec),
+    retriesLeft: Math.max(left + added, Math.min(left, 0)),
+  };
 }
 
 // The beginning and the end.

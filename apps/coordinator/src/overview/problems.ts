@@ -1,4 +1,5 @@
 // What is wrong in the fleet, and which of it Muster cannot mend.
+import { isShutOut } from '@muster/allocator';
 import { claimView, listResources } from '@muster/api';
 import {
   blockedWitnessesOf,
@@ -38,6 +39,8 @@ export function problemsOf(fleet: FleetView, now: number): FleetProblem[] {
   return [
     ...[...fleet.restoreHolds.values()].map((hold) => problem(hold.kind, hold, hold.reason, hold.table !== null)),
     ...[...fleet.jobs.values()].flatMap((job) => {
+      const refusal = job.queued && isShutOut(fleet, job) && job.admission?.refusal;
+      if (refusal) return [problem('Job', job, `is not admitted: ${refusal.message}`, refusal.needsPerson)];
       if (job.phase === 'Recovering')
         return [problem('Job', job, `is recovering: ${job.reason}`, isStuck(fleet, job.id))];
       if (job.phase === 'Running' && job.partlyFinished === 'Overdue')
@@ -64,7 +67,15 @@ export function problemsOf(fleet: FleetView, now: number): FleetProblem[] {
   ];
 }
 
-function launchProblems(kind: string, owner: Named, { failure }: Launch, now: number): FleetProblem[] {
+function launchProblems(
+  kind: string,
+  owner: Named,
+  { failure, admission, unplaced }: Launch,
+  now: number,
+): FleetProblem[] {
+  const refusal = unplaced > 0 && admission?.refusal;
+  const pods = kind === 'Job' ? 'spares' : 'pods';
+  if (refusal) return [problem(kind, owner, `its ${pods} are not admitted: ${refusal.message}`, refusal.needsPerson)];
   const isFailing = failure !== null && failure.streak > 1 && now < failure.retryAt + CLEARS_WITHIN_MS;
   return isFailing ? [problem(kind, owner, `its pods fail at start: one ${failure.message}`, true)] : [];
 }

@@ -6,6 +6,7 @@
   - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch] }
+  - { apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch] }
   - { apiGroups: [''], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch] }
   - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
@@ -28,7 +29,8 @@
   - { apiGroups: [''], resources: [secrets], verbs: [create] }
   - { apiGroups: [''], resources: [services], verbs: [get, list, watch, create, delete] }
   - { apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, update, delete] }
-  - { apiGroups: [''], resources: [events], verbs: [create] }
+  - { apiGroups: [''], resources: [events], verbs: [list, create] }
+  - { apiGroups: [''], resources: [resourcequotas], verbs: [list, watch] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete] }
   - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }

@@ -28,6 +28,8 @@ interface Need {
   readonly scopes: readonly Scope[];
   /** Thousandths of a chip that the job's own namespace must give up to stay within its limit. */
   readonly excess: number;
+  /** Those that give way in any case. The drafts count them as gone. */
+  readonly going: readonly Victim[];
   readonly draftIn: DraftIn;
 }
 
@@ -37,10 +39,11 @@ type Search = Pick<Need, 'excess'> & { fleet: FleetView; job: JobRecord; draft: 
 export function waysToPreempt(
   world: World,
   job: JobRecord,
-  { vacancies, scopes, excess, draftIn }: Need,
+  { vacancies, scopes, excess, going, draftIn }: Need,
 ): { scope: Scope; victims: Victim[]; gone: PodRecord[] }[] {
   const { fleet } = world;
-  const candidates = fitsEmptyFleet(fleet, job) ? possibleVictims(world, job) : [];
+  const stays = (victim: Victim): boolean => !going.some((each) => each.job.id === victim.job.id);
+  const candidates = fitsEmptyFleet(fleet, job) ? possibleVictims(world, job).filter(stays) : [];
   if (candidates.length === 0) return [];
   const ending = endingPods(fleet);
   const blocks = bindingBlocks(fleet, job, vacancies);

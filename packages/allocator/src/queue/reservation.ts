@@ -12,6 +12,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { sum } from '@muster/model';
+import { withDoubtAsRefusal } from '../admission.ts';
 import { Draft, type WhyBarred } from '../draft.ts';
 import { type Request, requestOf } from '../fit.ts';
 import { fitsEmptyFleet } from '../headroom.ts';
@@ -53,6 +54,7 @@ export function reserversAhead(fleet: FleetView, job: JobRecord, queued?: readon
       (other) =>
         other.namespace !== job.namespace &&
         inQueueOrder(fleet, [other, job])[0] === other &&
+        !other.admission?.refusal &&
         kindOfHost(fleet, other) === kindOfHost(fleet, reserver) &&
         excessOf(fleet, other.namespace, chipsWanted(fleet, other)) === 0 &&
         fitsEmptyFleet(fleet, other),
@@ -89,7 +91,7 @@ function compete({ demand: a }: Request, { demand: b }: Request): boolean {
 export function chooseReservation({ fleet }: World, job: JobRecord): string[] {
   const ahead = reserversAhead(fleet, job);
   const rivals = ahead.filter((other) => kindOfHost(fleet, other) === kindOfHost(fleet, job));
-  return rivals.length < RESERVATIONS ? hostsToWaitFor(fleet, job, ahead) : [];
+  return rivals.length < RESERVATIONS ? hostsToWaitFor(fleet, withDoubtAsRefusal(job), ahead) : [];
 }
 
 function kindOfHost(fleet: FleetView, job: JobRecord): string {

@@ -24,6 +24,8 @@ export interface Waiting {
   /** Left out if they are the same as before. */
   readonly reservedHosts?: readonly string[] | undefined;
   readonly dueAt: number;
+  /** The cluster is to be asked whether it would admit the job. */
+  readonly asks?: boolean | undefined;
 }
 
 /** Why jobs of one shape do not fit, and what they would reserve. Each part is worked out when first asked for. */
@@ -32,6 +34,7 @@ interface Refusal {
   reservation(): readonly string[];
   readonly until: number | undefined;
   readonly reviewAt: number;
+  readonly asks: boolean | undefined;
 }
 
 /**
@@ -49,13 +52,17 @@ export function queueRound(mayPreempt: boolean): (world: World, job: JobRecord, 
       if ('plan' in placement) return placement;
       refusal = {
         reason: once(placement.explain),
-        reservation: once(() => (placement.lacksRoom ? chooseReservation(world, job) : [])),
+        reservation: once(() =>
+          placement.lacksRoom ? chooseReservation(world, job) : (placement.asks && job.reservedHosts) || [],
+        ),
         until: placement.until,
+        asks: placement.asks,
         reviewAt: world.now + reviewPauseMs(world.fleet, refusals.size + 1),
       };
-      refusals.set(shape, refusal);
+      // The next job of this shape may have its answer already.
+      if (!refusal.asks) refusals.set(shape, refusal);
     }
-    return due ? keepWaiting(world, job, refusal) : { reason: job.reason, dueAt: refusal.reviewAt };
+    return due ? keepWaiting(world, job, refusal) : { reason: job.reason, asks: refusal.asks, dueAt: refusal.reviewAt };
   };
 }
 
@@ -69,7 +76,12 @@ function keepWaiting({ now, settings }: World, job: JobRecord, refusal: Refusal)
   const hosts = now < reserveAt ? [] : refusal.reservation();
   const reason = refusal.reason() + (hosts.length > 0 ? `; ${count(hosts.length, 'host')} reserved for it` : '');
   const reservedHosts = isDeepStrictEqual(hosts, job.reservedHosts ?? []) ? undefined : hosts;
-  return { reason, reservedHosts, dueAt: Math.min(...[reserveAt, refusal.until ?? now].filter((at) => at > now)) };
+  return {
+    reason,
+    reservedHosts,
+    asks: refusal.asks,
+    dueAt: Math.min(...[reserveAt, refusal.until ?? now].filter((at) => at > now)),
+  };
 }
 
 function queueShapeOf(fleet: FleetView, job: JobRecord): string {
@@ -95,6 +107,8 @@ function queueShapeOf(fleet: FleetView, job: JobRecord): string {
     vendor,
     job.exclusions,
     job.volumes,
+    job.admission?.refusal,
+    job.admission?.doubt,
   ]);
 }
 

@@ -11,10 +11,13 @@ import {
   type World,
 } from '@muster/fleet';
 import { count, type JobSpec, sum, WHOLE_CHIP, type Why } from '@muster/model';
+import { isShutOut } from '../admission.ts';
 import { roomsWithin, surveyFor } from '../explain.ts';
+import { whyUnsuited } from '../fit.ts';
 import { draftFor, placeGang } from '../gang.ts';
+import { fitsEmptyFleet } from '../headroom.ts';
 import { listed, whyNeverFits } from '../never-fits.ts';
-import { outerScopeOf, type Scope, scopesFor } from '../scopes.ts';
+import { hostsIn, outerScopeOf, requestIn, type Scope, scopesFor } from '../scopes.ts';
 import { vacanciesOf } from '../vacancies.ts';
 import { inQueueOrder } from './order.ts';
 import { chipsWanted, excessOf } from './quotas.ts';
@@ -33,7 +36,8 @@ const RELAXATIONS: Record<string, (spec: JobSpec) => JobSpec> = {
   }),
 };
 
-export function explainJob(world: World, job: JobRecord): Why {
+export function explainJob(given: World, job: JobRecord): Why {
+  const world: World = { ...given, isTrial: true };
   const { fleet } = world;
   const { phase } = job;
   const reason = reasonOf(fleet, job);
@@ -67,9 +71,17 @@ function changesToFleet(world: World, job: JobRecord): string[] {
     const chips = count(Math.ceil(excess / WHOLE_CHIP), 'chip');
     return [`raise the quota of namespace ${job.namespace} by ${chips}, or end as much of its other work`];
   }
+  const refusal = job.admission?.refusal;
+  if (refusal && isShutOut(fleet, job))
+    return [
+      refusal.needsPerson ? 'correct the job, or what refuses it in Kubernetes' : 'wait until Kubernetes admits it',
+    ];
   const placement = placeGang(world, job);
   if ('plan' in placement || !placement.lacksRoom) return [];
   const hosts = job.reservedHosts?.length ? job.reservedHosts : hostsToWaitFor(fleet, job, []);
+  const shared = hosts.length === 0 ? hostsTakenByOthers(fleet, job) : [];
+  if (shared.length > 0)
+    return [`wait for room on ${listed(shared)}, held by pods that Muster did not place, which no priority preempts`];
   if (hosts.length === 0) {
     const never = whyNeverFits(fleet, job) ?? 'it would not fit even if every other job ended';
     const oldAgents = oldAgentsOf(fleet, job.spec);
@@ -80,6 +92,24 @@ function changesToFleet(world: World, job: JobRecord): string[] {
   }
   const others = inTheWay(fleet, job, hosts).map((other) => jobAsSeenFrom(job.namespace, other));
   return [`wait for room on ${listed(hosts)}, held by ${listed([...new Set(others)]) || 'pods that are stopping'}`];
+}
+
+/** None, unless the job would fit without other people's Kubernetes pods. */
+function hostsTakenByOthers(fleet: FleetView, job: JobRecord): string[] {
+  if (!fitsEmptyFleet(fleet, job)) return [];
+  const scope = outerScopeOf(fleet, job);
+  const request = requestIn(fleet, job, scope);
+  return [...hostsIn(fleet, scope)]
+    .filter((host) => {
+      const { chips = [], milliCpu = 0, memoryMiB = 0 } = host.node?.taken ?? {};
+      const { demand } = request;
+      return (
+        !whyUnsuited(host, request) &&
+        chips.length * request.chipCount + milliCpu * demand.milliCpu + memoryMiB * demand.memoryMiB > 0
+      );
+    })
+    .map(({ id }) => id)
+    .sort();
 }
 
 function inTheWay(fleet: FleetView, job: JobRecord, hosts: readonly string[]): JobRecord[] {

@@ -1,4 +1,5 @@
 import type { JobPhase, JobSpec, Labels } from '@muster/model';
+import type { Admission } from './admission.ts';
 import type { ChipModel } from './chips.ts';
 import type { ForeignJob } from './foreign.ts';
 import type { IncidentRecord } from './incidents.ts';
@@ -33,6 +34,8 @@ export interface JobRecord extends Rights, Bounds {
   readonly queued: boolean;
   /** While it is queued, what the scale groups are doing about it. */
   readonly scaling?: string;
+  /** While it is queued, or its latest attempt is about to be withdrawn. */
+  readonly admission?: Admission | undefined;
   /** While it is queued: hosts that take no work from behind it in the queue. */
   readonly reservedHosts?: readonly string[];
   /** Set while it is back in the queue for not being ready in time: when it may try again. */

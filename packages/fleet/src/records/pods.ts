@@ -210,6 +210,11 @@ export function isCurrent(pod: PodRecord): boolean {
   return pod.stop === null && pod.kind !== 'unknown';
 }
 
+/** Its attempt was taken back, as the cluster refused it, and so it has the number of none. */
+export function isWithdrawn({ kind, attempt }: PodRecord): boolean {
+  return kind === 'rank' && attempt === 0;
+}
+
 export function hasSucceeded(pod: PodRecord): boolean {
   return pod.exit?.cause === 'exited' && pod.exit.code === 0;
 }

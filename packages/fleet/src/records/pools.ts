@@ -1,5 +1,6 @@
 import type { ClaimSpec, Labels, PoolSpec } from '@muster/model';
 import { qualifiedName } from '../names.ts';
+import type { Admission } from './admission.ts';
 import type { Bounds, Source } from './kubernetes.ts';
 import type { Rights } from './rights.ts';
 import { isWarm, needsReplacing, type PoolPod } from './pods.ts';
@@ -24,6 +25,7 @@ export interface Launch {
   /** Worded to follow "the pool is". */
   readonly reason: string;
   readonly failure: StartFailure | null;
+  readonly admission?: Admission | undefined;
 }
 
 export const NO_LAUNCH: Launch = { unplaced: 0, starved: false, reason: '', failure: null };

@@ -3,6 +3,7 @@ import { ServiceFaults } from '../faults/fault.ts';
 import type { Context } from '../world/events.ts';
 import type { Lifetime } from '../world/lifetime.ts';
 import { Route } from '../world/network.ts';
+import { Admission } from './admission.ts';
 import { Objects, type Plural } from './objects.ts';
 import { type Request, requestOf, serve } from './verbs.ts';
 import { Watch } from './watch.ts';
@@ -17,16 +18,18 @@ type ApiFault = 'down' | 'slow' | 'refuses writes' | 'loses answers';
 /** The API server as the coordinator meets it. */
 export class ApiServer {
   readonly objects = new Objects();
+  readonly admission: Admission;
   readonly faults = new ServiceFaults<ApiFault>();
   /** By kind, the way that its watches' events take. */
   readonly routes = new Map<Plural, Route>();
-  /** Told of each write as the coordinator sends it. */
+  /** Told of each write, other than a dry run, as the coordinator sends it. */
   readonly onWrite: ((request: Request) => void)[] = [];
   readonly #context: Context;
   #watches: Watch[] = [];
 
   constructor(context: Context, kinds: readonly Plural[]) {
     this.#context = context;
+    this.admission = new Admission(context, this.objects);
     for (const plural of kinds) this.routes.set(plural, new Route(context));
   }
 
@@ -45,7 +48,7 @@ export class ApiServer {
       call: async <T>(...call: Parameters<ApiClient['call']>) => {
         const request = requestOf(...call);
         if (request.method !== 'GET' && !mayWrite()) throw new ApiError(0, 'Muster is not acting now');
-        const answer = await this.#exchange(caller, request, () => JSON.stringify(serve(this.objects, request)));
+        const answer = await this.#exchange(caller, request, () => JSON.stringify(serve(this, request)));
         return JSON.parse(answer) as T;
       },
       open: (...call) => {
@@ -65,7 +68,7 @@ export class ApiServer {
     const { clock, dice } = this.#context;
     const isWrite = request.method !== 'GET';
     const delayMs = (): number => dice.spread(1, this.faults.meet('slow') ? ANSWER_WITHIN_MS / 2 : USUAL_DELAY_MS);
-    if (isWrite && caller.alive) for (const listener of this.onWrite) listener(request);
+    if (isWrite && !request.query.dryRun && caller.alive) for (const listener of this.onWrite) listener(request);
     return new Promise((resolve, reject) =>
       clock.after(delayMs(), () => {
         if (!caller.alive) return;

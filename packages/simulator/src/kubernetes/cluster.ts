@@ -56,7 +56,15 @@ export class Cluster extends World {
     const nodes = machines.map((spec) => ({ ...spec, facts: { ...spec.facts, kubernetesNode: spec.name } }));
     super(dice, { settings, machines: nodes }, tampering);
     const volcano = dice.chance(0.5) ? (['podgroups', 'queues'] as const) : [];
-    this.server = new ApiServer(this, ['pods', 'nodes', 'configmaps', 'services', 'events', ...volcano]);
+    this.server = new ApiServer(this, [
+      'pods',
+      'nodes',
+      'configmaps',
+      'services',
+      'resourcequotas',
+      'events',
+      ...volcano,
+    ]);
     const { objects } = this.server;
     for (const machine of this.machines) this.kubelets.set(machine.name, new Kubelet(this, machine));
     startDefaultScheduler(this, objects);

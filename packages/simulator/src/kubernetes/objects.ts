@@ -1,4 +1,11 @@
-import type { V1ConfigMap, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import {
+  type V1ConfigMap,
+  type V1Node,
+  type V1ObjectMeta,
+  type V1Pod,
+  type V1ResourceQuota,
+  type V1Service,
+} from '@kubernetes/client-node';
 import { ApiError } from '@muster/kubernetes';
 
 /** The client declares its types as classes, though the objects are plain JSON that may be spread. */
@@ -15,6 +22,7 @@ export interface Kinds {
   nodes: KubeNode;
   configmaps: Plain<V1ConfigMap>;
   services: Plain<V1Service>;
+  resourcequotas: Plain<V1ResourceQuota>;
   podgroups: KubeObject & {
     spec?: {
       minMember: number;

@@ -10,6 +10,7 @@ import { CLUSTER_FAULTS } from './faults.ts';
 import { checkForeignJobs, deleteForeignJobs, whyForeignUnsettled, whyFaultGoesOn } from './foreign-checker.ts';
 import { FOREIGN_WORKLOAD } from './foreign-owner.ts';
 import { conditionOf, hasFinalPhase, keyOf, type KubeObject, type Plural } from './objects.ts';
+import { groupKeyOf } from './volcano-cycle.ts';
 
 /** A fixed fleet whose pods are run by Kubernetes. */
 export const KUBERNETES: Realm = {
@@ -49,6 +50,8 @@ function whyObjectsUnsettled({ server: { objects, routes }, stored, machines, ow
   }
   for (const plural of ['podgroups', 'configmaps', 'services'] as const) {
     for (const { metadata } of own(plural)) {
+      // A pod's own group is judged below.
+      if (stored.pods.get(metadata?.labels?.[OWNER] ?? '')) continue;
       const job = stored.jobs.get(metadata?.labels?.[OWNER] ?? '');
       if (!job || hasEnded(job)) return `${plural} ${keyOf(metadata)} has outlived its job`;
     }
@@ -58,7 +61,7 @@ function whyObjectsUnsettled({ server: { objects, routes }, stored, machines, ow
       return `${name} has no PodGroup`;
   }
   for (const { metadata } of own('podgroups')) {
-    const pods = objects.list('pods').filter((pod) => pod.metadata?.labels?.[OWNER] === metadata?.labels?.[OWNER]);
+    const pods = objects.list('pods').filter((pod) => groupKeyOf(pod) === keyOf(metadata));
     if (pods.every(hasFinalPhase)) return `the PodGroup ${keyOf(metadata)} sets chips aside for no pod`;
   }
   const unmarked = machines.find(({ name }) => conditionOf(objects.get('nodes', { name }), 'MusterHealthy') !== 'True');

@@ -1,6 +1,7 @@
 // What the API server does with a request that has reached it.
 import type { V1DeleteOptions } from '@kubernetes/client-node';
 import { ApiError, type Call, type Method } from '@muster/kubernetes';
+import type { Admission } from './admission.ts';
 import type { KubeNode, KubeObject, Objects, Plural, Pod } from './objects.ts';
 import { webhookRefusalOf } from './volcano-cycle.ts';
 
@@ -27,12 +28,14 @@ export function selects({ namespace, query: { labelSelector } }: Request, { meta
   return isLabelled && (namespace === undefined || namespace === metadata?.namespace);
 }
 
-export function serve(objects: Objects, request: Request): object {
+export function serve({ objects, admission }: { objects: Objects; admission?: Admission }, request: Request): object {
   const { method, plural, namespace, name, body } = request;
   const isNewGroup = method === 'POST' && plural === 'podgroups';
   const refusal = isNewGroup && webhookRefusalOf(body as KubeObject, objects.list('queues'));
   if (refusal) throw new ApiError(400, refusal);
-  if (method === 'POST') return objects.create(plural, body as KubeObject);
+  const isDryRun = request.query.dryRun !== undefined;
+  if (method === 'POST' && plural === 'pods') admission?.admit(body as Pod, isDryRun);
+  if (method === 'POST') return isDryRun ? (body as KubeObject) : objects.create(plural, body as KubeObject);
   if (name === undefined) {
     const items = objects.list(plural).filter((object) => selects(request, object));
     return { items, metadata: { resourceVersion: String(objects.version) } };
