@@ -1,6 +1,6 @@
 import { type ControlPlane, noCluster } from '@muster/api';
 import type { Runtime } from '@muster/engine';
-import type { Lease } from '@muster/kubernetes';
+import type { KubernetesOptions, Lease } from '@muster/kubernetes';
 import { type Clock, limits, type Logger, MusterError, nameSchema } from '@muster/model';
 
 const DEFAULT_GRACE_SECONDS = 900;
@@ -12,6 +12,8 @@ export interface KubernetesFlags {
   inCluster?: boolean;
   volcanoPicksChips?: boolean;
   opensandbox?: boolean;
+  kubernetesNamespaces?: string[];
+  markNodes?: boolean;
   /** As `NAMESPACE/NAME`. */
   lease?: string;
   protect?: boolean;
@@ -30,8 +32,26 @@ function graceSecondsOf(graceOverTime: number | undefined, log: Logger): number 
 
 /** Undefined unless a flag names a cluster. */
 function clusterOf({ kubeconfig, inCluster }: KubernetesFlags): { kubeconfig: string } | 'in-cluster' | undefined {
+  if (kubeconfig !== undefined && inCluster)
+    throw new MusterError('invalid', 'give --kubeconfig or --in-cluster, not both');
   if (kubeconfig !== undefined) return { kubeconfig };
   return inCluster ? 'in-cluster' : undefined;
+}
+
+function confinementOf(flags: KubernetesFlags): KubernetesOptions['confinement'] {
+  const { kubernetesNamespaces: namespaces, markNodes = false, protectNamespaces } = flags;
+  const outside = protectNamespaces?.find((name) => namespaces?.includes(name) === false);
+  if (outside)
+    throw new MusterError('invalid', `--protect-namespaces has ${outside}, which --kubernetes-namespaces lacks`);
+  return namespaces && { namespaces, marksNodes: markNodes };
+}
+
+/** Yields what it has done. */
+export async function* leaveKubernetes(flags: KubernetesFlags): AsyncIterable<string> {
+  const cluster = clusterOf(flags);
+  if (!cluster) throw new MusterError('invalid', 'give --kubeconfig or --in-cluster');
+  const { leaveCluster } = await import('@muster/kubernetes');
+  yield* leaveCluster(cluster, confinementOf(flags));
 }
 
 /** Undefined without `--lease`. Waits until this coordinator holds it. */
@@ -60,20 +80,23 @@ export async function startKubernetes(
 ): Promise<(Runtime & { stop(): void }) | undefined> {
   const { volcanoPicksChips, protect = true, protectNamespaces, graceOverTime, opensandbox } = flags;
   const credentials = clusterOf(flags);
-  if (flags.kubeconfig !== undefined && flags.inCluster)
-    throw new MusterError('invalid', 'give --kubeconfig or --in-cluster, not both');
+  const confinement = confinementOf(flags);
   if (!credentials) {
     if (volcanoPicksChips) throw new MusterError('invalid', '--volcano-picks-chips needs --kubeconfig or --in-cluster');
     if (opensandbox) throw new MusterError('invalid', '--opensandbox needs --kubeconfig or --in-cluster');
     if (protectNamespaces) throw new MusterError('invalid', '--protect-namespaces needs --kubeconfig or --in-cluster');
+    if (confinement) throw new MusterError('invalid', '--kubernetes-namespaces needs --kubeconfig or --in-cluster');
     engine.report('no cluster', noCluster());
     return undefined;
   }
-  const protection = { namespaces: protect ? protectNamespaces : [], graceSeconds: graceSecondsOf(graceOverTime, log) };
+  const protection = {
+    namespaces: protect ? (protectNamespaces ?? confinement?.namespaces) : [],
+    graceSeconds: graceSecondsOf(graceOverTime, log),
+  };
   // Loaded here, so that a coordinator without Kubernetes does not pay for its client.
   const { KubernetesRuntime } = await import('@muster/kubernetes');
   const runtime = new KubernetesRuntime(
-    { credentials, volcanoPicksChips, protection, opensandbox },
+    { credentials, volcanoPicksChips, protection, confinement, opensandbox },
     {
       engine,
       clock,

@@ -5,6 +5,7 @@ import type { Clock, Logger } from '@muster/model';
 import type { ApiClient } from './api.ts';
 import type { VolcanoPresence } from './binding/volcano-presence.ts';
 import type { Cache, CacheOptions } from './cache.ts';
+import type { Confinement } from './confinement.ts';
 import type { Kind, KubeObject, PodGroup } from './objects.ts';
 
 export interface Surroundings {
@@ -24,6 +25,7 @@ export interface Surroundings {
 /** What the parts of the runtime share. The timers of its clock are cancelled when the runtime stops. */
 export interface Context extends Surroundings {
   readonly api: ApiClient;
+  readonly confinement?: Confinement | undefined;
   readonly volcanoPicksChips: boolean;
   /** Everyone's. */
   readonly pods: Cache<V1Pod>;

@@ -2,4 +2,5 @@ export type { ApiClient, Call, Method } from './api.ts';
 export { ApiError } from './errors.ts';
 export { amountOf, reservedBy } from './quantities.ts';
 export { type KubernetesOptions, KubernetesRuntime } from './runtime.ts';
+export { leaveCluster } from './leave-cluster.ts';
 export { Lease } from './lease.ts';

@@ -19,10 +19,12 @@ export interface SeenNode {
   listing?: KubeletListing | undefined;
   /** Why the cluster cannot be seen. */
   unreachable: string | null;
+  /** Those that the coordinator is confined to. */
+  namespaces?: readonly string[] | undefined;
 }
 
 export function nodeRecordOf(fleet: FleetView, host: HostRecord, seen: SeenNode): NodeRecord {
-  const { node, pods, unreachable } = seen;
+  const { node, pods, unreachable, namespaces } = seen;
   const chipResource = chipResourceOf(host, node);
   const allocatable = node?.status?.allocatable ?? {};
   const foreign = foreignAmong(fleet, pods);
@@ -36,6 +38,7 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, seen: SeenNode)
   return {
     problem: unreachable === null ? problemOf(fleet, host, node) : `waiting for Kubernetes [${unreachable}]`,
     ...(unreachable !== null && { unseen: true }),
+    ...(namespaces && { namespaces }),
     labels: node?.metadata?.labels ?? {},
     taints: (node?.spec?.taints ?? [])
       .filter(({ key, effect }) => effect !== 'PreferNoSchedule' && !(key === TAINT && effect === 'NoSchedule'))

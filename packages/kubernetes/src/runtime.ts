@@ -6,10 +6,12 @@ import { Api } from './api.ts';
 import type { Credentials } from './kubeconfig.ts';
 import { Binding } from './binding/binding.ts';
 import { VolcanoPresence } from './binding/volcano-presence.ts';
-import { Cache } from './cache.ts';
+import type { Cache } from './cache.ts';
+import { cacheWithin, confined, type Confinement } from './confinement.ts';
 import { correctAnnotations, correctionFor, holdsUpRankTable } from './chips/ascend-pods.ts';
 import { chipsFollowed, mayHaveOtherChips } from './chips/follow.ts';
 import type { Context, Surroundings } from './context.ts';
+import { DisruptionBudgets } from './disruption-budgets.ts';
 import { hasStatus } from './errors.ts';
 import { nodeSeen } from './facts.ts';
 import { type Protection, Protector } from './foreign/protector.ts';
@@ -48,6 +50,7 @@ export interface KubernetesOptions {
   /** Volcano's Ascend plugin chooses each pod's chips, and Muster reads them back. */
   volcanoPicksChips?: boolean | undefined;
   protection: Protection;
+  confinement?: Confinement | undefined;
   /** Also serve OpenSandbox's Pool and BatchSandbox. */
   opensandbox?: boolean | undefined;
 }
@@ -68,11 +71,12 @@ export class KubernetesRuntime implements Runtime {
   readonly #tainter: NodeTainter;
   readonly #protector: Protector;
   readonly #resources: CustomResources;
+  readonly #budgets: DisruptionBudgets;
   #stopped = false;
   #missedWork = false;
 
   constructor(options: KubernetesOptions, surroundings: Surroundings) {
-    const { credentials, volcanoPicksChips = false, protection, opensandbox = false } = options;
+    const { credentials, volcanoPicksChips = false, protection, confinement, opensandbox = false } = options;
     const { engine, log, connect } = surroundings;
     const clock: Clock = {
       now: () => surroundings.clock.now(),
@@ -83,9 +87,10 @@ export class KubernetesRuntime implements Runtime {
       this.#missedWork ||= !engine.acting;
       return !this.#stopped && engine.acting && isSynced();
     };
-    const api = connect?.(mayAct) ?? new Api(credentials, mayAct);
+    const client = connect?.(mayAct) ?? new Api(credentials, mayAct);
+    const api = confinement ? confined(client, confinement) : client;
     const watch: Context['watch'] = (kind, options) => {
-      const cache = new Cache(api, kind, { ...options, clock, log });
+      const cache = cacheWithin(confinement, api, kind, { ...options, clock, log });
       this.#caches.push(cache);
       return cache;
     };
@@ -109,7 +114,18 @@ export class KubernetesRuntime implements Runtime {
       onChange: (_queue, gone) => (gone ? volcano.look() : volcano.heard()),
     });
     const volcano: VolcanoPresence = new VolcanoPresence({ ...caches, api, clock, log, mayAct }, queues, onState);
-    const context = { ...surroundings, ...caches, volcano, api, clock, volcanoPicksChips, watch, isSynced, mayAct };
+    const context = {
+      ...surroundings,
+      ...caches,
+      volcano,
+      api,
+      clock,
+      volcanoPicksChips,
+      confinement,
+      watch,
+      isSynced,
+      mayAct,
+    };
     this.#context = context;
     this.#tracker = new PodTracker(context);
     this.#binding = new Binding(context);
@@ -119,6 +135,7 @@ export class KubernetesRuntime implements Runtime {
     this.readLog = logReader(context);
     this.#tainter = new NodeTainter(context);
     this.#protector = new Protector(context, protection, this.#tainter);
+    this.#budgets = new DisruptionBudgets(context);
     this.#resources = new CustomResources(context, opensandbox);
   }
 
@@ -133,6 +150,7 @@ export class KubernetesRuntime implements Runtime {
       this.#tainter.committed(commit.changes);
       this.#protector.committed(commit.changes);
       this.#resources.committed(commit);
+      this.#budgets.committed(commit.changes);
       // Behind a closed gate it writes nothing, but must still look at the nodes of hosts that join.
       if (!engine.acting) this.#lookAt(commit.changes);
     });
@@ -222,6 +240,7 @@ export class KubernetesRuntime implements Runtime {
     this.#context.volcano.look();
     this.#tracker.admissions.podChanged(object);
     this.#resources.podChanged(object);
+    this.#budgets.podChanged(object);
     this.#protector.podChanged(object, gone);
     const { fleet } = this.#context.engine;
     const pod = fleet.pods.get(podIdOf(object) ?? '');
@@ -258,7 +277,7 @@ export class KubernetesRuntime implements Runtime {
   #lookAtNode(name: string | undefined): void {
     if (name === undefined) return;
     for (const host of this.#context.engine.fleet.hostsByNode.get(name)) this.#reportNode(host);
-    this.#health.add(name);
+    if (this.#context.confinement?.marksNodes ?? true) this.#health.add(name);
     this.#tainter.look(name);
   }
 
@@ -267,7 +286,13 @@ export class KubernetesRuntime implements Runtime {
     const seen = (): SeenNode => {
       const name = engine.fleet.hosts.get(id)?.facts.kubernetesNode ?? '';
       const [node, bound] = [nodes.get({ name }), pods.where(boundNodeOf, name)];
-      return { node, pods: bound, listing: this.#context.listings?.of(id), unreachable: this.#whyUnreachable() };
+      return {
+        node,
+        pods: bound,
+        listing: this.#context.listings?.of(id),
+        unreachable: this.#whyUnreachable(),
+        namespaces: this.#context.confinement?.namespaces,
+      };
     };
     engine.report(`kubernetes chips ${id}`, () => chipsFollowed(id, seen()));
     engine.report(`kubernetes node ${id}`, () => nodeSeen(id, seen(), !volcanoPicksChips));
@@ -286,6 +311,7 @@ export class KubernetesRuntime implements Runtime {
     if (!isSynced()) return;
     this.#protector.lookAtEverything();
     this.#resources.lookAtEverything();
+    this.#budgets.lookAtEverything();
     this.#tracker.admissions.lookAtEverything();
     for (const group of podGroups.values()) this.#tracker.loneGroups.groupChanged(group);
     this.#binding.lookAtEverything();

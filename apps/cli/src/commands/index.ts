@@ -36,6 +36,7 @@ const LOADERS: Record<string, Loader> = {
   automation: async () => (await import('./automation.ts')).addAutomation,
   breaker: async () => (await import('./automation.ts')).addBreaker,
   teardown: async () => (await import('./teardown.ts')).addTeardown,
+  'leave-cluster': async () => (await import('./leave-cluster.ts')).addLeaveCluster,
   login: async () => (await import('./login.ts')).addLogin,
   token: async () => (await import('./token.ts')).addToken,
   audit: async () => (await import('./events.ts')).addAudit,

@@ -62,6 +62,12 @@ export function addServe(program: CliCommand): void {
     .option('--kubeconfig <file>', 'run pods in that cluster, on the hosts whose agents have --kubernetes-node')
     .option('--in-cluster', "the same, with this pod's service account")
     .option('--lease <namespace/name>', 'act only while holding that Lease, and exit on losing it')
+    .option(
+      '--kubernetes-namespaces <names>',
+      "work only in these namespaces of the cluster, joined by commas (default: all but Kubernetes' own)",
+      parseNamespaces,
+    )
+    .option('--mark-nodes', "with --kubernetes-namespaces, still give Nodes Muster's condition and taint")
     .option('--opensandbox', "serve OpenSandbox's Pool and BatchSandbox, in place of its controller")
     .option('--volcano-picks-chips', "leave the choice of chips on a host to Volcano's Ascend plugin")
     .option(
