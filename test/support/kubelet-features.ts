@@ -78,7 +78,15 @@ export function kubeletFeatures(setting: () => { bed: KubernetesBed; cluster: Cl
 
     // The pod keeps the old value, which only the agent's own files now have.
     await setSecret(cluster, 'hub', 'another-value');
-    await Promise.all([cluster.kill(cluster.coordinator), cluster.kill(cluster.agents.get(host).process)]);
+    const sleepers = () => bed.box.sh('pgrep -ax sleep | grep -o "77[0-9]$" || true');
+    expect((await exec(pod, sh('sleep 776 >/dev/null 2>&1 &'))).code).toBe(0);
+    const orphan = cluster.spawnMuster(['exec', pod, '--', ...sh('sleep 779 & echo begun; wait')]);
+    await until('the command to begin', () => orphan.output.stdout);
+    // The agent has heard of the command by the time it answers this.
+    await cluster.podLog(pod);
+    await cluster.kill(cluster.coordinator);
+    await expect.poll(sleepers, { timeout: PATIENCE_MS }).toBe('776');
+    await cluster.kill(cluster.agents.get(host).process);
     await cluster.startCoordinator();
     await cluster.addHost(host);
     await cluster.api('POST', `hosts/${host}/faults`, { chip: chips[0], code: '80E01801' });
@@ -106,7 +114,7 @@ export function kubeletFeatures(setting: () => { bed: KubernetesBed; cluster: Cl
       job('hangs', { ...once, progress: { timeoutSeconds: 1 }, script: 'touch "$MUSTER_PROGRESS_FILE"; sleep 600' }),
       job('works', { ...once, progress: { timeoutSeconds: 3, startSeconds: 3, file: 'beat' }, script: working }),
       job('crashes', { ...once, secretEnv: inputs.secretEnv, script: 'echo "bad $KEY"; exit 3' }),
-      job('own', { ...once, ...inputs, command: [] }),
+      job('own', { ...once, ...inputs, secretEnv: { KEY: 'key', NNODES: 'key' }, command: [] }),
       job('bare', { ...once, ...noShell, secretEnv: inputs.secretEnv }),
     );
 
@@ -118,10 +126,33 @@ export function kubeletFeatures(setting: () => { bed: KubernetesBed; cluster: Cl
     expect((await cluster.get('incidents', 'hangs-1')).status.faults).toMatchObject([{ reason: 'Hung' }]);
 
     const [own] = (await reaches('own', { phase: 'Running' })).pods;
-    expect((await exec(own.name, sh('cat a.txt; echo " $KEY"'))).stdout).toBe(`here ${value}\n`);
+    expect((await exec(own.name, sh('cat a.txt; echo " $KEY $PET_NNODES"'))).stdout).toBe(`here ${value} ${value}\n`);
     const [bare] = (await reaches('bare', { phase: 'Running' })).pods;
     expect(await exec(bare.name, ['/bin/cat'], { input: 'typed' })).toEqual({ code: 0, stdout: 'typed', stderr: '' });
     expect((await exec(bare.name, ['nothing'])).code).toBe(127);
     expect(await reaches('works', {})).toMatchObject({ phase: 'Running', attempt: 1, incidents: 0 });
+  });
+
+  test("a pool's pod gets its inputs, and an evicted pod keeps its last output", async () => {
+    const { bed, cluster } = setting();
+    await setSecret(cluster, 'key', 'some-value');
+    const inputs = { upload: await upload(cluster, { 'a.txt': 'here\n' }), secretEnv: { KEY: 'key' } };
+    const script = `trap 'echo saved; exit 0' TERM; cat a.txt; echo "$KEY"; sleep 600 & wait`;
+    const template = { ...restricted(), ...inputs, chips: 1, command: sh(script) };
+    const capacity = { bufferMin: 1, bufferMax: 1, poolMin: 0, poolMax: 1 };
+    await cluster.apply(
+      { apiVersion: 'muster.dev/v1', kind: 'Pool', metadata: { name: 'warm' }, spec: { template, capacity } },
+      job('serve', template),
+    );
+    const [{ name: evicted }] = (await reaches('serve', { phase: 'Running' })).pods;
+    await cluster.reaches('pools', 'warm', { available: 1 }, PATIENCE_MS);
+    for (const { metadata } of await cluster.list('pods')) await logs(metadata.name, 'here\n**********\n');
+
+    const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: evicted } };
+    await bed.api('POST', `${CORE}/pods/${evicted}/eviction`, eviction);
+    await reaches('serve', { attempt: 2 });
+    const logTail = 'here\n**********\nsaved\n';
+    expect((await cluster.get('incidents', 'serve-1')).status.faults).toMatchObject([{ logTail }]);
+    expect(await cluster.podLog(evicted)).toBe(logTail);
   });
 }

@@ -3,6 +3,7 @@ import type { Change, FleetView, PodRecord } from '@muster/fleet';
 import {
   type BriefAnswer,
   type CoordinatorMessage,
+  type GuardedCommand,
   type LogChunk,
   MusterError,
   type PodBrief,
@@ -67,6 +68,12 @@ export class Briefs {
     if (!link) throw unreachable(host, 'log');
     const ask = (requestId: number): void => link.send({ v, type: 'readLog', requestId, podId, offset });
     return (await link.questions.ask('log', ask)).chunk;
+  }
+
+  /** Has the agent kill the command if it loses the coordinator, until the function that this returns is called. */
+  guard(host: string, command: GuardedCommand): () => void {
+    this.#options.linkTo(host)?.send({ v, type: 'guard', command, running: true });
+    return () => this.#options.linkTo(host)?.send({ v, type: 'guard', command, running: false });
   }
 
   greeted(host: string): void {

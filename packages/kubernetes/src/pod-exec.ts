@@ -10,7 +10,7 @@ import type { Context } from './context.ts';
 import { EXEC_PROTOCOLS, type ExecEnd, ExecStream } from './exec-stream.ts';
 import { FROM_POD_TEMPLATE, pathOf, podIdOf, PODS } from './objects.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
-import { reportOf } from './pod-status.ts';
+import { mainStatusOf, reportOf, runningIdOf } from './pod-status.ts';
 
 /** How long a command that is already unwanted gets to start, so that it can be killed; and then its kill. */
 const KILL_WITHIN_MS = 10_000;
@@ -21,8 +21,14 @@ type Outputs = Pick<Exec, 'stdout' | 'stderr'>;
 type Start = (command: string[], outputs: Outputs) => Promise<ExecStream>;
 
 export async function execInPod(context: Context, pod: PodRecord, exec: Exec): Promise<ExecResult> {
-  const { api, clock } = context;
-  const container = requireRunning(context, pod, exec).spec?.containers[0]?.name ?? '';
+  const { api, clock, briefs } = context;
+  const object = requireRunning(context, pod, exec);
+  const container = object.spec?.containers[0]?.name ?? '';
+  const containerId = runningIdOf(mainStatusOf(object));
+  let stopGuarding: (() => void) | undefined;
+  const onStart = (groupId: number): void => {
+    if (containerId !== undefined) stopGuarding = briefs?.guard(pod.host, { containerId, groupId });
+  };
   const start: Start = async (command, outputs) => {
     const query = new URLSearchParams({ container, stdin: 'true', stdout: 'true', stderr: 'true' });
     for (const word of command) query.append('command', word);
@@ -36,7 +42,7 @@ export async function execInPod(context: Context, pod: PodRecord, exec: Exec): P
   const signal = AbortSignal.any([exec.signal, timeout.signal]);
   try {
     const call = { ...exec, signal };
-    const end = (await runInShell(context, start, call)) ?? (await runBare(start, call));
+    const end = (await runInShell(context, start, call, onStart)) ?? (await runBare(start, call));
     if ('failure' in end) throw new Error(end.failure);
     return { exitCode: end.exitCode, timedOut: false };
   } catch (error) {
@@ -45,6 +51,7 @@ export async function execInPod(context: Context, pod: PodRecord, exec: Exec): P
     throw new MusterError('unavailable', `the command in pod ${pod.name} was ended: ${why}`);
   } finally {
     cancelTimeout?.();
+    stopGuarding?.();
   }
 }
 
@@ -77,12 +84,20 @@ function mayBeAnyone({ engine: { fleet } }: Context, pod: PodRecord, { metadata 
  * Kubernetes cannot end a command, so a shell first prints its process group, for a second command to kill.
  * Undefined if no shell started, which has then read none of the input.
  */
-async function runInShell({ clock }: Context, start: Start, exec: Exec): Promise<ExecEnd | undefined> {
+async function runInShell(
+  { clock }: Context,
+  start: Start,
+  exec: Exec,
+  onStart: (groupId: number) => void,
+): Promise<ExecEnd | undefined> {
   const { signal } = exec;
   signal.throwIfAborted();
   const shell = new ShellOutput(exec);
   const stream = await start(inEnvironment(exec.command), shell);
-  void shell.groupId.then(() => stream.feed(exec.stdin));
+  void shell.groupId.then((groupId) => {
+    onStart(groupId);
+    stream.feed(exec.stdin);
+  });
   let hasEnded = false;
   try {
     const end = await untilAborted(stream.ended, signal);

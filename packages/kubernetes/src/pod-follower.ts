@@ -1,12 +1,12 @@
-import type { V1ContainerStatus, V1Pod, V1Secret } from '@kubernetes/client-node';
+import type { V1Pod, V1Secret } from '@kubernetes/client-node';
 import { podUndelivered } from '@muster/agents';
 import { type FleetView, type PodRecord, templateOf } from '@muster/fleet';
-import { isContainerId, messageOf, type PodBrief } from '@muster/model';
+import { messageOf, type PodBrief } from '@muster/model';
 import type { Context } from './context.ts';
 import { ignoring } from './errors.ts';
 import { isTerminating, keyOf, type Kind, pathOf, POD_ID, podIdOf } from './objects.ts';
 import { progressFileOf, secretNameOf, UPLOAD_CONTAINER, uploadOf } from './pod-inputs.ts';
-import { isPlaceholder, mainStatusOf, refersToSecret, reportOf } from './pod-status.ts';
+import { isPlaceholder, mainStatusOf, refersToSecret, reportOf, runningIdOf } from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const SECRETS: Kind<V1Secret> = { root: '/api/v1', plural: 'secrets' };
@@ -136,13 +136,8 @@ function briefOf(fleet: FleetView, pod: PodRecord, object: V1Pod, gone: boolean)
     ...common,
     container: main.name,
     runningId: isWanted && state === 'running' ? runningIdOf(mainStatusOf(object)) : undefined,
-    upload: uploadOf(object),
+    upload: uploadOf(object, template),
     waitingId: isWanted ? runningIdOf(waiter) : undefined,
     progress: template?.progress && { ...template.progress, file: progressFileOf(template, main) },
   };
-}
-
-function runningIdOf(status: V1ContainerStatus | undefined): string | undefined {
-  const id = status?.containerID?.split('://')[1] ?? '';
-  return status?.state?.running && isContainerId(id) ? id : undefined;
 }

@@ -1,12 +1,11 @@
 // How a pod's spec provides for its upload, its secrets and its progress file. It holds none of their contents.
 import { posix } from 'node:path';
 import type { V1Container, V1EnvVar, V1Pod, V1PodSpec } from '@kubernetes/client-node';
-import { POD_VOLUME, type Template, UPLOAD_FOLDER } from '@muster/model';
+import { POD_VOLUME, SECRET_ENV_PREFIX, type Template, UPLOAD_FOLDER } from '@muster/model';
 import { verbatim } from './container.ts';
 
 const POD_FOLDER = '/run/muster/pod';
 export const UPLOAD_CONTAINER = 'muster-upload';
-const SECRET_PREFIX = 'muster-env-';
 /** Vendors' images ask for every chip of the host. */
 const NO_CHIPS = ['ASCEND_VISIBLE_DEVICES', 'NVIDIA_VISIBLE_DEVICES'].map((name) => ({ name, value: 'void' }));
 
@@ -26,13 +25,23 @@ export function progressFileOf(template: Template, main: V1Container): string {
   return posix.resolve(workingDirOf(template, main) ?? '/', file);
 }
 
+/** Stand-ins for the values of `secretEnv`, from which other variables may be made. No real value has a NUL. */
+export function secretMarksOf({ secretEnv = {} }: Template): Record<string, string> {
+  return Object.fromEntries(Object.keys(secretEnv).map((name) => [name, `\0${name}\0`]));
+}
+
+function withReferences(variable: V1EnvVar): V1EnvVar {
+  const parts = variable.value?.split('\0');
+  return parts ? { ...variable, value: parts.map((part, at) => (at % 2 ? `$(${part})` : part)).join('') } : variable;
+}
+
 /** `unique` names the pod's Secret. One that an earlier object of the pod owned may be about to go. */
 export function withInputs(spec: V1PodSpec, template: Template, unique: string): V1PodSpec {
   const { upload, progress, secretEnv = {} } = template;
   const [given, ...sidecars] = spec.containers;
   const secrets = Object.keys(secretEnv).map((name) => ({
     name,
-    valueFrom: { secretKeyRef: { name: SECRET_PREFIX + unique, key: name } },
+    valueFrom: { secretKeyRef: { name: SECRET_ENV_PREFIX + unique, key: name } },
   }));
   const hasFolder = upload !== undefined || progress !== undefined;
   if (!given || (!hasFolder && secrets.length === 0)) return spec;
@@ -43,7 +52,10 @@ export function withInputs(spec: V1PodSpec, template: Template, unique: string):
   const main: V1Container = {
     ...given,
     workingDir: workingDirOf(template, given),
-    env: [...added, ...(given.env ?? []).filter(({ name }) => !added.some((each) => each.name === name))],
+    env: [
+      ...added,
+      ...(given.env ?? []).filter(({ name }) => !added.some((each) => each.name === name)).map(withReferences),
+    ],
     ...(hasFolder && { volumeMounts: [...(given.volumeMounts ?? []), mount] }),
     // The kubelet would copy the end of the log, unmasked, into the pod's status.
     ...(secrets.length > 0 && { terminationMessagePolicy: 'File' }),
@@ -81,13 +93,15 @@ export function waitingContainer(name: string, main: V1Container, paths: string[
   };
 }
 
-export function uploadOf({ spec }: V1Pod): string | undefined {
-  return spec?.initContainers?.find(({ name }) => name === UPLOAD_CONTAINER)?.args?.[0];
+/** A podTemplate can have a container of that name too, and a pool's template may have changed since. */
+export function uploadOf({ spec }: V1Pod, template: Template | undefined): string | undefined {
+  const awaited = spec?.initContainers?.find(({ name }) => name === UPLOAD_CONTAINER)?.args?.[0];
+  return awaited === template?.upload ? awaited : undefined;
 }
 
 export function isOwnSecret(reference: unknown): boolean {
   const { name } = (reference ?? {}) as { name?: unknown };
-  return typeof name === 'string' && name.startsWith(SECRET_PREFIX);
+  return typeof name === 'string' && name.startsWith(SECRET_ENV_PREFIX);
 }
 
 /** The Secret that holds its `secretEnv`. */

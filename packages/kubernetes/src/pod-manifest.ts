@@ -33,7 +33,7 @@ import {
   TAINT,
 } from './objects.ts';
 import { GROUP_ANNOTATION, groupName, instanceLabels } from './pod-groups.ts';
-import { withInputs } from './pod-inputs.ts';
+import { secretMarksOf, withInputs } from './pod-inputs.ts';
 import { resourcesOfAll } from './quantities.ts';
 import { withOwner } from './resources/ownership.ts';
 import { pinnedTo, type Scheduler } from './scheduler-choice.ts';
@@ -224,7 +224,9 @@ function environmentOf(placement: Placement): V1EnvVar[] {
   const env: Record<string, string> = {
     ...(gang && { MUSTER_PEERS: `${PEERS_FOLDER}/${layout.PEERS_KEY}` }),
     ...(rankTable && { MUSTER_RANK_TABLE: rankTable, ...(template.rankTable && { RANK_TABLE_FILE: rankTable }) }),
-    ...(gang ? rankEnvironment(fleet, gang, pod, host) : podEnvironment(template.env, pod, host)),
+    ...(gang
+      ? rankEnvironment(fleet, gang, pod, host, secretMarksOf(template))
+      : podEnvironment(template.env, pod, host)),
     ...commandOf(template).env,
     ...(template.setup !== undefined && { MUSTER_SETUP: template.setup }),
   };

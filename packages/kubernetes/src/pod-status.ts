@@ -1,6 +1,6 @@
 // What a Kubernetes pod says of the pod that it stands for.
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
-import { failedProcessOf, limits, type PodExit, type PodIdentity, type PodReport } from '@muster/model';
+import { failedProcessOf, isContainerId, limits, type PodExit, type PodIdentity, type PodReport } from '@muster/model';
 import { verdictOf } from './binding/verdict.ts';
 import { hasReadyCondition, isTerminating, labelOf, PLACEHOLDER } from './objects.ts';
 import { isOwnSecret } from './pod-inputs.ts';
@@ -32,6 +32,12 @@ export function hasTerminated(object: V1Pod): boolean {
 
 export function mainStatusOf({ spec, status }: V1Pod): V1ContainerStatus | undefined {
   return status?.containerStatuses?.find(({ name }) => name === spec?.containers[0]?.name);
+}
+
+/** The runtime's id of a container, while it runs. */
+export function runningIdOf(status: V1ContainerStatus | undefined): string | undefined {
+  const id = status?.containerID?.split('://')[1] ?? '';
+  return status?.state?.running && isContainerId(id) ? id : undefined;
 }
 
 /** The program has exited, and only the containers beside it keep the pod going. */

@@ -12,7 +12,7 @@ import { kubeletListingSchema } from './kubelet-listing.ts';
 import { leaseOrdersSchema, peerPortSchema, WITNESSES_PER_HOST } from './lease-protocol.ts';
 import { limits } from './limits.ts';
 import { chipSeriesSchema } from './overview.ts';
-import { briefAnswerSchema, podBriefSchema, podNewsSchema } from './pod-brief.ts';
+import { briefAnswerSchema, guardedCommandSchema, podBriefSchema, podNewsSchema } from './pod-brief.ts';
 import { ownerKindSchema } from './pod.ts';
 import { stoppingItsList } from './problems.ts';
 import { gracefulSignalSchema } from './signals.ts';
@@ -388,6 +388,8 @@ export const coordinatorMessageSchema = z.discriminatedUnion('type', [
   }),
   // About a pod whose create may have landed unseen. Only for an agent that has given a `watchId`.
   z.object({ v, type: z.literal('tracePod'), requestId: z.int(), podId: idSchema }),
+  // A command that is still `running` when the connection breaks is killed.
+  z.object({ v, type: z.literal('guard'), command: guardedCommandSchema, running: z.boolean() }),
   z.object({ v, type: z.literal('readLog'), requestId: z.int(), podId: idSchema, offset: z.int().min(0) }),
   z.object({ v, type: z.literal('exec'), ...execOrderShape }),
   execDataSchema,

@@ -44,7 +44,7 @@ export const podBriefSchema = z.object({
   waitingId: containerIdSchema.optional(),
   files: z.array(gangFileSchema).optional(),
   /** `file` is absolute, in the container. */
-  progress: progressSchema.required({ file: true }).optional(),
+  progress: progressSchema.extend({ file: z.string() }).optional(),
 });
 export type PodBrief = z.infer<typeof podBriefSchema>;
 
@@ -64,6 +64,14 @@ export const podNewsSchema = z.object({
   stalledMs: z.number().min(0).optional(),
 });
 export type PodNews = z.infer<typeof podNewsSchema>;
+
+/** A user's command in a container. Kubernetes would leave it running if the coordinator died. */
+export const guardedCommandSchema = z.object({
+  containerId: containerIdSchema,
+  /** Its process group, as the container numbers it. */
+  groupId: z.int().min(2),
+});
+export type GuardedCommand = z.infer<typeof guardedCommandSchema>;
 
 export function isContainerId(text: string): boolean {
   return containerIdSchema.safeParse(text).success;

@@ -79,6 +79,9 @@ export const podTemplateSchema = z.strictObject({
 });
 export type PodTemplate = z.infer<typeof podTemplateSchema>;
 
+/** Starts the name of the Secret that holds a pod's `secretEnv`. */
+export const SECRET_ENV_PREFIX = 'muster-secret-env-';
+
 /** What the first container asks for, if that is chips. */
 export function chipsAskedBy(podTemplate: PodTemplate | undefined): { resource: string; chips: number } | undefined {
   const [first] = chipRequestsOf(podTemplate?.spec?.containers?.[0]);

@@ -5,7 +5,13 @@ import { uploadHashSchema } from './inputs.ts';
 import { launcherOf } from './launchers.ts';
 import { limits } from './limits.ts';
 import { isOtherResource, reservedBy, resourcesNamedBy } from './pod-requests.ts';
-import { chipConflictsOf, chipsAskedBy, type PodTemplate, podTemplateSchema } from './pod-template.ts';
+import {
+  chipConflictsOf,
+  chipsAskedBy,
+  type PodTemplate,
+  podTemplateSchema,
+  SECRET_ENV_PREFIX,
+} from './pod-template.ts';
 import { parseBytes, parseMilliCpu } from './quantity.ts';
 import { MIB } from './units.ts';
 
@@ -215,6 +221,10 @@ export const templateSchema = z
   .refine(({ env, secretEnv = {} }) => Object.keys(secretEnv).every((name) => !Object.hasOwn(env, name)), {
     path: ['secretEnv'],
     error: 'names a variable that env also sets',
+  })
+  .refine(({ podTemplate }) => !JSON.stringify(podTemplate ?? {}).includes(`"${SECRET_ENV_PREFIX}`), {
+    path: ['podTemplate'],
+    error: `may name nothing that starts with ${SECRET_ENV_PREFIX}, as the Secrets of other pods' secretEnv do`,
   })
   .check(withinTemplateBytes);
 export type Template = z.infer<typeof templateSchema>;

@@ -1,4 +1,4 @@
-import type { LogChunk, PodBrief, BriefAnswer, PodNews } from '@muster/model';
+import type { LogChunk, PodBrief, BriefAnswer, GuardedCommand, PodNews } from '@muster/model';
 
 /** Does the agent's part for the pods that a kubelet runs. No promise rejects. */
 export interface Follower {
@@ -10,5 +10,9 @@ export interface Follower {
   finish(id: string): Promise<string | undefined>;
   /** Null if it has none of the log. */
   readLog(id: string, offset: number): Promise<LogChunk | null>;
+  /** Notes that a user's command runs, or no longer does. */
+  guard(command: GuardedCommand, running: boolean): void;
+  /** Kills those that run. */
+  killCommands(): void;
   stop(): void;
 }

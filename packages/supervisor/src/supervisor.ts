@@ -82,6 +82,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
     onWelcome: ({ wantsKubeletListing = false }) => listings?.setWanted(wantsKubeletListing),
     onClose() {
       execs.abandonAll();
+      follower?.killCommands();
       listings?.setWanted(false);
     },
     onRequest: answer,
@@ -232,6 +233,8 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
         if (chunk || !follower) return connection.send({ v, type: 'log', requestId, chunk });
         return reply(follower.readLog(podId, offset), (copied) => ({ v, type: 'log', requestId, chunk: copied }));
       }
+      case 'guard':
+        return follower?.guard(request.command, request.running);
       case 'brief': {
         const { requestId, pod, secretValues } = request;
         const followed = follower?.follow(pod, secretValues) ?? Promise.resolve({});

@@ -1,7 +1,9 @@
 // The agent sees into a container through one of its processes.
+import type { GuardedCommand } from '@muster/model';
 import type { ProgressFile } from '@muster/supervisor';
 import { readText } from '../files.ts';
 import { readPodProcesses } from '../kubernetes-pods.ts';
+import { sendSignal } from '../process/process-table.ts';
 import { lookAtProgress } from '../process/progress-file.ts';
 import { openWithin } from './within.ts';
 
@@ -13,6 +15,18 @@ function isIn(containerId: string, pid: string): boolean {
 
 export function processIn(containerId: string): string | undefined {
   return readPodProcesses().find(({ pid }) => isIn(containerId, pid))?.pid;
+}
+
+/** The group's number comes from the container, so it is only ever looked for among that container's processes. */
+export function killCommand({ containerId, groupId }: GuardedCommand): void {
+  for (const { pid } of readPodProcesses()) {
+    const numbers = /^NSpgid:\s+(.*)$/m
+      .exec(readText(`/proc/${pid}/status`) ?? '')?.[1]
+      ?.split(/\s+/)
+      .map(Number);
+    const [onHost = 0] = numbers ?? [];
+    if (numbers?.at(-1) === groupId && onHost > 1 && isIn(containerId, pid)) return void sendSignal(-onHost, 'SIGKILL');
+  }
 }
 
 /** The process's user and group, as its container numbers them. */

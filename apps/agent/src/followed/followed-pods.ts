@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   type CancelTimer,
+  type GuardedCommand,
   HOUR_MS,
   type LogChunk,
   messageOf,
@@ -13,6 +14,7 @@ import {
 } from '@muster/model';
 import type { Follower } from '@muster/supervisor';
 import { attempt } from '../attempt.ts';
+import { killCommand } from './container-process.ts';
 import { FollowedPod, type FollowedPodOptions } from './followed-pod.ts';
 
 /** A log has only to be opened before the kubelet removes it, and each word from the coordinator has that tried too. */
@@ -37,6 +39,7 @@ export class FollowedPods implements Follower {
   /** Oldest first. */
   readonly #finished = new Map<string, FollowedPod>();
   readonly #timers = new Map<() => void, CancelTimer>();
+  readonly #commands = new Map<string, GuardedCommand>();
   #onNews: (news: PodNews) => void = () => {};
 
   constructor(options: FollowedPodsOptions) {
@@ -100,6 +103,17 @@ export class FollowedPods implements Follower {
 
   async readLog(id: string, offset: number): Promise<LogChunk | null> {
     return (this.#live.get(id) ?? this.#finished.get(id))?.readLog(offset) ?? null;
+  }
+
+  guard(command: GuardedCommand, running: boolean): void {
+    const key = `${command.containerId} ${command.groupId}`;
+    if (running) this.#commands.set(key, command);
+    else this.#commands.delete(key);
+  }
+
+  killCommands(): void {
+    for (const command of this.#commands.values()) killCommand(command);
+    this.#commands.clear();
   }
 
   #podFor(told: PodBrief): FollowedPod {

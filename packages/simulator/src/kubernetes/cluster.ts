@@ -85,6 +85,7 @@ export class Cluster extends World {
         log: { ...this.log, error },
         agents,
         listings: agents.kubeletListings,
+        briefs: agents.briefs,
         connect: (mayWrite) => {
           const client = this.server.clientOf(options.clock, mayWrite);
           return this.tampering.api?.(client) ?? client;
