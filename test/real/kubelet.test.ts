@@ -5,6 +5,7 @@ import watchdogScript from '../../apps/agent/src/lease/node-watchdog.sh';
 import { IMAGE, startKubelet } from '../beds/kubelet.mjs';
 import { KubernetesBed } from '../beds/kubernetes.mjs';
 import { Cluster, job, until } from '../support/cluster.mjs';
+import { kubeletChips } from '../support/kubelet-chips.ts';
 import { kubeletFeatures } from '../support/kubelet-features.ts';
 import { CORE } from '../support/kubernetes-fixture.ts';
 import { runtimeContract } from '../support/runtime-contract.ts';
@@ -134,3 +135,5 @@ describe('one copy of a rank', () => {
     await expect.poll(states, { timeout: 30_000 }).toBe('T');
   });
 });
+
+kubeletChips(() => ({ bed, cluster, host: 'real', template }));
