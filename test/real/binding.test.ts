@@ -1,4 +1,5 @@
 // The real kube-scheduler binds Muster's pods, alone and beside Kueue or Volcano. The nodes have simulated kubelets.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { POD_GROUP_CRD, POD_GROUPS } from '../beds/kubernetes.mjs';
@@ -196,6 +197,20 @@ describe.skipIf(!VOLCANO)('beside Volcano', () => {
     expect(await bed.list(`${POD_GROUPS}/podgroups?labelSelector=muster.dev/job`)).toMatchObject([
       { metadata: { name: 'pg-apart' } },
     ]);
+  });
+
+  test('a gang that it preempts is placed again once, away from the node that was taken', async () => {
+    const { bed, cluster, hostsOf } = await startGpuFleet(['a', 'b', 'c']);
+    const conf = bed.file('volcano-scheduler.conf');
+    writeFileSync(conf, readFileSync(conf, 'utf8').replace('allocate,', 'allocate, preempt,'));
+    await bed.api('POST', '/apis/scheduling.k8s.io/v1/priorityclasses', { metadata: { name: 'high' }, value: 1000 });
+    await cluster.apply(containerJob('low', { replicas: 2, chips: 8 }));
+    const [taken] = await hostsOf('low');
+    const { metadata, spec } = theirPod('urgent', undefined, { [GPU]: '8' });
+    const urgent = { schedulerName: 'volcano', priorityClassName: 'high', nodeSelector: { [HOSTNAME]: taken } };
+    await bed.api('POST', `${CORE}/pods`, { metadata, spec: { ...spec, ...urgent } });
+    expect(await hostsOf('low', { ...FREE, attempt: 2 })).not.toContain(taken);
+    await until('the other pod', async () => (await bed.api('GET', `${CORE}/pods/urgent`)).spec.nodeName === taken);
   });
 
   test('jobs wait for a scheduler that is down, until Volcano is taken away', { timeout: 150_000 }, async () => {

@@ -79,16 +79,23 @@ export function placeGang(world: World, job: JobRecord, { mayPreempt = false } =
   const wanted = chipsWanted(fleet, job);
   const excess = excessOf(fleet, job.namespace, wanted);
   const isShut = isShutOut(fleet, job);
-  const preempts = mayPreempt && !job.exclusions?.inDoubt;
+  const restraint = whyPreemptsNobody(job);
+  const preempts = mayPreempt && restraint === undefined;
   const way = (isShut ? undefined : findWay(world, job, excess, preempts)) ?? findShare(world, job, excess, preempts);
   if (way) return takeWay(world, job, way);
   if (excess > 0) return { explain: () => explainQuota(fleet, job.namespace, wanted) };
   const explainRoom = (): string =>
     explainGang(fleet, job, (scope, gone) => draftFor(fleet, job, scope, gone), vacanciesOf(fleet, job));
   return {
-    explain: () => [whyNotAdmitted(job), !isShut && explainRoom()].filter(Boolean).join('; '),
+    explain: () =>
+      [whyNotAdmitted(job), !isShut && explainRoom(), job.spec.priority > 0 && restraint].filter(Boolean).join('; '),
     lacksRoom: !isShut,
   };
+}
+
+function whyPreemptsNobody({ admission, exclusions }: JobRecord): string | undefined {
+  if (admission?.gated) return 'it preempts nobody, as its pods must pass a scheduling gate';
+  return exclusions?.inDoubt ? 'it preempts nobody, as its last pods were not bound' : undefined;
 }
 
 /** A place for every vacant rank, once the pods that are `gone` have ended. */

@@ -36,7 +36,7 @@ import { GROUP_ANNOTATION, groupName, instanceLabels } from './pod-groups.ts';
 import { secretMarksOf, withInputs } from './pod-inputs.ts';
 import { resourcesOfAll } from './quantities.ts';
 import { withOwner } from './resources/ownership.ts';
-import { pinnedTo, type Scheduler } from './scheduler-choice.ts';
+import { pinnedTo, type Scheduler, spreadDespitePin } from './scheduler-choice.ts';
 
 const PEERS_FOLDER = '/run/muster/peers';
 const PEERS_VOLUME = 'muster-peers';
@@ -159,6 +159,7 @@ function specOf(placement: Placement, given: Partial<V1PodSpec>): V1PodSpec {
     ],
     schedulerName: placement.scheduler.name,
     affinity: pinnedTo(host.facts.kubernetesNode ?? '', given.affinity),
+    topologySpreadConstraints: spreadDespitePin(template, given),
   };
   if (needsPlaceholder(pod)) {
     const containers = [

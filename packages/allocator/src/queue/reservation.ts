@@ -89,6 +89,7 @@ function compete({ demand: a }: Request, { demand: b }: Request): boolean {
 
 /** The hosts to keep for a job that does not fit; none if it is not its turn, or if waiting would not help. */
 export function chooseReservation({ fleet }: World, job: JobRecord): string[] {
+  if (job.exclusions?.inDoubt) return [];
   const ahead = reserversAhead(fleet, job);
   const rivals = ahead.filter((other) => kindOfHost(fleet, other) === kindOfHost(fleet, job));
   return rivals.length < RESERVATIONS ? hostsToWaitFor(fleet, withDoubtAsRefusal(job), ahead) : [];

@@ -109,6 +109,7 @@ function queueShapeOf(fleet: FleetView, job: JobRecord): string {
     job.volumes,
     job.admission?.refusal,
     job.admission?.doubt,
+    job.admission?.gated,
   ]);
 }
 

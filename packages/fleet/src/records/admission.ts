@@ -20,6 +20,8 @@ export interface Admission {
   readonly refusal?: Refusal;
   /** Why they may be refused all the same. They may try free room, but nobody gives way and no host is reserved. */
   readonly doubt?: string;
+  /** They would wait on a scheduling gate, which may never open, so nobody is preempted for them. */
+  readonly gated?: true;
   /** A quota or a queue counts them, so each pod that is placed later may change the answer. */
   readonly counted?: true;
   /** When their share was last worked out. */

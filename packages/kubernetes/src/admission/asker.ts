@@ -116,7 +116,8 @@ export class Asker {
     const { asked, doubt: wasDoubted } = admissionOf(applicant) ?? {};
     const mayOvercommit = (asked ?? wasDoubted) && trial.queue !== undefined && !isEnqueued(context, applicant);
     const doubt = mayOvercommit && whyOvercommitted(context, host, pods * work.spec.template.chips);
-    return { admission: { ...foreseen, ...(doubt && { doubt }), ...setback }, until };
+    const gated = (trial.spec.schedulingGates?.length ?? 0) > 0;
+    return { admission: { ...foreseen, ...(gated && { gated }), ...(doubt && { doubt }), ...setback }, until };
   }
 
   #isDue(applicant: Applicant, last: Trial, isExplained: boolean): boolean {

@@ -201,6 +201,16 @@ describe('a scheduling gate', () => {
     ]);
   });
 
+  test('has nobody preempted for it', async () => {
+    const { run, pass, job, jobNamed, allChips } = await setUp();
+    run({}, { replicas: allChips });
+    await pass(10_000);
+    run(GATED, { priority: 5 }, 'high');
+    await pass(30_000);
+    expect(job()).toMatchObject({ ...FREE, attempt: 1 });
+    expect(jobNamed('high').reason).toContain('it preempts nobody, as its pods must pass a scheduling gate');
+  });
+
   test('that opens for only some ranks does not leave the gang half started', async () => {
     const { cluster, objects, run, pass, podsOf, job } = await setUp();
     run(GATED, { replicas: 2 });
