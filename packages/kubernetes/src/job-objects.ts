@@ -13,11 +13,13 @@ import {
   type PodRecord,
   sourceOfJob,
 } from '@muster/fleet';
+import { GANG_FILES, type GangVolume } from '@muster/model';
 import { chipsEntriesOf, knowsItsChips } from './chips/ascend-pods.ts';
 import { mainContainer } from './container.ts';
 import type { Context } from './context.ts';
 import { ignoring, RequeueError } from './errors.ts';
 import * as layout from './job-layout.ts';
+import { fitsConfigMap, LargeFiles } from './large-files.ts';
 import {
   CONFIG_MAPS,
   isTerminating,
@@ -49,6 +51,7 @@ const JOBS_AT_ONCE = 32;
  * the job has no place, as Volcano would set its resources aside and admit no other group to them.
  */
 export class JobObjects {
+  readonly largeFiles = new LargeFiles();
   readonly #context: Context;
   readonly #tracker: PodTracker;
   readonly #groups: PodGroupManager;
@@ -97,17 +100,23 @@ export class JobObjects {
     }
     const peers = layout.peersMapName(job);
     const peersText = peers && layout.peersText(layout.reachableRoster(engine.fleet, job));
-    if (peersText) await writeMap(context, job, peers, { [layout.PEERS_KEY]: peersText });
+    if (peersText) await writeMap(context, job, peers, this.#share(gang, 'muster-peers', peersText));
     const rankTable = layout.rankTableMapName(engine.fleet, gang);
-    if (rankTable)
-      await writeMap(context, job, rankTable, {
-        [layout.RANK_TABLE_KEY]: rankTableText(context, gang),
-        ...chipsEntriesOf(context, gang),
-      });
+    if (rankTable) {
+      const whole = JSON.stringify(rankTableOf(engine.fleet, gang.pods, job.spec));
+      const table = this.#share(gang, 'muster-ranks', rankTableText(context, gang), whole);
+      await writeMap(context, job, rankTable, { ...table, ...chipsEntriesOf(context, gang) });
+    }
 
     if (!isGroupNew && this.#readyAttempts.get(id) === attemptOf(job)) return;
     this.#readyAttempts.set(id, attemptOf(job));
     this.#tracker.lookAtUnseen(currentPods(engine.fleet, job));
+  }
+
+  /** Returns the file's entry in its ConfigMap, if it fits one. */
+  #share({ job, pods }: Roster, volume: GangVolume, text: string, whole = text): Record<string, string> {
+    if (this.largeFiles.update(job.id, volume, text, whole)) for (const { id } of pods) this.#tracker.look(id);
+    return fitsConfigMap(text) ? { [GANG_FILES[volume]]: text } : {};
   }
 
   /** Answers whether the job has only now got a group. */
@@ -140,6 +149,7 @@ export class JobObjects {
   async #removeAll(id: string, isKnown: boolean): Promise<void> {
     const { pods, configMaps, services } = this.#context;
     this.#readyAttempts.delete(id);
+    this.largeFiles.forget(id);
     // After a restore, the pods of a job that the database has lost may still be using them.
     if (!isKnown && pods.where(ownerUidOf, id).some((pod) => !hasTerminated(pod) && !isTerminating(pod))) return;
     await this.#removeGroups(id);

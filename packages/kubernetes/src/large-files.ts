@@ -1,16 +1,17 @@
 // A gang's list of peers and its rank table, where they outgrow a ConfigMap. Each node's agent then writes them for its pods.
 import { brotliCompressSync, constants } from 'node:zlib';
-import type { V1Pod, V1PodSpec } from '@kubernetes/client-node';
+import type { V1Pod } from '@kubernetes/client-node';
 import { GANG_FILES, type GangFile, type GangVolume, MIB } from '@muster/model';
 import { waitingContainer } from './pod-inputs.ts';
 
 const WAITER = 'muster-files';
 /** A pod's volumes cannot change, and its job's files grow a little as ranks move to hosts with longer names. */
-const LARGE_BYTES = 0.8 * MIB;
+const LARGE_BYTES = 0.7 * MIB;
 const PACKING = { params: { [constants.BROTLI_PARAM_QUALITY]: 4 } };
 
+/** With room for the other entries. */
 export function fitsConfigMap(text: string): boolean {
-  return Buffer.byteLength(text) < MIB - 1024;
+  return text.length < 0.85 * MIB;
 }
 
 export class LargeFiles {
@@ -42,15 +43,14 @@ export class LargeFiles {
 }
 
 /** The program finds them where it would find the ConfigMaps, and starts only once they are there. */
-export function withLargeFiles(spec: V1PodSpec, files: readonly GangFile[]): V1PodSpec {
-  const [main] = spec.containers;
-  if (!main || files.length === 0) return spec;
+export function withLargeFiles(pod: V1Pod, files: readonly GangFile[]): V1Pod {
+  const { spec } = pod;
+  const main = spec?.containers[0];
+  if (!main || files.length === 0) return pod;
   const volumeMounts = files.map(({ volume }) => ({ name: volume, mountPath: `/run/muster/${volume}` }));
   const paths = files.map(({ volume }) => `/run/muster/${volume}/${GANG_FILES[volume]}`);
   const isLarge = (name: string): boolean => files.some(({ volume }) => volume === name);
-  return {
-    ...spec,
-    initContainers: [{ ...waitingContainer(WAITER, main, paths), volumeMounts }, ...(spec.initContainers ?? [])],
-    volumes: spec.volumes?.map((volume) => (isLarge(volume.name) ? { name: volume.name, emptyDir: {} } : volume)),
-  };
+  const initContainers = [{ ...waitingContainer(WAITER, main, paths), volumeMounts }, ...(spec.initContainers ?? [])];
+  const volumes = spec.volumes?.map((volume) => (isLarge(volume.name) ? { name: volume.name, emptyDir: {} } : volume));
+  return { ...pod, spec: { ...spec, initContainers, volumes } };
 }

@@ -1,7 +1,9 @@
 import { mayHaveRun, type Roster } from '@muster/agents';
 import { isCurrent, jobOfRank, type JobRecord, type PodRecord, templateOf } from '@muster/fleet';
+import { BRIEFED_LEVEL } from '@muster/model';
 import type { Context } from './context.ts';
 import { reachableRoster } from './job-layout.ts';
+import { withLargeFiles } from './large-files.ts';
 import { withinLimitRange } from './limit-range.ts';
 import { podIdOf } from './objects.ts';
 import { needsPlaceholder, objectName, podManifest } from './pod-manifest.ts';
@@ -64,12 +66,17 @@ export class PodCreator {
     const scheduler = schedulerOf(this.#context, template, job);
     if (volcanoPicksChips && !this.#context.podGroups.served)
       throw new Error('--volcano-picks-chips is set, but Volcano is not installed');
+    const largeFiles = job ? this.#tracker.jobObjects.largeFiles.of(job.id) : [];
+    if (largeFiles.length > 0 && (host.facts.agentLevel ?? 1) < BRIEFED_LEVEL)
+      throw new Error(
+        `its rank table or list of peers is too large for a ConfigMap, and the agent of ${host.id} too old to write it`,
+      );
     if (!creates.announce(pod)) return;
 
     const gang = job && (this.#gangs.get(job) ?? reachableRoster(fleet, job));
     if (gang) this.#gangs.set(job, gang);
     const placement = { fleet, pod, host, template, gang, scheduler, volcanoPicksChips };
-    const manifest = podManifest({ ...placement, decidedAt: this.#nextTime() });
+    const manifest = withLargeFiles(podManifest({ ...placement, decidedAt: this.#nextTime() }), largeFiles);
     if (!(await this.#tracker.admissions.letsIn(pod, host, manifest)))
       return this.#queue.addAfter(ASK_LIMITS_AGAIN_MS, id, pod.host);
     await this.#tracker.loneGroups.makeFor(pod, manifest);

@@ -4,6 +4,7 @@ import { type FleetView, type PodRecord, templateOf } from '@muster/fleet';
 import { messageOf, type PodBrief } from '@muster/model';
 import type { Context } from './context.ts';
 import { ignoring } from './errors.ts';
+import type { LargeFiles } from './large-files.ts';
 import { isTerminating, keyOf, type Kind, pathOf, POD_ID, podIdOf } from './objects.ts';
 import { progressFileOf, secretNameOf, UPLOAD_CONTAINER, uploadOf } from './pod-inputs.ts';
 import { isPlaceholder, mainStatusOf, refersToSecret, reportOf, runningIdOf } from './pod-status.ts';
@@ -25,11 +26,13 @@ interface Followed {
 /** Has each pod's agent follow it, makes the Secret for its `secretEnv`, and gets its last lines. */
 export class PodFollower {
   readonly #context: Context;
+  readonly #largeFiles: LargeFiles;
   readonly #lookAgain: (id: string) => void;
   readonly #followed = new Map<string, Followed>();
   readonly #secrets: WorkQueue;
 
-  constructor(context: Context, lookAgain: (id: string) => void) {
+  constructor(context: Context, largeFiles: LargeFiles, lookAgain: (id: string) => void) {
+    this.#largeFiles = largeFiles;
     this.#context = context;
     this.#lookAgain = lookAgain;
     const onError = (id: string, error: unknown): void =>
@@ -43,7 +46,8 @@ export class PodFollower {
     if (!briefs || !isObjectOf(pod, object) || !mayAct()) return {};
     const followed = this.#followedOf(pod.id, object);
     const brief = briefOf(engine.fleet, pod, object, gone);
-    briefs.tell(pod.host, brief);
+    const files = brief.ended ? [] : this.#largeFiles.awaitedBy(pod.owner.uid, object);
+    briefs.tell(pod.host, files.length > 0 ? { ...brief, files } : brief);
     if (!gone && !followed.hasSecret && awaitsSecret(object)) this.#secrets.add(pod.id);
     if (!brief.ended || isPlaceholder(object)) return {};
     if (followed.last !== undefined) return followed.last;

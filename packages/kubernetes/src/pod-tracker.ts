@@ -60,7 +60,7 @@ export class PodTracker {
     this.admissions = new Admissions(context);
     this.creates = new CreateLedger(context);
     this.#creator = new PodCreator(context, this);
-    this.#follower = new PodFollower(context, (id) => this.look(id));
+    this.#follower = new PodFollower(context, this.jobObjects.largeFiles, (id) => this.look(id));
     const onError = (id: string, error: unknown): void =>
       reportTrouble(context, id, `cannot be deleted: ${messageOf(error)}`);
     this.#deletions = new WorkQueue(context, CALLS_AT_ONCE, (id) => this.#delete(id), onError);
