@@ -303,13 +303,45 @@ describe('when the API server misbehaves', () => {
       containerJob('big', { chips: 2 }),
       containerJob('odd', { podTemplate: { spec: { dnsPolicy: 'Odd' } } }),
     );
-    await cluster.jobReaches('big', { phase: 'Pending', reason: /cannot be created: .*exceeded quota: chips/ });
+    await cluster.jobReaches('big', { phase: 'Pending', reason: /^not admitted: ResourceQuota chips allows only 1 / });
     await cluster.jobReaches('odd', { reason: /spec.dnsPolicy: Unsupported value: "Odd"/ });
 
     await bed.api('DELETE', `${quota}/chips`);
     expect(await cluster.jobReaches('big', { phase: 'Running' })).toMatchObject({ attempt: 1, reason: '1 pod ready' });
     await cluster.delete('jobs', 'odd');
     await until('the refused pod to go', async () => (await cluster.list('pods')).length === 1);
+  });
+
+  test('nobody is preempted for pods that admission would refuse', async () => {
+    const { bed, cluster } = await startFleet(['a']);
+    const restricted = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+    for (const metadata of [{ name: 'tenant' }, { name: 'strict', labels: restricted }]) {
+      await bed.api('POST', '/api/v1/namespaces', { metadata });
+      await until('its account', () => bed.api('GET', `/api/v1/namespaces/${metadata.name}/serviceaccounts/default`));
+    }
+    const quota = '/api/v1/namespaces/tenant/resourcequotas';
+    await bed.api('POST', quota, { metadata: { name: 'chips' }, spec: { hard: { [`requests.${ASCEND}`]: '4' } } });
+    await cluster.apply(containerJob('low', { chips: 8 }));
+    await cluster.jobReaches('low', { phase: 'Running' });
+
+    const cases = [
+      ['tenant', {}, /ResourceQuota chips allows only 4 \S+, and it needs 8/],
+      ['strict', {}, /violates PodSecurity/],
+      ['absent', {}, /namespaces "absent" not found/],
+      ['default', { serviceAccountName: 'nobody' }, /serviceaccount "nobody" not found/],
+      ['default', { priorityClassName: 'none' }, /no PriorityClass with name none/],
+    ] as const;
+    for (const [at, [namespace, spec, reason]] of cases.entries()) {
+      const manifest = containerJob('', { replicas: 2, chips: 4, priority: 1, podTemplate: { spec } });
+      await cluster.apply({ ...manifest, metadata: { namespace, name: `high-${at}` } });
+      const read = () => cluster.api('GET', `namespaces/${namespace}/jobs/high-${at}`);
+      await until(`${reason}`, async () => reason.test((await read()).status.reason));
+    }
+    expect((await cluster.get('jobs', 'low')).status).toMatchObject({ phase: 'Running', incidents: 0 });
+    expect(await cluster.api('GET', 'status')).toMatchObject({ needingPerson: cases.length });
+
+    await cluster.apply(containerJob('high-4', { replicas: 2, chips: 4, priority: 1 }));
+    await cluster.jobReaches('high-4', { phase: 'Running', attempt: 1 });
   });
 
   test('a missing permission is named, and the role in the manual is enough', async () => {

@@ -3,13 +3,18 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { POD_GROUPS } from '../beds/kubernetes.mjs';
 import { pathOfPod } from '../beds/simulated-kubelets.mjs';
-import { HAS_VOLCANO, startVolcano, VOLCANO } from '../beds/volcano.mjs';
+import { addQueue, HAS_VOLCANO, setQueueOpen, startVolcano, VOLCANO } from '../beds/volcano.mjs';
 import { until } from '../support/cluster.mjs';
+import { kubectlApply, objectReaches } from '../support/custom-resources.mjs';
 import { containerJob, sharedControlPlane } from '../support/kubernetes-fixture.ts';
 
 const GROUPS = `${POD_GROUPS}/namespaces/default/podgroups`;
 /** In which Volcano would find a group without pods, and admit it again. */
 const SOME_CYCLES_MS = VOLCANO ? 3000 : 600;
+const RESOURCES = '/apis/muster.dev/v1/namespaces/default';
+const CHIP = 'huawei.com/Ascend910';
+const QUEUE = 'scheduling.volcano.sh/queue-name';
+const inQueue = (queue: string) => ({ podTemplate: { metadata: { annotations: { [QUEUE]: queue } } } });
 const FAULT = { chip: 0, code: '80E01801' };
 
 describe.skipIf(!HAS_VOLCANO)('beside Volcano', () => {
@@ -106,5 +111,120 @@ describe.skipIf(!HAS_VOLCANO)('beside Volcano', () => {
     await cluster.api('POST', `hosts/${before[1].host}/faults`, FAULT);
     const after = await runs('old', { attempt: 2 });
     expect(after.map(({ name }, rank) => name === before[rank].name)).toEqual([true, false, true]);
+  });
+
+  test('a job that its queue cannot admit preempts nobody, names the queue, and can be corrected', async () => {
+    const { bed, cluster, kubelets, podsOf, runs, groups } = await startFleet();
+    await addQueue(bed, 'small', { capability: { [CHIP]: '8' } });
+    await addQueue(bed, 'shut');
+    await addQueue(bed, 'team');
+    await setQueueOpen(bed, 'shut', false);
+    await cluster.apply(containerJob('low', { replicas: 4, chips: 8 }));
+    await runs('low');
+    const submit = (queue: string) =>
+      kubectlApply(bed, containerJob('high', { replicas: 2, chips: 8, ...inQueue(queue) }));
+    const urgent = (queue: string) =>
+      cluster.apply(containerJob('urgent', { replicas: 2, chips: 8, priority: 1, ...inQueue(queue) }));
+    for (const [queue, reason] of [
+      ['missing', /^not admitted: .*missing/],
+      ['shut', /^not admitted: .*shut.*Closed/],
+      ['small', /^not admitted: Volcano's queue small allows only 8/],
+    ] as const) {
+      await urgent(queue);
+      await cluster.jobReaches('urgent', { attempt: 0, reason });
+    }
+    expect(await groups()).toEqual(['pg-low']);
+    await runs('low', { incidents: 0 });
+    await urgent('team');
+    await runs('urgent', { attempt: 1 });
+
+    // A queue that is closed under a job, which then crashes.
+    onTestFinished(() => bed.kubectl('delete mjob high'));
+    await cluster.delete('jobs', 'low');
+    await submit('team');
+    await runs('high');
+    await setQueueOpen(bed, 'team', false);
+    await kubelets.exit((await podsOf('high', 2))[1], 1);
+    await objectReaches(bed, `${RESOURCES}/jobs/high`, {
+      attempt: 1,
+      pods: [],
+      reason: /^"not admitted: .*team.*Clos/,
+    });
+    await submit('default');
+    await runs('high', { attempt: 2 });
+  });
+
+  test('spares do not keep their job from restarting, and failed pods do not count in its group', async () => {
+    const { bed, cluster, kubelets, podsOf, runs } = await startFleet();
+    await addQueue(bed, 'pair', { capability: { [CHIP]: '16' } });
+    await cluster.apply(containerJob('train', { replicas: 2, chips: 8, spares: 2, ...inQueue('pair') }));
+    const [{ host }] = await runs('train', { sparesReason: /queue pair is full/ });
+    kubelets.nodes.delete(host);
+    await kubelets.exit((await podsOf('train', 2))[1], 1);
+    await sleep(SOME_CYCLES_MS);
+    kubelets.nodes.add(host);
+    await runs('train', { attempt: 2 });
+    await until('the group to count two pods', async () => {
+      const { phase, failed = 0 } = (await bed.api('GET', `${GROUPS}/pg-train`)).status;
+      return phase === 'Running' && failed === 0;
+    });
+  });
+
+  test("a gang that Volcano leaves Pending lets go of its chips, with Volcano's words", async () => {
+    const { bed, cluster, runs } = await startFleet();
+    await addQueue(bed, 'other');
+    const spec = { minMember: 1, queue: 'other', minResources: { [CHIP]: '16' } };
+    await bed.api('POST', GROUPS, {
+      apiVersion: 'scheduling.volcano.sh/v1beta1',
+      kind: 'PodGroup',
+      metadata: { name: 'theirs' },
+      spec,
+    });
+    await until(
+      'it to be admitted',
+      async () => (await bed.api('GET', `${GROUPS}/theirs`)).status?.phase === 'Inqueue',
+    );
+    await cluster.apply(containerJob('big', { replicas: 4, chips: 8 }), containerJob('small', { chips: 8 }));
+    await cluster.jobReaches('big', {
+      attempt: 0,
+      reason: /PodGroup Pending in queue default: resource in cluster is overused/,
+    });
+    await runs('small');
+    await cluster.delete('jobs', 'small');
+    await bed.api('DELETE', `${GROUPS}/theirs`);
+    await runs('big', { attempt: 1, incidents: 0 });
+  });
+
+  test('a pool and an instance set follow a changed queue', async () => {
+    const { bed, cluster } = await startFleet();
+    await addQueue(bed, 'next');
+    onTestFinished(() => bed.kubectl('delete pools.muster.dev,instancesets.muster.dev --all'));
+    const template = { image: 'example.invalid/serve:1', chips: 8 };
+    const capacity = { poolMin: 2, poolMax: 2, bufferMin: 0, bufferMax: 2 };
+    const configure = (queue: string) =>
+      kubectlApply(
+        bed,
+        {
+          apiVersion: 'muster.dev/v1',
+          kind: 'Pool',
+          metadata: { name: 'warm' },
+          spec: { capacity, template: { ...template, ...inQueue(queue) } },
+        },
+        {
+          apiVersion: 'muster.dev/v1',
+          kind: 'InstanceSet',
+          metadata: { name: 'chat', annotations: { [QUEUE]: queue } },
+          spec: { instances: 1, leaveSeconds: 0, template },
+        },
+      );
+    await configure('missing');
+    await cluster.reaches('pools', 'warm', { total: 0, reason: /^not admitted: .*missing/ });
+    for (const queue of ['default', 'next']) {
+      await configure(queue);
+      await until(`three groups to run in ${queue}`, async () => {
+        const all = await bed.list(GROUPS);
+        return all.length === 3 && all.every(({ spec, status }) => spec.queue === queue && status?.phase === 'Running');
+      });
+    }
   });
 });

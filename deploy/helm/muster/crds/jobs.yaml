@@ -542,7 +542,7 @@ spec:
                 reason:
                   type: string
                 foreign:
-                  description: Only for someone else's PodGroup, which Muster protects and which cannot be edited here
+                  description: Only for someone else's gang, which Muster protects and which cannot be edited here
                   type: object
                   properties:
                     owner:
@@ -554,6 +554,9 @@ spec:
                           type: string
                         uid:
                           type: string
+                    controlled:
+                      description: Whether it is known through its owner, and not through a PodGroup
+                      type: boolean
                     annotates:
                       description: Whether its faulty pods are annotated instead of deleted
                       type: boolean
@@ -716,7 +719,7 @@ spec:
               message: cannot change once the job has been placed; delete the job first, or use another name
               fieldPath: .spec.replicas
               reason: FieldValueForbidden
-            - rule: "!has(oldSelf.status) || !(has(oldSelf.status.attempt) && oldSelf.status.attempt > 0) || self.spec.template == oldSelf.spec.template || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
+            - rule: "!has(oldSelf.status) || !(has(oldSelf.status.attempt) && oldSelf.status.attempt > 0) || self.spec.template == oldSelf.spec.template || has(oldSelf.status.reason) && oldSelf.status.reason.startsWith('not admitted') || has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')"
               message: cannot change once the job has been placed; delete the job first, or use another name
               fieldPath: .spec.template
               reason: FieldValueForbidden

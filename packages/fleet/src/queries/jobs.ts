@@ -43,7 +43,9 @@ export function isServing(fleet: FleetView, job: InstanceJob): boolean {
 
 /** The pods of earlier jobs of its name that have to end before it starts. */
 export function podsHoldingName(fleet: FleetView, job: JobRecord): PodRecord[] {
-  return job.attempt > 0 ? [] : fleet.endingByJobName.get(qualifiedName(job));
+  return job.attempt > 0
+    ? []
+    : fleet.endingByJobName.get(qualifiedName(job)).filter(({ owner }) => owner.uid !== job.id);
 }
 
 /** By name, since a job that was applied again has a new UID. */

@@ -69,7 +69,10 @@ export class Limits {
         used: quota.status?.used ?? {},
         uses: () => this.uses.ofNamespace(namespace).filter((use) => counts(quota, use.spec)),
       })),
-      ...this.#lineOf(queue).flatMap((name) => this.#capabilityOf(name, queue)),
+      // Volcano sets the root's capability to the whole cluster, and room is the allocator's to judge.
+      ...this.#lineOf(queue)
+        .filter((name) => name !== 'root')
+        .flatMap((name) => this.#capabilityOf(name, queue)),
     ];
   }
 

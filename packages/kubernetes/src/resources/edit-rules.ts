@@ -11,6 +11,7 @@ interface Rule {
 /** An edit that slipped in before the status showed why it cannot be made must be allowed to be undone. */
 const IS_REFUSED =
   "has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Accepted' && c.status == 'False')";
+const IS_NOT_ADMITTED = "has(oldSelf.status.reason) && oldSelf.status.reason.startsWith('not admitted')";
 
 function ruleFor(fieldPath: string, isAllowed: string, message: string): Rule {
   const rule = `!has(oldSelf.status) || ${isAllowed} || ${IS_REFUSED}`;
@@ -36,7 +37,7 @@ function recoveryField(object: string, field: string, otherwise: string): string
 export const EDIT_RULES: Partial<Record<SourcedKind, Rule[]>> = {
   Job: [
     fixedOncePlaced('.spec.replicas', 'self.spec.replicas == oldSelf.spec.replicas'),
-    fixedOncePlaced('.spec.template', 'self.spec.template == oldSelf.spec.template'),
+    fixedOncePlaced('.spec.template', `self.spec.template == oldSelf.spec.template || ${IS_NOT_ADMITTED}`),
     fixedOncePlaced(
       '.spec.topology',
       '(has(self.spec.topology) ? has(oldSelf.spec.topology) && self.spec.topology == oldSelf.spec.topology : !has(oldSelf.spec.topology))',

@@ -37,7 +37,9 @@ export const checkOrders: Checker = ({ stored, processes }, fail) => {
         const instanceQuit =
           job.instance &&
           stored.podsByOwner.get(job.id).some(({ id }) => processes.get(id)?.ending?.cause === 'finished');
-        if (!caused && !failedUnready && !isDone && !failedLate && !isOutlived && !instanceQuit)
+        // The attempt is taken back whole, so that the job holds nothing for it.
+        const isWithdrawn = job.admission?.refusal !== undefined && job.queued && pod.attempt === 0;
+        if (!caused && !isWithdrawn && !failedUnready && !isDone && !failedLate && !isOutlived && !instanceQuit)
           fail(`${pod.name} was told to stop, though its job was neither deleted nor hit by a fault`);
       }
     },

@@ -26,7 +26,14 @@ export const checkPreemption: Checker = ({ stored }, fail) => ({
         if (!job || !outranks(job)) return false;
         const takesItsQuota =
           job.namespace === victim.namespace && stored.quotas.get(job.namespace)?.spec.borrow !== undefined;
-        return takesItsQuota || stored.gangs.all.get(victim.id).some(({ host }) => host === pod.host);
+        const takesItsShare = changesTo('jobs', event).some(
+          ({ id, before: asked }) => id === job.id && asked?.admission,
+        );
+        return (
+          takesItsQuota ||
+          (takesItsShare && job.namespace === victim.namespace) ||
+          stored.gangs.all.get(victim.id).some(({ host }) => host === pod.host)
+        );
       });
 
       if (!isReplaced) fail(`${victim.name} was preempted, but no job of higher priority took its place`);

@@ -1,7 +1,8 @@
 // What goes wrong in a cluster, besides all that goes wrong with hosts.
 import { type Fault, instant, type Mend } from '../faults/fault.ts';
+import type { Policy } from './admission.ts';
 import type { Cluster } from './cluster.ts';
-import { podIdOf } from './containers.ts';
+import { CHIP_RESOURCE, podIdOf } from './containers.ts';
 import type { Kubelet } from './kubelet.ts';
 import type { Plural, Pod } from './objects.ts';
 
@@ -36,6 +37,29 @@ export const CLUSTER_FAULTS: readonly Fault[] = [
   fault('slow API server', 3, [2000, 40_000], (cluster) => cluster.server.faults.begin('slow')),
   fault('refused writes', 3, [1000, 30_000], (cluster) => cluster.server.faults.begin('refuses writes')),
   fault('writes without an answer', 4, [1000, 40_000], (cluster) => cluster.server.faults.begin('loses answers')),
+  fault('pods denied', 2, [1000, 40_000], ({ dice, server: { admission } }) => {
+    // No dry run shows the denial of a later rank.
+    const rank = dice.pick([undefined, '1']);
+    const policy: Policy = (pod) =>
+      !isForeignPod(pod) && (rank === undefined || pod.metadata?.labels?.['muster.dev/rank'] === rank)
+        ? 'denied'
+        : undefined;
+    admission.policies.add(policy);
+    return () => void admission.policies.delete(policy);
+  }),
+  fault('tight ResourceQuota', 2, [2000, 60_000], ({ dice, server: { objects } }) => {
+    const metadata = { namespace: 'default', name: 'chips' };
+    if (objects.get('resourcequotas', metadata)) return null;
+    const hard = { [`requests.${CHIP_RESOURCE}`]: String(dice.pick([0, 2, 4, 8])) };
+    const quota = objects.create('resourcequotas', { metadata, spec: { hard } });
+    return () => void objects.remove('resourcequotas', quota);
+  }),
+  fault('closed queue', 1, [1000, 40_000], ({ server: { objects } }) => {
+    const queue = objects.get('queues', { name: 'default' });
+    if (queue?.status?.state !== 'Open') return null;
+    objects.update('queues', { ...queue, status: { state: 'Closed' } });
+    return () => void objects.update('queues', queue);
+  }),
   fault('conflicting write', 2, [1, 1], ({ dice, server: { objects } }) => {
     const map = dice.pick(objects.list('configmaps'));
     if (map) objects.update('configmaps', map);
