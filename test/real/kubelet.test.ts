@@ -1,10 +1,13 @@
 // Real containers, through a real kubelet, containerd and runc.
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { AGENT_LEVEL, MIB } from '@muster/model';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import leaseScript from '../../apps/agent/src/lease/lease.sh';
 import watchdogScript from '../../apps/agent/src/lease/node-watchdog.sh';
 import { IMAGE, startKubelet } from '../beds/kubelet.mjs';
 import { KubernetesBed } from '../beds/kubernetes.mjs';
+import { SimulatedKubelets } from '../beds/simulated-kubelets.mjs';
 import { Cluster, job, until } from '../support/cluster.mjs';
+import { FakeAgent, startFakeAgents } from '../support/fake-agents.mjs';
 import { kubeletChips } from '../support/kubelet-chips.ts';
 import { kubeletFeatures } from '../support/kubelet-features.ts';
 import { CORE } from '../support/kubernetes-fixture.ts';
@@ -137,3 +140,38 @@ describe('one copy of a rank', () => {
 });
 
 kubeletChips(() => ({ bed, cluster, host: 'real', template }));
+
+test('a rank table that is too large for a ConfigMap reaches its pod whole, before the program starts', async () => {
+  const [chips, others] = [256, 24];
+  const resources = { 'huawei.com/npu': String(chips) };
+  class OfLayers extends FakeAgent {
+    constructor(options) {
+      super({ ...options, agentLevel: AGENT_LEVEL });
+      const networkLayers = [
+        { layer: 3, addresses: [{ type: 'IPV4', address: options.address, ports: ['d2h'], plane: 'CLUSTER' }] },
+      ];
+      for (const chip of this.chips) Object.assign(chip, { model: '950', networkLayers });
+    }
+  }
+  await cluster.stop();
+  const large = await Cluster.start({ serveArgs: ['--kubeconfig', bed.kubeconfig] });
+  const kubelets = new SimulatedKubelets(bed);
+  onTestFinished(() => Promise.all([large.stop(), kubelets.stop()]));
+  await bed.api('DELETE', `${CORE}/pods`, { gracePeriodSeconds: 0 });
+  await bed.api('PATCH', '/api/v1/nodes/real/status', { status: { capacity: resources, allocatable: resources } });
+  for (let at = 0; at < others; at++)
+    await bed.addNode(`fake-${at}`, { resources }).then(() => kubelets.nodes.add(`fake-${at}`));
+  await large.addHost('real', { args: ['--simulate', `950:${chips}`, '--kubernetes-node', 'real'] });
+  await startFakeAgents(large, { count: others, chips, onKubernetes: true, Agent: OfLayers });
+
+  const script = 'cat "$MUSTER_RANK_TABLE"; echo; exec sleep 600';
+  await large.apply(
+    job('large', { ...template, replicas: others + 1, chips, script, recovery: { onDisconnect: 'keep' } }),
+  );
+  const { pods } = await large.jobReaches('large', { phase: 'Running', attempt: 1 }, 90_000);
+  const { name } = pods.find(({ host }) => host === 'real');
+  const table = await until('the whole table', async () => JSON.parse(await large.podLog(name)));
+  expect(JSON.stringify(table).length).toBeGreaterThan(MIB);
+  expect(table.status).toBe('completed');
+  expect(table.rank_list).toHaveLength(chips * (others + 1));
+});

@@ -21,13 +21,14 @@ export class FakeAgent {
   #heartbeatMs;
   #heartbeats;
 
-  constructor({ url, credential, name, address, chips, labels, kubernetesNode, heartbeatMs }) {
+  constructor({ url, credential, name, address, chips, labels, kubernetesNode, heartbeatMs, agentLevel }) {
     this.#heartbeatMs = heartbeatMs;
     this.name = name;
     this.url = `${url.replace('http', 'ws')}/api/v1/agent`;
     this.headers = { authorization: `Bearer ${credential}` };
     this.#facts = {
       agentVersion: 'fake',
+      agentLevel,
       bootId: BOOT_ID,
       address,
       labels,
