@@ -154,23 +154,23 @@ test('a rank table that is too large for a ConfigMap reaches its pod whole, befo
     }
   }
   await cluster.stop();
-  const large = await Cluster.start({ serveArgs: ['--kubeconfig', bed.kubeconfig] });
+  cluster = await Cluster.start({ serveArgs: ['--kubeconfig', bed.kubeconfig] });
   const kubelets = new SimulatedKubelets(bed);
-  onTestFinished(() => Promise.all([large.stop(), kubelets.stop()]));
+  onTestFinished(() => kubelets.stop());
   await bed.api('DELETE', `${CORE}/pods`, { gracePeriodSeconds: 0 });
   await bed.api('PATCH', '/api/v1/nodes/real/status', { status: { capacity: resources, allocatable: resources } });
   for (let at = 0; at < others; at++)
     await bed.addNode(`fake-${at}`, { resources }).then(() => kubelets.nodes.add(`fake-${at}`));
-  await large.addHost('real', { args: ['--simulate', `950:${chips}`, '--kubernetes-node', 'real'] });
-  await startFakeAgents(large, { count: others, chips, onKubernetes: true, Agent: OfLayers });
+  await cluster.addHost('real', { args: ['--simulate', `950:${chips}`, '--kubernetes-node', 'real'] });
+  await startFakeAgents(cluster, { count: others, chips, onKubernetes: true, Agent: OfLayers });
 
   const script = 'cat "$MUSTER_RANK_TABLE"; echo; exec sleep 600';
-  await large.apply(
+  await cluster.apply(
     job('large', { ...template, replicas: others + 1, chips, script, recovery: { onDisconnect: 'keep' } }),
   );
-  const { pods } = await large.jobReaches('large', { phase: 'Running', attempt: 1 }, 90_000);
+  const { pods } = await cluster.jobReaches('large', { phase: 'Running', attempt: 1 }, 90_000);
   const { name } = pods.find(({ host }) => host === 'real');
-  const table = await until('the whole table', async () => JSON.parse(await large.podLog(name)));
+  const table = await until('the whole table', async () => JSON.parse(await cluster.podLog(name)));
   expect(JSON.stringify(table).length).toBeGreaterThan(MIB);
   expect(table.status).toBe('completed');
   expect(table.rank_list).toHaveLength(chips * (others + 1));
