@@ -117,6 +117,8 @@ export const hostFactsSchema = z.object({
   bootId: z.string().max(64).optional(),
   /** The Node that this host is. Its pods are then run by Kubernetes, and none by the agent. */
   kubernetesNode: nodeNameSchema.optional(),
+  /** It sends a `kubeletListing` when asked. */
+  listsKubelet: z.boolean().optional(),
   /** Left out when the host has no container engine. */
   containers: containerSupportSchema.optional(),
   /** Its hostname, if the host was named after one that it no longer has. */

@@ -177,6 +177,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       host: {
         ...facts,
         agentLevel: AGENT_LEVEL,
+        listsKubelet: listings && true,
         cannotFreeze: leases.freezer ? undefined : true,
         peerPort: leases.peers.port,
       },

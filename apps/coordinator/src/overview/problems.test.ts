@@ -1,3 +1,5 @@
+import { hostUpdated } from '@muster/health';
+import { UNSEEN_CHIPS } from '@muster/model';
 import { expect, it } from 'vitest';
 import { Rig } from '../../../../test/support/rigs/rig.mjs';
 import { problemsOf } from './problems.ts';
@@ -34,4 +36,15 @@ it('calls a person to ranks that have long outlasted another, until the job has 
   ]);
   await rig.exit('train', 1, 1);
   expect(problems()).toEqual([]);
+});
+
+it('calls a person to a node that offers chips which its agent does not see', async () => {
+  const rig = await Rig.start({ a: { chips: 0, facts: { kubernetesNode: 'a' } } });
+  const notes = [UNSEEN_CHIPS, 'kubelet'].map((name) => ({ name, severity: 'Note', message: `about ${name}` }));
+  const node = { problem: null, taken: { chips: [], milliCpu: 0, memoryMiB: 0 }, notes };
+  rig.plane.engine.report('node', hostUpdated('a', { node }));
+  await rig.pass();
+  expect(problemsOf(rig.plane.engine.fleet, Date.now())).toMatchObject([
+    { name: 'a', needsPerson: true, message: expect.stringContaining(`about ${UNSEEN_CHIPS}`) },
+  ]);
 });

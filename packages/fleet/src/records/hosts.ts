@@ -139,10 +139,10 @@ export function chipsInUse(
 ): readonly ChipRecord[] {
   const found = pod && foundChipsOf(pod)?.ids;
   if (found || !node?.picksChips || ids.length === 0) return chips.filter(({ id }) => (found ?? ids).includes(id));
-  if (!pod || !node.mayHandOut) return chips;
+  if (!pod || !(node.mayHandOut || node.awaitsListing)) return chips;
   // The kubelet is about to say which, unless the pod has ended first.
   const mayHaveHad = ({ id, faults }: ChipRecord): boolean =>
-    node.mayHandOut?.includes(id) || faults.some(({ raisedAt }) => raisedAt >= pod.createdAt);
+    (node.mayHandOut?.includes(id) ?? true) || faults.some(({ raisedAt }) => raisedAt >= pod.createdAt);
   return pod.exit ? chips.filter(mayHaveHad) : [];
 }
 

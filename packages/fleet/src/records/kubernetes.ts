@@ -48,6 +48,8 @@ export interface NodeRecord {
   readonly allocatable?: readonly number[];
   /** Those of them that it may give to the next pod. */
   readonly mayHandOut?: readonly number[];
+  /** Its agent has yet to give the kubelet's listing, as after either has restarted. */
+  readonly awaitsListing?: true;
   /** What its agent cannot see. */
   readonly notes?: readonly HostCondition[];
   /** What other people's pods hold, and what the kubelet does not offer. */

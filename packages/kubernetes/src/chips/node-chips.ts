@@ -30,7 +30,7 @@ export function whatKubeletTells(
   fleet: FleetView,
   host: HostRecord,
   { node, pods, listing }: SeenNode,
-): Pick<NodeRecord, 'allocatable' | 'mayHandOut' | 'notes'> {
+): Pick<NodeRecord, 'allocatable' | 'mayHandOut' | 'awaitsListing' | 'notes'> {
   const resource = chipResourceOf(host, node);
   const picksChips = resource !== null && !isAscend(resource);
   const allocatable = picksChips ? allocatableChips(host, listing, resource) : undefined;
@@ -42,12 +42,14 @@ export function whatKubeletTells(
     notes.push({ name, severity: 'Note', message: message.slice(0, NOTE_CHARACTERS) });
   const unseen = node && whyChipsAreUnseen(host, node, listing);
   if (unseen) note(UNSEEN_CHIPS, unseen);
-  if (picksChips && !allocatable) {
-    const why = listing ? (listing.trouble ?? 'it names none of these chips') : 'the agent has not asked it';
+  const awaitsListing = picksChips && !listing && host.facts.listsKubelet === true;
+  if (picksChips && !allocatable && !awaitsListing) {
+    const why = listing ? (listing.trouble ?? 'it names none of these chips') : 'the agent is too old to ask it';
     note('kubelet', `the kubelet does not say which chips pods have, so one bad chip moves them all: ${why}`);
   }
   return {
     ...(allocatable && { allocatable, mayHandOut: allocatable.filter((id) => !kept.includes(id)) }),
+    ...(awaitsListing && { awaitsListing }),
     ...(notes.length > 0 && { notes }),
   };
 }

@@ -56,7 +56,12 @@ export class ChipsRig extends Rig {
     const status = { capacity, allocatable: capacity, conditions: [{ type: 'Ready', status: 'True' }] };
     this.objects.create('nodes', { metadata: { name, labels }, status });
     const vendor = resource === GPU ? 'nvidia' : 'ascend';
-    this.agents[name] = new ScriptedAgent(this, name, { chips, vendor, model, facts: { kubernetesNode: name } });
+    this.agents[name] = new ScriptedAgent(this, name, {
+      chips,
+      vendor,
+      model,
+      facts: { kubernetesNode: name, listsKubelet: true },
+    });
     for (const chip of this.agents[name].chips)
       Object.assign(chip, resource === GPU ? { uuid: `GPU-${chip.card}` } : { deviceIp: `10.0.0.${chip.card}` });
     await this.addHost(name);

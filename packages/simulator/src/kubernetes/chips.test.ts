@@ -1,5 +1,6 @@
 import { fleetViolations } from '@muster/fleet';
 import { afterEach, describe, expect, test } from 'vitest';
+import { manifest } from '../../../../test/support/rigs/rig.mjs';
 import { ChipsRig, GPU, NPU } from './chips-rig.mjs';
 
 const EIGHT = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -196,6 +197,33 @@ describe('a plugin that picks GPUs', () => {
     await rig.pass(1000);
     await rig.breakChip('a', 0);
     expect(deletedNames()).toEqual([]);
+  });
+
+  test('a pod that started while the coordinator was down is not blamed for a bad GPU before its agent says', async () => {
+    await start(['a']);
+    await rig.breakChip('a', 7);
+    await rig.withhold('a', 'GPU-7');
+    await rig.run('one');
+    await rig.admit(rig.objectOf('one'));
+    await rig.restartAndReconnect();
+    rig.startRuntime();
+    await rig.pass(3000);
+    expect(deletedNames()).toEqual([]);
+    await rig.admit(rig.objectOf('one'), ['GPU-7']);
+    expect(deletedNames()).toHaveLength(1);
+  });
+
+  test('a repair needs only its own GPU to be idle', async () => {
+    await start(['a']);
+    await rig.apply(manifest('HealthPolicy', 'default', { repair: { command: ['reset'], needsIdle: 'card' } }));
+    await rig.run('one');
+    await rig.admit(rig.objectOf('one'), ['GPU-6']);
+    await rig.admit(rig.addPod('theirs', 'a'), ['GPU-0']);
+    await rig.setChip('a', 0, { codes: [{ code: 'XID48', severity: null }] });
+    await rig.pass(1000);
+    expect(rig.host('a').task).toBeNull();
+    await rig.end(rig.objects.get('pods', { namespace: 'default', name: 'theirs' }));
+    expect(rig.host('a').task).toMatchObject({ kind: 'repair', chips: [0] });
   });
 
   test('a crash is not excused by a bad GPU that the pod cannot have had', async () => {
