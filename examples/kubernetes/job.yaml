@@ -5,7 +5,7 @@ spec:
   replicas: 2
   template:
     image: busybox
-    command: [sh, -c, 'echo "rank $RANK of $WORLD_SIZE has chips $MUSTER_CHIPS"; exec sleep 600']
+    command: [sh, -c, 'echo "rank $RANK of $WORLD_SIZE is on $MUSTER_HOST"; exec sleep 600']
     chips: 1
     podTemplate:
       spec:
