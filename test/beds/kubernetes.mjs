@@ -70,6 +70,19 @@ export class KubernetesBed {
     await this.#until('the API server', async () => (await this.request('GET', '/readyz')).status === 200);
   }
 
+  /** It takes up to 30 s to notice a custom resource that is defined after this. */
+  async startControllerManager() {
+    // That one controller would want a lease renewed for each simulated node.
+    await this.launch(
+      'controller-manager',
+      `kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false ${TLS} --flex-volume-plugin-dir=$PWD/flex \
+        --controllers='*,-node-lifecycle-controller'`,
+    );
+    await this.#until('the controller manager', () =>
+      this.api('GET', '/api/v1/namespaces/kube-public/serviceaccounts/default'),
+    );
+  }
+
   /** Writes a kubeconfig and returns its path. */
   writeKubeconfig(name, { port = this.port, token = this.token } = {}) {
     const cluster = { server: `https://127.0.0.1:${port}`, 'certificate-authority': this.file('tls.crt') };
@@ -172,16 +185,8 @@ export class KubernetesBed {
     );
 
     const accounts = '/api/v1/namespaces/default/serviceaccounts';
-    if (!controllerManager) {
-      return this.#until('the default namespace', () => this.api('POST', accounts, { metadata: { name: 'default' } }));
-    }
-    // That one controller would want a lease renewed for each simulated node.
-    await this.launch(
-      'controller-manager',
-      `kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false ${TLS} --flex-volume-plugin-dir=$PWD/flex \
-        --controllers='*,-node-lifecycle-controller'`,
-    );
-    await this.#until('the controller manager', () => this.api('GET', `${accounts}/default`));
+    await this.#until('the default namespace', () => this.api('POST', accounts, { metadata: { name: 'default' } }));
+    if (controllerManager) await this.startControllerManager();
   }
 
   #until(what, probe) {

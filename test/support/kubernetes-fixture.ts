@@ -18,8 +18,9 @@ export function sharedControlPlane(chartFlags = '') {
   let bed: KubernetesBed;
   let kubelets: SimulatedKubelets;
   beforeAll(async () => {
-    bed = await KubernetesBed.start();
+    bed = await KubernetesBed.start({ controllerManager: false });
     chartToken = await installChart(bed, chartFlags);
+    await bed.startControllerManager();
     kubelets = new SimulatedKubelets(bed);
   });
   afterAll(async () => {
