@@ -2,7 +2,7 @@
 import { type Fault, instant, type Mend } from '../faults/fault.ts';
 import type { Policy } from './admission.ts';
 import type { Cluster } from './cluster.ts';
-import { CHIP_RESOURCE, podIdOf } from './containers.ts';
+import { CHIP_RESOURCE, isForeignPod, podIdOf } from './containers.ts';
 import type { Kubelet } from './kubelet.ts';
 import type { Plural, Pod } from './objects.ts';
 
