@@ -221,7 +221,10 @@ describe('a gang that runs to completion', () => {
     ],
     [
       'recovers by the pod',
-      (rig) => (rig.group.metadata.labels = { ...FORCE, 'pod-rescheduling': 'on' }) && lose(rig, 'p1'),
+      (rig) => {
+        rig.group.metadata.labels = { ...FORCE, 'pod-rescheduling': 'on' };
+        return lose(rig, 'p1');
+      },
     ],
   ])('loses no healthy pod when it %s', async (_, change) => {
     const rig = await ForeignRig.running(FORCE);

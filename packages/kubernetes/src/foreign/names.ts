@@ -1,6 +1,13 @@
 // What a job is called when its gang's name was made from a UID, and so is known to nobody.
 import type { V1Pod } from '@kubernetes/client-node';
-import { type FleetView, type ForeignJobRecord, gangNameOf, isForeign, qualifiedName } from '@muster/fleet';
+import {
+  type FleetView,
+  type ForeignJobRecord,
+  gangNameOf,
+  isForeign,
+  type JobRecord,
+  qualifiedName,
+} from '@muster/fleet';
 import { labelOf } from '../objects.ts';
 import type { Gang } from './gang.ts';
 
@@ -15,7 +22,7 @@ export function namingOf(fleet: FleetView, gang: Gang, pods: readonly V1Pod[], k
   const { namespace, owner } = gang;
   if (owner.uid === '' || !gang.name.endsWith(owner.uid)) return { name: gang.name };
   if (known && pods.length === 0) return { name: known.name };
-  const holderOf = (name: string) =>
+  const holderOf = (name: string): JobRecord | undefined =>
     fleet.jobsByName.get(qualifiedName({ namespace, name })).find(({ id }) => id !== known?.id);
   const hash = `-${labelOf(pods[0] ?? {}, 'pod-template-hash')}`;
   const best =
