@@ -86,7 +86,9 @@ function takenChips(
 ): number[] {
   const ours = new Set(fleet.holdersByHost.get(host.id).flatMap(({ chips }) => chips));
   const named = new Set(chipsHeldApart(fleet, host, mayHandOut));
-  let anyUnnamed = isHandingOutHeldChip(fleet, host, pods, mayHandOut);
+  // The plugin takes back the chips of a pod that was forced out, and may hand out those very ones.
+  const hasUnnamedLeftover = host.otherPods?.some(({ listed, unnamed }) => !listed && unnamed) ?? false;
+  let anyUnnamed = hasUnnamedLeftover || isHandingOutHeldChip(fleet, host, pods, mayHandOut);
   for (const pod of isAscend(resource) ? foreignAmong(fleet, pods) : []) {
     const found = host.otherPods?.find(({ uid }) => uid === pod.metadata?.uid)?.found;
     const held = found && !found.shared ? found.ids : chipsNamed(host, chipNamesOf(pod, resource));
@@ -105,17 +107,18 @@ function takenChips(
 
 /** Those that are listed, and the known ones that no longer are: their chips stay taken until they are known to have ended. */
 export function otherPodsOf(host: HostRecord, { node, pods, listing }: SeenNode): OtherPod[] {
+  const resource = chipResourceOf(host, node) ?? '';
   const listed = pods.flatMap((pod) => {
     const uid = pod.metadata?.uid ?? '';
-    const chipNames = chipNamesOf(pod, chipResourceOf(host, node) ?? '');
+    const chipNames = chipNamesOf(pod, resource);
     if (podIdOf(pod) !== undefined || hasTerminated(pod)) return [];
     // Ascend's plugin mounts what an annotation names, whichever devices the kubelet counts.
     const found = chipNames
       ? undefined
       : (chipsListedFor(host, listing, pod) ?? host.otherPods?.find((each) => each.uid === uid)?.found);
-    return chipNames || found
-      ? [{ id: idFromUid(uid), uid, chipNames: chipNames ?? '', ...(found && { found }), listed: true }]
-      : [];
+    const unnamed = !chipNames && !found && reservedBy(pod.spec ?? { containers: [] }, resource) > 0;
+    const held = { chipNames: chipNames ?? '', ...(found && { found }), ...(unnamed && { unnamed }) };
+    return chipNames || found || unnamed ? [{ id: idFromUid(uid), uid, ...held, listed: true }] : [];
   });
   const unlisted = (host.otherPods ?? []).filter(({ uid }) => !pods.some(({ metadata }) => metadata?.uid === uid));
   return [...listed, ...unlisted.map((pod) => ({ ...pod, listed: false }))].sort((a, b) => a.id.localeCompare(b.id));

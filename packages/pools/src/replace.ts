@@ -88,7 +88,8 @@ export function whyReplaced(fleet: FleetView, pod: EarlyPod): { reason: string; 
   return { reason: `${describeExit(pod.exit)} on ${pod.host}`, failed: true };
 }
 
-export function failureAfter(last: StartFailure | null, pod: EarlyPod, message: string, now: number): StartFailure {
+export function failureAfter(last: StartFailure | null, pod: EarlyPod, reason: string, now: number): StartFailure {
+  const message = pod.ousted ? `ended before it was warm, as ${reason}` : reason;
   const latest = { at: now, pod: pod.name, message, logTail: pod.exit?.logTail ?? '' };
   const early = pod.warmAt === undefined || now - Math.max(pod.warmAt, grantOf(pod)?.since ?? 0) < EARLY_MS;
   // Pods started before the last pause ended belong to its round. If they renewed it, it would never grow.

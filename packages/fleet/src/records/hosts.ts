@@ -138,6 +138,8 @@ export function chipsInUse(
   pod?: PodRecord,
 ): readonly ChipRecord[] {
   const found = pod && foundChipsOf(pod)?.ids;
+  // It ended before its host's chips were known, so it may have had any.
+  if (!found && ids.length === 0 && pod?.kind === 'foreign' && pod.exit && pod.demand.chipShare > 0) return chips;
   if (found || !node?.picksChips || ids.length === 0) return chips.filter(({ id }) => (found ?? ids).includes(id));
   if (!pod || !(node.mayHandOut || node.awaitsListing)) return chips;
   // The kubelet is about to say which, unless the pod has ended first.

@@ -25,6 +25,8 @@ export interface OtherPod {
   readonly chipNames: string;
   /** For one that has no such annotation. */
   readonly found?: FoundChips;
+  /** Nothing has said which chips it has. */
+  readonly unnamed?: true;
   /** Whether the API server still has it. */
   readonly listed: boolean;
 }

@@ -6,7 +6,9 @@ import {
   type FleetView,
   type ForeignJob,
   type ForeignJobRecord,
+  type ForeignPod,
   gangNameOf,
+  hasSucceeded,
   isCurrent,
   isForeign,
   type Plan,
@@ -83,7 +85,7 @@ export const groupSeen = factType('kubernetes group', (world, seen: SeenGroup) =
   const { name, displaced } = namingOf(fleet, gang, pods, known);
   const described = jobOf(world, { ...seen, gang, pods }, { name, labels, size }, known);
   const records = podRecordsOf(world, described, { pods, gone, cordoned, ...size });
-  const replicas = Math.min(Math.max(size.wanted, records.filter(isCurrent).length), limits.replicas);
+  const replicas = Math.min(Math.max(size.wanted, records.filter(isStanding).length), limits.replicas);
   const roles = rolesOf({ ...described.spec, replicas: ranksOf(world, size, records, known) });
   const job = asOwnerHasIt({ ...described, spec: { ...described.spec, replicas }, roles }, records);
   const kept = new Set(records.map(({ id }) => id));
@@ -99,6 +101,11 @@ export const groupSeen = factType('kubernetes group', (world, seen: SeenGroup) =
     ...newsOf(job, known),
   ];
 });
+
+/** Several failed pods may stand for one rank. */
+function isStanding(pod: ForeignPod): boolean {
+  return isCurrent(pod) && (pod.exit === null || hasSucceeded(pod));
+}
 
 /** Pods name their group without its UID, and the two watches do not keep step. */
 function isOfNamesake({ metadata }: V1Pod, { owner: { kind, name, uid } }: Gang): boolean {

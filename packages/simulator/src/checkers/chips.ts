@@ -51,8 +51,9 @@ export const checkChips: Checker = (world, fail) => {
         if (pod?.abandoned && pod.state !== 'ended' && before?.abandoned === false && !before.hostRemovedAt)
           checkAbandoned(pod);
       }
-      for (const { id, after } of changesTo('hosts', event)) {
-        if (!after) removedHosts.add(id);
+      for (const { id, before, after } of changesTo('hosts', event)) {
+        // It may join again in the commit that removes it.
+        if (before && before.uid !== after?.uid && !after?.connected) removedHosts.add(id);
         else if (world.isListed(id)) removedHosts.delete(id);
       }
     },

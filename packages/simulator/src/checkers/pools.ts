@@ -63,13 +63,13 @@ export const checkPools: Checker = (world, fail) => {
   function noteCrash(pod: PodRecord, pool: PoolRecord | JobRecord): void {
     const { id, createdAt, host: name, mustReplace } = pod;
     const isOld = pod.kind === 'pool' && 'revision' in pool && pod.revision !== pool.revision;
-    const { ending, program } = processes.get(id) ?? {};
-    // A crash on sick hardware is put down to that.
+    const { ending, program, loss } = processes.get(id) ?? {};
+    // A crash on sick hardware is put down to that, and one whose record its host has lost is never told.
     const host = stored.hosts.get(name);
     const sound =
       host?.state === 'Ready' && !host.slice?.fault && chipsOf(stored, pod).every((chip) => chip.health === 'Healthy');
     const isToBeReplaced = mustReplace !== null || world.explains({ reason: 'PodDeleted', podId: id, host: name });
-    const hasCrashed = program?.crashesAtStart && ending?.cause === 'bug' && !isToBeReplaced;
+    const hasCrashed = program?.crashesAtStart && ending?.cause === 'bug' && !loss && !isToBeReplaced;
     const wasRefused =
       isEarlyPod(pod) && pod.warmAt === undefined && world.wasOusted(id) && OUSTED.test(mustReplace ?? '');
     const ownFault = sound && (hasCrashed || wasRefused);
@@ -110,7 +110,7 @@ export const checkPools: Checker = (world, fail) => {
         if (wasPlaced(change)) checkCreated(pod, pool);
         if (before?.stop || (after && !after.stop)) continue;
         if (createdSinceDisturbance.has(pod.id)) fail(`${pod.name} was created and stopped with nothing changed`);
-        if (!pod.stop?.interrupted) noteCrash(pod, pool);
+        if (!pod.stop?.interrupted || OUSTED.test(pod.mustReplace ?? '')) noteCrash(pod, pool);
       }
     },
   };

@@ -20,7 +20,8 @@ export const checkReasons: Checker = (world, fail) => {
   function isReal({ reason, podId, host: name }: FaultRecord): boolean {
     const pod = stored.pods.get(podId);
     const host = stored.hosts.get(name);
-    const chips = host?.chips.filter(({ id }) => pod?.chips.includes(id)) ?? [];
+    const mayHaveAny = pod?.kind === 'foreign' && pod.chips.length === 0;
+    const chips = host?.chips.filter(({ id }) => mayHaveAny || pod?.chips.includes(id)) ?? [];
     const cause = processes.get(podId)?.ending?.cause;
     switch (reason) {
       case 'pod-failed':

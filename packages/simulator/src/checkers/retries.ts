@@ -98,7 +98,9 @@ export const checkRetries: Checker = (world, fail) => {
     const faults = host.chips.flatMap((chip) => (chips.includes(chip.id) ? chip.faults : []));
     const seemsRecent = faults.some((fault) => (fault.clearedAt ?? 0) >= incident.openedAt - FAULT_SHOWS_WITHIN_MS);
     if (seemsRecent && stored.jobs.get(incident.jobId)?.foreign) return true;
-    return host.chips.some((chip) => chips.includes(chip.id) && (chip.health !== 'Healthy' || !chip.networkHealthy));
+    const mayHaveHad = (id: number): boolean =>
+      chips.includes(id) || (chips.length === 0 && world.isForeign(processes.get(podId)?.id ?? ''));
+    return host.chips.some((chip) => mayHaveHad(chip.id) && (chip.health !== 'Healthy' || !chip.networkHealthy));
   }
 
   /** A bug goes free only when it cannot be told from other trouble that the job had at the time. */

@@ -62,7 +62,8 @@ export class Silence {
       this.hosts.set(event.host, { host: event.host, at: this.now(), connected: true });
     for (const { id, before, after } of changesTo('hosts', event)) {
       if (!after || after.agentless) this.hosts.delete(id);
-      else if (!before || before.agentless) this.hosts.set(id, { host: id, at: this.now(), connected: false });
+      else if (before?.uid !== after.uid || before.agentless)
+        this.hosts.set(id, { host: id, at: this.now(), connected: false });
     }
   }
 }

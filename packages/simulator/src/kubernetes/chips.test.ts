@@ -102,10 +102,13 @@ describe('a plugin that picks GPUs', () => {
     expect([...freeChips(), ...chipsOf('mine')].sort()).toEqual(EIGHT.filter((id) => id !== wanted));
   });
 
-  test('no GPU is offered while the kubelet would hand out that of a pod which was forced out', async () => {
+  test.each([
+    ['named', ['GPU-4']],
+    ['had not named', []],
+  ])('no GPU is offered while a pod that was forced out runs on one that the kubelet %s', async (_title, devices) => {
     await start(['a']);
     const theirs = rig.addPod('theirs', 'a');
-    await rig.admit(theirs, ['GPU-4']);
+    await rig.admit(theirs, devices);
     rig.objects.deletePod(rig.objects.get('pods', theirs.metadata), 0);
     await rig.unlist(theirs);
     expect(freeChips()).toEqual([]);

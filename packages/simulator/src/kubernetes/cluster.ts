@@ -141,9 +141,10 @@ export class Cluster extends World {
     const pod = this.stored.pods.get(podId);
     // A spare was warm as a placeholder, before the pod that takes its place started.
     const isUnstarted = !this.#wereReady.has(podId) || pod?.state === 'starting' || pod?.state === 'waiting';
-    const lostChip = [...this.#foreignPods.values()].some(
-      (other) => other.spec?.nodeName === host && chipIdsOf(other).some((chip) => pod?.chips.includes(chip)),
-    );
+    // Someone else's pod may have taken the room on the node, and not that very chip.
+    const takesRoom = (other: Pod): boolean =>
+      pod?.neverBound === true || chipIdsOf(other).some((chip) => pod?.chips.includes(chip));
+    const lostChip = [...this.#foreignPods.values()].some((other) => other.spec?.nodeName === host && takesRoom(other));
     // Nobody can tell whether it ran, if its agent has been away since its create was announced.
     const isUntraced =
       isUnstarted && !!pod?.announced && this.#watchIds.has(host) && pod.announced.watchId !== this.#watchIds.get(host);
