@@ -9,6 +9,7 @@ import { SimulatedKubelets } from '../beds/simulated-kubelets.mjs';
 import { Cluster, job, until } from '../support/cluster.mjs';
 import { FakeAgent, startFakeAgents } from '../support/fake-agents.mjs';
 import { kubeletChips } from '../support/kubelet-chips.ts';
+import { kubeletEnds } from '../support/kubelet-ends.ts';
 import { kubeletFeatures } from '../support/kubelet-features.ts';
 import { CORE } from '../support/kubernetes-fixture.ts';
 import { runtimeContract } from '../support/runtime-contract.ts';
@@ -34,6 +35,7 @@ afterAll(async () => {
 
 runtimeContract(() => ({ cluster, host: 'real', template }));
 kubeletFeatures(() => ({ bed, cluster, host: 'real', image: IMAGE }));
+kubeletEnds(() => ({ bed, cluster, host: 'real', template }));
 
 test('after a forced deletion, the chips stay held for as long as the container lives', async () => {
   await cluster.apply(job('forced', { ...template, chips: 8, recovery: { mode: 'force', onDisconnect: 'keep' } }));
