@@ -24,7 +24,7 @@ import { hostGreeted } from './facts/address.ts';
 import { podNewsHeard } from './facts/followed-pod.ts';
 import { copyRefused, describeHome, homeFound } from './facts/home.ts';
 import { leaseLapsed, termReleased, termTaken } from './facts/lease.ts';
-import { nodePodsListed } from './facts/node-pods.ts';
+import { nodePodsListed, otherPodsListed } from './facts/node-pods.ts';
 import { podDelayed, podKilled, podReported, podsListed } from './facts/pod.ts';
 import { whyRefused } from './homes.ts';
 import type { HostMonitor } from './host-monitor.ts';
@@ -353,6 +353,7 @@ export class ProcessRuntime implements Runtime {
       this.#orders.addEverything(host);
     });
     if (hello.nodePods) this.#engine.report(`node pods ${host}`, nodePodsListed(host, hello.nodePods));
+    if (hello.otherPods?.length) this.#engine.report(`other pods ${host}`, otherPodsListed(host, hello.otherPods));
   }
 
   #sendReleases(host: string): void {

@@ -190,6 +190,8 @@ export const agentMessageSchema = z.discriminatedUnion('type', [
     pods: z.array(stoppingItsList(podIdentitySchema)),
     /** On a Kubernetes node: those that run there, or that the kubelet may yet start. */
     nodePods: z.array(stoppingItsList(nodePodSchema)).optional(),
+    /** And the UIDs of other people's that have chips there. */
+    otherPods: z.array(stoppingItsList(z.guid())).optional(),
     watchId: watchIdSchema,
     /** The last that it was given, or null. An agent that leaves it out is given none. */
     mark: z.string().max(MARK_CHARACTERS).nullable().optional(),

@@ -42,6 +42,8 @@ interface Folder {
   readonly foundAt: number;
   startedAt?: number;
   identity?: PodIdentity | undefined;
+  /** The kubelet stops saying so as soon as it hears that the pod is deleted. */
+  hasChips?: boolean;
 }
 
 /** Follows the pods that a kubelet admits, to tell which may still run and which ever came. */
@@ -77,6 +79,13 @@ export class NodePods {
   /** Those of Muster's that run, or may yet. */
   declare(): NodePod[] {
     return this.#known().flatMap(({ uid, identity }) => (identity && this.#mayRun(uid) ? [{ uid, identity }] : []));
+  }
+
+  /** The UIDs of other people's that have chips, and run or may yet. */
+  declareOthers(): string[] {
+    return this.#known().flatMap(({ uid, identity, hasChips }) =>
+      hasChips && !identity && this.#mayRun(uid) ? [uid] : [],
+    );
   }
 
   /** Whether nothing is left of the Kubernetes pod, or of another that stood for the same pod. */
@@ -124,6 +133,10 @@ export class NodePods {
       // In this order, as a pod has its identity before it starts.
       if (this.#traces.hasStarted(uid)) folder.startedAt = now;
       folder.identity ??= this.#traces.identityOf(uid);
+    }
+    for (const { uid = '', devices } of this.#listing()?.pods ?? []) {
+      const folder = this.#folders.get(uid);
+      if (folder && devices.length > 0) folder.hasChips = true;
     }
     if (this.#folders.size > uids.length) this.#dropAllBut(new Set(uids));
   }

@@ -185,7 +185,7 @@ export function startSupervisor(options: SupervisorOptions): Supervisor {
       chips: probeLoop.report,
       conditions: checkLoop?.conditions,
       pods: identities,
-      ...(nodePods && { nodePods: nodePods.declare(), watchId: nodePods.watchId }),
+      ...(nodePods && { nodePods: nodePods.declare(), otherPods: nodePods.declareOthers(), watchId: nodePods.watchId }),
     });
     lease.greet();
     for (const report of reports) connection.send({ v, type: 'pod', ...report });

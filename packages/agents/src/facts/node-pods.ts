@@ -1,4 +1,5 @@
-import { factType, newPod, type PodRecord, put, type UnknownPod } from '@muster/fleet';
+import { factType, newPod, type OtherPod, type PodRecord, put, type UnknownPod } from '@muster/fleet';
+import { editHost } from '@muster/health';
 import type { NodePod } from '@muster/model';
 
 /** Squares the database with the Kubernetes pods that may run on a host. The API server lacks those that were forced out. */
@@ -20,6 +21,29 @@ export const nodePodsListed = factType('node pods listed', ({ fleet, now }, name
   }
   return [...pods.values()].map((pod) => put('pods', pod));
 });
+
+/** One that is not known may have been forced out. Until the Node has been looked at again, it may have any chip. */
+export const otherPodsListed = factType('other pods listed', (world, name: string, uids: string[]) =>
+  editHost(world, name, (host) => {
+    const holders = world.fleet.holdersByHost.get(name);
+    const known = new Set(
+      [...(host.otherPods ?? []), ...holders.flatMap(({ kubernetes }) => kubernetes ?? [])].map(({ uid }) => uid),
+    );
+    const found = uids
+      .filter((uid) => !known.has(uid))
+      .map((uid): OtherPod => ({
+        id: uid.replaceAll('-', '').slice(-16),
+        uid,
+        chipNames: '',
+        unnamed: true,
+        listed: false,
+      }));
+    if (found.length === 0 || host.facts.kubernetesNode === undefined) return host;
+    const chips = host.chips.map(({ id }) => id).filter((id) => !holders.some((pod) => pod.chips.includes(id)));
+    const node = host.node && { ...host.node, taken: { ...host.node.taken, chips } };
+    return { ...host, otherPods: [...(host.otherPods ?? []), ...found], ...(node && { node }) };
+  }),
+);
 
 /** A restore leaves a pod so when it may have run and gone since the backup. It must not start twice. */
 export function mayHaveRun({ runtime, state, kubernetes }: PodRecord): boolean {

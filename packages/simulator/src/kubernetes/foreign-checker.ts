@@ -59,7 +59,10 @@ export const checkForeignJobs: Checker = (world, report) => {
   });
 
   return {
+    ofStore: [heardOf],
     observe(event) {
+      for (const { after: host } of changesTo('hosts', event))
+        for (const { uid } of host?.otherPods ?? []) heardOf.add(`${host?.uid} ${uid}`);
       for (const { before, after: pod } of changesTo('pods', event)) {
         const host = pod?.kind === 'foreign' && !before && stored.hosts.get(pod.host);
         if (host && host.node) heardOf.add(`${host.uid} ${pod.kubernetes?.uid}`);

@@ -1,5 +1,6 @@
 import { deleteResource } from '@muster/api';
 import { expect, test } from 'vitest';
+import { restore } from '../operations/restores.ts';
 import { Dice, seededRandom } from '../random.ts';
 import { stage } from '../test-stage.mjs';
 import { commandOf } from '../world/program.ts';
@@ -15,6 +16,7 @@ async function foreignJob(fields: Partial<ForeignJob> = {}, { unseen = false } =
   const clusters = Array.from({ length: 20 }, (_, seed) => new Cluster(new Dice(seededRandom(seed)), {}));
   const cluster = clusters.find(({ server, machines }) => server.routes.has('podgroups') && machines.length > 2)!;
   const play = await stage(cluster);
+  const backup = cluster.store.load();
   const { owner, server } = cluster;
   const theirs: ForeignJob = {
     ...{ name: 'theirs', labels: LABELS, labelsOn: 'group', replicas: 2, chips: 1, onFailure: 'leave' },
@@ -29,7 +31,7 @@ async function foreignJob(fields: Partial<ForeignJob> = {}, { unseen = false } =
   owner.submit(theirs);
   await whole();
   await play.pass(1000);
-  return { ...play, cluster, objects: server.objects, theirs, pods, running, whole, processOf };
+  return { ...play, cluster, objects: server.objects, theirs, pods, running, whole, processOf, backup };
 }
 
 const UNHARMED = { phase: 'Running', retriesLeft: 3 };
@@ -183,6 +185,21 @@ test('the chips of a pod that was forced out are given to no other until it has 
   free();
   await pass(5000);
   expect(job()).toMatchObject({ phase: 'Running', attempt: 1 });
+});
+
+test('a restored database gives no chip on the node of a pod that came and was forced out after its backup', async () => {
+  const { cluster, objects, pods, pass, processOf, backup } = await foreignJob({ replicas: 1 });
+  const process = processOf(pods()[0]);
+  const free = process.makeUnkillable()!;
+  objects.deletePod(pods()[0]!, 0);
+  cluster.owner.jobs.clear();
+  restore(cluster, backup);
+  await pass(10_000);
+  const taken = () => cluster.stored.hosts.get(process.host)?.node?.taken.chips;
+  expect(taken()).toEqual(expect.arrayContaining([...process.chips]));
+  free();
+  await pass(5000);
+  expect(taken()).toEqual([]);
 });
 
 test('a failed chip spends no retry, though it is well again just before the pod is first seen', async () => {

@@ -83,7 +83,12 @@ export class Kubelet {
       pods: pods.map((pod) => {
         const { namespace = '', name = '', uid = '' } = pod.metadata ?? {};
         const ids = this.folders.has(uid) ? chipNamesOf(pod) : [];
-        return { namespace, name, devices: ids.map((id) => ({ resource: CHIP_RESOURCE, id })) };
+        return {
+          namespace,
+          name,
+          ...(ids.length > 0 && { uid }),
+          devices: ids.map((id) => ({ resource: CHIP_RESOURCE, id })),
+        };
       }),
     };
     this.folders.list(listing);
