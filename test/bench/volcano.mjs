@@ -120,7 +120,10 @@ async function strike({ bed, cluster, referee, pick }) {
   const ways = {
     'chip fault': [() => cluster.setChips(node, { 3: 'Critical' }), () => cluster.setChips(node, {})],
     'muster drain': [() => cluster.muster(['drain', node]), () => cluster.muster(['uncordon', node])],
-    'kubectl drain': [() => bed.kubectl(`drain ${node} --force --timeout=60s`), () => bed.kubectl(`uncordon ${node}`)],
+    'kubectl drain': [
+      () => bed.kubectl(`drain ${node} --force --ignore-daemonsets --timeout=60s`),
+      () => bed.kubectl(`uncordon ${node}`),
+    ],
   };
   const way = pick(['chip fault', ...Object.keys(ways)]);
   const [close, open] = ways[way];
