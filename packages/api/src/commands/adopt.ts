@@ -1,5 +1,6 @@
 import { type Command, lift } from '@muster/engine';
 import {
+  chipModelOfPod,
   currentPods,
   type FleetView,
   gangSizeOf,
@@ -92,10 +93,12 @@ function adoptPods(world: World, job: JobRecord, found: UnknownPod[]): Outcome {
   const order = { reason: 'a later attempt was adopted', graceMs: graceMsOf(job), now };
   // Agents know the job by the UID that its pods were started under.
   const id = found[0]?.owner.uid ?? job.id;
+  // The job may have moved to other chips since the backup.
+  const chipModel = adopted[0] ? chipModelOfPod(fleet, adopted[0]) : job.chipModel;
   const plan = [
     remove('restoreHolds', job.id),
     ...(id === job.id ? [] : [remove('jobs', job.id)]),
-    ...adoptAttempt(world, { ...job, id }, attempt, reason),
+    ...adoptAttempt(world, { ...job, id, chipModel }, attempt, reason),
     ...current.filter((pod) => !gang.has(pod)).map((pod) => put('pods', stopped(pod, order))),
     ...adopted.map((pod) =>
       put('pods', {
