@@ -97,7 +97,8 @@ test('no exit of a pod that Muster stops fails or completes its Job, whatever it
 
   // The ended pods stay listed until their Jobs have seen them.
   kubelets.nodes.delete('a');
-  for (let chip = 0; chip < 8; chip++) await drill('a', chip);
+  onTestFinished(() => void kubelets.nodes.add('a'));
+  await Promise.all([0, 1, 2, 3, 4, 5, 6, 7].map((chip) => drill('a', chip)));
   const isReady = ({ metadata }) =>
     metadata.deletionTimestamp && metadata.ownerReferences[0].controller !== metadata.name.startsWith('strict');
   for (const pod of old) {
@@ -109,7 +110,7 @@ test('no exit of a pod that Muster stops fails or completes its Job, whatever it
   for (const { status } of await bed.list(JOBS))
     expect([status.conditions, status.failed]).toEqual([undefined, undefined]);
   expect(await pods()).toHaveLength(6);
-  kubelets.nodes.add('a');
+  expect((await cluster.muster(['events'])).stdout).not.toContain('NotPublished');
 });
 
 describe.skipIf(!KUEUE || !JOBSET)('a JobSet that Kueue admits', () => {

@@ -1,5 +1,6 @@
 // How to delete a pod so that its controller makes it again, and holds nothing against its job.
 import type { V1DeleteOptions, V1Pod, V1PodFailurePolicyRule } from '@kubernetes/client-node';
+import { timeOf } from '@muster/fleet';
 import type { Context } from '../context.ts';
 import { ignoring } from '../errors.ts';
 import { isTerminating, labelOf, pathOf, PODS } from '../objects.ts';
@@ -45,7 +46,15 @@ export async function excuse(context: Context, pod: V1Pod, rules: Rules): Promis
   const { uid, finalizers } = pod.metadata ?? {};
   if (!finalizers?.includes(TRACKING) || pod.status?.phase === 'Succeeded') return;
   if (excusesDisruption(rules) && !isDisrupted(pod)) {
-    const condition = { type: DISRUPTION, status: 'True', reason: 'DeletionByMuster', message: 'its job is restarted' };
+    // Without a time, Kubernetes takes it for stale at once, and withdraws it.
+    const lastTransitionTime = timeOf(context.clock.now());
+    const condition = {
+      lastTransitionTime,
+      type: DISRUPTION,
+      status: 'True',
+      reason: 'DeletionByMuster',
+      message: 'its job is restarted',
+    };
     const body = { metadata: { uid }, status: { conditions: [condition] } };
     // Without this right, `disown` does as well.
     await patch(context, pod, '/status', body).catch(ignoring(403));

@@ -46,7 +46,7 @@ export class Protector {
   #inherited: Map<string, RestartHistory> | undefined;
   #isInheriting = false;
   #excusesAbsence = true;
-  /** A cluster in which Muster has protected nothing gets no ConfigMaps. */
+  /** A cluster in which Muster has protected nothing, or that has no Volcano, gets no ConfigMaps. */
   #publishes: boolean;
 
   constructor(context: Context, protection: Protection, tainter: NodeTainter) {
@@ -71,7 +71,7 @@ export class Protector {
     );
     this.#removeStopped = podRemover(context, tainter, (pod) => this.#controlled.rulesOf(pod));
     this.#publish = configMapPublisher(context, protection.namespaces, (key) => this.#gangAt(key) !== undefined);
-    this.#publishes = context.engine.fleet.foreignJobs().length > 0;
+    this.#publishes = context.engine.fleet.foreignJobs().some(({ foreign }) => !foreign?.controlled);
   }
 
   start(): void {
@@ -217,7 +217,7 @@ export class Protector {
     for (const id of jobIds) {
       const job = this.#context.engine.fleet.jobs.get(id);
       if (job && !job.foreign) continue;
-      this.#publishes ||= job !== undefined;
+      this.#publishes ||= job !== undefined && (!job.foreign?.controlled || this.#context.podGroups.served);
       this.#removeStopped(id);
       // Records that a recovery needed can go once it is over.
       if (isForeign(job)) this.lookAtGroup(gangKeyOfJob(job));
