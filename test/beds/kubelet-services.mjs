@@ -33,7 +33,7 @@ async function serve(socket, service, methods) {
   for (const [name, [request, answer, handler, kind = 'unary']] of Object.entries(methods))
     server.register(`/${service}/${name}`, handler, encoder(answer), decoder(request), kind);
   mkdirSync(dirname(socket), { recursive: true });
-  await promisify(server.bindAsync).call(server, `unix:${socket}`, grpc.ServerCredentials.createInsecure());
+  await promisify(server.bindAsync.bind(server))(`unix:${socket}`, grpc.ServerCredentials.createInsecure());
   return () => server.forceShutdown();
 }
 
@@ -51,7 +51,7 @@ export async function startDevicePlugin(folder, resource, ids) {
     Allocate: ['Requests', 'Grants', answering(grant)],
   });
   const kubelet = new grpc.Client(`unix:${join(folder, 'kubelet.sock')}`, grpc.credentials.createInsecure());
-  const register = promisify(kubelet.makeUnaryRequest).bind(kubelet, '/v1beta1.Registration/Register');
+  const register = promisify(kubelet.makeUnaryRequest.bind(kubelet, '/v1beta1.Registration/Register'));
   const registration = { version: 'v1beta1', endpoint: 'test.sock', resource };
   await register(encoder('Registration'), decoder('Nothing'), registration).finally(() => kubelet.close());
   return {

@@ -2,6 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { NodeKubelet } from '../../apps/agent/src/kubelet/kubelet.ts';
+import { realMachine } from '../../packages/probes/src/machine.ts';
 import { startDevicePlugin } from '../beds/kubelet-services.mjs';
 import type { KubernetesBed } from '../beds/kubernetes.mjs';
 import { type Cluster, job, until } from './cluster.mjs';
@@ -70,6 +72,12 @@ export function kubeletChips(setting: () => Setting): void {
     );
     const held = await Promise.all(names.map((name) => gpuOf(name)));
     expect(held.toSorted((a, b) => a - b)).toEqual(EIGHT);
+    // The UIDs come from a file of the kubelet's own, whose format may change.
+    const kubelet = new NodeKubelet(hostRoot, realMachine(hostRoot));
+    const { pods: listed } = await kubelet.list();
+    kubelet.close();
+    const objects = (await bed.list(`${CORE}/pods`)).filter(({ metadata }) => metadata.name.startsWith('gpu'));
+    expect(listed?.flatMap(({ uid }) => uid ?? [])).toEqual(objects.map(({ metadata }) => metadata.uid));
 
     const [struck, leaving, ...others] = names;
     await cluster.api('POST', `hosts/${host}/faults`, { chip: held[0], code: 'XID79' });

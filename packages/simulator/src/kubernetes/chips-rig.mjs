@@ -14,7 +14,7 @@ const KINDS = ['pods', 'nodes', 'configmaps', 'services', 'events', 'podgroups']
 const clock = {
   now: () => Date.now(),
   after(delayMs, callback) {
-    const timer = setTimeout(callback, delayMs);
+    const timer = setTimeout(() => callback(), delayMs);
     return () => clearTimeout(timer);
   },
 };

@@ -99,7 +99,7 @@ describe('a plugin that picks GPUs', () => {
     const waiting = rig.objectOf('mine').metadata.name;
     await rig.admit(rig.addPod('theirs', 'a'), [`GPU-${wanted}`]);
     expect(rig.job('mine')).toMatchObject({ attempt: 1, pods: [{ name: waiting }] });
-    expect([...freeChips(), ...chipsOf('mine')].sort()).toEqual(EIGHT.filter((id) => id !== wanted));
+    expect([...freeChips(), ...chipsOf('mine')].sort((a, b) => a - b)).toEqual(EIGHT.filter((id) => id !== wanted));
   });
 
   test.each([
