@@ -48,7 +48,9 @@ describe('kube-scheduler', () => {
   test('binds volumes, keeps pods apart, and has its refusals followed, whatever CRD Volcano left', async () => {
     const bed = plane.bed();
     if (POD_GROUP_CRD) await bed.installPodGroups();
-    onTestFinished(async () => POD_GROUP_CRD && void (await bed.kubectl(`delete -f ${POD_GROUP_CRD}`)));
+    onTestFinished(async () => {
+      if (POD_GROUP_CRD) await bed.kubectl(`delete -f ${POD_GROUP_CRD}`);
+    });
     const { cluster, hostsOf } = await startGpuFleet(['a', 'b']);
     await bed.api('POST', '/apis/storage.k8s.io/v1/storageclasses', {
       metadata: { name: 'local' },
@@ -98,7 +100,7 @@ describe('kube-scheduler', () => {
       metadata: { name: 'small' },
       spec: { limits: [{ type: 'Container', default: { cpu: '1', memory: '1Gi' } }] },
     });
-    onTestFinished(async () => void (await bed.api('DELETE', `${CORE}/limitranges/small`)));
+    onTestFinished(() => bed.api('DELETE', `${CORE}/limitranges/small`));
     await bed.api('POST', '/apis/node.k8s.io/v1/runtimeclasses', {
       metadata: { name: 'vm' },
       handler: 'vm',

@@ -2,9 +2,8 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { levelOf, physicalIdOf } from '@muster/agents';
 import type { ChipRecord, HostRecord, PodRecord } from '@muster/fleet';
-import { hasNetworkLayers } from '@muster/model';
+import { amountOf, hasNetworkLayers } from '@muster/model';
 import type { Placement } from './pod-manifest.ts';
-import { amountOf } from './quantities.ts';
 
 export const ASCEND_REAL = 'huawei.com/AscendReal';
 const ASCEND_PREFIX = 'huawei.com/';
@@ -18,8 +17,6 @@ export function chipResourceOf({ chips: [chip] }: HostRecord, node: V1Node | und
   if (amountOf(node?.status?.capacity?.[ASCEND_NPU]) > 0 || /950/.test(chip.model)) return ASCEND_NPU;
   return `${ASCEND_PREFIX}Ascend${/310P?/i.exec(chip.model)?.[0].toUpperCase() ?? '910'}`;
 }
-
-export { isChipResource } from '@muster/model';
 
 export function isAscend(resource: string | null | undefined): resource is string {
   return resource?.startsWith(ASCEND_PREFIX) ?? false;

@@ -2,7 +2,7 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { podReported } from '@muster/agents';
 import type { FleetView, HostRecord, NodeRecord, OtherPod } from '@muster/fleet';
-import { isOtherResource, type KubeletListing, limits, MIB } from '@muster/model';
+import { amountOf, isOtherResource, type KubeletListing, limits, MIB, reservedBy } from '@muster/model';
 import { chipNamesOf, chipResourceOf, chipsNamed, isAscend } from './chips.ts';
 import { chipsListedFor } from './chips/devices.ts';
 import { chipsHeldApart, isHandingOutHeldChip, whatKubeletTells } from './chips/node-chips.ts';
@@ -10,7 +10,6 @@ import type { Context } from './context.ts';
 import { chipsNotOnNode, foreignAmong, leftForMuster } from './node-room.ts';
 import { hasReadyCondition, idFromUid, isTerminating, podIdOf, TAINT } from './objects.ts';
 import { hasTerminated } from './pod-status.ts';
-import { amountOf, reservedBy } from './quantities.ts';
 
 export interface SeenNode {
   node: V1Node | undefined;

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { MusterError } from '@muster/model';
+import { amountOf, MusterError } from '@muster/model';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { ZodError } from 'zod';
@@ -16,7 +16,6 @@ import { deviceInfoOf } from './foreign/device-info.ts';
 import { marksOf, policyOf, problemWith } from './foreign/labels.ts';
 import { linesOf } from './lines.ts';
 import { validLabels } from './objects.ts';
-import { amountOf } from './quantities.ts';
 import { podsListedIn } from './resources/claim-record.ts';
 import { pooledFactsOf } from './resources/ownership.ts';
 

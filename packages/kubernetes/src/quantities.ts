@@ -1,8 +1,6 @@
 import type { V1PodSpec, V1ResourceRequirements } from '@kubernetes/client-node';
 import { reservedBy, resourcesNamedBy } from '@muster/model';
 
-export { amountOf, requestsOf, reservedBy } from '@muster/model';
-
 function spelled(amount: number): string {
   return Number.isInteger(amount) ? String(amount) : `${Math.round(amount * 1000)}m`;
 }

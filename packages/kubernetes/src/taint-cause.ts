@@ -9,8 +9,8 @@ import {
   openIncident,
   withoutSparedParts,
 } from '@muster/fleet';
+import { amountOf } from '@muster/model';
 import { chipResourceOf } from './chips.ts';
-import { amountOf } from './quantities.ts';
 
 /** The taint's value. */
 export type TaintCause = 'Unhealthy' | 'Cordoned' | 'Repairing' | 'SubHealthy' | 'Quarantined' | 'Degraded';

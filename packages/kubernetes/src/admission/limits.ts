@@ -1,9 +1,9 @@
 // The ResourceQuotas and Volcano's queues that limit a workload.
 import type { V1PodSpec, V1ResourceQuota } from '@kubernetes/client-node';
+import { amountOf } from '@muster/model';
 import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
 import type { Kind, KubeObject } from '../objects.ts';
-import { amountOf } from '../quantities.ts';
 import { counts } from './quota-rules.ts';
 import { type Use, Uses } from './uses.ts';
 

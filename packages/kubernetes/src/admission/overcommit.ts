@@ -1,9 +1,8 @@
 import type { HostRecord } from '@muster/fleet';
-import { sum } from '@muster/model';
+import { amountOf, reservedBy, sum } from '@muster/model';
 import type { Context } from '../context.ts';
 import { ownerUidOf, type PodGroup } from '../objects.ts';
 import { hasTerminated } from '../pod-status.ts';
-import { amountOf, reservedBy } from '../quantities.ts';
 
 /** By default Volcano admits groups to this much more than the cluster has. */
 const OVERCOMMIT = 0.2;

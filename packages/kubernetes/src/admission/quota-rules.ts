@@ -5,7 +5,7 @@ import type {
   V1ResourceQuota,
   V1ScopedResourceSelectorRequirement,
 } from '@kubernetes/client-node';
-import { reservedBy } from '../quantities.ts';
+import { reservedBy } from '@muster/model';
 
 /** A quota on one of these refuses a container that does not state it, unless a LimitRange fills it in. */
 const STATED = /^(?:(requests|limits)\.)?(cpu|memory)$/;

@@ -1,8 +1,7 @@
 // Whether some pods fit within their limits. A dry run shows that only for one pod, and only as things stand.
 import type { V1PodSpec } from '@kubernetes/client-node';
 import { type FleetView, jobOfRank, outranks, type PodRecord, type Refusal, type Shortfall } from '@muster/fleet';
-import { formatBytes, sum } from '@muster/model';
-import { amountOf } from '../quantities.ts';
+import { amountOf, formatBytes, sum } from '@muster/model';
 import type { Applicant } from './applicants.ts';
 import type { Limit } from './limits.ts';
 import { chargeOf } from './quota-rules.ts';

@@ -18,10 +18,9 @@ import {
   type World,
 } from '@muster/fleet';
 import { withChips } from '@muster/health';
-import { limits } from '@muster/model';
+import { amountOf, limits } from '@muster/model';
 import { hostOfNode } from '../node-facts.ts';
 import { hasReadyCondition } from '../objects.ts';
-import { amountOf } from '../quantities.ts';
 import { DEVICE_INFO_PREFIX, type DeviceInfo, deviceInfoOf } from './device-info.ts';
 import { whyUnreadable } from './json-text.ts';
 

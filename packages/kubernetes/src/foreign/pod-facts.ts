@@ -18,11 +18,10 @@ import {
   stopped,
   type World,
 } from '@muster/fleet';
-import { limits, WHOLE_CHIP } from '@muster/model';
-import { ASCEND_REAL, chipsNamed, isChipResource } from '../chips.ts';
+import { isChipResource, limits, reservedBy, WHOLE_CHIP } from '@muster/model';
+import { ASCEND_REAL, chipsNamed } from '../chips.ts';
 import { isTerminating, labelOf } from '../objects.ts';
 import { hasTerminated, reportOf } from '../pod-status.ts';
-import { reservedBy } from '../quantities.ts';
 import { judgeLosses, lossOf, withStuckPods } from './losses.ts';
 import { staysWhenEnded } from './manners.ts';
 import { anyHostOfNode } from './node-status.ts';

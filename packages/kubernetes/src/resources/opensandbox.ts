@@ -1,9 +1,7 @@
 // OpenSandbox's Pool and BatchSandbox, as its controller 0.2.0 writes them and its server reads them.
 import type { V1Container, V1Pod, V1PodTemplateSpec } from '@kubernetes/client-node';
-import { countEach, MIB, MusterError } from '@muster/model';
-import { isChipResource } from '../chips.ts';
+import { amountOf, countEach, isChipResource, MIB, MusterError, requestsOf } from '@muster/model';
 import { hasReadyCondition, isTerminating } from '../objects.ts';
-import { amountOf, requestsOf } from '../quantities.ts';
 import { podsListedIn } from './claim-record.ts';
 import {
   type ClaimFormat,

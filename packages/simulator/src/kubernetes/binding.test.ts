@@ -7,6 +7,7 @@ import { commandOf, SERVER } from '../world/program.ts';
 import { Route } from '../world/network.ts';
 import { Cluster, type ClusterTampering } from './cluster.ts';
 import { CHIP_RESOURCE } from './containers.ts';
+import type { KubeNode } from './objects.ts';
 import { pinOf } from './volcano-cycle.ts';
 
 const GATE = 'kueue.x-k8s.io/admission';
@@ -59,12 +60,12 @@ async function setUp({ volcano = false, kinds = [] as string[], tampering = {} a
           volumes: [{ name: 'none', configMap: { name: 'none' } }],
         },
       }),
-    editNode(name: string, edit: (node: any) => void) {
+    editNode: (name: string, edit: (node: KubeNode) => void) => {
       const node = structuredClone(objects.get('nodes', { name })!);
       edit(node);
       objects.update('nodes', node);
     },
-    ungate(added = {}) {
+    ungate: (added = {}) => {
       for (const pod of objects.list('pods').filter(({ spec }) => spec?.schedulingGates?.length))
         objects.update('pods', { ...pod, spec: { ...pod.spec!, schedulingGates: [], ...added } });
     },
@@ -228,7 +229,7 @@ describe('a scheduling gate', () => {
     run(GATED);
     await pass(1000);
     const other = pinOf(podsOf()[0]!) === 'host-3' ? 'host-2' : 'host-3';
-    editNode(other, (node) => (node.metadata.labels = { flavor: 'spot' }));
+    editNode(other, (node) => (node.metadata!.labels = { flavor: 'spot' }));
     for (let round = 0; round < 2; round++) {
       ungate({ nodeSelector: { flavor: 'spot' } });
       await pass(5000);
@@ -247,13 +248,18 @@ describe('what a podTemplate requests', () => {
   ])('in %s is counted against what each node has', async (_part, spec) => {
     const { run, editNode, addPod, pass, job, jobNamed, podsOf } = await setUp();
     for (const name of ['host-1', 'host-2', 'host-3'])
-      editNode(name, (node) => (node.status.allocatable['rdma/ib'] = '1'));
+      editNode(name, (node) => (node.status!.allocatable!['rdma/ib'] = '1'));
     addPod('theirs', 'host-2', { 'rdma/ib': '1' });
     await pass(1000);
     run(spec, { replicas: 2 });
     run(spec, {}, 'late');
     await pass(3000);
-    expect([job().attempt, podsOf().map(pinOf).sort()]).toEqual([1, ['host-1', 'host-3']]);
+    expect([
+      job().attempt,
+      podsOf()
+        .map((pod) => pinOf(pod)!)
+        .sort(),
+    ]).toEqual([1, ['host-1', 'host-3']]);
     expect(jobNamed('late').reason).toContain('3 hosts short of rdma/ib, 1 host without rdma/ib on their node');
   });
 
@@ -261,7 +267,7 @@ describe('what a podTemplate requests', () => {
     const { run, apply, template, editNode, pass, podsOf, jobNamed } = await setUp();
     const offered = { [CHIP_RESOURCE]: '0', 'nvidia.com/mig-1g.10gb': '7' };
     editNode('host-1', ({ status }) =>
-      [status.allocatable, status.capacity].forEach((list) => Object.assign(list, offered)),
+      [status!.allocatable!, status!.capacity!].forEach((list) => Object.assign(list, offered)),
     );
     await pass(1000);
     apply('Job', 'train', {
