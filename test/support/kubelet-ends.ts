@@ -47,10 +47,10 @@ export function kubeletEnds(setting: () => Setting) {
       await until('both pods to be named', async () => Object.keys(await phases()).length === 2, PATIENCE_MS);
       // The agent is asked twice a second whether they have ended.
       await sleep(1500);
-      expect(await phases()).toEqual({ [runs.name]: 'Unknown', [waits.name]: 'Unknown' });
+      expect(await phases()).toEqual({ [runs.name]: 'Pending', [waits.name]: 'Pending' });
     } finally {
       await bed.box.sh('kill -CONT $(<kubelet.pid)');
     }
-    await until('both pods to end', async () => !Object.values(await phases()).includes('Unknown'), PATIENCE_MS);
+    await until('both pods to end', async () => !Object.values(await phases()).includes('Pending'), PATIENCE_MS);
   });
 }
