@@ -65,21 +65,27 @@ export function kubeletFeatures(setting: () => { bed: KubernetesBed; cluster: Cl
     });
     const input = randomBytes(3 << 20).toString('base64');
     const { token } = await cluster.api('POST', 'tokens', { name: 'plain', role: 'operator', namespaces: ['default'] });
-    const [echoed, missing, overdue, refused] = await Promise.all([
+    const [echoed, unread, killed, missing, overdue, refused] = await Promise.all([
       exec(pod, ['cat'], { input }),
+      exec(pod, ['head', '-c1'], { input: input.repeat(8) }),
+      exec(pod, sh('kill -9 $$')),
       exec(pod, ['no-such-program']),
       exec(pod, sh('echo begun; sleep 778 & wait'), {}, '--timeout', '2s'),
       exec(pod, ['true'], { env: { MUSTER_TOKEN: token } }),
     ]);
     const sum = (text: string) => createHash('sha256').update(text).digest('hex');
     expect([echoed.code, sum(echoed.stdout), missing.code, overdue.code]).toEqual([0, sum(input), 127, 124]);
+    expect([unread, killed]).toEqual([
+      { code: 0, stdout: input[0], stderr: '' },
+      { code: 137, stdout: '', stderr: '' },
+    ]);
     expect(refused.stderr).toContain('needs root among its users');
     expect(await bed.box.sh('pgrep -xf "sleep 778" || true')).toBe('');
 
     // The pod keeps the old value, which only the agent's own files now have.
     await setSecret(cluster, 'hub', 'another-value');
     const sleepers = () => bed.box.sh('pgrep -ax sleep | grep -o "77[0-9]$" || true');
-    expect((await exec(pod, sh('sleep 776 >/dev/null 2>&1 &'))).code).toBe(0);
+    expect((await exec(pod, sh('sleep 776 &'))).code).toBe(0);
     const orphan = cluster.spawnMuster(['exec', pod, '--', ...sh('sleep 779 & echo begun; wait')]);
     await until('the command to begin', () => orphan.output.stdout);
     // The agent has heard of the command by the time it answers this.

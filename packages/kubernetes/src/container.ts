@@ -22,8 +22,8 @@ exec "$@"`;
 const IN_BASH = 'exec "$(command -v bash || echo sh)" -c "$0" muster "$@"';
 const IN_BASH_IF_THERE = ['sh', '-c', IN_BASH];
 const AS_SETUP_LEFT = `. ${SETUP_FOLDER}/environment 2>/dev/null; cd "$PWD"; exec "$@"`;
-/** Prints its process group first. Only the shell that ran the setup is sure to read what that wrote. */
-const JOIN = `echo $$; [ -r ${SETUP_FOLDER}/environment ] || exec sh -c 'exec "$@"' muster "$@"; ${IN_BASH}`;
+/** Only the shell that ran the setup is sure to read what that wrote. */
+const JOIN = `[ -r ${SETUP_FOLDER}/environment ] || exec sh -c 'exec "$@"' muster "$@"; ${IN_BASH}`;
 /** Every pod carries it, so it goes without its comments. */
 const GRACEFUL_STOP = gracefulStopScript.replace(/^ *(#.*\n|\n)?/gm, '');
 const HOLD_PLACE = ['sh', '-c', 'trap "exit 0" TERM; sleep 2147483647 & wait'];

@@ -49,6 +49,15 @@ test("the shell's line is left out, however the output is split and ordered", as
   expect(result).toEqual({ exitCode: 0, timedOut: false, stdout: 'output', stderr: 'early' });
 });
 
+test("the command's end is taken from the output, though the background holds that open", async () => {
+  const result = await run((socket, [, , , mark]) => {
+    const end = `\u001e${mark}007`;
+    const pieces = ['42\n\u001e', `x${mark}\u001e`, ...end.match(/.{1,7}/gs)!, 'from the background'];
+    for (const each of [...pieces.map((piece) => frame(1, piece)), frame(2, `oh${end}`)]) socket.send(each);
+  });
+  expect(result).toMatchObject({ exitCode: 7, stdout: expect.stringMatching(/^.x[-\w]{36}.$/), stderr: 'oh' });
+});
+
 test('a broken connection is no success, and the command is killed', async () => {
   const scripts: string[] = [];
   const running = run((socket, command) => {

@@ -1,12 +1,10 @@
 // Runs users' commands in Muster's own pods.
-import { Writable } from 'node:stream';
-import { finished } from 'node:stream/promises';
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Exec } from '@muster/engine';
 import { type PodRecord, templateOf } from '@muster/fleet';
 import { type ExecResult, messageOf, MusterError } from '@muster/model';
-import { inEnvironment } from './container.ts';
 import type { Context } from './context.ts';
+import { discarded, ExecShell, type Outputs } from './exec-shell.ts';
 import { EXEC_PROTOCOLS, type ExecEnd, ExecStream } from './exec-stream.ts';
 import { FROM_POD_TEMPLATE, pathOf, podIdOf, PODS } from './objects.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
@@ -15,9 +13,7 @@ import { mainStatusOf, reportOf, runningIdOf } from './pod-status.ts';
 /** How long a command that is already unwanted gets to start, so that it can be killed; and then its kill. */
 const KILL_WITHIN_MS = 10_000;
 const NOT_FOUND = /executable file.*not found|no such file or directory/i;
-const LINE_FEED = 0x0a;
 
-type Outputs = Pick<Exec, 'stdout' | 'stderr'>;
 type Start = (command: string[], outputs: Outputs) => Promise<ExecStream>;
 
 export async function execInPod(context: Context, pod: PodRecord, exec: Exec): Promise<ExecResult> {
@@ -80,10 +76,7 @@ function mayBeAnyone({ engine: { fleet } }: Context, pod: PodRecord, { metadata 
   return template && !isOutdated ? template.podTemplate !== undefined : said !== 'false';
 }
 
-/**
- * Kubernetes cannot end a command, so a shell first prints its process group, for a second command to kill.
- * Undefined if no shell started, which has then read none of the input.
- */
+/** Undefined if no shell started, which has then read none of the input. */
 async function runInShell(
   { clock }: Context,
   start: Start,
@@ -92,26 +85,26 @@ async function runInShell(
 ): Promise<ExecEnd | undefined> {
   const { signal } = exec;
   signal.throwIfAborted();
-  const shell = new ShellOutput(exec);
-  const stream = await start(inEnvironment(exec.command), shell);
-  void shell.groupId.then((groupId) => {
+  const shell = new ExecShell(exec.command, exec);
+  const stream = await start(shell.command, shell);
+  void shell.started.then((groupId) => {
     onStart(groupId);
     stream.feed(exec.stdin);
   });
-  let hasEnded = false;
-  try {
-    const end = await untilAborted(stream.ended, signal);
-    hasEnded = true;
-    await untilAborted(Promise.all([shell.stdout, shell.stderr].map((output) => finished(output.end()))), signal);
+  const unmarked = stream.ended.then(async (end) => {
+    await shell.flush();
     return shell.hasStarted ? end : undefined;
+  });
+  try {
+    return await untilAborted(Promise.race([shell.ended.then((exitCode) => ({ exitCode })), unmarked]), signal);
   } catch (error) {
     shell.discard();
     const overdue = new AbortController();
     const cancel = clock.after(KILL_WITHIN_MS, () => overdue.abort());
     const kill = async (): Promise<void> => {
-      await Promise.race([shell.groupId, stream.ended.catch(() => {})]);
-      if (!shell.hasStarted || hasEnded) return;
-      const groupId = await shell.groupId;
+      await Promise.race([shell.started, stream.ended.catch(() => {})]);
+      if (!shell.hasStarted) return;
+      const groupId = await shell.started;
       const killer = await start(['sh', '-c', `kill -9 -${groupId} || kill -9 ${groupId}`], discarded());
       await untilAborted(killer.ended, overdue.signal).finally(() => killer.drop());
     };
@@ -131,60 +124,6 @@ async function runBare(start: Start, { command, stdin, stdout, stderr, signal }:
   if (!('failure' in end) || !NOT_FOUND.test(end.failure)) return end;
   stderr.write(`${command[0]}: not found\n`);
   return { exitCode: 127 };
-}
-
-/** Takes the shell's first line, and passes on what the command writes. */
-class ShellOutput implements Outputs {
-  readonly groupId: Promise<number>;
-  readonly stdout: Writable;
-  readonly stderr: Writable;
-  hasStarted = false;
-  #outputs: Outputs;
-
-  constructor(outputs: Outputs) {
-    this.#outputs = outputs;
-    let found: (groupId: number) => void;
-    this.groupId = new Promise((resolve) => (found = resolve));
-    let firstLine = '';
-    // It may overtake the first line, or be the runtime's complaint that there is no shell.
-    const early: Buffer[] = [];
-    this.stdout = new Writable({
-      highWaterMark: 0,
-      write: (chunk: Buffer, _encoding, done) => {
-        if (this.hasStarted) return this.#pass('stdout', chunk, done);
-        const end = chunk.indexOf(LINE_FEED);
-        firstLine = (firstLine + chunk.toString('latin1', 0, end < 0 ? undefined : end)).slice(0, 10);
-        if (end < 0 || !/^\d+$/.test(firstLine) || Number(firstLine) < 2) return done();
-        this.hasStarted = true;
-        found(Number(firstLine));
-        for (const bytes of early.splice(0)) this.#outputs.stderr.write(bytes);
-        this.#pass('stdout', chunk.subarray(end + 1), done);
-      },
-    });
-    this.stderr = new Writable({
-      highWaterMark: 0,
-      write: (chunk: Buffer, _encoding, done) => {
-        if (this.hasStarted) return this.#pass('stderr', chunk, done);
-        if (early.length < 64) early.push(chunk);
-        done();
-      },
-    });
-  }
-
-  discard(): void {
-    this.#outputs = discarded();
-  }
-
-  #pass(name: keyof Outputs, bytes: Buffer, done: () => void): void {
-    const output = this.#outputs[name];
-    if (bytes.length === 0 || output.write(bytes)) done();
-    else output.once('drain', done);
-  }
-}
-
-function discarded(): Outputs {
-  const sink = new Writable({ write: (_chunk, _encoding, done) => done() });
-  return { stdout: sink, stderr: sink };
 }
 
 function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
