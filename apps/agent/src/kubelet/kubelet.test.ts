@@ -125,7 +125,7 @@ test('a new checkpoint brings a listing ahead of the next poll', async () => {
   for (const [at, [, ms]] of timers.mock.calls.entries()) if (ms === 5000) clearTimeout(timers.mock.results[at]?.value);
   state.pods = [podWith(given(GPU, 'GPU-a'))];
   renameSync(host.path(CHECKPOINT), host.path(`${CHECKPOINT}.old`));
-  await until(() => listings.at(-1)?.pods?.length);
+  await expect.poll(() => listings.at(-1)?.pods, { timeout: 20_000 }).toMatchObject([{ name: 'web' }]);
 });
 
 test('doctor warns on a node whose kubelet cannot be asked, and says nothing on other hosts', async () => {

@@ -5,7 +5,7 @@ import { type KubeletListing, type KubeletPod, limits, messageOf, quietly } from
 import { DeviceNames, type Machine } from '@muster/probes';
 import type { Kubelet } from '@muster/supervisor';
 import { CHECKPOINT, PLUGINS_FOLDER, readOwners } from './checkpoint.ts';
-import { type Devices, type PodResources, PodResourcesClient } from './pod-resources.ts';
+import type { Devices, PodResources, PodResourcesClient } from './pod-resources.ts';
 import { findKubelet, onHost } from './socket.ts';
 
 /** After a sign of change, for as long as the listing may lag behind it, and wherever there are no such signs. */
@@ -40,7 +40,7 @@ export class NodeKubelet implements Kubelet {
       [isListing, isDue] = [true, false];
       const listing = await this.list();
       isListing = false;
-      if (isStopped) return;
+      if (isStopped) return this.close();
       onListing(listing);
       const isIdle = this.#connection?.watchers.length && performance.now() - signAt > LAGS_FOR_MS;
       timer = setTimeout(() => void round(), isDue ? GATHER_MS : isIdle ? IDLE_MS : OFTEN_MS);
@@ -64,7 +64,9 @@ export class NodeKubelet implements Kubelet {
   /** Never rejects. */
   async list(): Promise<KubeletListing> {
     try {
-      const { client, checkpoint } = (this.#connection ??= this.#connect());
+      // Loaded here, so that an agent without Kubernetes does not pay for it.
+      const api = await import('./pod-resources.ts');
+      const { client, checkpoint } = (this.#connection ??= this.#connect(api.PodResourcesClient));
       const pods = await client.pods();
       // Kubelets before 1.23 refuse this.
       const allocatable = await client.allocatable().catch(() => undefined);
@@ -92,14 +94,18 @@ export class NodeKubelet implements Kubelet {
     this.#connection = undefined;
   }
 
-  #connect(): { client: PodResourcesClient; watchers: FSWatcher[]; checkpoint: string } {
+  #connect(Client: typeof PodResourcesClient): {
+    client: PodResourcesClient;
+    watchers: FSWatcher[];
+    checkpoint: string;
+  } {
     const { socket, rootDir } = findKubelet(this.#hostRoot);
     const plugins = onHost(this.#hostRoot, PLUGINS_FOLDER);
     // A pod's folder comes and goes with it, and the state of dynamic resources is a file in the root folder.
     const watchers = [plugins, join(rootDir, 'pods'), rootDir].flatMap(
       (folder) => quietly(() => watch(folder, { persistent: false }, () => this.#onSign()).on('error', () => {})) ?? [],
     );
-    const [client, checkpoint] = [new PodResourcesClient(socket), join(plugins, CHECKPOINT)];
+    const [client, checkpoint] = [new Client(socket), join(plugins, CHECKPOINT)];
     if (watchers.length === 3) return { client, watchers, checkpoint };
     for (const watcher of watchers) watcher.close();
     return { client, watchers: [], checkpoint };

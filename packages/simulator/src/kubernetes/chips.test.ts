@@ -1,5 +1,5 @@
 import { fleetViolations } from '@muster/fleet';
-import { afterEach, describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { manifest } from '../../../../test/support/rigs/rig.mjs';
 import { ChipsRig, GPU, NPU } from './chips-rig.mjs';
 
@@ -16,8 +16,10 @@ async function start(...options: Parameters<typeof ChipsRig.withNodes>) {
   rig = await ChipsRig.withNodes(...options);
   const { engine } = rig.plane;
   engine.onCommit(() => rig.logged.push(...fleetViolations(engine.fleet)));
+  onTestFinished(() =>
+    expect(rig.logged.filter((line) => /over-committed|refused|cannot apply/.test(line))).toEqual([]),
+  );
 }
-afterEach(() => expect(rig.logged.filter((line) => /over-committed|refused|cannot apply/.test(line))).toEqual([]));
 
 describe('a plugin that picks GPUs', () => {
   test('one bad GPU of eight moves one pod, and the other seven stay usable', async () => {
@@ -184,9 +186,12 @@ describe('a plugin that picks GPUs', () => {
     if (listing) rig.agents.a.send({ type: 'kubeletListing', ...listing });
     await rig.run('one');
     await rig.admit(rig.objectOf('one'), devices);
-    expect(rig.host('a').conditions).toMatchObject(
-      listing ? [{ name: 'kubelet', message: expect.stringMatching(/no socket$/) }] : [],
-    );
+    expect(
+      rig
+        .host('a')
+        .conditions.map(({ message }) => message)
+        .join(),
+    ).toMatch(listing ? /no socket$/ : /^$/);
     await rig.breakChip('a', 5);
     expect(deletedNames()).toHaveLength(1);
   });
@@ -357,8 +362,7 @@ test.each([
   await start(['a'], { ...options, lists: false });
   const shown = rig.objects.get('nodes', { name: 'a' }).status.conditions.find(({ type }) => type === 'MusterHealthy');
   const notes = rig.host('a').conditions.filter(({ name }) => name === 'node/chips');
-  expect(shown).toMatchObject(
-    message ? { status: 'Unknown', message: expect.stringMatching(message) } : { status: 'True' },
-  );
+  expect(shown.status).toBe(message ? 'Unknown' : 'True');
+  expect(shown.message).toMatch(message ?? 'no fault');
   expect(notes).toMatchObject(message ? [{ message: shown.message }] : []);
 });
