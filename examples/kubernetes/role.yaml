@@ -8,7 +8,6 @@ rules:
   - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch] }
-  - { apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch] }
   - { apiGroups: [''], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch] }
   - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }

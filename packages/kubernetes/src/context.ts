@@ -6,7 +6,7 @@ import type { ApiClient } from './api.ts';
 import type { VolcanoPresence } from './binding/volcano-presence.ts';
 import type { Cache, CacheOptions } from './cache.ts';
 import type { Confinement } from './confinement.ts';
-import type { Kind, KubeObject, PodGroup } from './objects.ts';
+import type { Kind, KubeObject, PodGroup, Queue } from './objects.ts';
 
 export interface Surroundings {
   readonly engine: Engine;
@@ -31,6 +31,8 @@ export interface Context extends Surroundings {
   readonly pods: Cache<V1Pod>;
   readonly nodes: Cache<V1Node>;
   readonly podGroups: Cache<PodGroup>;
+  /** `isSynced` does not wait for it. */
+  readonly queues: Cache<Queue>;
   readonly volcano: VolcanoPresence;
   /** Only Muster's. */
   readonly configMaps: Cache<V1ConfigMap>;

@@ -28,6 +28,11 @@ export interface PodGroup extends KubeObject {
   status?: { phase?: string; conditions?: { type?: string; status?: string; message?: string }[] };
 }
 
+export interface Queue extends KubeObject {
+  spec?: { parent?: string; capability?: Record<string, string> };
+  status?: { state?: string };
+}
+
 export const PODS: Kind<V1Pod> = { root: '/api/v1', plural: 'pods' };
 export const NODES: Kind<V1Node> = { root: '/api/v1', plural: 'nodes' };
 export const CONFIG_MAPS: Kind<V1ConfigMap> = { root: '/api/v1', plural: 'configmaps' };
@@ -35,7 +40,7 @@ export const SERVICES: Kind<V1Service> = { root: '/api/v1', plural: 'services' }
 export const EVENTS: Kind<KubeObject> = { root: '/api/v1', plural: 'events' };
 export const POD_GROUPS: Kind<PodGroup> = { root: '/apis/scheduling.volcano.sh/v1beta1', plural: 'podgroups' };
 
-export const QUEUES: Kind<KubeObject> = { root: POD_GROUPS.root, plural: 'queues' };
+export const QUEUES: Kind<Queue> = { root: POD_GROUPS.root, plural: 'queues' };
 
 export interface Address {
   namespace?: string | undefined;

@@ -110,13 +110,14 @@ export class KubernetesRuntime implements Runtime {
     this.#required = Object.values(caches);
     const queues = watch(QUEUES, {
       optional: true,
-      onState: () => volcano.look(),
-      onChange: (_queue, gone) => (gone ? volcano.look() : volcano.heard()),
+      onState: () => this.#queueChanged(false),
+      onChange: (_queue, gone) => this.#queueChanged(!gone),
     });
     const volcano: VolcanoPresence = new VolcanoPresence({ ...caches, api, clock, log, mayAct }, queues, onState);
     const context = {
       ...surroundings,
       ...caches,
+      queues,
       volcano,
       api,
       clock,
@@ -254,6 +255,12 @@ export class KubernetesRuntime implements Runtime {
     if (!pod || !object.spec?.nodeName) return;
     if (mayHaveOtherChips(fleet, pod, object)) this.#lookAtNode(object.spec.nodeName);
     if (holdsUpRankTable(this.#context, pod)) this.#tracker.jobObjects.look(pod.owner.uid);
+  }
+
+  #queueChanged(isHeard: boolean): void {
+    if (isHeard) this.#context.volcano.heard();
+    else this.#context.volcano.look();
+    this.#tracker.admissions.limitChanged();
   }
 
   #groupChanged(group: PodGroup, gone: boolean): void {

@@ -43,7 +43,7 @@ export class Admissions {
 
   constructor(context: Context) {
     this.#context = context;
-    this.#limits = new Limits(context, () => this.#lookSoon('all'));
+    this.#limits = new Limits(context, () => this.limitChanged());
     this.#setbacks = new Setbacks(context, this.#limits);
     this.#asker = new Asker(context, this.#limits, this.#setbacks);
     this.#unbound = new UnboundGroups(context, (pod, message) => this.#refuse(pod, { message, needsPerson: false }));
@@ -52,6 +52,10 @@ export class Admissions {
   podChanged(object: V1Pod): void {
     this.#unbound.podChanged(object);
     this.useChanged();
+  }
+
+  limitChanged(): void {
+    this.#lookSoon('all');
   }
 
   useChanged(): void {

@@ -3,17 +3,11 @@ import type { V1PodSpec, V1ResourceQuota } from '@kubernetes/client-node';
 import { amountOf } from '@muster/model';
 import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
-import type { Kind, KubeObject } from '../objects.ts';
+import type { Kind, KubeObject, Queue } from '../objects.ts';
 import { counts } from './quota-rules.ts';
 import { type Use, Uses } from './uses.ts';
 
-interface Queue extends KubeObject {
-  spec?: { parent?: string; capability?: Record<string, string> };
-  status?: { state?: string };
-}
-
 const QUOTAS: Kind<V1ResourceQuota> = { root: '/api/v1', plural: 'resourcequotas' };
-const QUEUES: Kind<Queue> = { root: '/apis/scheduling.volcano.sh/v1beta1', plural: 'queues' };
 
 export interface Limit {
   /** Such as `ResourceQuota chips`. */
@@ -35,7 +29,7 @@ export class Limits {
   constructor(context: Context, onChange: () => void) {
     this.uses = new Uses(context);
     this.#quotas = context.watch(QUOTAS, { optional: true, onChange, onState: onChange });
-    this.#queues = context.watch(QUEUES, { optional: true, onChange, onState: onChange });
+    this.#queues = context.queues;
   }
 
   /** Whether each kind has been listed, or has failed to be. */
