@@ -58,7 +58,7 @@ function gangKey({ id }: Controller, { metadata }: KubeObject, group: string | u
 
 /** Whether one of these controllers, or Kubeflow Trainer, has it for its own pods. */
 export function isOfController(group: PodGroup): boolean {
-  const [{ apiVersion = '', kind = '' } = {}] = group.metadata?.ownerReferences ?? [];
+  const { apiVersion, kind } = group.metadata?.ownerReferences?.[0] ?? {};
   const isOwner = (each: Controller): boolean => each.kind === kind && each.resource.root === `/apis/${apiVersion}`;
   return labelOf(group, `${LWS}name`) !== undefined || kind === 'TrainJob' || CONTROLLERS.some(isOwner);
 }
@@ -92,7 +92,10 @@ export class ControlledGangs {
     // For its `podFailurePolicy`.
     if (jobNameOf(pod) !== undefined) this.#cacheOf(JOBS);
     const cache = this.#cacheOf(controller);
-    if (!cache.synced && hasStatus(cache.problem, 403)) return void this.#warn(controller, pod, cache.problem.message);
+    if (!cache.synced && hasStatus(cache.problem, 403)) {
+      this.#warn(controller, pod, cache.problem.message);
+      return undefined;
+    }
     const owner = cache.get({ namespace: pod.metadata?.namespace, name: place.owner });
     return cache.synced ? owner && gangKey(controller, owner, place.group) : UNREAD;
   }

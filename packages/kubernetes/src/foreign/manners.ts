@@ -26,7 +26,7 @@ export function staysWhenEnded(pod: V1Pod): boolean {
 /** Whether a disruption is judged before any rule that could fail the Job, and does not fail it. */
 function excusesDisruption(rules: Rules): boolean {
   const isOnDisruption = ({ onPodConditions = [] }: V1PodFailurePolicyRule): boolean =>
-    onPodConditions.some(({ type, status = 'True' }) => type === DISRUPTION && status === 'True');
+    onPodConditions.some(({ type, status }) => type === DISRUPTION && status === 'True');
   const first = rules.find((rule) => rule.action === 'FailJob' || isOnDisruption(rule));
   return first !== undefined && first.action !== 'FailJob';
 }

@@ -76,7 +76,10 @@ async function fleet(intercept: () => Promise<never> | undefined = () => undefin
 test("a drill's taint comes and goes beside someone else's, though that is added at the same moment", async () => {
   const theirs = { key: 'team', value: 'red', effect: 'NoSchedule' };
   let race = (): void => {};
-  const { objects, nodeOf, ask, pass } = await fleet(() => void race());
+  const { objects, nodeOf, ask, pass } = await fleet(() => {
+    race();
+    return undefined;
+  });
   race = () => {
     race = () => {};
     objects.update('nodes', { ...nodeOf('host-0'), spec: { taints: [theirs] } });
