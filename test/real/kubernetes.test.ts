@@ -356,7 +356,7 @@ describe('when the API server misbehaves', () => {
       rules: rules.map((rule) => ({ ...rule, verbs: rule.verbs.map((verb) => (verb === 'create' ? 'get' : verb)) })),
     });
     await bed.kubectl('create clusterrolebinding limited --clusterrole muster --user limited');
-    await cluster.jobReaches('train', { reason: /User "limited" cannot create resource "configmaps"/ });
+    await cluster.jobReaches('train', { reason: /^not admitted: .*User "limited" cannot create resource "pods"/ });
 
     await bed.api('PATCH', role, { rules });
     const { pods } = await cluster.jobReaches('train', { phase: 'Running' });
