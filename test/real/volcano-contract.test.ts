@@ -4,18 +4,19 @@ import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { KubernetesBed, POD_GROUP_CRD, POD_GROUPS } from '../beds/kubernetes.mjs';
 import { pathOfPod, SimulatedKubelets } from '../beds/simulated-kubelets.mjs';
 import { addQueue, setQueueOpen, startVolcano, VOLCANO } from '../beds/volcano.mjs';
+import { realVcjob, simulatedVcjob } from '../support/vcjob-drivers.mjs';
 import { CORE } from '../support/kubernetes-fixture.ts';
 
 const GROUPS = `${POD_GROUPS}/namespaces/default/podgroups`;
 const CHIP = 'huawei.com/Ascend910';
 const NODES = ['a', 'b', 'c', 'd'];
+const uidOf = ({ metadata }) => metadata.uid;
 const SOON = { timeout: 30_000, interval: 100 };
 
-describe.each([
-  { name: 'the stand-in', real: false, isThere: POD_GROUP_CRD, someCyclesMs: 700 },
-  { name: 'Volcano', real: true, isThere: VOLCANO, someCyclesMs: 3500 },
-])('$name', ({ real, isThere, someCyclesMs }) => {
-  if (!isThere) return void test.skip('is not installed');
+describe.skipIf(!POD_GROUP_CRD)('the stand-in', () => contract({ real: false, someCyclesMs: 700 }));
+describe.skipIf(!VOLCANO)('Volcano', () => contract({ real: true, someCyclesMs: 3500 }));
+
+function contract({ real, someCyclesMs }) {
   let bed: KubernetesBed;
   let kubelets: SimulatedKubelets;
   beforeAll(async () => {
@@ -176,4 +177,56 @@ describe.each([
       { metadata: { name: `podgroup-${uid}` }, spec: { minMember: 1, queue: 'first' } },
     ]);
   });
-});
+
+  async function startVcjob(event, action) {
+    const vcjob = await (real ? realVcjob(bed, kubelets, { event, action }) : simulatedVcjob({ event, action }));
+    /** Its two pods, once neither is among `old`. */
+    async function newPods(old = []) {
+      const fresh = async () => (await vcjob.pods()).filter((each) => !old.map(uidOf).includes(uidOf(each)));
+      await expect.poll(fresh, SOON).toHaveLength(2);
+      return fresh();
+    }
+    return { ...vcjob, newPods };
+  }
+
+  test('a vcjob restarts with new pods and a new group of the same name, and fails when it has had maxRetry', async () => {
+    const vcjob = await startVcjob('PodEvicted', 'RestartJob');
+    const first = await vcjob.newPods();
+    const { metadata } = await vcjob.group();
+    expect(metadata.name).toBe(`train-${metadata.ownerReferences[0].uid}`);
+    await vcjob.deletePod(first[0]);
+    const second = await vcjob.newPods(first);
+    expect(await vcjob.status()).toMatchObject({ retryCount: 1 });
+    expect((await vcjob.group()).metadata).toMatchObject({
+      name: metadata.name,
+      uid: expect.not.stringMatching(metadata.uid),
+    });
+
+    await vcjob.deletePod(second[0]);
+    await expect.poll(vcjob.status, SOON).toMatchObject({ state: { phase: 'Failed' }, retryCount: 2 });
+    await expect.poll(vcjob.group, SOON).toBeUndefined();
+  });
+
+  test("a vcjob's pod whose version is below zero is only replaced, and any other sets off the policy", async () => {
+    const vcjob = await startVcjob('PodEvicted', 'AbortJob');
+    const [exempt, other] = await vcjob.newPods();
+    await vcjob.deletePod(await vcjob.annotate(exempt, { 'volcano.sh/job-version': '-1' }));
+    expect((await vcjob.newPods([exempt])).map(uidOf)).toContain(uidOf(other));
+    expect((await vcjob.status()).retryCount ?? 0).toBe(0);
+
+    await vcjob.deletePod(other);
+    await expect.poll(vcjob.status, SOON).toMatchObject({ state: { phase: 'Aborted' } });
+  });
+
+  test("a vcjob's deleted pod is made again alone under a policy for failures, which a failure sets off", async () => {
+    const vcjob = await startVcjob('PodFailed', 'RestartJob');
+    const [deleted, other] = await vcjob.newPods();
+    await vcjob.deletePod(deleted);
+    const pods = await vcjob.newPods([deleted]);
+    expect(pods.map(uidOf)).toContain(uidOf(other));
+
+    await vcjob.fail(other);
+    await vcjob.newPods(pods);
+    expect(await vcjob.status()).toMatchObject({ retryCount: 1 });
+  });
+}

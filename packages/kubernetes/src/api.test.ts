@@ -40,7 +40,7 @@ async function connect(user) {
     'current-context': 'c',
   };
   writeFileSync(file('config'), JSON.stringify(config));
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   return { api: new Api({ kubeconfig: file('config') }, () => true), file };
 }
 

@@ -155,7 +155,7 @@ function allocate(gang: Gang, gangs: Gang[], nodes: KubeNode[], pods: Pod[]): Ma
   const ready = [...gang.pods.filter((pod) => isAllocated(pod) || pod.status?.phase === 'Succeeded'), ...bound.keys()];
   const roles = groupBy(ready, roleOf);
   const hasRoles = Object.entries(minTaskMember).every(([role, least]) => (roles.get(role)?.length ?? 0) >= least);
-  return ready.length >= minMember && hasRoles ? bound : new Map();
+  return ready.length >= minMember && hasRoles ? bound : new Map<Pod, Pod>();
 }
 
 /** Pods that have failed count towards the phase, though not towards the gang check. */
