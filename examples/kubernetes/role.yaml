@@ -8,16 +8,7 @@ rules:
   - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch] }
-  - { apiGroups: [''], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch] }
-  - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
-  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
-  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
-  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
-  - {
-      apiGroups: [kubeflow.org],
-      resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs],
-      verbs: [list, watch],
-    }
+  - { apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch] }
   # Writes to Nodes.
   - { apiGroups: [''], resources: [nodes, nodes/status], verbs: [patch] }
   # In each namespace that it works in.
@@ -32,6 +23,16 @@ rules:
   - { apiGroups: [''], resources: [resourcequotas], verbs: [list, watch] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete] }
+  - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch] }
+  - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
+  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
+  - {
+      apiGroups: [kubeflow.org],
+      resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs],
+      verbs: [list, watch],
+    }
   - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }
   - { apiGroups: [muster.dev], resources: [claims], verbs: [patch, delete] }
   - {

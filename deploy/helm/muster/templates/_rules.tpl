@@ -1,17 +1,12 @@
 {{/* What the coordinator may do. examples/kubernetes/role.yaml has the same rules, in this order. */}}
 
-{{/* Reads that it needs of the whole cluster, even when it is confined. */}}
+{{/* Reads that it needs of the whole cluster, even when it is confined. packages/kubernetes/src/confinement.ts lists the same kinds. */}}
 {{- define "muster.clusterRules" }}
   - { apiGroups: [''], resources: [pods], verbs: [get, list, watch] }
   - { apiGroups: [''], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch] }
-  - { apiGroups: [''], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch] }
-  - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
-  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
-  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
-  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
-  - { apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs], verbs: [list, watch] }
+  - { apiGroups: [''], resources: [persistentvolumes], verbs: [list, watch] }
 {{- end }}
 
 {{/* Writes to Nodes. */}}
@@ -32,6 +27,12 @@
   - { apiGroups: [''], resources: [resourcequotas], verbs: [list, watch] }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete] }
+  - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch] }
+  - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
+  - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
+  - { apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs], verbs: [list, watch] }
   - { apiGroups: [muster.dev], resources: [jobs, instancesets, pools, claims], verbs: [get, list, watch] }
   - { apiGroups: [muster.dev], resources: [claims], verbs: [patch, delete] }
   - { apiGroups: [muster.dev], resources: [jobs/status, instancesets/status, pools/status, claims/status], verbs: [update] }

@@ -94,10 +94,7 @@ export function planSourceOrphaned(
   ];
 }
 
-/** `ran` is a digest of what its job ran. */
-type Orphan = UnknownPod & { readonly ran?: string | undefined };
-
-function orphanOf(fleet: FleetView, pod: PodRecord): Orphan {
+function orphanOf(fleet: FleetView, pod: PodRecord): UnknownPod {
   const job = fleet.jobs.get(pod.owner.uid);
   const placement = 'left running when its owner was deleted; delete it to end it';
   return { ...pod, kind: 'unknown', orphaned: true, ran: job && digestOf(job), placement };
@@ -111,7 +108,7 @@ function digestOf({ spec: { replicas, template, topology }, instance }: JobRecor
 export function jobsWithOwnOrphans(fleet: FleetView, { id }: SourcedRecord): JobRecord[] {
   const job = fleet.jobs.get(id);
   return (job ? [job] : instancesOf(fleet, id)).filter((each) => {
-    const found: Orphan[] = fleet.restoreHolds.get(each.id) ? unknownPodsOf(fleet, each) : [];
+    const found = fleet.restoreHolds.get(each.id) ? unknownPodsOf(fleet, each) : [];
     return found.length > 0 && found.every(({ ran }) => ran === digestOf(each));
   });
 }

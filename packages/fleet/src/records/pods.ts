@@ -159,6 +159,8 @@ export interface UnknownPod extends Working {
   readonly kind: 'unknown';
   /** Its owner was deleted without it, so no other pod has taken its place. */
   readonly orphaned?: true;
+  /** Of an orphan: a digest of what its job ran. */
+  readonly ran?: string | undefined;
 }
 
 export type GangPod = RankPod | ForeignPod;
