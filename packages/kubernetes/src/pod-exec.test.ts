@@ -16,7 +16,10 @@ function answerWith(socket: WebSocket, ...frames: Buffer[]) {
   socket.close();
 }
 
-async function run(answer: Answer, { pod = {}, template = {}, annotations = {}, ...exec }: Record<string, any> = {}) {
+async function run(
+  answer: Answer,
+  { pod = {}, template = {}, annotations = {}, ...exec }: Record<string, object> = {},
+) {
   const server = new WebSocketServer({ host: '127.0.0.1', port: 0 });
   onTestFinished(() => server.close());
   await once(server, 'listening');

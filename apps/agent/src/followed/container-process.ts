@@ -25,7 +25,7 @@ export function killCommand({ containerId, groupId }: GuardedCommand): void {
       ?.split(/\s+/)
       .map(Number);
     const [onHost = 0] = numbers ?? [];
-    if (numbers?.at(-1) === groupId && onHost > 1 && isIn(containerId, pid)) return void sendSignal(-onHost, 'SIGKILL');
+    if (numbers?.at(-1) === groupId && onHost > 1 && isIn(containerId, pid)) return sendSignal(-onHost, 'SIGKILL');
   }
 }
 

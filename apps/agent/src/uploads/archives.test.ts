@@ -24,7 +24,7 @@ async function host() {
 it('fetches once for each namespace, and collects what has gone unused for an hour', async () => {
   const { hash, fetch, archives, folder } = await host();
   const unpack = (namespace: string) => archives.unpack({ namespace, hash }, null, new AbortController().signal);
-  for (const copy of await Promise.all(['idle', 'idle', 'recent', 'running'].map(unpack))) copy.discard();
+  for (const copy of await Promise.all(['idle', 'idle', 'recent', 'running'].map(unpack))) await copy.discard();
   expect(fetch).toHaveBeenCalledTimes(3);
 
   for (const namespace of ['idle', 'running']) fs.utimesSync(join(folder, `${namespace}.${hash}.tar.gz`), 1, 1);

@@ -17,10 +17,12 @@ const WAITING = {
   podTemplate: { spec: { volumes: [{ name: 'none', configMap: { name: 'none' } }] } },
 };
 
+type Created = { metadata: { name: string; ownerReferences: { uid: string }[] } };
+
 async function setUp() {
-  const secrets = { created: [] as any[], refusal: undefined as ApiError | undefined };
+  const secrets = { created: [] as Created[], refusal: undefined as ApiError | undefined };
   class WithKey extends Cluster {
-    override startPlane(options: any) {
+    override startPlane(options: Parameters<Cluster['startPlane']>[0]) {
       return super.startPlane({ ...options, openSecret: ({ sealed }) => (sealed === 'lost' ? undefined : sealed) });
     }
   }
@@ -30,7 +32,7 @@ async function setUp() {
       call: async (method, path, call) => {
         if (!path.includes('/secrets')) return client.call(method, path, call);
         if (secrets.refusal) throw secrets.refusal;
-        return secrets.created.push({ method, ...call?.body }) as never;
+        return secrets.created.push({ method, ...(call!.body as Created) } as Created) as never;
       },
     }),
   });
