@@ -1,3 +1,4 @@
+export { isShutOut } from '@muster/allocator';
 export { privilegedFields } from './commands/admission.ts';
 export { adopt, restoreStatus } from './commands/adopt.ts';
 export { applyManifests } from './commands/apply.ts';

@@ -1,6 +1,5 @@
 // What is wrong in the fleet, and which of it Muster cannot mend.
-import { isShutOut } from '@muster/allocator';
-import { claimView, listResources } from '@muster/api';
+import { claimView, isShutOut, listResources } from '@muster/api';
 import {
   blockedWitnessesOf,
   causeOf,

@@ -54,7 +54,7 @@ export class UnboundGroups {
     const [namespace, name] = key.split('/');
     const group = podGroups.get({ namespace, name });
     const words = group && !this.#isExcused(pod, unbound) ? objectionOf(group, unbound) : undefined;
-    const uids = unbound.map(({ metadata }) => metadata?.uid).sort();
+    const uids = unbound.map(({ metadata }) => metadata?.uid ?? '').sort();
     const wait = { pods: `${isAdmitted(group)} ${uids.join()}`, since: clock.now() };
     const known = this.#waits.get(key);
     if (!group || words === undefined) return void this.#waits.delete(key);

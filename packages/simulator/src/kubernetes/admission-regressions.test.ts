@@ -16,6 +16,8 @@ import { QUEUE } from './volcano-cycle.ts';
 const HOSTS = 4;
 const CHIPS = 4;
 
+type Submission = { namespace?: string; queue?: string } & Record<string, unknown>;
+
 /** Four hosts of four chips. */
 function evenCluster(hasVolcano: boolean, tampering: object): Cluster {
   for (let seed = 0; ; seed++) {
@@ -50,7 +52,7 @@ async function start({ hasVolcano = false, mayReadQuotas = true } = {}) {
     chips: CHIPS,
     ...(queue && { podTemplate: { metadata: { annotations: { [QUEUE]: queue } } } }),
   });
-  const submit = (name: string, { namespace = 'default', queue = undefined, ...spec }: Record<string, any> = {}) =>
+  const submit = (name: string, { namespace = 'default', queue, ...spec }: Submission = {}) =>
     ask(applyManifests([manifestOf('Job', { name, namespace }, { template: templateIn(queue), ...spec })]));
   const runs = (name: string) => play.until(() => job(name)?.phase === 'Running' && job(name));
   const set = (plural: 'queues' | 'resourcequotas', object) => {
@@ -74,21 +76,27 @@ async function start({ hasVolcano = false, mayReadQuotas = true } = {}) {
     createdFor: (name: string) => created.filter(({ metadata }) => metadata!.name!.startsWith(`${name}-`)),
     why: (name: string) => engine().dryRun((world) => ({ plan: [], reply: () => explainJob(world, job(name)) })),
     statusOf: (kind, name: string) =>
-      listResources(fleet(), kind, {}).find(({ metadata }) => metadata.name === name)!.status as any,
+      listResources(fleet(), kind, {}).find(({ metadata }) => metadata.name === name)!.status as Record<
+        string,
+        unknown
+      >,
     deny: (namespace: string, when = (_pod: Pod) => true) => {
       const policy = (pod: Pod) =>
         pod.metadata?.namespace === namespace && when(pod) ? 'violates PodSecurity' : undefined;
       admission.policies.add(policy);
       return () => admission.policies.delete(policy);
     },
-    async setQuota(namespace: string, chips: number) {
+    setQuota: async (namespace: string, chips: number) => {
       set('resourcequotas', {
         metadata: { namespace, name: 'chips' },
         spec: { hard: { [`requests.${CHIP_RESOURCE}`]: String(chips) } },
       });
       await play.pass(1500);
     },
-    async setQueue(name: string, { chips = undefined, state = 'Open', ...spec }: Record<string, any> = {}) {
+    setQueue: async (
+      name: string,
+      { chips, state = 'Open', ...spec }: { chips?: number; state?: string; parent?: string } = {},
+    ) => {
       const capability = chips === undefined ? undefined : { [CHIP_RESOURCE]: String(chips) };
       set('queues', { metadata: { name }, spec: { weight: 1, capability, ...spec }, status: { state } });
       await play.pass(200);
