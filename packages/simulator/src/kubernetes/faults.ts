@@ -5,6 +5,7 @@ import type { Cluster } from './cluster.ts';
 import { CHIP_RESOURCE, isForeignPod, podIdOf } from './containers.ts';
 import type { Kubelet } from './kubelet.ts';
 import type { Plural, Pod } from './objects.ts';
+import { pinOf } from './volcano-cycle.ts';
 
 type Inject = (cluster: Cluster, kubelet: Kubelet) => Mend | null;
 
@@ -73,20 +74,29 @@ export const CLUSTER_FAULTS: readonly Fault[] = [
   }),
   fault('pod evicted', 3, [1, 1], (cluster) => deleteOne(cluster, cluster.server.objects.list('pods'))),
   fault('forced deletion', 4, [1, 1], (cluster) => deleteOne(cluster, cluster.server.objects.list('pods'), 0)),
-  fault('new pod forced out', 2, [200, 5000], (cluster) => {
-    let victim: Pod | undefined;
-    const stopListening = cluster.server.objects.listen(({ plural, type, object }) => {
-      if (plural !== 'pods' || type !== 'ADDED' || victim) return;
-      victim = object;
-      const isVictim = ({ metadata }: Pod): boolean => metadata?.uid === object.metadata?.uid;
-      const strike = (): unknown => deleteOne(cluster, cluster.server.objects.list('pods').filter(isVictim), 0);
-      cluster.clock.after(cluster.dice.spread(1, 2000), strike);
-    });
-    return () => {
-      stopListening();
-      return victim !== undefined;
-    };
-  }),
+  fault('new pod forced out', 2, [200, 5000], (cluster) =>
+    atNextPod(cluster, (pod) => cluster.clock.after(cluster.dice.spread(1, 2000), () => forceOut(cluster, pod))),
+  ),
+  fault('pod forced out behind its kubelet', 1, [2000, 10_000], (cluster) =>
+    atNextPod(cluster, (pod, kubelet) => {
+      if (kubelet.startsAfterMs > 0) return;
+      kubelet.startsAfterMs = 1500;
+      cluster.clock.after(700, () => {
+        kubelet.startsAfterMs = 0;
+        cluster.clock.after(cluster.dice.between(1000, 4000), kubelet.cutOff());
+        forceOut(cluster, pod);
+      });
+    }),
+  ),
+  fault('node cordoned behind a lagging watch', 1, [2000, 10_000], (cluster) =>
+    atNextPod(cluster, (_, kubelet) => {
+      const mendWatch = cluster.server.routes.get('pods')?.cut();
+      cluster.clock.after(cluster.dice.spread(1, 1000), () => {
+        const uncordon = cordon(cluster, kubelet);
+        cluster.clock.after(1000, () => [uncordon?.(), mendWatch?.()]);
+      });
+    }),
+  ),
   fault('slow pod starts', 2, [1000, 40_000], ({ dice }, kubelet) => {
     if (kubelet.startsAfterMs > 0) return null;
     const admittedBefore = kubelet.admissions;
@@ -97,11 +107,7 @@ export const CLUSTER_FAULTS: readonly Fault[] = [
     };
   }),
   fault('node not ready', 3, [1000, 60_000], (_, kubelet) => kubelet.cutOff()),
-  fault('node cordoned', 1, [1000, 40_000], ({ server: { objects } }, kubelet) => {
-    if (kubelet.node.spec?.unschedulable) return null;
-    objects.update('nodes', { ...kubelet.node, spec: { unschedulable: true } });
-    return () => void objects.update('nodes', { ...kubelet.node, spec: {} });
-  }),
+  fault('node cordoned', 1, [1000, 40_000], cordon),
   fault('kubelet turns pods away', 1, [1000, 20_000], (_, kubelet) => {
     if (kubelet.rejects) return null;
     kubelet.rejects = true;
@@ -110,6 +116,35 @@ export const CLUSTER_FAULTS: readonly Fault[] = [
     };
   }),
 ];
+
+function cordon({ server: { objects } }: Cluster, kubelet: Kubelet): Mend | null {
+  if (kubelet.node.spec?.unschedulable) return null;
+  objects.update('nodes', { ...kubelet.node, spec: { ...kubelet.node.spec, unschedulable: true } });
+  return () => void objects.update('nodes', { ...kubelet.node, spec: { ...kubelet.node.spec, unschedulable: false } });
+}
+
+/** Strikes as Muster creates its next pod, if it does before the mend. */
+function atNextPod({ server, kubelets }: Cluster, strike: (pod: Pod, kubelet: Kubelet) => unknown): Mend {
+  let hasStruck = false;
+  const stopListening = server.objects.listen(({ plural, type, object }) => {
+    const kubelet = plural === 'pods' && type === 'ADDED' && !hasStruck && kubelets.get(pinOf(object) ?? '');
+    if (!kubelet) return;
+    hasStruck = true;
+    strike(object, kubelet);
+  });
+  return () => {
+    stopListening();
+    return hasStruck;
+  };
+}
+
+function forceOut(cluster: Cluster, { metadata }: Pod): void {
+  deleteOne(
+    cluster,
+    cluster.server.objects.list('pods').filter((pod) => pod.metadata?.uid === metadata?.uid),
+    0,
+  );
+}
 
 function anyKind({ dice }: Cluster): Plural {
   return dice.pick(['pods', 'pods', 'pods', 'nodes', 'configmaps', 'podgroups'] as const);
