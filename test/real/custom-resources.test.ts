@@ -225,7 +225,8 @@ test("someone's budget can count the pods of a job and of a pool", async () => {
   const budgets = [budget('job', { 'muster.dev/job': 'train' }), budget('pool', { 'muster.dev/pool': 'warm' })];
   await kubectlApply(bed, containerJob('train', { chips: 1 }), pool(), ...budgets);
   await objectReaches(bed, `${BUDGETS}/job`, { expectedPods: 1, disruptionsAllowed: 1 });
-  await objectReaches(bed, `${BUDGETS}/pool`, { expectedPods: 4, disruptionsAllowed: 1 });
+  const { status } = await objectReaches(bed, `${BUDGETS}/pool`, { currentHealthy: 4 });
+  expect(status).toMatchObject({ expectedPods: 4, disruptionsAllowed: 1 });
 });
 
 test('the API server refuses what cannot change, and an edit that Muster refuses is not ready', async () => {
@@ -246,7 +247,7 @@ test('the API server refuses what cannot change, and an edit that Muster refuses
     ['topology', { topology: { domain: 'rack' } }],
     ['recovery.signal', { recovery: { signal: 'SIGUSR1' } }],
     ['recovery.onDisconnect', { recovery: { onDisconnect: 'stop' } }],
-  ])
+  ] as const)
     await expect(edit('jobs/train', spec)).rejects.toThrow(`spec.${field}: Forbidden: cannot change once`);
   await expect(bed.kubectl('scale mjob train --replicas 2')).rejects.toThrow('cannot change once');
   await expect(edit('claims/one', { pool: 'other' })).rejects.toThrow('spec.pool: Forbidden');
@@ -312,6 +313,7 @@ test("no pod starts in Kubernetes' own namespace, and a refused edit keeps no jo
   await bed.kubectl('create namespace other');
   await cluster.apply(inNamespace('other', containerJob('admin', { chips: 8, priority: 1 })));
   await until('its preemption', async () => /Preempted/.test(await bed.kubectl('describe mjob high')));
+  expect((await cluster.get('jobs', 'high')).spec.priority).toBe(9);
   await bed.kubectl('delete namespace other --wait=false');
 });
 

@@ -108,3 +108,10 @@ it.for([
   await rig.apply({ ...wanted, metadata: { ...wanted.metadata, namespace: 'other' } });
   expect(wants()).toBe(1);
 });
+
+it("the API's pool grows for a claim where no process host could run its pods", async () => {
+  const { rig, fromKubernetes } = await start();
+  await rig.apply(pool({ buffer: [0, 0], template: { image: 'sandbox' } }));
+  await fromKubernetes(claim('theirs', 3));
+  expect([...rig.fleet.pools.values()]).toMatchObject([{ unplaced: 3 }]);
+});
