@@ -85,9 +85,10 @@ function takenChips(
 ): number[] {
   const ours = new Set(fleet.holdersByHost.get(host.id).flatMap(({ chips }) => chips));
   const named = new Set(chipsHeldApart(fleet, host, mayHandOut));
-  // The plugin takes back the chips of a pod that was forced out, and may hand out those very ones.
-  const hasUnnamedLeftover = host.otherPods?.some(({ listed, unnamed }) => !listed && unnamed) ?? false;
-  let anyUnnamed = hasUnnamedLeftover || isHandingOutHeldChip(fleet, host, pods, mayHandOut);
+  // The plugin takes back the chips of a pod that was forced out, and may hand out those very ones. Muster's own count
+  // too, or they would be offered as soon as their pods ended.
+  if (host.otherPods?.some(({ listed, unnamed }) => !listed && unnamed)) return host.chips.map(({ id }) => id);
+  let anyUnnamed = isHandingOutHeldChip(fleet, host, pods, mayHandOut);
   for (const pod of isAscend(resource) ? foreignAmong(fleet, pods) : []) {
     const found = host.otherPods?.find(({ uid }) => uid === pod.metadata?.uid)?.found;
     const held = found && !found.shared ? found.ids : chipsNamed(host, chipNamesOf(pod, resource));

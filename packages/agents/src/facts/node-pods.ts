@@ -39,7 +39,7 @@ export const otherPodsListed = factType('other pods listed', (world, name: strin
         listed: false,
       }));
     if (found.length === 0 || host.facts.kubernetesNode === undefined) return host;
-    const chips = host.chips.map(({ id }) => id).filter((id) => !holders.some((pod) => pod.chips.includes(id)));
+    const chips = host.chips.map(({ id }) => id);
     const node = host.node && { ...host.node, taken: { ...host.node.taken, chips } };
     return { ...host, otherPods: [...(host.otherPods ?? []), ...found], ...(node && { node }) };
   }),

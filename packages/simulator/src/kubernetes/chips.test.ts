@@ -122,6 +122,19 @@ describe('a plugin that picks GPUs', () => {
     expect(freeChips()).toEqual(EIGHT);
   });
 
+  test('nor is one that is freed while such a pod runs', async () => {
+    await start(['a']);
+    await rig.run('ours');
+    await rig.admit(rig.objectOf('ours'), ['GPU-0']);
+    const theirs = rig.addPod('theirs', 'a');
+    await rig.admit(theirs);
+    rig.objects.deletePod(rig.objects.get('pods', theirs.metadata), 0);
+    await rig.pass(500);
+    await rig.end(rig.objectOf('ours'), 1);
+    await rig.pass(1000);
+    expect([freeChips(), rig.job('ours').attempt]).toEqual([[], 1]);
+  });
+
   test('a GPU may be given again before its last pod is known to have ended', async () => {
     await start(['a']);
     for (const name of ['old', 'new']) await rig.run(name);
