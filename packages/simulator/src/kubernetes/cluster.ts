@@ -24,7 +24,7 @@ export const GRACE_OVER_SECONDS = 5;
 
 export interface ClusterTampering extends Tampering {
   api?(client: ApiClient): ApiClient;
-  traces?(traces: NodeTraces): NodeTraces;
+  traces?: (traces: NodeTraces) => NodeTraces;
 }
 
 /** A world whose hosts are all nodes of one Kubernetes cluster. */
