@@ -3,7 +3,8 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { type FleetView, isCurrent, type PodRecord, sourceOfPod } from '@muster/fleet';
 import type { Context } from './context.ts';
-import { isTerminating, keyOf, labelOf, POD_ID, type PodGroup } from './objects.ts';
+import { RequeueError } from './errors.ts';
+import { isTerminating, keyOf, labelOf, POD_ID, type PodGroup, podIdOf } from './objects.ts';
 import { groupKeyOf, groupName, podGroup, PodGroupManager, queueNamedBy } from './pod-groups.ts';
 import { objectName } from './pod-manifest.ts';
 import { hasTerminated } from './pod-status.ts';
@@ -51,8 +52,10 @@ export class LoneGroups {
   async makeFor(pod: PodRecord, manifest: V1Pod): Promise<void> {
     const { engine, podGroups } = this.#context;
     const address = { namespace: pod.namespace, name: groupName(objectName(pod)) };
-    if (groupKeyOf(manifest) === keyOf(address) && !podGroups.get(address))
-      await podGroups.create(loneGroupOf(engine.fleet, pod, manifest));
+    if (groupKeyOf(manifest) !== keyOf(address)) return;
+    const group = podGroups.get(address) ?? (await podGroups.create(loneGroupOf(engine.fleet, pod, manifest)));
+    // An earlier pod of this name takes its group with it.
+    if (podOfGroup(group) !== pod.id) throw new RequeueError(`the PodGroup ${address.name} belongs to another owner`);
   }
 
   groupChanged(group: PodGroup): void {
@@ -61,7 +64,13 @@ export class LoneGroups {
   }
 
   look(podId: string | undefined): void {
-    if (podId !== undefined && this.#context.podGroups.where(podOfGroup, podId).length > 0) this.#queue.add(podId);
+    const { pods, podGroups } = this.#context;
+    if (podId === undefined) return;
+    const needsGroup = (object: V1Pod): boolean =>
+      !object.spec?.nodeName &&
+      groupKeyOf(object) === keyOf({ ...object.metadata, name: groupName(object.metadata?.name ?? '') });
+    if (podGroups.where(podOfGroup, podId).length > 0 || pods.where(podIdOf, podId).some(needsGroup))
+      this.#queue.add(podId);
   }
 
   /** Volcano would set an empty group's resources aside, and binds no pod whose group someone has deleted. */
