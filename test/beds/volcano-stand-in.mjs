@@ -49,7 +49,7 @@ function tellRefusal({ group: { apiVersion, kind, metadata }, message }) {
 
 async function cycle() {
   const [nodes, pods, podgroups, queues] = await Promise.all(['nodes', 'pods', 'podgroups', 'queues'].map(list));
-  const { statuses, bindings, refusals } = volcano.cycleOf({ nodes, pods, podgroups, queues });
+  const { statuses, bindings, objections, refusals } = volcano.cycleOf({ nodes, pods, podgroups, queues });
   const changed = statuses.filter(({ group, status }) => !isDeepStrictEqual(status, group.status));
   // What loses a race is done again in the next cycle.
   await Promise.allSettled([
@@ -58,6 +58,7 @@ async function cycle() {
     ),
     ...pods.map(joinAutomaticGroup),
     ...changed.map(({ group, status }) => patch('podgroups', group, { status })),
+    ...objections.map(({ pod, status }) => patch('pods', pod, { status }, '/status')),
     ...bindings.map(bind),
     ...refusals.map(tellRefusal),
   ]);

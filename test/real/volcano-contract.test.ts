@@ -63,6 +63,10 @@ function contract({ real, someCyclesMs }) {
   const pod = (name) => bed.api('GET', `${CORE}/pods/${name}`);
   const phaseOf = async (name) => (await bed.api('GET', `${GROUPS}/${name}`)).status?.phase;
   const reaches = (name, phase) => expect.poll(() => phaseOf(name), SOON).toBe(phase);
+  const isToldToWait = (name) =>
+    expect
+      .poll(async () => (await pod(name)).status.conditions, SOON)
+      .toMatchObject([{ type: 'PodScheduled', reason: 'Unschedulable' }]);
   const bound = async () =>
     (await bed.list(`${CORE}/pods`)).flatMap(({ metadata, spec }) => (spec.nodeName ? metadata.name : []));
   const boundLater = () => sleep(someCyclesMs).then(bound);
@@ -75,6 +79,7 @@ function contract({ real, someCyclesMs }) {
     await addPod('apart-a', 'a', { group: 'apart' });
     expect(await boundLater()).toEqual([]);
     expect(await phaseOf('apart')).toBe('Inqueue');
+    await isToldToWait('apart-a');
 
     await addPod('apart-b', 'b', { group: 'apart' });
     await reaches('apart', 'Running');
@@ -87,6 +92,7 @@ function contract({ real, someCyclesMs }) {
     await addGang('next', ['a']);
     await expect.poll(() => eventsOf('next'), SOON).toMatch(/resource in cluster is overused/);
     expect([await phaseOf('next'), await bound()]).toEqual(['Pending', []]);
+    await isToldToWait('next-a');
 
     await bed.api('DELETE', `${GROUPS}/empty`);
     await reaches('next', 'Running');

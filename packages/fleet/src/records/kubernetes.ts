@@ -78,6 +78,8 @@ export interface Exclusions {
   readonly nodeSelector?: Readonly<Record<string, string>>;
   /** No node is known to take the pods, so nobody gives way for them. */
   readonly inDoubt: boolean;
+  /** When the doubt ends. In a full cluster, only preempting can show that a node would now take them. */
+  readonly doubtUntil?: number | undefined;
   /** When every host may be tried again; null once it may. */
   readonly until: number | null;
   /** How often they have lapsed so. */

@@ -1,6 +1,7 @@
 import type { CoreV1Event, V1Pod } from '@kubernetes/client-node';
 import { currentPods, isCurrent, jobOfRank, type PodRecord } from '@muster/fleet';
 import { messageOf } from '@muster/model';
+import { verdictOf } from '../binding/verdict.ts';
 import type { Context } from '../context.ts';
 import { EVENTS, isTerminating, keyOf, pathOf, type PodGroup, podIdOf } from '../objects.ts';
 import { groupKeyOf, isAdmitted } from '../pod-groups.ts';
@@ -12,8 +13,8 @@ const GROUPS_AT_ONCE = 8;
 const LOOK_EVERY_MS = 500;
 /** Some of Volcano's cycles, in which it has had all the pods. */
 const PATIENCE_MS = 3500;
-/** Volcano has evicted others for it. */
-const PIPELINED = 'once resource is released';
+/** A cycle takes longer for a larger gang. */
+const PATIENCE_PER_POD_MS = 10;
 /** Every group that waits has such events, and they name no cause. */
 const GENERAL_EVENT = 'tasks in gang unschedulable';
 
@@ -59,7 +60,7 @@ export class UnboundGroups {
     const known = this.#waits.get(key);
     if (!group || words === undefined) return void this.#waits.delete(key);
     if (known?.pods !== wait.pods) return void this.#waits.set(key, wait);
-    if (clock.now() - known.since < PATIENCE_MS) return;
+    if (clock.now() - known.since < PATIENCE_MS + PATIENCE_PER_POD_MS * unbound.length) return;
 
     const cause = (isAdmitted(group) ? undefined : await this.#eventOf(group)) ?? words;
     // The watch may lag.
@@ -102,16 +103,14 @@ export class UnboundGroups {
   }
 }
 
-/** Undefined unless Volcano has found the pods unschedulable. While it is down, they simply wait. */
+/**
+ * Undefined until Volcano has answered for every pod, and so has seen the gang whole. The group's own condition outlasts
+ * its cause, so it would also condemn pods that wait for a Volcano that is busy or down.
+ */
 function objectionOf(group: PodGroup, unbound: V1Pod[]): string | undefined {
-  const ofPods = unbound
-    .flatMap(({ status }) => status?.conditions ?? [])
-    .filter(({ type }) => type === 'PodScheduled');
+  const verdicts = unbound.map(verdictOf);
   // A group is Running as soon as its pods are being bound, which their volumes may draw out.
-  if (group.status?.phase === 'Running' || ofPods.some(({ message }) => message?.includes(PIPELINED))) return undefined;
-  const ofGroup = group.status?.conditions ?? [];
-  const objection =
-    ofPods.find(({ reason }) => reason === 'Unschedulable') ??
-    ofGroup.find(({ type, status }) => type === 'Unschedulable' && status === 'True');
-  return objection && (objection.message ?? 'it gives no reason');
+  if (group.status?.phase === 'Running' || verdicts.some(({ kind }) => kind === 'silent' || kind === 'preparing'))
+    return undefined;
+  return (verdicts.find(({ kind }) => kind !== 'accepted') ?? verdicts[0])?.words;
 }

@@ -12,7 +12,7 @@ import {
   type Exclusions,
   type World,
 } from '@muster/fleet';
-import { backOffMs, groupBy } from '@muster/model';
+import { backOffMs, groupBy, HOUR_MS, MINUTE_MS } from '@muster/model';
 import { withObstacle } from '../obstacles.ts';
 
 /** How long exclusions stand after the last one. It doubles each time that they lapse with pods still to be bound. */
@@ -20,7 +20,7 @@ const STAND_MS = { first: 10_000, longest: 300_000 };
 /** Long enough for another to take the place. */
 const STEP_ASIDE_MS = 5000;
 
-export type Lesson = Pick<Exclusions, 'message'> & Partial<Omit<Exclusions, 'until' | 'round'>>;
+export type Lesson = Pick<Exclusions, 'message'> & Partial<Omit<Exclusions, 'until' | 'doubtUntil' | 'round'>>;
 
 export function planBounds(fleet: FleetView, ownerId: string, bounds: Bounds): Plan {
   const [job, pool] = [fleet.jobs.get(ownerId), fleet.pools.get(ownerId)];
@@ -37,8 +37,9 @@ function planLesson({ fleet, now }: World, ownerId: string, lesson: Lesson, stan
   const kept = known?.hosts.filter(({ host }) => !learned.some((each) => each.host === host)) ?? [];
   const until = Math.max(known?.until ?? 0, now + (standMs ?? backOffMs(round, STAND_MS.first, STAND_MS.longest)));
   const inDoubt = Boolean(known?.inDoubt || lesson.inDoubt);
+  const doubtUntil = lesson.inDoubt ? now + backOffMs(round, MINUTE_MS, HOUR_MS) : known?.doubtUntil;
   return planBounds(fleet, ownerId, {
-    exclusions: { ...known, ...lesson, hosts: [...kept, ...learned], round, until, inDoubt },
+    exclusions: { ...known, ...lesson, hosts: [...kept, ...learned], round, until, inDoubt, doubtUntil },
   });
 }
 
@@ -85,8 +86,16 @@ export const exclusionsLapsed = factType(
     const known = exclusionsOf(fleet, ownerId);
     if (!known) return [];
     if (isOver) return planBounds(fleet, ownerId, { exclusions: undefined });
-    if (known.until === null || now < known.until) return [];
-    const { message, inDoubt, round } = known;
-    return planBounds(fleet, ownerId, { exclusions: { message, inDoubt, round: round + 1, hosts: [], until: null } });
+    if (now < lapsesAt(known)) return [];
+    if (known.until === null) return planBounds(fleet, ownerId, { exclusions: { ...known, inDoubt: false } });
+    const { message, inDoubt, doubtUntil, round } = known;
+    return planBounds(fleet, ownerId, {
+      exclusions: { message, inDoubt, doubtUntil, round: round + 1, hosts: [], until: null },
+    });
   },
 );
+
+/** The hosts are opened first, and the doubt ends later. */
+export function lapsesAt({ until, inDoubt, doubtUntil = 0 }: Exclusions): number {
+  return until ?? (inDoubt ? doubtUntil : Infinity);
+}

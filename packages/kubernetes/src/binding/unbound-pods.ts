@@ -3,10 +3,12 @@ import { gangOf, isCurrent, type PodRecord, templateOf } from '@muster/fleet';
 import { groupBy } from '@muster/model';
 import type { Context } from '../context.ts';
 import { isTerminating, podIdOf } from '../objects.ts';
+import { groupKeyOf } from '../pod-groups.ts';
 import { objectName } from '../pod-manifest.ts';
 import { hasTerminated } from '../pod-status.ts';
 import { schedulerOf, VOLCANO } from '../scheduler-choice.ts';
 import {
+  lapsesAt,
   type Lesson,
   nodeLost,
   podsIdle,
@@ -22,6 +24,8 @@ const LOOK_EVERY_MS = 500;
 const REFUSED_FOR_MS = 1500;
 /** How long a pod that no node would take yet may keep its gang half started, or other work waiting. */
 const WAITING_FOR_MS = 5000;
+/** A volume that belongs to its pod would be made anew with each try. */
+const PREPARING_FOR_MS = 120_000;
 const WEIGH_IDLE_EVERY_MS = 2000;
 
 interface Unbound extends Verdict {
@@ -29,6 +33,8 @@ interface Unbound extends Verdict {
   readonly object: V1Pod;
   /** How long the verdict has been of this kind. */
   readonly forMs: number;
+  /** How long nothing has happened to it, or to any rank of its gang. */
+  readonly stillMs: number;
 }
 
 /** Follows Muster's pods until they are bound, and has those that will not be placed again. At rest it has no timer. */
@@ -36,6 +42,8 @@ export class UnboundPods {
   readonly #context: Context;
   /** By pod id. */
   readonly #verdicts = new Map<string, { kind: Verdict['kind']; since: number }>();
+  /** By job id. A large gang takes long to be created, let through its gates and bound. */
+  readonly #movedAt = new Map<string, number>();
   readonly #refusedOwners = new Set<string>();
   #isLookDue = false;
   #weighedAt = -Infinity;
@@ -50,9 +58,10 @@ export class UnboundPods {
     if (!pod || pod.state === 'ended') return;
     const preemption = preemptionOf(object);
     if (preemption) engine.report(`kubernetes node lost ${pod.id}`, nodeLost(pod.owner.uid, pod.host, preemption));
-    if (gone || object.spec?.nodeName) return;
-    const { kind } = verdictOf(object);
-    if (this.#verdicts.get(pod.id)?.kind !== kind) this.#verdicts.set(pod.id, { kind, since: clock.now() });
+    const [known, { kind }] = [this.#verdicts.get(pod.id), verdictOf(object)];
+    if (gone || (object.spec?.nodeName && !known) || known?.kind === kind) return;
+    this.#verdicts.set(pod.id, { kind, since: clock.now() });
+    if (pod.kind === 'rank') this.#movedAt.set(pod.owner.uid, clock.now());
     this.#lookSoon();
   }
 
@@ -80,7 +89,9 @@ export class UnboundPods {
     const { engine, clock } = this.#context;
     for (const id of this.#refusedOwners) this.#lapse(id);
     const unbound = this.#unbound();
-    for (const [ownerId, pods] of groupBy(unbound, ({ pod }) => pod.owner.uid)) this.#judge(ownerId, pods);
+    const byOwner = groupBy(unbound, ({ pod }) => pod.owner.uid);
+    for (const [ownerId, pods] of byOwner) this.#judge(ownerId, pods);
+    for (const id of this.#movedAt.keys()) if (!byOwner.has(id)) this.#movedAt.delete(id);
     // Spares yield anyway.
     const idle = unbound.filter((each) => hasWaitedLong(each) && each.pod.kind !== 'spare');
     if (idle.length === 0 || clock.now() < this.#weighedAt + WEIGH_IDLE_EVERY_MS) return;
@@ -93,7 +104,10 @@ export class UnboundPods {
     return [...this.#verdicts].flatMap(([id, { since }]) => {
       const pod = engine.fleet.pods.get(id);
       const object = pod && isCurrent(pod) && pod.mustReplace === null && this.#objectOf(pod);
-      if (object && !object.spec?.nodeName) return [{ pod, object, ...verdictOf(object), forMs: clock.now() - since }];
+      if (object && !object.spec?.nodeName) {
+        const movedAt = Math.max(since, this.#movedAt.get(pod.owner.uid) ?? since);
+        return [{ pod, object, ...verdictOf(object), forMs: clock.now() - since, stillMs: clock.now() - movedAt }];
+      }
       this.#verdicts.delete(id);
       return [];
     });
@@ -192,10 +206,14 @@ export class UnboundPods {
       : pool?.unplaced;
     const isOver =
       !isWaiting && !fleet.podsByOwner.get(id).some(({ state }) => state === 'pending' || state === 'starting');
-    if (isOver || exclusions.until !== null) engine.report(`kubernetes exclusions ${id}`, exclusionsLapsed(id, isOver));
+    if (isOver || clock.now() >= lapsesAt(exclusions))
+      engine.report(`kubernetes exclusions ${id}`, exclusionsLapsed(id, isOver));
   }
 }
 
-function hasWaitedLong({ kind, forMs }: Unbound): boolean {
-  return kind === 'waiting' && forMs >= WAITING_FOR_MS;
+function hasWaitedLong({ kind, stillMs, object }: Unbound): boolean {
+  if (kind === 'preparing') return stillMs >= PREPARING_FOR_MS;
+  // Volcano binds a gang only whole, and admission withdraws one that it leaves waiting.
+  const isVolcanos = groupKeyOf(object) !== undefined && !object.spec?.schedulingGates?.length;
+  return kind === 'waiting' && !isVolcanos && stillMs >= WAITING_FOR_MS;
 }

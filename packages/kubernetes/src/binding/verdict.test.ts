@@ -14,7 +14,7 @@ test.each([
   ['refused', 'Unschedulable', 'all nodes are unavailable: 1 node(s) resource fit failed.'],
   ['waiting', 'Unschedulable', '0/4 nodes are available: persistentvolumeclaim "data" not found. not found'],
   [
-    'waiting',
+    'preparing',
     'Unschedulable',
     '0/4 nodes are available: pod has unbound immediate PersistentVolumeClaims. preemption: 0/4 nodes are available: 4 Preemption is not helpful for scheduling.',
   ],
@@ -27,6 +27,6 @@ test.each([
 
 test('a pod for which the scheduler is making room is not refused', () => {
   expect(told('Unschedulable', '0/1 nodes are available: 1 Insufficient cpu.', { nominatedNodeName: 'a' })).toBe(
-    'waiting',
+    'preparing',
   );
 });

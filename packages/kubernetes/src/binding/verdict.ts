@@ -3,15 +3,18 @@ import type { V1Pod } from '@kubernetes/client-node';
 
 export interface Verdict {
   /**
-   * `refused`: not on this node, though another might do. `waiting`: not yet, on whatever node. `accepted`: it is bound,
-   * or would be with the rest of its gang. `silent`: no scheduler has said anything.
+   * `refused`: not on this node, though another might do. `waiting`: not yet, on whatever node. `preparing`: the
+   * cluster is making its volumes, or room for it. `accepted`: it is bound, or would be with the rest of its gang.
+   * `silent`: no scheduler has said anything.
    */
-  readonly kind: 'refused' | 'waiting' | 'accepted' | 'silent';
+  readonly kind: 'refused' | 'waiting' | 'preparing' | 'accepted' | 'silent';
   readonly words: string;
 }
 
 /** Both schedulers count the nodes for each cause. A cause that no node could cure, such as a missing claim, has no count. */
 const NAMES_NODES = /nodes are (un)?available: \d+ /;
+/** These stay on a pod until it is bound. The last is Volcano's, once it has evicted others. */
+const PREPARING = /ephemeral volume|unbound immediate|once resource is released/;
 
 export function verdictOf({ spec, status }: V1Pod): Verdict {
   if (spec?.nodeName) return { kind: 'accepted', words: '' };
@@ -25,8 +28,8 @@ export function verdictOf({ spec, status }: V1Pod): Verdict {
   const cause = message.replace(/ (no new claims to deallocate, )?preemption: .*/, '');
   const words = [reason, cause].filter(Boolean).join(': ');
   if (reason === 'Schedulable') return { kind: 'accepted', words };
-  // With a nominated node, the scheduler is making room for it.
-  return { kind: NAMES_NODES.test(cause) && !status?.nominatedNodeName ? 'refused' : 'waiting', words };
+  if (status?.nominatedNodeName || PREPARING.test(cause)) return { kind: 'preparing', words };
+  return { kind: NAMES_NODES.test(cause) ? 'refused' : 'waiting', words };
 }
 
 /** A pod that these keep from its fellows on one node would be kept from them on any. */

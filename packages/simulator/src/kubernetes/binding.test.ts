@@ -7,12 +7,13 @@ import { commandOf, SERVER } from '../world/program.ts';
 import { Route } from '../world/network.ts';
 import { Cluster, type ClusterTampering } from './cluster.ts';
 import { CHIP_RESOURCE } from './containers.ts';
-import type { KubeNode } from './objects.ts';
+import type { KubeNode, KubeObject } from './objects.ts';
 import { pinOf } from './volcano-cycle.ts';
 
 const GATE = 'kueue.x-k8s.io/admission';
 const FREE = { phase: 'Running', retriesLeft: 3 };
 const HOSTS = 4;
+const podIdOf = ({ metadata }: KubeObject) => metadata!.labels!['muster.dev/pod-id'];
 const DEFAULT_QUEUE = { metadata: { name: 'default' }, spec: { weight: 1 }, status: { state: 'Open' } };
 
 /** Four hosts of one chip model. `kinds` are served besides the usual ones. */
@@ -174,6 +175,18 @@ describe('a node that the scheduler refuses', () => {
   });
 });
 
+test('a job whose pods were once not bound may preempt again in the end', async () => {
+  const { run, addPod, pass, until, job, allChips } = await setUp();
+  run({ affinity: { podAffinity: term({ app: 'cache' }) } }, { priority: 5 });
+  await until(() => job()?.exclusions?.hosts.length === HOSTS && job().queued);
+  run({}, { replicas: allChips }, 'low');
+  for (let at = 0; at < HOSTS; at++) addPod(`cache-${at}`, `host-${at}`, {}, { app: 'cache' });
+  await pass(30_000);
+  expect(job().reason).toContain('it preempts nobody');
+  await pass(90_000);
+  expect(job()).toMatchObject(FREE);
+});
+
 describe('a scheduling gate', () => {
   test('is named, and its pods keep their turn while nothing else wants their chips', async () => {
     const { run, ungate, pass, job, podsOf, allChips, jobNamed, troubles } = await setUp();
@@ -236,6 +249,132 @@ describe('a scheduling gate', () => {
     }
     expect([job(), nodesOf()]).toMatchObject([{ ...FREE, attempt: 2 }, [other]]);
   });
+});
+
+describe('a gang that is only slow', () => {
+  /** Its scheduler does only what the test says. */
+  async function byHand({ volcano = false, createMs = 0 } = {}) {
+    const api: ClusterTampering['api'] = (real) => ({
+      ...real,
+      async call(method, path, call) {
+        if (createMs > 0 && method === 'POST' && path.endsWith('/pods'))
+          await new Promise<void>((resume) => play.cluster.clock.after(createMs, resume));
+        return real.call(method, path, call);
+      },
+    });
+    const play = await setUp({ kinds: volcano ? ['podgroups', 'queues'] : [], tampering: { api } });
+    const { objects, podsOf } = play;
+    if (volcano) objects.create('queues', DEFAULT_QUEUE);
+    if (volcano) play.addPod('scheduler', undefined, {}, { app: 'volcano-scheduler' });
+    await play.pass(1000);
+    const unbound = () => podsOf().filter(({ spec }) => !spec?.nodeName);
+    const unschedulable = (type: string, status: string, message: string) => [
+      { type, status, reason: 'Unschedulable', message },
+    ];
+    return {
+      ...play,
+      object(message: string) {
+        for (const group of objects.list('podgroups')) {
+          const conditions = unschedulable('Unschedulable', 'True', message);
+          objects.update('podgroups', { ...group, status: { phase: 'Inqueue', conditions } });
+        }
+        const conditions = unschedulable('PodScheduled', 'False', message);
+        for (const pod of unbound()) objects.update('pods', { ...pod, status: { ...pod.status, conditions } });
+      },
+      async bindEvery(ms: number) {
+        for (let [pod] = unbound(); pod; [pod] = unbound()) {
+          objects.update('pods', { ...pod, spec: { ...pod.spec!, schedulingGates: [], nodeName: pinOf(pod) } });
+          await play.pass(ms);
+          if (play.job().attempt !== 1) return;
+        }
+      },
+    };
+  }
+  const FIRST_TRY = { ...FREE, attempt: 1, incidentCount: 0 };
+  const NOT_WHOLE = 'pod group is not ready, 1 Pending, 4 minAvailable';
+
+  test('to be let through its gates is not stopped as half started', async () => {
+    const { run, pass, bindEvery, job } = await byHand();
+    run(GATED, { replicas: 4 });
+    await pass(20_000);
+    await bindEvery(3000);
+    expect(job()).toMatchObject(FIRST_TRY);
+  });
+
+  test('to be created keeps its room, and is bound whole by Volcano', async () => {
+    const { objects, run, pass, until, podsOf, object, bindEvery, job, allChips } = await byHand({
+      volcano: true,
+      createMs: 8000,
+    });
+    run({}, { replicas: allChips, priority: 5 });
+    run({}, {}, 'other');
+    await until(() => podsOf().length > 0);
+    object(NOT_WHOLE);
+    await until(() => podsOf().length === allChips || job().attempt !== 1 || job().queued);
+    await pass(2000);
+    for (const group of objects.list('podgroups'))
+      objects.update('podgroups', { ...group, status: { phase: 'Running' } });
+    await bindEvery(1000);
+    await pass(2000);
+    expect(job()).toMatchObject(FIRST_TRY);
+  });
+
+  test('to be looked at whole by Volcano is not withdrawn for what it said of a part', async () => {
+    const { run, pass, until, podsOf, object, job } = await byHand({ volcano: true, createMs: 1000 });
+    run({}, { replicas: 2 });
+    await until(() => podsOf().length === 1);
+    object(NOT_WHOLE);
+    const [first] = podsOf();
+    await pass(60_000);
+    expect(podsOf()).toContain(first);
+    object('queue is overused');
+    await pass(6000);
+    expect(podsOf().map(({ metadata }) => metadata?.uid)).not.toContain(first!.metadata?.uid);
+    expect(job().retriesLeft).toBe(3);
+  });
+
+  test.each([
+    [
+      false,
+      '0/4 nodes are available: waiting for ephemeral volume controller to create the persistentvolumeclaim "a".',
+    ],
+    [false, '0/4 nodes are available: pod has unbound immediate PersistentVolumeClaims.'],
+    [true, '0/4 nodes are unavailable: 4 pod has unbound immediate PersistentVolumeClaims.'],
+  ])('to get its volumes keeps its room, with Volcano %s: %s', async (volcano, message) => {
+    const { run, pass, object, bindEvery, job, allChips } = await byHand({ volcano });
+    const spec = volcano ? {} : { schedulerName: 'mine' };
+    run(spec, { replicas: allChips, priority: 5 });
+    run({}, {}, 'other');
+    await pass(1000);
+    object(message);
+    await pass(30_000);
+    await bindEvery(500);
+    await pass(2000);
+    expect(job()).toMatchObject(FIRST_TRY);
+  });
+});
+
+test("a pool's pod that restarts under its name has a group of its own, though the old one is slow to go", async () => {
+  const api: ClusterTampering['api'] = (real) => ({
+    ...real,
+    async call(method, path, call) {
+      if (method === 'DELETE' && path.includes('/podgroups/'))
+        await new Promise<void>((resume) => cluster.clock.after(500, resume));
+      return real.call(method, path, call);
+    },
+  });
+  const { cluster, objects, apply, template, pass } = await setUp({ volcano: true, tampering: { api } });
+  const capacity = { bufferMin: 1, bufferMax: 1, poolMin: 1, poolMax: 1 };
+  apply('Pool', 'warm', { template: template({}), recycle: 'Restart', capacity });
+  apply('Claim', 'mine', { pool: 'warm' });
+  await pass(5000);
+  const [old] = objects.list('pods');
+  apply('Claim', 'mine', { pool: 'warm', release: [old!.metadata!.name] });
+  await pass(10_000);
+  const [next] = objects.list('pods');
+  expect(next).toMatchObject({ metadata: { name: old!.metadata!.name }, status: { phase: 'Running' } });
+  expect(next!.metadata!.uid).not.toBe(old!.metadata!.uid);
+  expect(objects.list('podgroups').map(podIdOf)).toEqual([podIdOf(next!)]);
 });
 
 describe('what a podTemplate requests', () => {

@@ -7,6 +7,12 @@ import { conditionOf, hasFinalPhase, keyOf, type Kinds, type KubeNode, type Pod 
 export const QUEUE = 'scheduling.volcano.sh/queue-name';
 /** It admits groups to this many times what the cluster has. */
 const OVERCOMMIT = 1.2;
+const UNSCHEDULABLE = {
+  type: 'PodScheduled',
+  status: 'False',
+  reason: 'Unschedulable',
+  message: 'pod group is not ready',
+};
 
 type Group = Kinds['podgroups'];
 type Queue = Kinds['queues'];
@@ -23,6 +29,8 @@ export interface Cycle {
   bindings: { pod: Pod; nodeName: string }[];
   /** For each group whose queue exists. */
   statuses: { group: Group; status: Status }[];
+  /** Each pod that it leaves waiting is told so. */
+  objections: { pod: Pod; status: NonNullable<Pod['status']> }[];
   /** Why a group stays `Pending`, which Volcano says only in an event. */
   refusals: { group: Group; message: string }[];
 }
@@ -209,7 +217,11 @@ export function cycleOf(snapshot: Snapshot): Cycle {
     pods.push(...bound.values());
     for (const [pod, { spec }] of bound) bindings.push({ pod, nodeName: spec?.nodeName ?? '' });
   }
-  return { bindings, statuses, refusals };
+  const objections = gangs
+    .flatMap((gang) => gang.pods)
+    .filter((pod) => isWaiting(pod) && !pod.status?.conditions?.some(({ reason }) => reason === UNSCHEDULABLE.reason))
+    .map((pod) => ({ pod, status: { ...pod.status, conditions: [UNSCHEDULABLE] } }));
+  return { bindings, statuses, objections, refusals };
 }
 
 /** The group that Volcano's controller makes for a pod that names none. Later pods of its owner join it as it is. */

@@ -30,7 +30,7 @@ export function startVolcano(context: Context, objects: Objects): void {
 
   function schedule(): void {
     keepAutomaticGroups(objects);
-    const { statuses, bindings } = cycleOf({
+    const { statuses, bindings, objections } = cycleOf({
       nodes: objects.list('nodes'),
       pods: objects.list('pods'),
       podgroups: objects.list('podgroups').filter((group) => isMusters(group) || isAutomatic(group)),
@@ -38,8 +38,13 @@ export function startVolcano(context: Context, objects: Objects): void {
     });
     for (const { group, status } of statuses)
       if (!isDeepStrictEqual(status, group.status)) objects.update('podgroups', { ...group, status });
+    for (const { pod, status } of objections) objects.update('pods', { ...pod, status });
     for (const { pod, nodeName } of bindings)
-      objects.update('pods', { ...pod, spec: pod.spec && { ...pod.spec, nodeName } });
+      objects.update('pods', {
+        ...pod,
+        status: { ...pod.status, conditions: [] },
+        spec: pod.spec && { ...pod.spec, nodeName },
+      });
   }
 
   objects.listen(soon(context, 1000, schedule));
