@@ -47,8 +47,10 @@ export interface Address {
   name?: string | undefined;
 }
 
+/** A name may come from a field that Kubernetes does not check, such as an owner reference. */
 export function pathOf({ root, plural }: Kind<KubeObject>, { namespace, name }: Address = {}): string {
-  return [root, namespace && `namespaces/${namespace}`, plural, name].filter(Boolean).join('/');
+  const parts = [root, namespace && `namespaces/${namespace}`, plural, name && encodeURIComponent(name)];
+  return parts.filter(Boolean).join('/');
 }
 
 export function keyOf({ namespace, name = '' }: Address = {}): string {

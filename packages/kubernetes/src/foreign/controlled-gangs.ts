@@ -87,10 +87,10 @@ export class ControlledGangs {
   /** Undefined if no controller that Muster can read has the pod. */
   keyOf(pod: V1Pod): string | typeof UNREAD | undefined {
     const membership = membershipOf(pod);
+    // For its `podFailurePolicy`.
+    if ((membership ?? gangKeyOf(pod)) && jobNameOf(pod) !== undefined) this.#cacheOf(JOBS);
     if (!membership) return undefined;
     const { controller, place } = membership;
-    // For its `podFailurePolicy`.
-    if (jobNameOf(pod) !== undefined) this.#cacheOf(JOBS);
     const cache = this.#cacheOf(controller);
     if (!cache.synced && hasStatus(cache.problem, 403)) {
       this.#warn(controller, pod, cache.problem.message);
@@ -113,7 +113,9 @@ export class ControlledGangs {
     const cache = this.#cacheOf(controller);
     if (!cache.synced) return UNREAD;
     const [owner] = cache.where(uidOf, uid);
-    if (!owner || isTerminating(owner)) return undefined;
+    // Any pod can name a group that looks like such a key.
+    if (!owner || isTerminating(owner) || gangKey(controller, owner, group) !== key) return undefined;
+    if ((group === undefined) !== (controller.groupsOf === undefined)) return undefined;
     this.#keys.set(uid, (this.#keys.get(uid) ?? new Set<string>()).add(key));
 
     const { namespace = '', name = '', labels, annotations } = owner.metadata ?? {};

@@ -1,5 +1,6 @@
 // The controllers that make gangs without a PodGroup: how each marks its pods, and what its object says of them.
 import type { V1JobSpec, V1Pod, V1PodFailurePolicy } from '@kubernetes/client-node';
+import { limits } from '@muster/model';
 import { isTerminating, type Kind, type KubeObject, labelOf } from '../objects.ts';
 
 const JOB_SET = 'jobset.sigs.k8s.io/';
@@ -88,6 +89,11 @@ function podsWantedBy({
   return Math.max(Math.min(parallelism, completions - (status?.succeeded ?? 0)), 0);
 }
 
+/** For a count that is walked. Anyone may ask for billions. */
+function bounded(replicas: number): number {
+  return Math.min(replicas, limits.replicas);
+}
+
 function placeNamed(owner: string | undefined): Place | undefined {
   return owner ? { owner } : undefined;
 }
@@ -102,7 +108,7 @@ const JOB_SETS: Controller = {
     let size = 0;
     for (const { name, replicas = 1, dependsOn = [], template = {} } of spec?.replicatedJobs ?? []) {
       const comesLater = dependsOn.some(({ status }) => status === 'Complete');
-      for (let index = 0; index < replicas; index++) {
+      for (let index = 0; index < bounded(replicas); index++) {
         const job = jobNamed(`${owner}-${name}-${index}`);
         if (job) size += endOf(job)?.phase === 'Succeeded' ? 0 : podsWantedBy(job);
         else if (!comesLater) size += podsWantedBy(template);
@@ -120,7 +126,7 @@ const LEADER_WORKER_SETS: Controller = {
     const [owner, group] = [labelOf(pod, `${LWS}name`), labelOf(pod, `${LWS}group-index`)];
     return owner && group ? { owner, group } : undefined;
   },
-  groupsOf: ({ spec }) => Array.from({ length: spec?.replicas ?? 1 }, (_, index) => String(index)),
+  groupsOf: ({ spec }) => Array.from({ length: bounded(spec?.replicas ?? 1) }, (_, index) => String(index)),
   sizeOf({ spec }, { group }, { pods: [pod] }) {
     // A rolling update adds groups beyond `replicas`, and leaves the old ones their size.
     if (pod) return Number(pod.metadata?.annotations?.[`${LWS}size`]) || (spec?.leaderWorkerTemplate?.size ?? 1);

@@ -31,7 +31,7 @@ export interface Gang {
 /** The key of the PodGroup that a pod belongs to: `NAMESPACE/NAME`. */
 export function gangKeyOf({ metadata }: V1Pod): string | undefined {
   const name = metadata?.annotations?.['scheduling.k8s.io/group-name'];
-  return name && keyOf({ namespace: metadata.namespace, name });
+  return name && !name.includes('/') ? keyOf({ namespace: metadata.namespace, name }) : undefined;
 }
 
 /** Undefined for a group that is going, or is Muster's own. */
