@@ -48,11 +48,12 @@ function nextStepOf(world: World, pod: PodRecord, stop: StopOrder): { at: number
   const kill = { ...stop, killedAt: stop.killedAt ?? now };
   if (pod.kind === 'foreign') {
     // It holds nothing of Muster's, so it is never abandoned: it is forced until it is gone.
-    if (!incident || stop.killedAt !== null || job?.foreign?.annotates) return undefined;
-    return {
-      at: host?.nodeStatus?.state === 'Gone' ? now : incident.openedAt + stop.graceMs + 1,
-      pod: { ...pod, stop: kill },
-    };
+    if (stop.killedAt !== null || job?.foreign?.annotates) return undefined;
+    const forced = { ...pod, stop: kill };
+    if (incident && host?.nodeStatus?.state === 'Gone') return { at: now, pod: forced };
+    // Its grace begins with its deletion, which an outage or a refusal may have delayed.
+    const deletedAt = pod.kubernetes?.deletedAt ?? null;
+    return deletedAt === null ? undefined : { at: deletedAt + stop.graceMs + 1, pod: forced };
   }
   // A job that is gone may have had `stop`, and a later one of its name may be waiting.
   const asked = job?.spec.recovery.onDisconnect ?? (pod.kind === 'rank' ? 'stop' : 'keep');

@@ -144,6 +144,7 @@ describe('removing pods', () => {
     const rig = await ForeignRig.running(GRACE);
     rig.nodes.get('n1').gone = true;
     await rig.sync();
+    for (const name of ['p0', 'p2']) await rig.delete(name);
     await rig.pass(GRACE_SECONDS * 1000 - 100);
     expect(rig.orders).toEqual({ ...all('grace'), p1: 'force' });
     await rig.pass(200);
