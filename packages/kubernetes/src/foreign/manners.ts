@@ -9,6 +9,8 @@ import { jobNameOf, LWS } from './controllers.ts';
 
 /** A Job counts a pod's end only while the pod has it. The Job takes it off itself when it is suspended. */
 const TRACKING = 'batch.kubernetes.io/job-tracking';
+/** On a pod that Muster has taken it from. */
+const UNTRACKED = 'muster.dev/untracked';
 const DISRUPTION = 'DisruptionTarget';
 
 /** Those of the `podFailurePolicy` of the pod's Job. */
@@ -59,7 +61,15 @@ export async function excuse(context: Context, pod: V1Pod, rules: Rules): Promis
     // Without this right, `disown` does as well.
     await patch(context, pod, '/status', body).catch(ignoring(403));
   }
-  await patch(context, pod, '', { metadata: { uid, '$deleteFromPrimitiveList/finalizers': [TRACKING] } });
+  const annotations = { [UNTRACKED]: 'true' };
+  await patch(context, pod, '', { metadata: { uid, annotations, '$deleteFromPrimitiveList/finalizers': [TRACKING] } });
+}
+
+/** For a pod that is not deleted after all. Its Job would not count its success, and would run it again. */
+export async function withdrawExcuse(context: Context, pod: V1Pod): Promise<void> {
+  const { uid, annotations } = pod.metadata ?? {};
+  if (!annotations?.[UNTRACKED] || isTerminating(pod) || hasTerminated(pod)) return;
+  await patch(context, pod, '', { metadata: { uid, annotations: { [UNTRACKED]: null }, finalizers: [TRACKING] } });
 }
 
 /** The leader with which a worker of a LeaderWorkerSet goes. Deleted by itself, the worker would be made twice. */

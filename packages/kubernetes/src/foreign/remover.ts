@@ -7,6 +7,7 @@ import {
   historyOf,
   isForeign,
   isOpen,
+  openIncident,
 } from '@muster/fleet';
 import { messageOf } from '@muster/model';
 import * as z from 'zod';
@@ -17,11 +18,21 @@ import type { NodeTainter } from '../node-tainter.ts';
 import { CONFIG_MAPS, isTerminating, pathOf, sha256 } from '../objects.ts';
 import { WorkQueue } from '../work-queue.ts';
 import { jsonText, whyUnreadable } from './json-text.ts';
-import { deleteOptionsOf, disown, excuse, leaderNameOf, type Rules, staysWhenEnded } from './manners.ts';
+import {
+  deleteOptionsOf,
+  disown,
+  excuse,
+  leaderNameOf,
+  type Rules,
+  staysWhenEnded,
+  withdrawExcuse,
+} from './manners.ts';
 import { policyAnnotation } from './vcjobs.ts';
 
 const JOBS_AT_ONCE = 8;
 const PODS_AT_ONCE = 200;
+/** The answers of a role or an admission rule, after which a write is known not to have been made. */
+const REFUSALS = [400, 403, 422];
 const POD_STATUS = 'huawei.com/pod-status';
 const RESET_KEY = 'reset.json';
 
@@ -71,7 +82,8 @@ export function podRemover(
     };
     // All before the first deletion, which may crash the others.
     const all = foreignPodsOf(fleet, job);
-    if (await forEach(all, (pod) => exempt(pod, job))) {
+    const deletes = !job.foreign.annotates && job.foreign.unprotected === null;
+    if (await forEach(all, (pod) => exempt(pod, deletes && awaitsRemoval(pod)))) {
       const stopped = all.filter(awaitsRemoval);
       const nodes = new Set(stopped.flatMap(({ node, kubernetes }) => (kubernetes?.deletedAt === null ? node : [])));
       // Or their replacements could go where they were.
@@ -79,15 +91,31 @@ export function podRemover(
       const names = new Set(stopped.map(({ name }) => name));
       await forEach(stopped, (pod) => remove(pod, names));
     }
-    if (failures.length > 0) throw failures[0];
+    if (failures.length === 0) return;
+    // A refusal may last, and until then the gang runs on as its owner's.
+    if (failures.every((error) => hasStatus(error, ...REFUSALS)) && !hasBegun(job, all))
+      await forEach(all, (pod) => exempt(pod, false));
+    throw failures[0];
   }
 
-  /** Keeps its owner's policies off a pod that Muster deletes. A vcjob's are given back if the order lapses. */
-  async function exempt(pod: ForeignPod, job: ForeignJobRecord): Promise<void> {
+  function objectOf(pod: ForeignPod): V1Pod | undefined {
     const object = pods.get(pod);
+    return object?.metadata?.uid === pod.kubernetes?.uid ? object : undefined;
+  }
+
+  /** Whether any pod of this recovery is going or gone. */
+  function hasBegun({ id }: ForeignJobRecord, all: readonly ForeignPod[]): boolean {
+    const openedAt = openIncident(engine.fleet, id)?.openedAt ?? Infinity;
+    const ordered = all.filter(({ stop, left }) => stop && !left && stop.since >= openedAt);
+    return ordered.map(objectOf).some((object) => !object || isTerminating(object));
+  }
+
+  /** Keeps its owner's policies off a pod that Muster deletes, and gives them back to any other. */
+  async function exempt(pod: ForeignPod, isDeleted: boolean): Promise<void> {
+    const object = objectOf(pod);
+    if (!object) return;
     const uid = pod.kubernetes?.uid;
-    if (!object || object.metadata?.uid !== uid) return;
-    const isDeleted = awaitsRemoval(pod) && !job.foreign.annotates && job.foreign.unprotected === null;
+    if (!isDeleted) await withdrawExcuse(context, object);
     // A program's own crash is its Job's to count.
     if (isDeleted && !(pod.exit && pod.removal === 'pod-failed')) await excuse(context, object, rulesOf(object));
     // If someone else has deleted it, that is what the policies are for.
@@ -99,9 +127,9 @@ export function podRemover(
     // The order may have lapsed while earlier batches were sent.
     const [pod, job] = [engine.fleet.pods.get(id), engine.fleet.jobs.get(owner.uid)];
     if (pod?.kind !== 'foreign' || !pod.stop || job?.foreign?.unprotected !== null) return;
-    const object = pods.get(pod);
+    const object = objectOf(pod);
+    if (!object) return;
     const uid = pod.kubernetes?.uid;
-    if (!object || object.metadata?.uid !== uid) return;
     if (job.foreign.annotates) {
       const status = `Unhealthy-${pod.removal}`;
       if (isTerminating(object) || object.metadata?.annotations?.[POD_STATUS] === status) return;

@@ -1,4 +1,5 @@
 // Gangs without a PodGroup, with pods and owners shaped as their controllers make them. A test plays the controller.
+import { posix } from 'node:path';
 import { injectFault } from '@muster/api';
 import { type ApiClient, ApiError } from '@muster/kubernetes';
 import { expect, test } from 'vitest';
@@ -26,16 +27,22 @@ interface Owner {
 async function startCluster() {
   /** The kinds that the coordinator may not read. */
   const forbidden = new Set<string>();
+  /** Requests that begin with one of these are refused. */
+  const refused = new Set<string>();
+  /** The paths as a server would see them. */
+  const paths: string[] = [];
   // The simulated server tells kinds apart by their plural alone.
-  const route = (path: string): string => {
+  const route = (method: string, path: string): string => {
+    paths.push(posix.normalize(path));
+    if ([...refused].some((start) => `${method} ${path}`.startsWith(start))) throw new ApiError(403, 'denied');
     const routed = path.replace('/apis/batch/v1/jobs', '/apis/batch/v1/batchjobs');
     if (forbidden.has(routed.split('/').at(-1)!)) throw new ApiError(403, `${routed} is forbidden`);
     return routed;
   };
   const api = (client: ApiClient): ApiClient => ({
     ...client,
-    call: async (method, path, call) => client.call(method, route(path), call),
-    open: async (method, path, call) => client.open(method, route(path), call),
+    call: async (method, path, call) => client.call(method, route(method, path), call),
+    open: async (method, path, call) => client.open(method, route(method, path), call),
   });
   const cluster = Array.from({ length: 60 }, (_, seed) => new Cluster(new Dice(seededRandom(seed)), { api })).find(
     ({ server, machines }) => server.routes.has('podgroups') && machines.length >= 5,
@@ -49,7 +56,8 @@ async function startCluster() {
   onWrite.push(({ plural, method, name, body }) => {
     if (plural !== 'pods') return;
     const text = JSON.stringify(body);
-    const verb = method === 'DELETE' ? 'delete' : text.includes(TRACKING) ? 'untrack' : 'disown';
+    const edit = text.includes('ownerReferences') ? 'disown' : text.includes('$delete') ? 'untrack' : 'track';
+    const verb = method === 'DELETE' ? 'delete' : edit;
     writes.push(
       `${verb} ${name}${text.includes('Foreground') ? ' with its dependants' : ''}${text.includes('"gracePeriodSeconds":0') ? ' by force' : ''}`,
     );
@@ -88,7 +96,23 @@ async function startCluster() {
     await play.pass(thenMs);
   }
   const processOf = (name: string) => cluster.processes.get(podIdOf(pod(name)))!;
-  return { ...play, cluster, objects, forbidden, writes, own, edit, run, pod, jobs, phases, drill, processOf };
+  return {
+    ...play,
+    cluster,
+    objects,
+    forbidden,
+    refused,
+    paths,
+    writes,
+    own,
+    edit,
+    run,
+    pod,
+    jobs,
+    phases,
+    drill,
+    processOf,
+  };
 }
 
 type Play = Awaited<ReturnType<typeof startCluster>>;
@@ -310,4 +334,95 @@ test('neither an unlabelled Job nor one that is not indexed is touched', async (
   await drill(0);
   await drill(1);
   expect([phases(), writes]).toEqual([{}, []]);
+});
+
+const PODS = `/api/v1/namespaces/${namespace}/pods/`;
+
+async function runningJob() {
+  const play = await startCluster();
+  const owner = jobOfTwo(play, 'llm');
+  for (const index of [0, 1]) play.run(`p${index}`, index, owner, indexedPod(index, GRACE));
+  await play.pass(3000);
+  const tracked = () => ['p0', 'p1'].filter((name) => play.pod(name)?.metadata!.finalizers!.includes(TRACKING));
+  return { ...play, owner, tracked };
+}
+
+test.each([`DELETE ${PODS}`, `PATCH ${PODS}p1`])('a Job counts its pods again while %s is refused', async (request) => {
+  const { refused, drill, pass, tracked, objects } = await runningJob();
+  refused.add(request);
+  await drill(0, 20_000);
+  expect(tracked()).toEqual(['p0', 'p1']);
+  refused.clear();
+  await pass(20_000);
+  expect(objects.list('pods')).toEqual([]);
+});
+
+test('a pod whose peers have been deleted stays uncounted until its order lapses', async () => {
+  const { refused, drill, pass, tracked, objects, pod } = await runningJob();
+  refused.add(`DELETE ${PODS}p1`);
+  await drill(0, 20_000);
+  expect([pod('p0'), tracked()]).toEqual([undefined, []]);
+  const { metadata } = pod('p1');
+  objects.update('pods', { ...pod('p1'), metadata: { ...metadata, labels: { 'fault-scheduling': 'off' } } });
+  await pass(10_000);
+  expect(tracked()).toEqual(['p1']);
+});
+
+test('the rules of a Job that only a PodGroup protects are kept off its pods too', async () => {
+  const { objects, own, run, pass, writes } = await startCluster();
+  const rules = [{ action: 'FailJob', onExitCodes: { operator: 'NotIn', values: [0] } }];
+  const owner = own('batchjobs', 'batch/v1', 'Job', 'plain', { spec: { podFailurePolicy: { rules } } });
+  const metadata = { namespace, name: `podgroup-${owner.uid}`, ownerReferences: [owner] };
+  objects.create('podgroups', { metadata, spec: { minMember: 1 }, status: { phase: 'Running' } });
+  const labels = { ...GRACE, 'fault-type': 'Separate' };
+  run('p0', 0, owner, { labels, annotations: { [GROUP]: metadata.name }, finalizers: [TRACKING] });
+  await pass(3000);
+  expect(writes.slice(0, 3)).toEqual(['untrack p0', 'delete p0', 'disown p0']);
+});
+
+test("no group that a pod names makes a second job, be it another namespace's gang", async () => {
+  const { cluster, objects, owner, pass } = await runningJob();
+  const metadata = { namespace: 'other', name: 'own', labels: GRACE };
+  objects.create('podgroups', { metadata, spec: { minMember: 1 }, status: { phase: 'Running' } });
+  for (const [name, group] of Object.entries({ a: `job-${owner.uid}`, b: 'own/more' }))
+    objects.create('pods', {
+      metadata: { namespace: 'other', name, annotations: { [GROUP]: group } },
+      spec: { containers: [] },
+    });
+  await pass(3000);
+  expect([...cluster.stored.jobs.values()].map(({ name }) => name)).toEqual(['llm', 'own']);
+});
+
+test("an owner's name leads to no ConfigMap of another namespace", async () => {
+  const { objects, run, pass, paths, writes } = await startCluster();
+  const owner = { apiVersion: 'v1', kind: 'Any', name: 'x/../../../other/configmaps/reset-config-llm', uid: 'u' };
+  const labels = { ...GRACE, subHealthyStrategy: 'graceExit' };
+  const metadata = { namespace, name: 'own', labels, ownerReferences: [owner] };
+  objects.create('podgroups', { metadata, spec: { minMember: 1 }, status: { phase: 'Running' } });
+  run('p0', 0, owner, { labels: { 'fault-type': 'SubHealth' }, annotations: { [GROUP]: 'own' } });
+  await pass(3000);
+  expect([writes[0], paths.filter((path) => path.includes('/namespaces/other/'))]).toEqual(['delete p0', []]);
+});
+
+test("an owner that asks for billions of pods holds up nobody's recovery", async () => {
+  const play = await runningJob();
+  const { own, run, pass, drill, writes } = play;
+  const replicas = 2 ** 31 - 1;
+  const set = own('leaderworkersets', 'leaderworkerset.x-k8s.io/v1', 'LeaderWorkerSet', 'a', { spec: { replicas } });
+  run('a-0', 2, set, { labels: { [`${LWS}name`]: 'a', [`${LWS}group-index`]: '0' } });
+  const spec = { replicatedJobs: [{ name: 'node', replicas }] };
+  const jobs = own('jobsets', 'jobset.x-k8s.io/v1alpha2', 'JobSet', 'b', { spec });
+  run('b-0', 3, jobs, { labels: { 'jobset.sigs.k8s.io/jobset-name': 'b' } });
+  await pass(3000);
+  await drill(0);
+  expect(writes).toContain('delete p0');
+});
+
+test('a pod that could not be deleted for long still gets its grace period', async () => {
+  const { refused, drill, pass, writes } = await runningJob();
+  refused.add(`DELETE ${PODS}`);
+  await drill(0, 20_000);
+  refused.clear();
+  await pass(20_000);
+  expect(writes.filter((write) => write.startsWith('delete'))).toEqual(['delete p0', 'delete p1']);
 });

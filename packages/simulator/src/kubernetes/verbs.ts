@@ -54,7 +54,10 @@ export function serve({ objects, admission }: { objects: Objects; admission?: Ad
       const { uid = found.metadata?.uid, annotations } = (body as KubeObject).metadata ?? {};
       if (uid !== found.metadata?.uid) throw new ApiError(409, 'the UID does not match', 'Conflict');
       const metadata = { ...found.metadata, annotations: { ...found.metadata?.annotations, ...annotations } };
-      return objects.update(plural, { ...found, metadata });
+      return objects.update(plural, {
+        ...found,
+        metadata: { ...metadata, ...patchedFinalizers(found, body as Patch) },
+      });
     }
     case 'DELETE': {
       const { preconditions, gracePeriodSeconds } = body as V1DeleteOptions;
@@ -63,6 +66,17 @@ export function serve({ objects, admission }: { objects: Objects; admission?: Ad
       return plural === 'pods' ? objects.deletePod(found as Pod, gracePeriodSeconds) : objects.remove(plural, found);
     }
   }
+}
+
+interface Patch {
+  metadata?: { finalizers?: string[]; '$deleteFromPrimitiveList/finalizers'?: string[] };
+}
+
+/** A strategic merge. */
+function patchedFinalizers({ metadata }: KubeObject, patch: Patch): { finalizers: string[] } | undefined {
+  const { finalizers: added = [], '$deleteFromPrimitiveList/finalizers': removed = [] } = patch.metadata ?? {};
+  const all = [...new Set([...(metadata?.finalizers ?? []), ...added])];
+  return all.length > 0 ? { finalizers: all.filter((name) => !removed.includes(name)) } : undefined;
 }
 
 /** A patch of its taints replaces them all. */
