@@ -8,6 +8,7 @@ export { launchPoolPods } from './launch.ts';
 export { inQueueOrder } from './queue/order.ts';
 export { allowanceOf, chipsWanted } from './queue/quotas.ts';
 export { queueRound, type Waiting } from './queue/round.ts';
+export { possibleVictims } from './queue/victims.ts';
 export { explainJob } from './queue/why.ts';
 export { releaseEnded } from './release.ts';
 export { launchSpares, reviewSpares, stopWaitingPod, usableSparesOf } from './spares.ts';

@@ -41,7 +41,7 @@ function cheapestFirst(a: Victim, b: Victim): number {
  * A job may preempt those of lower priority, except another namespace's that are within its quota.
  * A job within its own quota may take back what any other namespace has borrowed.
  */
-export function possibleVictims({ fleet, now }: World, job: JobRecord): Victim[] {
+export function possibleVictims({ fleet, now }: Pick<World, 'fleet' | 'now'>, job: JobRecord): Victim[] {
   const reclaims = isWithinQuota(fleet, job);
   const wanted = Math.max(chipsWanted(fleet, job), WHOLE_CHIP);
   const victims: Victim[] = [];

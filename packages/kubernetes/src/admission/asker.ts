@@ -115,7 +115,9 @@ export class Asker {
     const { until, ...setback } = this.#setbacks.standingOf(applicant);
     const { asked, doubt: wasDoubted } = admissionOf(applicant) ?? {};
     const mayOvercommit = (asked ?? wasDoubted) && trial.queue !== undefined && !isEnqueued(context, applicant);
-    const doubt = mayOvercommit && whyOvercommitted(context, host, pods * work.spec.template.chips);
+    const chips = pods * work.spec.template.chips;
+    const doubt =
+      mayOvercommit && kind === 'Job' && whyOvercommitted(context, this.#limits, { job: work, host, chips });
     const gated = (trial.spec.schedulingGates?.length ?? 0) > 0;
     return { admission: { ...foreseen, ...(gated && { gated }), ...(doubt && { doubt }), ...setback }, until };
   }

@@ -63,11 +63,15 @@ export class Limits {
         used: quota.status?.used ?? {},
         uses: () => this.uses.ofNamespace(namespace).filter((use) => counts(quota, use.spec)),
       })),
-      // Volcano sets the root's capability to the whole cluster, and room is the allocator's to judge.
-      ...this.#lineOf(queue)
-        .filter((name) => name !== 'root')
-        .flatMap((name) => this.#capabilityOf(name, queue)),
+      ...this.ofQueue(queue),
     ];
+  }
+
+  ofQueue(queue: string | undefined): Limit[] {
+    // Volcano sets the root's capability to the whole cluster, and room is the allocator's to judge.
+    return this.#lineOf(queue)
+      .filter((name) => name !== 'root')
+      .flatMap((name) => this.#capabilityOf(name, queue));
   }
 
   #capabilityOf(name: string, queue: string | undefined): Limit[] {
