@@ -1,6 +1,5 @@
 // The real runtime against a cluster that refuses pods: by a policy, a ResourceQuota or one of Volcano's queues.
-import { explainJob } from '@muster/allocator';
-import { applyManifests, deleteResource, listResources } from '@muster/api';
+import { applyManifests, askWhy, deleteResource, listResources } from '@muster/api';
 import type { Command } from '@muster/engine';
 import { describe, expect, test } from 'vitest';
 import { Dice, seededRandom } from '../random.ts';
@@ -74,7 +73,7 @@ async function start({ hasVolcano = false, mayReadQuotas = true } = {}) {
     run: async (name: string, spec?: object) => (await submit(name, spec), runs(name)),
     held: (name: string) => [...fleet().pods.values()].filter(({ owner, holding }) => holding && owner.name === name),
     createdFor: (name: string) => created.filter(({ metadata }) => metadata!.name!.startsWith(`${name}-`)),
-    why: (name: string) => engine().dryRun((world) => ({ plan: [], reply: () => explainJob(world, job(name)) })),
+    why: (name: string) => engine().dryRun(askWhy(job(name))),
     statusOf: (kind, name: string) =>
       listResources(fleet(), kind, {}).find(({ metadata }) => metadata.name === name)!.status as Record<
         string,
@@ -380,18 +379,18 @@ describe("Volcano's queues", () => {
   });
 
   /** Admitted, and without pods, as one whose pods fit nowhere. The stand-in serves only the groups of such names. */
-  const waitingGroup = (chips: number) => ({
+  const waitingGroup = (chips: number, phase: string) => ({
     metadata: { namespace: 'other', name: 'podgroup-waiting' },
     spec: { minMember: 1, queue: 'default', minResources: { [CHIP_RESOURCE]: String(chips) } },
-    status: { phase: 'Inqueue' },
+    status: { phase },
   });
-  const keptWaiting = (objects: Cluster['server']['objects'], chips: number) => {
+  const keptWaiting = (objects: Cluster['server']['objects'], chips: number, phase = 'Inqueue') => {
     const metadata = { namespace: 'other', name: 'waiting', annotations: { [GROUP]: 'podgroup-waiting' } };
     objects.create('pods', {
       metadata,
       spec: { schedulerName: 'volcano', schedulingGates: [{ name: 'held' }], containers: [] },
     });
-    const group = objects.create('podgroups', waitingGroup(chips));
+    const group = objects.create('podgroups', waitingGroup(chips, phase));
     return () => objects.remove('podgroups', group);
   };
 
@@ -427,6 +426,47 @@ describe("Volcano's queues", () => {
     expect(job('high').reason).toContain('aside for groups that are Inqueue');
     remove();
     await runs('high');
+  });
+
+  test.each([
+    [2, 'Inqueue'],
+    [8, 'Pending'],
+  ])('nobody is preempted for room of which a waiting group would take %i chips (%s)', async (chips, phase) => {
+    const { run, runs, submit, pass, job, objects } = await start({ hasVolcano: true });
+    await run('low', { replicas: 4 });
+    const remove = keptWaiting(objects, chips, phase);
+    await submit('high', { replicas: 4, priority: 1 });
+    await pass(60_000);
+    expect(job('low')).toMatchObject(UNTOUCHED);
+    expect(job('high').reason).toContain(`would first give ${chips} ${CHIP_RESOURCE} to groups that wait`);
+    remove();
+    await runs('high');
+  });
+
+  test('nor for room that waiting pods would take, though their group names no chips', async () => {
+    const { run, submit, pass, job, objects } = await start({ hasVolcano: true });
+    await run('low', { replicas: 4 });
+    const containers = [{ name: 'main', resources: { limits: { [CHIP_RESOURCE]: '4' } } }];
+    objects.create('pods', {
+      metadata: { namespace: 'other', name: 'waiting', annotations: { [GROUP]: 'podgroup-waiting' } },
+      spec: { schedulerName: 'volcano', containers },
+    });
+    objects.create('podgroups', waitingGroup(0, 'Inqueue'));
+    await submit('high', { replicas: 4, priority: 1 });
+    await pass(10_000);
+    expect([job('low'), job('high')]).toMatchObject([UNTOUCHED, { reason: expect.stringContaining('first give 4') }]);
+  });
+
+  test.each([
+    ['leaves it enough', 2, {}],
+    ['is too large for its queue', 4, { chips: 4 }],
+  ])('a job preempts beside a waiting group that %s', async (_, replicas, queue) => {
+    const { run, setQueue, objects } = await start({ hasVolcano: true });
+    await setQueue('team');
+    await setQueue('default', queue);
+    await run('low', { queue: 'team', replicas: 4 });
+    keptWaiting(objects, 8, 'Pending');
+    expect(await run('high', { queue: 'team', replicas, priority: 1 })).toMatchObject({ attempt: 1 });
   });
 
   test("a pool's pods follow its queue, each in a group that goes with it", async () => {
@@ -477,4 +517,11 @@ test("why does not advise more hosts when other people's pods are in the way", a
   expect(why('train').queue.remedies[0]).toBe(
     'wait for room on host-1, held by pods that Muster did not place, which no priority preempts',
   );
+});
+
+test('why says what a placed job waits for', async () => {
+  const { submit, templateIn, pass, why } = await start();
+  await submit('train', { template: { ...templateIn(), podTemplate: { spec: { schedulerName: 'stopped' } } } });
+  await pass(5000);
+  expect(why('train').reason).toContain('waiting for the scheduler stopped');
 });
