@@ -13,14 +13,16 @@ const MINUTES = Number(process.env.MUSTER_MIX_MINUTES ?? 10);
 const SEED = Number(process.env.MUSTER_MIX_SEED ?? 1);
 const NODES = Array.from({ length: 8 }, (_, index) => `node-${index}`);
 const TICK_MS = 250;
-const SUBMIT_EVERY_MS = 8000;
+const SUBMIT_EVERY_MS = 3000;
+/** Keeps the cluster full, with a backlog that does not grow. */
+const MOST_WAITING = 4;
 const STRIKE_EVERY_MS = 20_000;
 const CLOSED_FOR_MS = 15_000;
 const FINISH_WITHIN_MS = 240_000;
 const LONGEST_WAIT_MS = 10_000;
 
 export const NOTES = `${MINUTES} minutes, seed ${SEED}, on ${NODES.length} nodes of ${CHIPS} simulated GPUs with simulated kubelets. Volcano, with its default configuration and
-webhooks, the control plane, the coordinator and the agents are real. Every ${SUBMIT_EVERY_MS / 1000} s comes a job, an instance set or a protected
+webhooks, the control plane, the coordinator and the agents are real. Every ${SUBMIT_EVERY_MS / 1000} s, unless ${MOST_WAITING} gangs wait, comes a job, an instance set or a protected
 vcjob with the default maxRetry, in one of three queues; each pod takes a whole node. Every ${STRIKE_EVERY_MS / 1000} s a busy node gets a chip fault that
 only its agent sees, a "muster drain" or a "kubectl drain", for ${CLOSED_FOR_MS / 1000} s. No vcjob is struck more than twice, and quarantine is off.`;
 
@@ -39,7 +41,9 @@ export async function run(report) {
       for (const name of NODES) {
         await bed.addNode(name, { resources: { [CHIP]: String(CHIPS) } });
         kubelets.nodes.add(name);
-        await cluster.addHost(name, { args: ['--simulate', `h100:${CHIPS}`, '--kubernetes-node', name] });
+        // Under the default root, the agent would take any kubelet on this machine for its node's.
+        const args = ['--simulate', `h100:${CHIPS}`, '--kubernetes-node', name, '--host-root', cluster.dir];
+        await cluster.addHost(name, { args });
       }
       const random = (await loadSource('packages/simulator/src/random.ts')).seededRandom(SEED);
       const pick = (choices) => choices[Math.floor(random() * choices.length)];
@@ -75,6 +79,7 @@ async function mix(world) {
   await Promise.all([
     follow(),
     repeat(SUBMIT_EVERY_MS, async (round) => {
+      if (unfinished().filter((gang) => !referee.isWhole(gang)).length >= MOST_WAITING) return;
       for (const gang of await submit(world, round)) referee.gangs.set(gang.name, { ...gang, waits: [], strikes: 0 });
     }),
     repeat(STRIKE_EVERY_MS, async () => strikes.push(...(await strike(world)))),

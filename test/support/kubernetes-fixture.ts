@@ -51,7 +51,8 @@ export function sharedControlPlane(chartFlags = '') {
     async function addHost(name: string, { chips = '910b:8', ...node }: Record<string, unknown> = {}) {
       await bed.addNode(name, node);
       kubelets.nodes.add(name);
-      const resources = ['--cpu', '192', '--memory', '1Ti'];
+      // Under the default root, the agent would take any kubelet on this machine for its node's.
+      const resources = ['--cpu', '192', '--memory', '1Ti', '--host-root', cluster.dir];
       cluster.startAgent(name, { args: ['--simulate', chips, '--kubernetes-node', name, ...resources] });
       await cluster.reaches('hosts', name, limited ? { state: 'Ready' } : { schedulable: true });
     }

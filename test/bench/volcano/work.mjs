@@ -22,7 +22,7 @@ export async function submit({ bed, cluster, pick }, number) {
   gang.workMs = pick([10_000, 20_000, 30_000, 40_000]);
   if (kind === 'job') {
     const { replicas, queue } = gang;
-    const priority = pick([0, 0, 0, 5]);
+    const priority = pick([0, 0, 5]);
     await cluster.apply(job(name, { image: IMAGE, chips: CHIPS, replicas, priority, podTemplate: inQueue(queue) }));
     return [{ ...gang, priority }];
   }
