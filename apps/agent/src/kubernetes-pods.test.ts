@@ -2,7 +2,8 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { podFolders, podUidsIn } from './kubernetes-pods.ts';
+import { podUidsIn } from './kubelet/places.ts';
+import { podFolders } from './kubernetes-pods.ts';
 
 const UID = '1b4e28ba-2fa1-41d2-883f-0016d3cca427';
 
@@ -23,10 +24,13 @@ const IDENTITY = {
   ...{ rank: 0, attempt: 1, chips: [3], demand: { chipShare: 1000, milliCpu: 0, memoryMiB: 0 }, port: 20_000 },
 };
 
+const SWOLLEN = { ...IDENTITY, demand: { ...IDENTITY.demand, others: { ['x'.repeat(250_000)]: 1 } } };
+
 test.each([
   ["one of Muster's", {}, IDENTITY],
   ["someone's copy of one", { name: 'train-0-debug' }, undefined],
   ['a copy in another namespace', { namespace: 'other' }, undefined],
+  ['one whose identity would swell the hello', { identity: JSON.stringify(SWOLLEN) }, IDENTITY],
   ['one whose identity is damaged', { identity: '{"id":' }, undefined],
 ])("reads the kubelet's folder of %s", (_title, changes, identity) => {
   const root = mkdtempSync(join(tmpdir(), 'kubelet-'));

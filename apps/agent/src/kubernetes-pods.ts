@@ -11,6 +11,7 @@ import {
 } from '@muster/model';
 import type { NodeTraces } from '@muster/supervisor';
 import { readText } from './files.ts';
+import { pidsIn, podUidsIn } from './kubelet/places.ts';
 import { findKubelet } from './kubelet/socket.ts';
 
 /** Pods that are deleted together share one pass over /proc. */
@@ -21,15 +22,9 @@ function cgroupsOf(pid: string): string | null {
   return readText(`/proc/${pid}/cgroup`);
 }
 
-/** The systemd cgroup driver writes a UID with `_` in place of `-`. */
-export function podUidsIn(cgroups: string): string[] {
-  return [...cgroups.matchAll(/pod([0-9a-f]{8}(?:[-_][0-9a-f]+){4})/g)].map(([, uid = '']) => uid.replaceAll('_', '-'));
-}
-
 /** Every process of the host that is in a Kubernetes pod. */
 export function readPodProcesses(): { pid: string; uids: string[] }[] {
-  return readdirSync('/proc')
-    .filter((name) => /^\d+$/.test(name))
+  return pidsIn('/proc')
     .map((pid) => ({ pid, uids: podUidsIn(cgroupsOf(pid) ?? '') }))
     .filter(({ uids }) => uids.length > 0);
 }
@@ -56,9 +51,10 @@ function identityIn(volume: string): PodIdentity | undefined {
   const read = (file: string): string | null => readText(join(volume, file));
   const identity = quietly(() => podIdentitySchema.parse(JSON.parse(read('identity') ?? '')));
   // Someone's copy of a pod has its annotations, but another name.
-  return identity?.namespace === read('namespace') && kubernetesNameOf(identity) === read('name')
-    ? identity
-    : undefined;
+  if (identity?.namespace !== read('namespace') || kubernetesNameOf(identity) !== read('name')) return undefined;
+  // Any pod can have this volume, and that field has no bound. A hello that is too large would lock the agent out.
+  const { others: _others, ...demand } = identity.demand;
+  return { ...identity, demand };
 }
 
 function processFinder(): NodeTraces['hasProcess'] {

@@ -17,7 +17,7 @@ import {
 } from '../../../test/support/properties.mjs';
 import { cgroupFlag, durationMsFlag, labelFlag, logBytesFlag, memoryMiBFlag, milliCpuFlag } from './flags.ts';
 import { identifyWorker } from './gcp/worker.ts';
-import { podUidsIn } from './kubernetes-pods.ts';
+import { podUidsIn } from './kubelet/places.ts';
 import { findHierarchies } from './process/cgroup-mounts.ts';
 import { asExecScript, asWords } from './process/env-words.ts';
 import { PodFolder } from './process/pod-folder.ts';

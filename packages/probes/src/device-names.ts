@@ -67,9 +67,10 @@ export class DeviceNames {
     return sorted.slice(0, limits.devicesPerHost).map(([, chip]) => chip);
   }
 
+  /** Google's plugin names a chip by its device file, or by its slot if it has two, as the 7x does. */
   async #learnTpus(): Promise<void> {
     for (const { slot, nodes } of this.#tpus.scan())
-      for (const node of nodes.values()) if (node) this.#uuids.set(`tpu ${basename(node)}`, `pci-${slot}`);
+      for (const node of [slot, ...nodes.values()]) if (node) this.#uuids.set(`tpu ${basename(node)}`, `pci-${slot}`);
   }
 
   /** Each GPU's line is followed by those of its instances. */

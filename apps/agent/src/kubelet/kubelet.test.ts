@@ -9,6 +9,7 @@ import { NodeKubelet } from './kubelet.ts';
 
 const GPU = 'nvidia.com/gpu';
 const CHECKPOINT = 'var/lib/kubelet/device-plugins/kubelet_internal_checkpoint';
+const VOLUME = `pods/${randomUUID()}/volumes/kubernetes.io~projected/token`;
 const podWith = (container: object, name = 'web') => ({ name, namespace: 'shop', containers: [container] });
 const given = (resource: string, ...ids: string[]) => ({ devices: [{ resource, ids }] });
 const claimed = (driver: string, name: string) => ({ claims: [{ name: 'c', devices: [{ driver, pool: 'n', name }] }] });
@@ -22,6 +23,12 @@ async function start(state: object, folder = 'var/lib/kubelet', host = new TestM
     stop();
   });
   return { host, kubelet, serve, stop };
+}
+
+function runKubelet(host: TestMachine, rootDir: string, cgroup = '/system.slice/kubelet.service') {
+  const cmdline = `kubelet\0--root-dir=${rootDir}\0`;
+  const files = { comm: 'kubelet\n', status: 'Uid:\t0\t0\n', cgroup: `0::${cgroup}\n`, cmdline };
+  for (const [name, text] of Object.entries(files)) host.write(`proc/77/${name}`, text);
 }
 
 function follow(kubelet: NodeKubelet): KubeletListing[] {
@@ -46,6 +53,7 @@ test.each([
     [{ id: 'gpu-5-mig-1g5gb-19-0', uuid: 'GPU-a', shared: true }],
   ],
   ['a TPU by its VFIO group', given('google.com/tpu', '0'), [{ id: '0', uuid: 'pci-0000:00:05' }]],
+  ['a TPU 7x by its slot', given('google.com/tpu', '0000:00:05'), [{ id: '0000:00:05', uuid: 'pci-0000:00:05' }]],
   ['a claimed TPU', claimed('tpu.google.com', '9'), [{ id: '9', uuid: 'pci-0000:00:04' }]],
   ['an NPU', given('huawei.com/Ascend910', 'Ascend910-2'), [{ id: 'Ascend910-2' }]],
   ['a network adapter', given('nvidia.com/hostdev', '0000:08:00.2'), []],
@@ -92,16 +100,27 @@ test.each<[string, string, (host: TestMachine) => void]>([
   ['of k0s', 'var/lib/k0s/kubelet', () => {}],
   ['of MicroK8s', 'var/snap/microk8s/common/var/lib/kubelet', () => {}],
   ["behind a link that is the host's own", 'data/kubelet', (host) => host.link('var/lib/kubelet', '/data/kubelet')],
+  ['that its flag names', 'srv/k 8', (host) => runKubelet(host, '/srv/k 8')],
   [
-    'that only the kernel knows',
+    "that only its pods' mounts show",
     'srv/k 8',
-    (host) =>
-      host.write('proc/1/net/unix', '0000: 00000002 00000000 00010000 0001 01 31 /srv/k 8/pod-resources/1234\n'),
+    (host) => host.write('proc/1/mountinfo', `9 1 0:5 / /srv/k\\0408/${VOLUME} rw shared:2 - tmpfs tmpfs rw\n`),
   ],
 ])('the socket is found in a folder %s', async (_which, folder, prepare) => {
   const { host, kubelet } = await start({ pods: [], allocatable: given(GPU, 'GPU-a').devices }, folder);
   prepare(host);
   expect(await kubelet.list()).toEqual({ pods: [], allocatable: [{ resource: GPU, id: 'GPU-a' }] });
+});
+
+test.each<[string, (host: TestMachine) => void]>([
+  // One on the host's network can put any name there.
+  ["a socket's name", (host) => host.write('proc/1/net/unix', '0: 2 0 10000 1 01 31 /theirs/pod-resources/1\n')],
+  ["a process's name", (host) => runKubelet(host, '/theirs', `/kubepods/pod${randomUUID()}/0f3a`)],
+])('a pod cannot pass for the kubelet by %s', async (_how, pretend) => {
+  const { host, kubelet } = await start({ pods: [] });
+  await start({ pods: [podWith({})] }, 'theirs', host);
+  pretend(host);
+  expect(await kubelet.list()).toEqual({ pods: [] });
 });
 
 test('a kubelet that stops is said to, and is followed again when it is back', async () => {
