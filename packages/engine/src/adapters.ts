@@ -30,7 +30,8 @@ export interface Exec extends ExecStart {
 export interface Runtime extends Driver {
   /** Has a host's chips read afresh, unless that was asked for at `notBefore` or later. */
   readChips(host: string, notBefore: number): void;
-  readLog(pod: PodRecord, offset: number): Promise<LogChunk>;
+  /** `mayReadSecrets`: the reader could have a pod print its namespace's Kubernetes Secrets anyway. */
+  readLog(pod: PodRecord, offset: number, mayReadSecrets: boolean): Promise<LogChunk>;
   /** Settles once all the output has been given to the streams. */
   exec(pod: PodRecord, exec: Exec): Promise<ExecResult>;
 }

@@ -19,6 +19,8 @@ export interface CacheOptions<T> {
   labelSelector?: string;
   /** A custom resource whose definition may be missing, in which case there are none. */
   optional?: boolean;
+  /** May edit an object before anything sees it. */
+  vet?(object: T): void;
   /** `object` is the last state of one that is `gone`. */
   onChange(object: T, gone: boolean): void;
   /** `synced`, `served` or `problem` has changed. */
@@ -207,6 +209,7 @@ export class Cache<T extends KubeObject> {
     if (isStale) return;
     // Often half of an object, and never read.
     delete object.metadata?.managedFields;
+    this.#options.vet?.(object);
     this.#replace(key, known, gone ? undefined : object);
     if (known && known.metadata?.uid !== object.metadata?.uid) this.#options.onChange(known, true);
     this.#options.onChange(object, gone);

@@ -15,14 +15,15 @@ import {
   type UnknownPod,
 } from '@muster/fleet';
 import { editHost } from '@muster/health';
-import { type PodExit, podIdentitySchema } from '@muster/model';
+import type { PodExit } from '@muster/model';
 import type { Context } from './context.ts';
+import { identityClaimedBy } from './impostors.ts';
 import { nodeRecordOf, otherPodsOf, type SeenNode } from './node-facts.ts';
 import { shortagesOf } from './node-room.ts';
-import { IDENTITY, isTerminating, keyOf } from './objects.ts';
+import { isTerminating, keyOf } from './objects.ts';
 import { withObstacle } from './obstacles.ts';
 import { needsPlaceholder, objectName } from './pod-manifest.ts';
-import { isPlaceholder, reportOf, wasForced } from './pod-status.ts';
+import { isPlaceholder, refersToSecret, reportOf, wasForced } from './pod-status.ts';
 
 /** It has been given a rank, and its placeholder is making way. */
 export function isPromoted(pod: PodRecord, object: V1Pod): boolean {
@@ -47,6 +48,7 @@ export const podSeen = factType(
       ...withReport(world, pod, { ...report, exit }),
       address: (!object.spec?.hostNetwork && object.status?.podIP) || pod.address,
       mustReplace,
+      ...(refersToSecret(object.spec) && { usesSecret: true }),
       ...((mustReplace !== pod.mustReplace || (gone && wasForced(object))) && { ousted: true }),
       kubernetes: {
         uid,
@@ -134,7 +136,7 @@ export const unknownPodSeen = factType(
   'kubernetes unknown pod',
   ({ fleet, now }, id: string, hostName: string, object: V1Pod) => {
     const host = fleet.hosts.get(hostName);
-    const identity = podIdentitySchema.parse(JSON.parse(object.metadata?.annotations?.[IDENTITY] ?? 'null'));
+    const identity = identityClaimedBy(object);
     if (!host || fleet.pods.get(id) || identity.id !== id || identity.namespace !== object.metadata?.namespace)
       return [];
     const placement = 'found in Kubernetes, though the database did not know it; delete it to end it';

@@ -5,7 +5,7 @@ import type { FleetView, HostRecord, NodeRecord, OtherPod } from '@muster/fleet'
 import { amountOf, isOtherResource, type KubeletListing, limits, MIB, reservedBy } from '@muster/model';
 import { chipNamesOf, chipResourceOf, chipsNamed, isAscend } from './chips.ts';
 import { chipsListedFor } from './chips/devices.ts';
-import { chipsHeldApart, isHandingOutHeldChip, whatKubeletTells } from './chips/node-chips.ts';
+import { chipsHeldApart, mayHandOutHeldChip, whatKubeletTells } from './chips/node-chips.ts';
 import type { Context } from './context.ts';
 import { chipsNotOnNode, foreignAmong, leftForMuster } from './node-room.ts';
 import { hasReadyCondition, idFromUid, isTerminating, podIdOf, TAINT } from './objects.ts';
@@ -16,6 +16,8 @@ export interface SeenNode {
   /** Everyone's. */
   pods: readonly V1Pod[];
   listing?: KubeletListing | undefined;
+  /** The ids of Muster's pods that have gone from the API server, and may run on. */
+  unproven?: ReadonlySet<string>;
   /** Why the cluster cannot be seen. */
   unreachable: string | null;
   /** Those that the coordinator is confined to. */
@@ -47,7 +49,7 @@ export function nodeRecordOf(fleet: FleetView, host: HostRecord, seen: SeenNode)
     ...told,
     taken: {
       chips:
-        node && chipResource ? takenChips(fleet, host, pods, chipResource, left(chipResource), told.mayHandOut) : [],
+        node && chipResource ? takenChips(fleet, host, seen, chipResource, left(chipResource), told.mayHandOut) : [],
       milliCpu: node ? missing(host.facts.milliCpu, left('cpu') * 1000) : 0,
       memoryMiB: node ? missing(host.facts.memoryMiB, left('memory') / MIB) : 0,
     },
@@ -78,17 +80,21 @@ export function hostOfNode(fleet: FleetView, node = ''): HostRecord | undefined 
 function takenChips(
   fleet: FleetView,
   host: HostRecord,
-  pods: readonly V1Pod[],
+  seen: SeenNode,
   resource: string,
   room: number,
   mayHandOut: readonly number[] | undefined,
 ): number[] {
+  const { pods } = seen;
   const ours = new Set(fleet.holdersByHost.get(host.id).flatMap(({ chips }) => chips));
   const named = new Set(chipsHeldApart(fleet, host, mayHandOut));
   // The plugin takes back the chips of a pod that was forced out, and may hand out those very ones. Muster's own count
   // too, or they would be offered as soon as their pods ended.
-  if (host.otherPods?.some(({ listed, unnamed }) => !listed && unnamed)) return host.chips.map(({ id }) => id);
-  let anyUnnamed = isHandingOutHeldChip(fleet, host, pods, mayHandOut);
+  const isUnsafe = isAscend(resource)
+    ? host.otherPods?.some(({ listed, unnamed }) => !listed && unnamed)
+    : mayHandOutHeldChip(fleet, host, seen, mayHandOut);
+  if (isUnsafe) return host.chips.map(({ id }) => id);
+  let anyUnnamed = false;
   for (const pod of isAscend(resource) ? foreignAmong(fleet, pods) : []) {
     const found = host.otherPods?.find(({ uid }) => uid === pod.metadata?.uid)?.found;
     const held = found && !found.shared ? found.ids : chipsNamed(host, chipNamesOf(pod, resource));

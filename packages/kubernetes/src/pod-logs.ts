@@ -1,3 +1,4 @@
+import type { Runtime } from '@muster/engine';
 import { type PodRecord, templateOf } from '@muster/fleet';
 import { BRIEFED_LEVEL, type CancelTimer, limits, type LogChunk, messageOf, MIB, MusterError } from '@muster/model';
 import type { Context } from './context.ts';
@@ -10,6 +11,8 @@ import { needsPlaceholder } from './pod-manifest.ts';
 const KEPT_BYTES = 16 * MIB;
 const KEPT_UNREAD_MS = 30_000;
 const SPACE = 32;
+const KEPT_FOR_ROOT =
+  'its Kubernetes pod was deleted, and had a Secret that Muster cannot mask, so the kept log needs a token with root among its users';
 
 /** As much of one log as has been fetched. */
 interface Copy {
@@ -21,17 +24,16 @@ interface Copy {
   cancelExpiry?: CancelTimer;
 }
 
-type LogReader = (pod: PodRecord, offset: number) => Promise<LogChunk>;
-
 /** The agent's copy outlasts the pod, and is the only one that is masked. The kubelet's serves when that cannot be had. */
-export function logReader(context: Context): LogReader {
+export function logReader(context: Context): Runtime['readLog'] {
   const { engine, pods, briefs } = context;
   const readKubelets = kubeletLogReader(context);
-  return async (pod, offset) => {
+  return async (pod, offset, mayReadSecrets) => {
     const ended = pod.state === 'ended';
     if (needsPlaceholder(pod) || pod.kubernetes?.placeholder) return { base64: '', offset, ended };
     if (!briefs || pod.kind === 'foreign') return readKubelets(pod, offset);
     const object = pods.get(pod);
+    if (!object && pod.usesSecret && !mayReadSecrets) throw new MusterError('notFound', KEPT_FOR_ROOT);
     const isMasked = object
       ? secretNameOf(object) !== undefined
       : templateOf(engine.fleet, pod)?.secretEnv !== undefined;
@@ -48,7 +50,7 @@ export function logReader(context: Context): LogReader {
 }
 
 /** Reads logs by offset, which the kubelet cannot: it is asked only for the lines since the last that is kept here. */
-function kubeletLogReader(context: Context): LogReader {
+function kubeletLogReader(context: Context): (pod: PodRecord, offset: number) => Promise<LogChunk> {
   const copies = new Map<string, Copy>();
   return async (pod, offset) => {
     const ended = pod.state === 'ended';

@@ -15,7 +15,15 @@ import { PodCreator } from './pod-creator.ts';
 import { PodFollower } from './pod-follower.ts';
 import { GROUP_ANNOTATION, groupName } from './pod-groups.ts';
 import { needsPlaceholder } from './pod-manifest.ts';
-import { hasTerminated, isLeftover, isPlaceholder, nodeNameOf, reportOf, wasRejected } from './pod-status.ts';
+import {
+  boundNodeOf,
+  hasTerminated,
+  isLeftover,
+  isPlaceholder,
+  nodeNameOf,
+  reportOf,
+  wasRejected,
+} from './pod-status.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const CALLS_AT_ONCE = 32;
@@ -65,6 +73,11 @@ export class PodTracker {
       reportTrouble(context, id, `cannot be deleted: ${messageOf(error)}`);
     this.#deletions = new WorkQueue(context, CALLS_AT_ONCE, (id) => this.#delete(id), onError);
     this.#obstacles = new WorkQueue(context, CALLS_AT_ONCE, (id) => checkObstacle(context, this.creates, id));
+  }
+
+  /** The pods that have gone from the API server, and may run on. */
+  get unproven(): ReadonlySet<string> {
+    return this.#unproven;
   }
 
   objectChanged(object: V1Pod, gone: boolean): void {
@@ -163,7 +176,8 @@ export class PodTracker {
   }
 
   #lookForMissing(pod: PodRecord): void {
-    if (this.isSeen(pod)) {
+    if (this.#isImpostor(pod)) this.#report(`pod ${pod.id}`, podEnded(pod.id, 'exited'));
+    else if (this.isSeen(pod)) {
       this.#report(`pod ${pod.id}`, podDisappeared(pod.id));
       this.#awaitProof(pod.id);
     } else if (pod.stop) this.#deletions.add(pod.id);
@@ -171,6 +185,14 @@ export class PodTracker {
     // Its agent's hello would have named it, had it been forced out and still run.
     else if (this.#context.engine.fleet.hosts.get(pod.host)?.connected)
       this.#report(`pod ${pod.id}`, podEnded(pod.id, 'vanished'));
+  }
+
+  /** An agent has only a pod's own word for whose it is, and the API server lists this one as someone else's. */
+  #isImpostor({ id, kind, host, kubernetes }: PodRecord): boolean {
+    const { engine, pods } = this.#context;
+    const node = kind === 'unknown' && engine.fleet.hosts.get(host)?.facts.kubernetesNode;
+    const object = node && pods.where(boundNodeOf, node).find(({ metadata }) => metadata?.uid === kubernetes?.uid);
+    return !!object && podIdOf(object) !== id;
   }
 
   /** The grace period with which the object must be deleted now; undefined when it need not be. */

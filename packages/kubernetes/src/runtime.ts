@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Exec, Runtime } from '@muster/engine';
 import { type Change, type HostRecord, type PodRecord, runtimeOf } from '@muster/fleet';
-import type { CancelTimer, Clock, ExecResult, LogChunk } from '@muster/model';
+import type { CancelTimer, Clock, ExecResult } from '@muster/model';
 import { Api } from './api.ts';
 import type { Credentials } from './kubeconfig.ts';
 import { Binding } from './binding/binding.ts';
@@ -15,6 +15,7 @@ import { DisruptionBudgets } from './disruption-budgets.ts';
 import { hasStatus } from './errors.ts';
 import { nodeSeen } from './facts.ts';
 import { type Protection, Protector } from './foreign/protector.ts';
+import { disownImpostor } from './impostors.ts';
 import { labelLeader } from './job-objects.ts';
 import { reportOtherPodGone, type SeenNode } from './node-facts.ts';
 import { showHealth } from './node-health.ts';
@@ -57,7 +58,7 @@ export interface KubernetesOptions {
 
 /** Runs pods on the hosts that are Kubernetes nodes. An event or a commit only tells its parts where to look. */
 export class KubernetesRuntime implements Runtime {
-  readonly readLog: (pod: PodRecord, offset: number) => Promise<LogChunk>;
+  readonly readLog: Runtime['readLog'];
   readonly #context: Context;
   readonly #caches: Pick<Cache<KubeObject>, 'start' | 'stop'>[] = [];
   /** Those of the context, without which nothing is written. */
@@ -97,7 +98,11 @@ export class KubernetesRuntime implements Runtime {
     const onState = (): void => this.#lookAtEverything();
     const ours = { onState, labelSelector: OWNER_UID, onChange: (object: KubeObject) => this.#lookAtJobOf(object) };
     const caches = {
-      pods: watch(PODS, { onState, onChange: (pod, gone) => this.#podChanged(pod, gone) }),
+      pods: watch(PODS, {
+        onState,
+        vet: (pod) => disownImpostor(engine.fleet, pod),
+        onChange: (pod, gone) => this.#podChanged(pod, gone),
+      }),
       nodes: watch(NODES, { onState, onChange: ({ metadata }) => this.#nodeChanged(metadata?.name) }),
       podGroups: watch(POD_GROUPS, {
         onState,
@@ -213,7 +218,8 @@ export class KubernetesRuntime implements Runtime {
       before?.address !== after?.address || before?.chips !== after?.chips || before?.stop !== after?.stop;
     const mayLosePlace = hasJustEnded && fleet.jobs.get(pod.owner.uid)?.queued;
     if (pod.owner.kind === 'Job' && (isInTable || mayLosePlace)) this.#tracker.jobObjects.look(pod.owner.uid);
-    if (host && (hasJustEnded || (before?.kind === 'unknown') !== (after?.kind === 'unknown'))) this.#reportNode(host);
+    const isKnownAnew = (before?.kind === 'unknown') !== (after?.kind === 'unknown');
+    if (host && (hasJustEnded || isKnownAnew || this.#tracker.unproven.has(id))) this.#reportNode(host);
   }
 
   #hostChanged(before: HostRecord | undefined, after: HostRecord | undefined): void {
@@ -296,6 +302,7 @@ export class KubernetesRuntime implements Runtime {
       return {
         node,
         pods: bound,
+        unproven: this.#tracker.unproven,
         listing: this.#context.listings?.of(id),
         unreachable: this.#whyUnreachable(),
         namespaces: this.#context.confinement?.namespaces,

@@ -20,7 +20,7 @@ export function addWorkRoutes(
     return { items: await commit(applyManifests(body.items, rightsOf(caller))) };
   });
 
-  app.serve(routes.readLog, async ({ params, query }) => {
+  app.serve(routes.readLog, async ({ params, query, caller }) => {
     const pod = findPod(engine.fleet, { kind: 'Pod', ...params });
     const runtime = { process: agents, kubernetes }[pod.runtime];
     if (!runtime)
@@ -28,7 +28,7 @@ export function addWorkRoutes(
     const chunk =
       pod.state === 'pending'
         ? { base64: '', offset: query.offset, ended: false }
-        : await runtime.readLog(pod, query.offset);
+        : await runtime.readLog(pod, query.offset, caller.role === 'admin' || caller.users.includes('root'));
     return { ...chunk, nextOffset: chunk.offset + Buffer.byteLength(chunk.base64, 'base64') };
   });
 

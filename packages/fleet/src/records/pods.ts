@@ -59,6 +59,8 @@ export interface PodBase extends Readonly<PodIdentity> {
   readonly mayRunUntil?: number | undefined;
   readonly folderLost?: true;
   readonly kubernetes?: PodObjectRecord;
+  /** It was given a Kubernetes Secret, whose values cannot be masked in its log. */
+  readonly usesSecret?: true;
   /** Read it with `foundChipsOf`. */
   readonly foundChips?: FoundChips | undefined;
   readonly announced?: Announcement;

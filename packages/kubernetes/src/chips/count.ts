@@ -11,6 +11,8 @@ const CAUSES: Record<string, string> = {
   'huawei.com': "the agent cannot run npu-smi, or lacks the host's driver",
   'google.com': "the agent does not see the host's /sys; check --host-root",
 };
+const SOME_UNSEEN = "the agent's container was given only some of them, or they failed before it started";
+const OR_SHARED = '; if they are time-sliced, let the agent ask the kubelet, or label the Node nvidia.com/gpu.replicas';
 
 /** The fewest chips that can be behind what the Node offers as this resource. */
 function chipsBehind({ chips }: HostRecord, node: V1Node, resource: string, listing?: KubeletListing): number {
@@ -41,10 +43,11 @@ export function whyChipsAreUnseen(host: HostRecord, node: V1Node, listing?: Kube
   const seen = host.chips.length;
   for (const resource of Object.keys(node.status?.capacity ?? {})) {
     if (chipsBehind(host, node, resource, listing) <= seen) continue;
-    const cause =
-      seen === 0
-        ? CAUSES[resource.split('/')[0] ?? '']
-        : "the agent's container was given only some of them, or they failed before it started";
+    const mayBeShared =
+      resource === 'nvidia.com/gpu' &&
+      !listing?.allocatable &&
+      amountOf(node.status?.capacity?.[resource]) % seen === 0;
+    const cause = seen === 0 ? CAUSES[resource.split('/')[0] ?? ''] : SOME_UNSEEN + (mayBeShared ? OR_SHARED : '');
     const offered = `${node.status?.capacity?.[resource]} of ${resource}`;
     return `its Node offers ${offered}, and its agent sees ${count(seen, 'chip')}; most likely ${cause}`;
   }

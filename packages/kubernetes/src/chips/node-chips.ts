@@ -71,11 +71,20 @@ export function chipsHeldApart(
 }
 
 /** The kubelet frees the chips of a pod that was forced out of Kubernetes, though its program may run on. */
-export function isHandingOutHeldChip(
+export function mayHandOutHeldChip(
   fleet: FleetView,
   host: HostRecord,
-  pods: readonly V1Pod[],
-  mayHandOut: readonly number[] = [],
+  { unproven }: SeenNode,
+  mayHandOut: readonly number[] | undefined,
 ): boolean {
-  return holdingsOn(fleet, host, pods).some(({ ids, object }) => !object && ids.some((id) => mayHandOut.includes(id)));
+  const own = fleet.holdersByHost
+    .get(host.id)
+    .filter(
+      ({ id, state, chips, kubernetes }) =>
+        unproven?.has(id) && state !== 'ended' && chips.length > 0 && !kubernetes?.placeholder,
+    );
+  const others = host.otherPods?.filter(({ listed }) => !listed) ?? [];
+  return [...own.map(foundChipsOf), ...others.map(({ found }) => found)].some(
+    (found) => !found || !mayHandOut || found.ids.some((id) => mayHandOut.includes(id)),
+  );
 }

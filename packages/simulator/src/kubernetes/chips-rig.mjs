@@ -24,9 +24,10 @@ export class ChipsRig extends Rig {
   kubelets = {};
 
   /** Each node has eight chips. GPU 3 has the UUID `GPU-3`. */
-  static async withNodes(names, { resource = GPU, model = resource === GPU ? 'H100' : '910B3', ...more } = {}) {
+  static async withNodes(names, { resource = GPU, model = resource === GPU ? 'H100' : '910B3', briefs, ...more } = {}) {
     const rig = await this.start([]);
     rig.server = new ApiServer({ clock, dice: new Dice(seededRandom(1)) }, KINDS);
+    rig.briefs = briefs;
     rig.objects = rig.server.objects;
     rig.startRuntime();
     for (const name of names) await rig.addNode(name, { resource, model, ...more });
@@ -41,7 +42,7 @@ export class ChipsRig extends Rig {
     const runtime = (this.runtime = new KubernetesRuntime(
       { credentials: 'in-cluster', protection: { namespaces: undefined, graceSeconds: 5 } },
       {
-        ...{ engine, log, clock: lifetime, listings: agents.kubeletListings },
+        ...{ engine, log, clock: lifetime, listings: agents.kubeletListings, briefs: this.briefs },
         agents,
         connect: (mayWrite) => this.server.clientOf(lifetime, mayWrite),
       },

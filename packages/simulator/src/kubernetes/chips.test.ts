@@ -135,6 +135,27 @@ describe('a plugin that picks GPUs', () => {
     expect([freeChips(), rig.job('ours').attempt]).toEqual([[], 1]);
   });
 
+  test.each([
+    ['named', ['GPU-4']],
+    ['had not named', []],
+  ])("nor while one of Muster's does, on a GPU that the kubelet %s", async (_title, devices) => {
+    await start(['a']);
+    for (const name of ['forced', 'other']) await rig.run(name, { recovery: { onDisconnect: 'keep' } });
+    const [forced, other] = [rig.objectOf('forced'), rig.objectOf('other')];
+    await rig.admit(forced, devices);
+    await rig.admit(other, ['GPU-7']);
+    rig.objects.deletePod(rig.objects.get('pods', forced.metadata), 0);
+    await rig.pass(500);
+    expect(freeChips()).toEqual([]);
+    await rig.end(other, 1);
+    await rig.pass(1000);
+    expect([freeChips(), rig.job('other').attempt]).toEqual([[], 1]);
+    const id = forced.metadata.labels['muster.dev/pod-id'];
+    rig.agents.a.send({ type: 'pod', id, state: 'ended', ready: false, exit: null });
+    await rig.pass(15_000);
+    expect([rig.job('forced').attempt, rig.job('other').attempt]).toEqual([2, 2]);
+  });
+
   test('a GPU may be given again before its last pod is known to have ended', async () => {
     await start(['a']);
     for (const name of ['old', 'new']) await rig.run(name);
@@ -354,7 +375,7 @@ describe('a scheduler that picks Ascend chips', () => {
 
 test.each([
   ['none of eight GPUs', { chips: 0 }, /offers 8 of nvidia.com\/gpu, and its agent sees 0 chips.*nvidia-smi/],
-  ['four of eight', { chips: 4 }, /sees 4 chips.*only some/],
+  ['four of eight', { chips: 4 }, /sees 4 chips.*only some.*if they are time-sliced/],
   ['none of its NPUs', { chips: 0, resource: NPU }, /npu-smi/],
   ['none of the GPUs that MIG has split', { chips: 0, offered: { 'nvidia.com/mig-1g.5gb': '7' } }, /sees 0 chips/],
   [

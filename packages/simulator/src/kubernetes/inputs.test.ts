@@ -7,6 +7,7 @@ import { Rig } from '../../../../test/support/rigs/rig.mjs';
 import { Dice, seededRandom } from '../random.ts';
 import { manifestOf } from '../requests.ts';
 import { stage } from '../test-stage.mjs';
+import { ChipsRig } from './chips-rig.mjs';
 import { Cluster } from './cluster.ts';
 
 const UPLOAD = 'a'.repeat(64);
@@ -99,6 +100,33 @@ test("a podTemplate cannot name another pod's Secret", () => {
   const volumes = [{ name: 'theirs', secret: { secretName: 'muster-secret-env-0123' } }];
   const template = { image: 'trainer', podTemplate: { spec: { volumes } } };
   expect(() => manifestOf('Job', { name: 'peek' }, { template })).toThrow('muster-secret-env-');
+});
+
+test.each([
+  [
+    'a Kubernetes Secret is only for those who could print that',
+    { secret: { secretName: 'own' } },
+    /needs a token with root/,
+  ],
+  ['none is for every reader', { emptyDir: {} }, /^kept$/],
+])('the kept log of a deleted pod that had %s', async (_title, source, forViewer) => {
+  const rig = await ChipsRig.withNodes(['a'], {
+    briefs: { tell() {}, reaches: () => false, readLog: async () => ({ base64: 'kept' }) },
+  });
+  await rig.run('train', { podTemplate: { spec: { volumes: [{ name: 'data', ...source }] } } });
+  const object = rig.objectOf('train');
+  await rig.admit(object, ['GPU-0']);
+  const read = (mayReadSecrets: boolean) =>
+    rig.runtime
+      .readLog(rig.plane.engine.fleet.pods.get(object.metadata.labels['muster.dev/pod-id']), 0, mayReadSecrets)
+      .then(
+        ({ base64 }) => base64,
+        ({ message }) => message,
+      );
+  expect(await read(false)).toBe('kept');
+  rig.objects.deletePod(rig.objects.get('pods', object.metadata), 30);
+  await rig.end(object);
+  expect([await read(true), await read(false)]).toEqual(['kept', expect.stringMatching(forViewer)]);
 });
 
 test.each([
