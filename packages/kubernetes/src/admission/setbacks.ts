@@ -3,8 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Admission, Refusal } from '@muster/fleet';
 import { backOffMs, HOUR_MS, MINUTE_MS } from '@muster/model';
 import type { Context } from '../context.ts';
-import { ownerUidOf, type PodGroup } from '../objects.ts';
-import { isAdmitted } from '../pod-groups.ts';
+import { hasReadyCondition, isTerminating, keyOf, ownerUidOf, type PodGroup, podIdOf } from '../objects.ts';
+import { groupKeyOf, isAdmitted } from '../pod-groups.ts';
+import { hasTerminated } from '../pod-status.ts';
 import type { Applicant } from './applicants.ts';
 import type { Limits } from './limits.ts';
 
@@ -20,9 +21,11 @@ interface Setback {
   readonly template: object;
   readonly at: number;
   readonly earlier: number;
-  /** How things stood: the limits, and the other groups that Volcano had admitted. */
+  /** How things stood: the limits, and what Volcano works out a queue's share from. */
   readonly rules: string;
   readonly admitted: readonly PodGroup[];
+  readonly askers: readonly (readonly [group: string, pods: number])[];
+  readonly readyNodes: number;
   /** A dry run or a limit has since shown the cause, and will show when it has gone. */
   isExplained: boolean;
 }
@@ -53,6 +56,8 @@ export class Setbacks {
     // The other pods of the same try.
     if (last && at - last.at < FIRST_PAUSE_MS) return;
     const isRepeat = last && !last.isExplained && at - last.at < FORGOTTEN_AFTER_MS;
+    const groups = refusal.needsPerson ? [] : [...podGroups.values()];
+    const others = groups.filter((group) => ownerUidOf(group) !== work.id).map(({ metadata }) => keyOf(metadata));
     this.#byApplicant.set(key, {
       refusal: { message: refusal.message, needsPerson: refusal.needsPerson },
       host,
@@ -60,7 +65,9 @@ export class Setbacks {
       at,
       earlier: isRepeat ? last.earlier + 1 : 0,
       rules: this.#limits.rulesOf(work.namespace),
-      admitted: refusal.needsPerson ? [] : [...podGroups.values()].filter(staysAdmitted),
+      admitted: groups.filter(staysAdmitted),
+      askers: others.map((group) => [group, this.#askersIn(group)]),
+      readyNodes: refusal.needsPerson ? Infinity : this.#readyNodes(),
       isExplained: false,
     });
   }
@@ -91,13 +98,29 @@ export class Setbacks {
     const setback = this.#byApplicant.get(key);
     if (setback && !isDeepStrictEqual(setback.template, work.spec.template)) this.forget(key);
     if (!setback || setback.isExplained || !this.#byApplicant.has(key)) return {};
-    const { refusal, at, earlier, rules, admitted } = setback;
+    const { refusal, at, earlier, rules, admitted, askers, readyNodes } = setback;
     if (rules !== this.#limits.rulesOf(work.namespace)) return {};
-    const hasEased = admitted.some(({ metadata }) => !isAdmitted(podGroups.get({ ...metadata })));
+    const hasEased =
+      admitted.some(({ metadata }) => !isAdmitted(podGroups.get({ ...metadata }))) ||
+      askers.some(([group, pods]) => this.#askersIn(group) < pods) ||
+      this.#readyNodes() > readyNodes;
     const pauseEnds = at + backOffMs(earlier, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
     if (clock.now() < pauseEnds && !hasEased) return { refusal, until: pauseEnds };
     const doubtEnds = at + backOffMs(earlier, MINUTE_MS, HOUR_MS);
     if (clock.now() >= doubtEnds || (hasEased && earlier === 0)) return {};
     return { doubt: DOUBT + refusal.message, until: doubtEnds };
+  }
+
+  /** Muster's unbound pods come and go with each try, so two refused jobs would end each other's pauses. */
+  #askersIn(group: string): number {
+    const { engine, pods } = this.#context;
+    return pods.where(groupKeyOf, group).filter((object) => {
+      const own = engine.fleet.pods.get(podIdOf(object) ?? '');
+      return !hasTerminated(object) && !isTerminating(object) && (!own || (object.spec?.nodeName && !own.stop));
+    }).length;
+  }
+
+  #readyNodes(): number {
+    return [...this.#context.nodes.values()].filter(hasReadyCondition).length;
   }
 }

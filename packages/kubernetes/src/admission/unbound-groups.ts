@@ -17,6 +17,7 @@ const PATIENCE_MS = 3500;
 const PATIENCE_PER_POD_MS = 10;
 /** Every group that waits has such events, and they name no cause. */
 const GENERAL_EVENT = 'tasks in gang unschedulable';
+const GENERAL_WORDS = 'pod group is not ready';
 
 /**
  * Finds the groups that Volcano has looked at and does not bind. Their pods hold chips that Muster could give to
@@ -62,7 +63,10 @@ export class UnboundGroups {
     if (known?.pods !== wait.pods) return void this.#waits.set(key, wait);
     if (clock.now() - known.since < PATIENCE_MS + PATIENCE_PER_POD_MS * unbound.length) return;
 
-    const cause = (isAdmitted(group) ? undefined : await this.#eventOf(group)) ?? words;
+    const hint = words.includes(GENERAL_WORDS)
+      ? '; it names no cause, as when a queue has used its share by weight'
+      : '';
+    const cause = isAdmitted(group) ? words + hint : ((await this.#eventOf(group)) ?? words);
     // The watch may lag.
     const fresh = await pods.fetch({ ...first.metadata });
     if (!fresh || fresh.spec?.nodeName) return;

@@ -415,6 +415,33 @@ describe("Volcano's queues", () => {
     expect(job('big').attempt).toBe(1);
   });
 
+  test("a job beyond its queue's share is told so, and starts as soon as another queue asks for less", async () => {
+    const { run, submit, setQueue, until, pass, job, objects } = await start({ hasVolcano: true });
+    await setQueue('team');
+    await run('first', { queue: 'team', replicas: 2 });
+    const [surplus] = ['a', 'b'].map((name) =>
+      objects.create('pods', {
+        metadata: { namespace: 'other', name, annotations: { [GROUP]: 'podgroup-waiting' } },
+        spec: {
+          schedulerName: 'volcano',
+          containers: [{ name: 'main', resources: { limits: { [CHIP_RESOURCE]: name === 'a' ? '8' : '4' } } }],
+        },
+      }),
+    );
+    const group = waitingGroup(0, 'Inqueue');
+    objects.create('podgroups', { ...group, spec: { ...group.spec, minMember: 2 } });
+    await submit('second', { queue: 'team' });
+    await pass(60_000);
+    await until(() => !job('second').queued);
+    await until(() => job('second').queued);
+    await pass(1000);
+    expect(job('second').reason).toContain('its share by weight');
+
+    objects.remove('pods', surplus);
+    await pass(5000);
+    expect(job('second').phase).toBe('Running');
+  });
+
   test('nobody is preempted for chips that Volcano has set aside for a waiting group', async () => {
     const { run, runs, submit, setQueue, pass, job, objects } = await start({ hasVolcano: true });
     await setQueue('team');
