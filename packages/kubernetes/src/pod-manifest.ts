@@ -11,7 +11,7 @@ import {
   type PodRecord,
 } from '@muster/fleet';
 import { demandOf, kubernetesNameOf, leaseMountOf, type Template, VISIBILITY_VARIABLES } from '@muster/model';
-import { kueueMarksOf } from './binding/kueue.ts';
+import { kueueMarksOf, kueueMarksOfSpare } from './binding/kueue.ts';
 import { ascendAnnotations, isAscend } from './chips.ts';
 import { getsChosenChips } from './chips/ascend-pods.ts';
 import { lifecycleOf, mainContainer, placeholderFor, SETUP_FOLDER, variablesOf } from './container.ts';
@@ -80,7 +80,7 @@ export function podManifest(placement: Placement): V1Pod {
   const instance = gang?.job.instance;
   const placeholder = needsPlaceholder(pod);
   const address = { namespace: pod.namespace, name: objectName(pod, placeholder) };
-  const kueue = placeholder ? {} : kueueMarksOf(gang?.job, template);
+  const kueue = placeholder ? kueueMarksOfSpare(template) : kueueMarksOf(gang?.job, template);
   // A placeholder serves nothing, so no Service may select it.
   const userLabels: Record<string, string> = placeholder
     ? { [PLACEHOLDER]: 'true' }

@@ -95,7 +95,7 @@ export class Admissions {
     const job = applicant?.kind === 'Job' ? applicant.work : undefined;
     if (!applicant || (job && this.#letIn.has(job))) return true;
     const queue = queueOf(context, applicant);
-    if (!this.#limits.areKnown || (queue !== undefined && this.#awaitsRanks(applicant))) return false;
+    if (!this.#limits.areKnown || this.#awaitsRanks(applicant)) return false;
     const closed = this.#limits.whyClosed(queue);
     if (closed) return this.#refuse(pod, { message: closed, needsPerson: true });
 
@@ -126,7 +126,7 @@ export class Admissions {
     );
   }
 
-  /** Volcano might give spares the share that their job needs. */
+  /** Volcano or Kueue might give spares the share that their job needs. */
   #awaitsRanks({ kind, work }: Applicant): boolean {
     const { engine, pods } = this.#context;
     if (kind !== 'Spares' || work.phase === 'Running') return false;

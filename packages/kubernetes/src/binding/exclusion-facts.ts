@@ -64,6 +64,14 @@ export const schedulerGone = factType('kubernetes scheduler gone', ({ fleet }, i
   turnAway(unstarted(fleet, ids), why),
 );
 
+/** They may hold the share that their job waits for. Their replacements are made only once its ranks are bound. */
+export const sparesYield = factType('kubernetes spares yield', ({ fleet }, jobId: string) =>
+  fleet.sparesByJob
+    .get(jobId)
+    .filter((pod) => pod.kubernetes && pod.mustReplace === null)
+    .map((pod) => put('pods', { ...pod, mustReplace: 'its job waits on a scheduling gate' })),
+);
+
 /** The node looks free once the pod has ended, until the one that it was taken for is bound. */
 export const nodeLost = factType('kubernetes node lost', (world, ownerId: string, host: string, message: string) =>
   planLesson(world, ownerId, { message, hosts: [{ host, most: 0 }] }, STEP_ASIDE_MS),

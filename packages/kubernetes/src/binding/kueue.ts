@@ -7,6 +7,7 @@ import { isTerminating, labelOf, podIdOf } from '../objects.ts';
 import { hasTerminated } from '../pod-status.ts';
 
 const GROUP = 'kueue.x-k8s.io/pod-group-name';
+const QUEUE = 'kueue.x-k8s.io/queue-name';
 const FINALIZER = 'kueue.x-k8s.io/managed';
 
 /**
@@ -30,6 +31,12 @@ export function kueueMarksOf(
       'kueue.x-k8s.io/retriable-in-group': 'false',
     },
   };
+}
+
+/** A spare counts towards its job's queue, as a Workload of its own. */
+export function kueueMarksOfSpare({ podTemplate }: Template): ReturnType<typeof kueueMarksOf> {
+  const queue = podTemplate?.metadata?.labels?.[QUEUE];
+  return queue === undefined ? {} : { labels: { [QUEUE]: queue } };
 }
 
 /** Kueue keeps a group's deleted pod, and its quota, for a replacement. Muster's next attempt is another group. */

@@ -16,6 +16,7 @@ import {
   exclusionsLapsed,
   exclusionsOf,
   schedulerGone,
+  sparesYield,
 } from './exclusion-facts.ts';
 import { isCrowdedOut, isUneven, preemptionOf, type Verdict, verdictOf } from './verdict.ts';
 
@@ -131,6 +132,8 @@ export class UnboundPods {
       return engine.report(key, podsRefused(ownerId, idsOf(refused), this.#lessonOf(refused)));
 
     const waiting = unbound.filter((each) => hasWaitedLong(each) && each.pod.kind === 'rank');
+    if (waiting.some(({ object }) => object.spec?.schedulingGates?.length))
+      engine.report(`kubernetes spares yield ${ownerId}`, sparesYield(ownerId));
     const [first] = waiting;
     if (!first || !this.#isHalfStarted(first.pod)) return;
     const message = `${first.words}, while other ranks had started`;

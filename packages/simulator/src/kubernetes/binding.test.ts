@@ -237,6 +237,27 @@ describe('a scheduling gate', () => {
     expect([cluster.liveProcesses.size, job().retriesLeft]).toEqual([0, 3]);
   });
 
+  test("holds spares in their job's Kueue queue, where they never keep its ranks waiting", async () => {
+    const { cluster, objects, run, template, ungate, pass, job } = await setUp();
+    const labels = { 'kueue.x-k8s.io/queue-name': 'team' };
+    const spares = () => objects.list('pods').filter(({ metadata }) => metadata!.name!.endsWith('-placeholder'));
+    run({}, { spares: 2, template: template({}, { podTemplate: { metadata: { labels }, spec: GATED } }) });
+    await pass(2000);
+    expect(spares()).toEqual([]);
+    for (let round = 0; round < 2; round++) {
+      ungate();
+      await pass(3000);
+    }
+    expect(spares()).toMatchObject([{ metadata: { labels } }, { metadata: { labels } }]);
+
+    [...cluster.liveProcesses].find(({ name }) => name.startsWith('train-0-'))!.crash('peer');
+    await pass(20_000);
+    expect(spares()).toEqual([]);
+    ungate();
+    await pass(3000);
+    expect([job(), spares().length]).toMatchObject([{ phase: 'Running', attempt: 2 }, 2]);
+  });
+
   test('that adds a node selector as it opens leads the job to such a node', async () => {
     const { run, editNode, ungate, pass, podsOf, job, nodesOf } = await setUp();
     run(GATED);
