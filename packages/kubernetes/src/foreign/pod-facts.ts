@@ -218,7 +218,9 @@ function asSeen({ fleet, now }: World, pod: ForeignPod, object: V1Pod): ForeignP
   const chipCount = chipCountOf(object);
   const foundChips = host?.otherPods?.find(({ uid }) => uid === object.metadata?.uid)?.found ?? pod.foundChips;
   // Until the kubelet says which chips these plugins gave a pod, its ids only count them.
-  const counted = host?.node?.picksChips ? host.chips.slice(0, chipCount).map(({ id }) => id) : undefined;
+  // One that has all of its node's chips needs nothing to name them.
+  const isCounted = host && (host.node?.picksChips || (!held && chipCount >= host.chips.length));
+  const counted = isCounted ? host.chips.slice(0, chipCount).map(({ id }) => id) : undefined;
   const hasFailed = object.status?.phase === 'Failed';
   // A program that saves its state on SIGTERM and exits 0 has not finished.
   const wasCutShort = interference !== undefined && !hasSucceeded(pod);

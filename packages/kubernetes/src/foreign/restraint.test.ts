@@ -122,3 +122,16 @@ describe('a pod that is put back on the faulty chip', () => {
     expect(rig.status).toMatchObject({ phase: 'Running', incidents: 2 });
   });
 });
+
+test.each([
+  ['8', ALL],
+  ['2', {}],
+])('a bad chip of eight, under a pod with %s that nothing names, orders %j', async (count, orders) => {
+  const edit = ({ metadata, spec }) => {
+    delete metadata.annotations['huawei.com/AscendReal'];
+    spec.containers[0].resources.limits['huawei.com/Ascend910'] = count;
+  };
+  const rig = await ForeignRig.running(FORCE, { edit });
+  await rig.breakChip('n1', 3);
+  expect(rig.orders).toEqual(orders);
+});
