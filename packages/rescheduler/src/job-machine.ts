@@ -520,7 +520,8 @@ export function newJob(
 
 /** → Starting, with the pods of that attempt, which a restored database did not know. */
 export function adoptAttempt(world: World, job: JobRecord, attempt: number, reason: string): Plan {
-  const adopted = { ...job, attempt, queued: false, reason };
+  // Its pods run, so what the cluster said of new ones must not have them withdrawn.
+  const adopted = amended(job, { attempt, queued: false, reason, admission: undefined });
   const incident = openIncident(world.fleet, job.id);
   return incident ? enter(world, adopted, incident, 'Starting', reason) : [put('jobs', adopted)];
 }

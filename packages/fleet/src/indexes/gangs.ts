@@ -63,8 +63,11 @@ export class Gang {
     const pods = this.pods('all');
     return this.#job.roles.flatMap(({ name: role, size }) => {
       const latest: GangPod[] = [];
-      for (const pod of pods)
-        if (pod.role === role && pod.attempt > (latest[pod.rank]?.attempt ?? -1)) latest[pod.rank] = pod;
+      for (const pod of pods) {
+        const lead = pod.attempt - (latest[pod.rank]?.attempt ?? -1);
+        // An adopted pod may have the number of an attempt that was withdrawn after the backup.
+        if (pod.role === role && (lead > 0 || (lead === 0 && isCurrent(pod)))) latest[pod.rank] = pod;
+      }
       return Array.from({ length: size }, (_, rank) => ({ role, rank, pod: latest[rank] }));
     });
   }

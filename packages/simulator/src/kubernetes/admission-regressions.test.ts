@@ -1,7 +1,8 @@
 // The real runtime against a cluster that refuses pods: by a policy, a ResourceQuota or one of Volcano's queues.
-import { applyManifests, askWhy, deleteResource, listResources } from '@muster/api';
+import { adopt, applyManifests, askWhy, deleteResource, listResources } from '@muster/api';
 import type { Command } from '@muster/engine';
 import { describe, expect, test } from 'vitest';
+import { restore } from '../operations/restores.ts';
 import { Dice, seededRandom } from '../random.ts';
 import { manifestOf } from '../requests.ts';
 import { stage } from '../test-stage.mjs';
@@ -551,4 +552,37 @@ test('why says what a placed job waits for', async () => {
   await submit('train', { template: { ...templateIn(), podTemplate: { spec: { schedulerName: 'stopped' } } } });
   await pass(5000);
   expect(why('train').reason).toContain('waiting for the scheduler stopped');
+});
+
+test("a pool's pod that is restarted under its name has a group of its own, which goes with it", async () => {
+  const { objects, apply, ask, pass, templateIn } = await start({ hasVolcano: true });
+  const capacity = { bufferMin: 1, bufferMax: 1, poolMin: 0, poolMax: 1 };
+  const idsOf = (plural: 'pods' | 'podgroups') =>
+    objects.list(plural).map(({ metadata }) => metadata?.labels?.['muster.dev/pod-id']);
+  apply('Pool', 'warm', { template: templateIn(), capacity, recycle: 'Restart' });
+  apply('Claim', 'mine', { pool: 'warm' });
+  await pass(10_000);
+  const before = idsOf('pods');
+  await ask(deleteResource({ kind: 'Claim', namespace: 'default', name: 'mine' }));
+  await pass(10_000);
+  expect(idsOf('pods')).not.toEqual(before);
+  expect([idsOf('podgroups'), objects.list('pods')[0]?.status?.phase]).toEqual([idsOf('pods'), 'Running']);
+  await ask(deleteResource({ kind: 'Pool', namespace: 'default', name: 'warm' }));
+  await pass(10_000);
+  expect(objects.list('podgroups')).toEqual([]);
+});
+
+test('pods that are adopted after a restore run on, though the cluster would refuse new ones', async () => {
+  const { cluster, run, submit, ask, job, pass, until } = await start();
+  const backup = cluster.store.load();
+  await run('train');
+  const [process] = cluster.liveProcesses;
+  restore(cluster, backup);
+  cluster.server.admission.policies.add(() => 'no new pods');
+  await pass(5000);
+  await submit('train');
+  await until(() => job('train').admission?.refusal);
+  await ask(adopt({ all: true }));
+  await pass(10_000);
+  expect([job('train').phase, process!.ending]).toEqual(['Running', null]);
 });

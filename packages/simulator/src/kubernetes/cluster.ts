@@ -48,6 +48,8 @@ export class Cluster extends World {
   readonly #unreadyNodes = new Set<string>();
   /** By host, the `watchId` of its agent's latest trace. */
   readonly #watchIds = new Map<string, string | undefined>();
+  /** The pods that were being deleted at a restore, which loses the order. */
+  readonly #deletedUnrecorded = new Set<string>();
   readonly #wereReady = new Set<string>();
   declare readonly tampering: ClusterTampering;
 
@@ -138,6 +140,7 @@ export class Cluster extends World {
     if (reason === 'NodeUnhealthy')
       return this.#unreadyNodes.has(host) && (this.stored.hosts.get(host)?.nodeStatus?.state ?? 'Ready') !== 'Ready';
     if (reason !== 'PodDeleted') return false;
+    if (this.#deletedUnrecorded.has(podId)) return true;
     const pod = this.stored.pods.get(podId);
     // A spare was warm as a placeholder, before the pod that takes its place started.
     const isUnstarted = !this.#wereReady.has(podId) || pod?.state === 'starting' || pod?.state === 'waiting';
@@ -155,6 +158,8 @@ export class Cluster extends World {
     if (event.type === 'poweredOff') this.kubelets.get(event.host)?.losePower();
     if (event.type === 'heard' && event.message.type === 'podTrace')
       this.#watchIds.set(event.host, event.message.watchId);
+    for (const pod of event.type === 'restored' ? this.server.objects.list('pods') : [])
+      if (pod.metadata?.deletionTimestamp) this.#deletedUnrecorded.add(podIdOf(pod));
     if (event.type === 'agentStarted') this.kubelets.get(event.host)?.look();
     for (const { id, after } of changesTo('pods', event)) {
       if (after?.ready) this.#wereReady.add(id);
