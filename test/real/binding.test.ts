@@ -167,6 +167,19 @@ describe.skipIf(!KUEUE)('through Kueue', () => {
     await until('all to go', async () => (await workloads()).length + (await pods()).length === 0);
   });
 
+  test("spares stay within their job's quota, and never keep it from restarting", async () => {
+    const { bed, cluster, kubelets, pods, podsOf, hostsOf } = await startGpuFleet(['a', 'b']);
+    await addQueue(bed, 'tight', { [GPU]: '2' });
+    await cluster.apply(queued('train', 'tight', { replicas: 2, chips: 1, spares: 1 }));
+    await hostsOf('train');
+    await until("the spare's Workload", async () => (await workloads()).length === 2);
+    expect((await pods()).filter(({ spec }) => spec.nodeName)).toHaveLength(2);
+    await kubelets.exit((await podsOf('train', 2))[1], 1);
+    await cluster.jobReaches('train', { phase: 'Running', attempt: 2 });
+    await cluster.delete('jobs', 'train');
+    await until('all to go', async () => (await workloads()).length + (await pods()).length === 0);
+  });
+
   test("a flavor's labels lead the job to its nodes", async () => {
     const { bed, cluster, pods, hostsOf } = await startGpuFleet(['a', 'b', 'c'], { c: { pool: 'spot' } });
     const flavor = { metadata: { name: 'spot' }, spec: { nodeLabels: { pool: 'spot' } } };
