@@ -3,7 +3,7 @@ import { eventHappened, FLEET, warn } from '@muster/fleet';
 import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
 import { hasStatus } from '../errors.ts';
-import { isTerminating, keyOf, type KubeObject, labelOf, type PodGroup } from '../objects.ts';
+import { isTerminating, keyOf, type KubeObject, labelOf, type PodGroup, podIdOf } from '../objects.ts';
 import {
   type Controller,
   CONTROLLERS,
@@ -76,7 +76,7 @@ export class ControlledGangs {
   readonly #caches = new Map<Controller, Cache<OwnerObject>>();
   /** By the owner's UID: its gangs that have been read, which may have no pod by which to find them. */
   readonly #keys = new Map<string, Set<string>>();
-  readonly #warnedOf = new Set<Controller>();
+  readonly #warnedOf = new Set<string>();
 
   constructor(context: Context, look: (key: string) => void, onState: () => void) {
     this.#context = context;
@@ -89,11 +89,19 @@ export class ControlledGangs {
     const membership = membershipOf(pod);
     // For its `podFailurePolicy`.
     if ((membership ?? gangKeyOf(pod)) && jobNameOf(pod) !== undefined) this.#cacheOf(JOBS);
-    if (!membership) return undefined;
+    if (!membership) {
+      // Volcano gives a pod its group before its node.
+      if (pod.spec?.nodeName && !gangKeyOf(pod) && podIdOf(pod) === undefined) this.#warnOfLoner(pod);
+      return undefined;
+    }
     const { controller, place } = membership;
     const cache = this.#cacheOf(controller);
     if (!cache.synced && hasStatus(cache.problem, 403)) {
-      this.#warn(controller, pod, cache.problem.message);
+      this.#warn(
+        controller.id,
+        pod,
+        `the pods of a ${controller.kind} are protected only through a PodGroup: ${cache.problem.message}`,
+      );
       return undefined;
     }
     const owner = cache.get({ namespace: pod.metadata?.namespace, name: place.owner });
@@ -180,10 +188,20 @@ export class ControlledGangs {
     for (const key of keys) this.#look(key);
   }
 
-  #warn(controller: Controller, pod: V1Pod, why: string): void {
-    if (this.#warnedOf.has(controller) || !asksForProtection({}, [pod])) return;
-    this.#warnedOf.add(controller);
-    const message = `the pods of a ${controller.kind} are protected only through a PodGroup: ${why}`;
-    this.#context.engine.report(`reading ${controller.id}`, eventHappened(warn(FLEET, 'NotProtected', message)));
+  #warnOfLoner(pod: V1Pod): void {
+    const { namespace, ownerReferences: [{ kind } = { kind: 'Pod' }] = [] } = pod.metadata ?? {};
+    const why = 'it has no PodGroup, and is of no JobSet, LeaderWorkerSet, Kubeflow job or indexed Job';
+    this.#warn(
+      `${namespace}/${kind}`,
+      pod,
+      `pod ${keyOf(pod.metadata)} has fault-scheduling but is not protected: ${why}`,
+    );
+  }
+
+  /** Once for each `subject`. */
+  #warn(subject: string, pod: V1Pod, message: string): void {
+    if (this.#warnedOf.has(subject) || !asksForProtection({}, [pod])) return;
+    this.#warnedOf.add(subject);
+    this.#context.engine.report(`reading ${subject}`, eventHappened(warn(FLEET, 'NotProtected', message)));
   }
 }

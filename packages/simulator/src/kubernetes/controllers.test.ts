@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import { injectFault } from '@muster/api';
 import { type ApiClient, ApiError } from '@muster/kubernetes';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { Dice, seededRandom } from '../random.ts';
 import { stage } from '../test-stage.mjs';
 import { Route } from '../world/network.ts';
@@ -425,4 +425,17 @@ test('a pod that could not be deleted for long still gets its grace period', asy
   refused.clear();
   await pass(20_000);
   expect(writes.filter((write) => write.startsWith('delete'))).toEqual(['delete p0', 'delete p1']);
+});
+
+test('labelled pods that are of no gang are said to be unprotected, once for their kind of owner', async () => {
+  const play = await startCluster();
+  const commits = vi.spyOn(play.cluster.store, 'commit');
+  const owner = (kind: string): Owner => ({ apiVersion: 'apps/v1', kind, name: 'web', uid: kind });
+  play.run('web-a', 0, owner('ReplicaSet'), { labels: GRACE });
+  play.run('web-b', 1, owner('ReplicaSet'), { labels: GRACE });
+  play.run('unlabelled', 2, owner('DaemonSet'));
+  play.run('grouped', 3, owner('StatefulSet'), { labels: GRACE, annotations: { [GROUP]: 'pg' } });
+  await play.pass(1000);
+  const warnings = commits.mock.calls.flatMap(([, , events]) => events).filter(({ type }) => type === 'NotProtected');
+  expect(warnings).toMatchObject([{ message: expect.stringMatching(/^pod guest\/web-a .* it has no PodGroup/) }]);
 });
