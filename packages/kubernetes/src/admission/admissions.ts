@@ -70,6 +70,7 @@ export class Admissions {
     if (change.table === 'jobs' || change.table === 'pools') this.#lookAt(change.id);
     if (change.table === 'instanceSets' && change.before?.source !== change.after?.source)
       for (const { id } of instancesOf(fleet, change.id)) this.#lookAt(id);
+    if (change.table === 'hosts' && change.before?.node?.problem && !change.after?.node?.problem) this.useChanged();
     if (change.table === 'hosts' && !change.before?.node && change.after?.node)
       for (const { id } of fleet.queuedJobs()) this.#lookAt(id);
   }
