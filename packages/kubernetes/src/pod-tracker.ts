@@ -107,7 +107,7 @@ export class PodTracker {
       this.#gone.delete(id);
       this.#follower.forget(id);
       this.creates.forget(id);
-      const unknown = pod ? undefined : objects.find((each) => !hasTerminated(each));
+      const unknown = pod ? undefined : objects.find((each) => reportOf(each, false).state !== 'ended');
       const host = unknown && hostOfNode(engine.fleet, nodeNameOf(unknown));
       if (host) this.#report(`unknown ${id}`, unknownPodSeen(id, host.id, unknown));
       return;

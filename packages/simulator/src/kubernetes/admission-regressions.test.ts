@@ -586,3 +586,16 @@ test('pods that are adopted after a restore run on, though the cluster would ref
   await pass(10_000);
   expect([job('train').phase, process!.ending]).toEqual(['Running', null]);
 });
+
+test('a pod that was deleted before it had a node is no unknown pod, however long it lingers', async () => {
+  const { submit, templateIn, ask, pass, createdFor, held, objects } = await start();
+  await submit('train', { template: { ...templateIn(), podTemplate: { spec: { schedulerName: 'stopped' } } } });
+  await pass(1000);
+  await ask(deleteResource({ kind: 'Job', namespace: 'default', name: 'train' }));
+  await pass(5000);
+  const [{ metadata, spec }] = createdFor('train');
+  const lingering = { deletionTimestamp: new Date(0), finalizers: ['example.com/hold'] };
+  objects.create('pods', { metadata: { ...metadata, ...lingering }, spec });
+  await pass(1000);
+  expect([objects.list('pods').length, held('train')]).toEqual([1, []]);
+});
