@@ -294,7 +294,7 @@ describe('a gang that is only slow', () => {
     ];
     return {
       ...play,
-      object(message: string) {
+      object: (message: string) => {
         for (const group of objects.list('podgroups')) {
           const conditions = unschedulable('Unschedulable', 'True', message);
           objects.update('podgroups', { ...group, status: { phase: 'Inqueue', conditions } });
@@ -302,7 +302,7 @@ describe('a gang that is only slow', () => {
         const conditions = unschedulable('PodScheduled', 'False', message);
         for (const pod of unbound()) objects.update('pods', { ...pod, status: { ...pod.status, conditions } });
       },
-      async bindEvery(ms: number) {
+      bindEvery: async (ms: number) => {
         for (let [pod] = unbound(); pod; [pod] = unbound()) {
           objects.update('pods', { ...pod, spec: { ...pod.spec!, schedulingGates: [], nodeName: pinOf(pod) } });
           await play.pass(ms);
