@@ -13,8 +13,12 @@ const NODES = ['a', 'b', 'c', 'd'];
 const uidOf = ({ metadata }) => metadata.uid;
 const SOON = { timeout: 30_000, interval: 100 };
 
-describe.skipIf(!POD_GROUP_CRD)('the stand-in', () => contract({ real: false, someCyclesMs: 700 }));
-describe.skipIf(!VOLCANO)('Volcano', () => contract({ real: true, someCyclesMs: 3500 }));
+describe.skipIf(!POD_GROUP_CRD)('the stand-in', () => {
+  contract({ real: false, someCyclesMs: 700 });
+});
+describe.skipIf(!VOLCANO)('Volcano', () => {
+  contract({ real: true, someCyclesMs: 3500 });
+});
 
 function contract({ real, someCyclesMs }) {
   let bed: KubernetesBed;

@@ -15,6 +15,7 @@ const RESOURCES = '/apis/muster.dev/v1/namespaces/default';
 const CHIP = 'huawei.com/Ascend910';
 const QUEUE = 'scheduling.volcano.sh/queue-name';
 const inQueue = (queue: string) => ({ podTemplate: { metadata: { annotations: { [QUEUE]: queue } } } });
+const SOON = { timeout: 30_000 };
 const FAULT = { chip: 0, code: '80E01801' };
 
 describe.skipIf(!HAS_VOLCANO)('beside Volcano', () => {
@@ -164,10 +165,8 @@ describe.skipIf(!HAS_VOLCANO)('beside Volcano', () => {
     await sleep(SOME_CYCLES_MS);
     kubelets.nodes.add(host);
     await runs('train', { attempt: 2 });
-    await until('the group to count two pods', async () => {
-      const { phase, failed = 0 } = (await bed.api('GET', `${GROUPS}/pg-train`)).status;
-      return phase === 'Running' && failed === 0;
-    });
+    const shown = async () => ({ failed: 0, ...(await bed.api('GET', `${GROUPS}/pg-train`)).status });
+    await expect.poll(shown, SOON).toMatchObject({ phase: 'Running', failed: 0 });
   });
 
   test("a gang that Volcano leaves Pending lets go of its chips, with Volcano's words", async () => {
@@ -192,7 +191,7 @@ describe.skipIf(!HAS_VOLCANO)('beside Volcano', () => {
     await runs('small');
     await cluster.delete('jobs', 'small');
     await bed.api('DELETE', `${GROUPS}/theirs`);
-    await runs('big', { attempt: 1, incidents: 0 });
+    expect(await runs('big', { attempt: 1, incidents: 0 })).toHaveLength(4);
   });
 
   test('a pool and an instance set follow a changed queue', async () => {
@@ -221,10 +220,8 @@ describe.skipIf(!HAS_VOLCANO)('beside Volcano', () => {
     await cluster.reaches('pools', 'warm', { total: 0, reason: /^not admitted: .*missing/ });
     for (const queue of ['default', 'next']) {
       await configure(queue);
-      await until(`three groups to run in ${queue}`, async () => {
-        const all = await bed.list(GROUPS);
-        return all.length === 3 && all.every(({ spec, status }) => spec.queue === queue && status?.phase === 'Running');
-      });
+      const shown = async () => (await bed.list(GROUPS)).map(({ spec, status }) => `${spec.queue} ${status?.phase}`);
+      await expect.poll(shown, SOON).toEqual(Array(3).fill(`${queue} Running`));
     }
   });
 });

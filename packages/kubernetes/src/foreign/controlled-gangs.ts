@@ -151,8 +151,8 @@ export class ControlledGangs {
       running: !end && !isSuspended(owner),
       controlled: { title: group ? `${name}-${group}` : name, groupKeys },
       ended: end && {
-        succeeded: end.phase === 'Succeeded',
-        reason: `its ${kind} has ${end.phase.toLowerCase()}${end.message && `: ${end.message}`}`,
+        succeeded: end.outcome === 'Succeeded',
+        reason: `its ${kind} has ${end.outcome.toLowerCase()}${end.message && `: ${end.message}`}`,
       },
     };
     return { gang, pods: end ? pods : pods.filter((pod) => !isFinished(pod)) };

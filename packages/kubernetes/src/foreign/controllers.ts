@@ -71,12 +71,12 @@ export function isSuspended({ spec }: OwnerObject): boolean {
 }
 
 /** A Job says which way it will end before its pods have gone. */
-export function endOf({ status }: OwnerObject): { phase: 'Succeeded' | 'Failed'; message: string } | undefined {
+export function endOf({ status }: OwnerObject): { outcome: 'Succeeded' | 'Failed'; message: string } | undefined {
   for (const { type, status: value, message = '' } of status?.conditions ?? []) {
     if (value !== 'True') continue;
-    if (['Failed', 'FailureTarget'].includes(type)) return { phase: 'Failed', message };
+    if (['Failed', 'FailureTarget'].includes(type)) return { outcome: 'Failed', message };
     if (['Complete', 'Completed', 'Succeeded', 'SuccessCriteriaMet'].includes(type))
-      return { phase: 'Succeeded', message };
+      return { outcome: 'Succeeded', message };
   }
   return undefined;
 }
@@ -110,7 +110,7 @@ const JOB_SETS: Controller = {
       const comesLater = dependsOn.some(({ status }) => status === 'Complete');
       for (let index = 0; index < bounded(replicas); index++) {
         const job = jobNamed(`${owner}-${name}-${index}`);
-        if (job) size += endOf(job)?.phase === 'Succeeded' ? 0 : podsWantedBy(job);
+        if (job) size += endOf(job)?.outcome === 'Succeeded' ? 0 : podsWantedBy(job);
         else if (!comesLater) size += podsWantedBy(template);
       }
     }
