@@ -8,7 +8,9 @@ import {
   hasSucceeded,
   type IncidentRecord,
   jobAsSeenFrom,
+  isWithdrawn,
   type JobRecord,
+  type PodRecord,
   outranks,
   priorityAgainst,
   type World,
@@ -24,10 +26,21 @@ export function preemptionOf(victim: JobRecord, by: JobRecord): Cause {
   return { reason: 'Preempted', message: `it gave way to ${jobAsSeenFrom(victim.namespace, by)}, which ${why}` };
 }
 
+function hasRun({ state, exit }: PodRecord): boolean {
+  return state === 'running' || (exit?.code ?? null) !== null;
+}
+
+/** For a job with `restart: never`: whether part of an attempt started before the cluster refused the rest. */
+export function ranInWithdrawnAttempt(fleet: FleetView, job: JobRecord): boolean {
+  return (
+    job.spec.recovery.restart === 'never' &&
+    fleet.podsByOwner.get(job.id).some((pod) => isWithdrawn(pod) && hasRun(pod))
+  );
+}
+
 /** For a job with `restart: never`. If its pods only failed to get to their nodes, to place it again is no restart. */
 export function wouldRunTwice(fleet: FleetView, job: JobRecord, { faults, faultyPodIds }: IncidentRecord): boolean {
   if (job.spec.recovery.restart !== 'never' || faults[0]?.reason === 'Preempted') return false;
-  const hasRun = ({ state, exit }: GangPod): boolean => state === 'running' || (exit?.code ?? null) !== null;
   return faultyPodIds.some((id) => !fleet.pods.get(id)?.neverBound) || gangOf(fleet, job).latest().some(hasRun);
 }
 

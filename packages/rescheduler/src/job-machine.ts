@@ -70,7 +70,7 @@ import { finalExitOf, withFinalExit } from './final-exits.ts';
 import { finishedLeaderOf, reportFinishedRanks } from './finished-ranks.ts';
 import { historyChangesOf, oldPodsOf } from './history.ts';
 import { expiryOf, newIncident, withFaults } from './incidents.ts';
-import { preemptionOf, startTimeoutOf, wouldRunTwice } from './interruptions.ts';
+import { preemptionOf, ranInWithdrawnAttempt, startTimeoutOf, wouldRunTwice } from './interruptions.ts';
 import { ownerOf } from './owners.ts';
 import { backOffOf, refillOf } from './retries.ts';
 import { accountOfStops, overdueAmong } from './stops.ts';
@@ -239,6 +239,8 @@ function restart(world: World, job: JobRecord, incident: IncidentRecord): Plan {
 
 /** Placing → Starting with the pods that the allocator found, or else a place in the queue and the reason. */
 export function place(world: World, job: JobRecord, answer: Placed | Waiting): Plan {
+  if (ranInWithdrawnAttempt(world.fleet, job))
+    return failJob(world, job, 'some ranks had started when Kubernetes refused another; recovery.restart is never');
   if (!('plan' in answer)) {
     const { reason, reservedHosts, dueAt, asks } = answer;
     const question = asks && !job.admission?.asked && { admission: { ...job.admission, asked: true as const } };

@@ -8,10 +8,10 @@ import { WorkQueue } from '../work-queue.ts';
 import { admissionOf, type Applicant, applicantOf, isEnqueued } from './applicants.ts';
 import { type DryRun, dryRun } from './dry-run.ts';
 import { admissionAnswered } from './facts.ts';
-import type { Limits } from './limits.ts';
+import type { Limit, Limits } from './limits.ts';
 import { whyOvercommitted } from './overcommit.ts';
 import type { Setbacks } from './setbacks.ts';
-import { verdictOn } from './verdict.ts';
+import { type Application, likenessOf, type Verdict, verdictOn } from './verdict.ts';
 
 const QUESTIONS_AT_ONCE = 8;
 /** Well within the time for which the allocator trusts it. */
@@ -37,6 +37,7 @@ export class Asker {
   readonly #queue: WorkQueue;
   readonly #trials = new Map<string, Trial>();
   readonly #timers = new Map<string, CancelTimer>();
+  #verdicts = { version: 0, byLikeness: new Map<string | undefined, Verdict>() };
 
   constructor(context: Context, limits: Limits, setbacks: Setbacks) {
     this.#context = context;
@@ -99,7 +100,7 @@ export class Asker {
       const limits = this.#limits.on(trial.spec, work.namespace, trial.queue);
       const closed = this.#limits.whyClosed(trial.queue);
       const application = { ...trial, applicant, pods, isEnqueued: isEnqueued(context, applicant) };
-      const refusal = closed ? { message: closed, needsPerson: true } : verdictOn(fleet, application, limits).refusal;
+      const refusal = closed ? { message: closed, needsPerson: true } : this.#verdictOn(application, limits).refusal;
       return { ...(limits.length > 0 && { counted: true }), ...(refusal && { refusal }) };
     };
     // A quota that is known to be full explains the API server's refusal, and tells more.
@@ -120,6 +121,17 @@ export class Asker {
       mayOvercommit && kind === 'Job' && whyOvercommitted(context, this.#limits, { job: work, host, chips });
     const gated = (trial.spec.schedulingGates?.length ?? 0) > 0;
     return { admission: { ...foreseen, ...(gated && { gated }), ...(doubt && { doubt }), ...setback }, until };
+  }
+
+  /** A verdict reads every pod under its limits, and a long queue has few kinds of job. */
+  #verdictOn(application: Application, limits: readonly Limit[]): Verdict {
+    const { fleet } = this.#context.engine;
+    const { version } = this.#limits.uses;
+    if (this.#verdicts.version !== version) this.#verdicts = { version, byLikeness: new Map() };
+    const likeness = likenessOf(fleet, application, limits);
+    const verdict = this.#verdicts.byLikeness.get(likeness) ?? verdictOn(fleet, application, limits);
+    if (likeness !== undefined) this.#verdicts.byLikeness.set(likeness, verdict);
+    return verdict;
   }
 
   #isDue(applicant: Applicant, last: Trial, isExplained: boolean): boolean {

@@ -43,6 +43,8 @@ function hasShare(fleet: FleetView, pod: PodRecord): boolean {
 
 /** What is on its way out has none. Each list is worked out when first asked for, and kept until `forget`. */
 export class Uses {
+  /** Goes up whenever the lists may have changed. */
+  version = 0;
   readonly #context: Context;
   readonly #lists = new Map<string, Use[]>();
   #own: Record<'byNamespace' | 'byQueue', Map<string | undefined, OwnUse[]>> | undefined;
@@ -52,6 +54,7 @@ export class Uses {
   }
 
   forget(): void {
+    this.version++;
     this.#lists.clear();
     this.#own = undefined;
   }

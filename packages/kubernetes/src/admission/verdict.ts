@@ -58,6 +58,20 @@ export function verdictOn(fleet: FleetView, application: Application, limits: re
   return { refusal: { message: full[0].message, needsPerson: false, ...(canBeMadeUp && { shortfalls }) } };
 }
 
+/** Waiting jobs that would get the same verdict have the same key. Undefined for one that has pods of its own in the count. */
+export function likenessOf(fleet: FleetView, application: Application, limits: readonly Limit[]): string | undefined {
+  const { applicant, spec, charges, pods, isEnqueued } = application;
+  if (applicant.kind !== 'Job' || fleet.podsByOwner.get(applicant.work.id).some(({ holding }) => holding))
+    return undefined;
+  const {
+    namespace,
+    maxPriority,
+    spec: { priority },
+  } = applicant.work;
+  const needs = limits.map(({ title, hard }) => [title, hard, Object.keys(hard).map((name) => chargeOf(spec, name))]);
+  return JSON.stringify([namespace, priority, maxPriority, pods, isEnqueued, charges, needs]);
+}
+
 function isInTheWay(fleet: FleetView, { applicant, placed, isEnqueued }: Application, use: Use): boolean {
   const { pod, isUnmade, isSetAside } = use;
   if (!pod) return !(isSetAside && isEnqueued);

@@ -1,7 +1,8 @@
 // The real runtime against a cluster that refuses pods: by a policy, a ResourceQuota or one of Volcano's queues.
 import { adopt, applyManifests, askWhy, deleteResource, listResources } from '@muster/api';
 import type { Command } from '@muster/engine';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import { Uses } from '../../../kubernetes/src/admission/uses.ts';
 import { restore } from '../operations/restores.ts';
 import { Dice, seededRandom } from '../random.ts';
 import { manifestOf } from '../requests.ts';
@@ -133,6 +134,36 @@ describe('admission', () => {
 
     allow();
     expect(await runs('high')).toMatchObject({ attempt: 1, victims: ['a job of another namespace'] });
+  });
+
+  test('a job that must never restart runs no rank twice when another is denied, and waits if none ran', async () => {
+    const { submit, deny, pass, job, cluster } = await start();
+    deny('default', ({ metadata }) => /^(some-1|all-)/.test(metadata!.name!));
+    const started: string[] = [];
+    cluster.listen((event) => event.type === 'processStarted' && started.push(event.process.name));
+    cluster.server.faults.begin('slow');
+    for (const name of ['some', 'all']) await submit(name, { replicas: 2, recovery: { restart: 'never' } });
+    await pass(1_200_000);
+    expect(started).toEqual([expect.stringMatching(/^some-0/)]);
+    expect(job('some')).toMatchObject({ phase: 'Failed', reason: expect.stringMatching(/restart is never/) });
+    expect(job('all').phase).toBe('Pending');
+  });
+
+  test('jobs that wait alike under a quota share one count of its pods', async () => {
+    const { run, submit, setQuota, pass, job, objects } = await start();
+    await setQuota('default', CHIPS);
+    await run('first');
+    for (let at = 0; at < 20; at++) await submit(`waiting-${at}`);
+    await pass(5000);
+    const counts = vi.spyOn(Uses.prototype, 'ofNamespace');
+    objects.update(
+      'pods',
+      objects.list('pods').find(({ status }) => status?.phase === 'Running')!,
+    );
+    await pass(1000);
+    expect(job('waiting-19').reason).toMatch(/ResourceQuota chips is full/);
+    expect(counts).toHaveBeenCalledTimes(1);
+    counts.mockRestore();
   });
 
   test('a refused job gives its chips to the next, and can be corrected', async () => {
