@@ -26,6 +26,7 @@ rules:
   - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch] }
   - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch] }
   - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
   - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
   - {

@@ -49,6 +49,37 @@ async function startFleet(names: string[]) {
   return { ...fleet, running, drill, taintsOf, podsMadeBy };
 }
 
+test.each(['Deployment', 'StatefulSet'])(
+  'a %s is scaled and rolled in peace, and a bad chip moves one replica',
+  async (kind) => {
+    const { bed, cluster, proxy, running, drill } = await startFleet(['a', 'b', 'c', 'd']);
+    const path = `/apis/apps/v1/namespaces/default/${kind.toLowerCase()}s`;
+    onTestFinished(() => bed.api('DELETE', path, { propagationPolicy: 'Background' }));
+    const { metadata, spec } = jobSpec(0, { app: 'web', 'fault-scheduling': 'force' }).template;
+    const template = { metadata, spec: { ...spec, restartPolicy: 'Always' } };
+    await bed.api('POST', path, {
+      metadata: { name: 'web' },
+      spec: { replicas: 3, selector: { matchLabels: { app: 'web' } }, template },
+    });
+    await cluster.jobReaches('web', { phase: 'Running', reason: '3 pods ready' });
+    await bed.kubectl(`scale ${kind}/web --replicas 2`);
+    const old = await running(2);
+    await bed.kubectl(`set image ${kind}/web main=example.invalid/train:2`);
+    const [faulty, healthy] = await running(2, old);
+    const listed = async () => (await cluster.list('jobs')).map((job) => `${job.metadata.name}: ${job.status.reason}`);
+    await expect.poll(listed, { timeout: 30_000 }).toEqual(['web: 2 pods ready']);
+
+    await drill(faulty.spec.nodeName);
+    const after = await running(2, [faulty]);
+    await cluster.jobReaches('web', { phase: 'Running', incidents: 1 });
+    expect(uidsOf(after)).toContain(healthy.metadata.uid);
+    expect(nodesOf(after)).not.toContain(faulty.spec.nodeName);
+    expect(proxy.writes.filter(({ method }) => method === 'DELETE')).toEqual([
+      { method: 'DELETE', path: pathOfPod(faulty) },
+    ]);
+  },
+);
+
 test('an indexed Job that allows no failure moves off a bad chip, and keeps its finished pod', async () => {
   const { bed, cluster, kubelets, pods, running, drill, taintsOf, podsMadeBy } = await startFleet(['a', 'b', 'c']);
   const theirs = { key: 'team', value: 'red', effect: 'PreferNoSchedule' };

@@ -30,6 +30,7 @@
   - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch] }
   - { apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch] }
   - { apiGroups: [batch], resources: [jobs], verbs: [list, watch] }
+  - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch] }
   - { apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch] }
   - { apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch] }
   - { apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs], verbs: [list, watch] }

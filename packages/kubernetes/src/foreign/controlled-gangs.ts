@@ -190,7 +190,8 @@ export class ControlledGangs {
 
   #warnOfLoner(pod: V1Pod): void {
     const { namespace, ownerReferences: [{ kind } = { kind: 'Pod' }] = [] } = pod.metadata ?? {};
-    const why = 'it has no PodGroup, and is of no JobSet, LeaderWorkerSet, Kubeflow job or indexed Job';
+    const why =
+      'it has no PodGroup, and is of no Deployment, StatefulSet, JobSet, LeaderWorkerSet, Kubeflow job or indexed Job';
     this.#warn(
       `${namespace}/${kind}`,
       pod,

@@ -2,6 +2,9 @@
 import type { V1JobSpec, V1Pod, V1PodFailurePolicy } from '@kubernetes/client-node';
 import { limits } from '@muster/model';
 import { isTerminating, type Kind, type KubeObject, labelOf } from '../objects.ts';
+import { VOLCANO } from '../scheduler-choice.ts';
+import { gangKeyOf } from './gang.ts';
+import { asksForProtection } from './labels.ts';
 
 const JOB_SET = 'jobset.sigs.k8s.io/';
 export const LWS = 'leaderworkerset.sigs.k8s.io/';
@@ -160,6 +163,22 @@ export const JOBS: Controller = {
   sizeOf: (job) => (job.spec?.completionMode === 'Indexed' ? podsWantedBy(job) : undefined),
 };
 
+/** Known by the labels of its pods, so that others' are not watched. Where Volcano binds them, their PodGroup is the gang. */
+function replicator(kind: string): Controller {
+  return {
+    id: kind.toLowerCase(),
+    kind,
+    resource: { root: '/apis/apps/v1', plural: `${kind.toLowerCase()}s` },
+    placeOf(pod) {
+      const owner = pod.metadata?.ownerReferences?.find((each) => each.apiVersion === 'apps/v1' && each.kind === kind);
+      const isVolcanos = gangKeyOf(pod) !== undefined || pod.spec?.schedulerName === VOLCANO;
+      return owner && !isVolcanos && asksForProtection({}, [pod]) ? placeNamed(owner.name) : undefined;
+    },
+    // Each replica can serve alone.
+    sizeOf: ({ spec }, _place, { pods }) => (spec?.replicas === 0 && pods.length === 0 ? undefined : 1),
+  };
+}
+
 /** The first that knows a pod has it, so a Job is a gang of its own only if it is part of no other. */
 export const CONTROLLERS: readonly Controller[] = [
   JOB_SETS,
@@ -167,4 +186,5 @@ export const CONTROLLERS: readonly Controller[] = [
   ...['PyTorchJob', 'TFJob', 'XGBoostJob', 'PaddleJob', 'JAXJob', 'MPIJob'].map((kind) => kubeflow(kind)),
   kubeflow('MPIJob', 'mpi-operator', 'v2beta1'),
   JOBS,
+  ...['ReplicaSet', 'StatefulSet'].map(replicator),
 ];

@@ -27,7 +27,8 @@ export function namingOf(fleet: FleetView, gang: Gang, pods: readonly V1Pod[], k
   const hash = `-${labelOf(pods[0] ?? {}, 'pod-template-hash')}`;
   const best =
     owner.kind === 'ReplicaSet' && owner.name.endsWith(hash) ? owner.name.slice(0, -hash.length) : owner.name;
-  if (gang.controlled) return { name: holderOf(gang.controlled.title) ? gang.name : gang.controlled.title };
+  if (gang.controlled && owner.kind !== 'ReplicaSet')
+    return { name: holderOf(gang.controlled.title) ? gang.name : gang.controlled.title };
   const holder = holderOf(best);
   if (!holder) return { name: best };
   // A ReplicaSet's group may have been seen before its pods, or be left from before a rollback.

@@ -431,8 +431,8 @@ test('labelled pods that are of no gang are said to be unprotected, once for the
   const play = await startCluster();
   const commits = vi.spyOn(play.cluster.store, 'commit');
   const owner = (kind: string): Owner => ({ apiVersion: 'apps/v1', kind, name: 'web', uid: kind });
-  play.run('web-a', 0, owner('ReplicaSet'), { labels: GRACE });
-  play.run('web-b', 1, owner('ReplicaSet'), { labels: GRACE });
+  play.run('web-a', 0, owner('DaemonSet'), { labels: GRACE });
+  play.run('web-b', 1, owner('DaemonSet'), { labels: GRACE });
   play.run('unlabelled', 2, owner('DaemonSet'));
   play.run('grouped', 3, owner('StatefulSet'), { labels: GRACE, annotations: { [GROUP]: 'pg' } });
   await play.pass(1000);
