@@ -141,7 +141,7 @@ export function chipsInUse(
   // It ended before its host's chips were known, so it may have had any.
   if (!found && ids.length === 0 && pod?.kind === 'foreign' && pod.exit && pod.demand.chipShare > 0) return chips;
   if (found || !node?.picksChips || ids.length === 0) return chips.filter(({ id }) => (found ?? ids).includes(id));
-  if (!pod || !(node.mayHandOut || node.awaitsListing)) return chips;
+  if (!pod || ids.length === chips.length || !(node.mayHandOut || node.awaitsListing)) return chips;
   // The kubelet is about to say which, unless the pod has ended first.
   const mayHaveHad = ({ id, faults }: ChipRecord): boolean =>
     (node.mayHandOut?.includes(id) ?? true) || faults.some(({ raisedAt }) => raisedAt >= pod.createdAt);

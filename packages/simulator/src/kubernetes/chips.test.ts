@@ -41,6 +41,15 @@ describe('a plugin that picks GPUs', () => {
     expect(deletedNames()).toEqual([]);
   });
 
+  test('a pod that has every GPU is moved off a bad one though the kubelet never names them', async () => {
+    await start(['a']);
+    await rig.run('whole', { chips: 8 });
+    const object = rig.objectOf('whole');
+    await rig.admit(object);
+    await rig.breakChip('a', 7);
+    expect(deletedNames()).toEqual([object.metadata.name]);
+  });
+
   test('a gang has the seven GPUs that the plugin still offers', async () => {
     await start(['a']);
     await rig.breakChip('a', 2);
