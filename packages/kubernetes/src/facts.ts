@@ -1,9 +1,10 @@
 // How what is seen in the cluster changes the fleet.
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Pod } from '@kubernetes/client-node';
-import { editPod, whyUndelivered, withReport } from '@muster/agents';
+import { editPod, mayHaveRun, whyUndelivered, withReport } from '@muster/agents';
 import {
   factType,
+  type FleetView,
   isCurrent,
   isEarlyPod,
   jobOfRank,
@@ -13,6 +14,7 @@ import {
   RUNTIMES,
   templateOf,
   type UnknownPod,
+  type World,
 } from '@muster/fleet';
 import { editHost } from '@muster/health';
 import type { PodExit } from '@muster/model';
@@ -64,16 +66,24 @@ export const podSeen = factType(
   },
 );
 
-/** For a pod that is known to have no object, and to have no process. Only after a restore can one have vanished so. */
-export const podEnded = factType('kubernetes pod ended', (world, id: string, cause: PodExit['cause']) =>
-  editPod(world, id, (pod) =>
-    withReport(world, pod, {
-      state: 'ended',
-      ready: false,
-      exit: { cause, code: null, logTail: '' },
-      stopping: cause === 'vanished',
-    }),
-  ),
+function ended(world: World, pod: PodRecord, cause: PodExit['cause']): PodRecord {
+  const exit = { cause, code: null, logTail: '' };
+  return withReport(world, pod, { state: 'ended', ready: false, exit, stopping: cause === 'vanished' });
+}
+
+/** For a pod that is known to have no object, and to have no process. */
+export const podEnded = factType('kubernetes pod ended', (world, id: string) =>
+  editPod(world, id, (pod) => ended(world, pod, 'exited')),
+);
+
+/** Whether its agent's hello would have named this pod of a restored database, had it been forced out and still run. */
+export function isUnknownToHost(fleet: FleetView, pod: PodRecord): boolean {
+  return mayHaveRun(pod) && fleet.hosts.get(pod.host)?.connected === true;
+}
+
+/** For a pod with no object. Until the first commit, a host that is stored as connected may have said no hello. */
+export const podVanished = factType('kubernetes pod vanished', (world, id: string) =>
+  editPod(world, id, (pod) => (isUnknownToHost(world.fleet, pod) ? ended(world, pod, 'vanished') : pod)),
 );
 
 /** For a pod whose object went while nobody was watching. */

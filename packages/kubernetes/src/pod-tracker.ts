@@ -5,7 +5,17 @@ import { messageOf } from '@muster/model';
 import { Admissions } from './admission/admissions.ts';
 import type { Context } from './context.ts';
 import { CreateLedger } from './create-ledger.ts';
-import { isPromoted, podDisappeared, podEnded, podSeen, podTroubled, reportTrouble, unknownPodSeen } from './facts.ts';
+import {
+  isPromoted,
+  isUnknownToHost,
+  podDisappeared,
+  podEnded,
+  podSeen,
+  podTroubled,
+  podVanished,
+  reportTrouble,
+  unknownPodSeen,
+} from './facts.ts';
 import { JobObjects } from './job-objects.ts';
 import { LoneGroups } from './lone-groups.ts';
 import { hostOfNode } from './node-facts.ts';
@@ -176,15 +186,15 @@ export class PodTracker {
   }
 
   #lookForMissing(pod: PodRecord): void {
-    if (this.#isImpostor(pod)) this.#report(`pod ${pod.id}`, podEnded(pod.id, 'exited'));
+    const { engine } = this.#context;
+    if (this.#isImpostor(pod)) this.#report(`pod ${pod.id}`, podEnded(pod.id));
     else if (this.isSeen(pod)) {
       this.#report(`pod ${pod.id}`, podDisappeared(pod.id));
       this.#awaitProof(pod.id);
     } else if (pod.stop) this.#deletions.add(pod.id);
     else if (!mayHaveRun(pod)) this.#creator.add(pod);
-    // Its agent's hello would have named it, had it been forced out and still run.
-    else if (this.#context.engine.fleet.hosts.get(pod.host)?.connected)
-      this.#report(`pod ${pod.id}`, podEnded(pod.id, 'vanished'));
+    else if (isUnknownToHost(engine.fleet, pod))
+      engine.report(`kubernetes pod ${pod.id}`, podVanished(pod.id), () => this.look(pod.id));
   }
 
   /** An agent has only a pod's own word for whose it is, and the API server lists this one as someone else's. */
@@ -230,8 +240,7 @@ export class PodTracker {
       const body = { gracePeriodSeconds, preconditions: { uid: object.metadata?.uid } };
       await pods.send('DELETE', { ...object.metadata }, body, 404, 409);
     }
-    if (pod?.stop && pod.state !== 'ended' && (await this.isAbsent(pod)))
-      this.#report(`pod ${id}`, podEnded(id, 'exited'));
+    if (pod?.stop && pod.state !== 'ended' && (await this.isAbsent(pod))) this.#report(`pod ${id}`, podEnded(id));
   }
 
   /** The object has gone without the kubelet's report, as after a forced deletion. Only the host can say more. */

@@ -155,6 +155,28 @@ test('a restored database holds the chips of a pod that was made and forced out 
   expect(isHeld(process!)).toBe(false);
 });
 
+test.each([
+  ['its agent is down', true],
+  ['the first commits fail', false],
+])('a restored database waits for word of a pod that it has as not yet made, when %s', async (_title, isAgentDown) => {
+  const { cluster, objects, pod, machine, until, pass, objectOf, isHeld } = await crashedInCreate({ lands: true });
+  const backup = cluster.store.load();
+  const free = (await until(() => cluster.processes.get(pod.id))).makeUnkillable()!;
+  objects.deletePod(objectOf(pod), 0);
+  if (isAgentDown) machine.crashAgent();
+  cluster.store.failing = true;
+  restore(cluster, backup);
+  await pass(5000);
+  cluster.store.failing = false;
+  await pass(2000);
+  if (isAgentDown) machine.startAgent();
+  await pass(10_000);
+  expect(isHeld(pod)).toBe(true);
+  free();
+  await pass(5000);
+  expect(isHeld(pod)).toBe(false);
+});
+
 test('a host that was removed over an hour ago comes back with the pod that was forced out', async () => {
   const { cluster, objects, run, ask, pass, objectOf, isHeld } = await started();
   const [process] = await run({ recovery: { onDisconnect: 'keep' } });
