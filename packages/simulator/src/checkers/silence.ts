@@ -55,8 +55,8 @@ export class Silence {
     if (event.type === 'restored') this.hosts.clear();
     if (event.type === 'coordinatorStarted') {
       this.#stallEndsAt = 0;
-      for (const { id: host } of this.#world.stored.hosts.values())
-        this.hosts.set(host, { host, at: this.now(), connected: false });
+      for (const { id: host, agentless } of this.#world.stored.hosts.values())
+        if (!agentless) this.hosts.set(host, { host, at: this.now(), connected: false });
     }
     if (event.type === 'heard' && this.hosts.has(event.host))
       this.hosts.set(event.host, { host: event.host, at: this.now(), connected: true });
