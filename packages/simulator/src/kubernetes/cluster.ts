@@ -38,8 +38,9 @@ export class Cluster extends World {
   readonly #foreignPods = new Map<string, Pod>();
   /** Their UIDs, by the ids of their records, which is how checkers know them. */
   readonly #foreignUids = new Map<string, string>();
-  /** By job and UID: those of them that Muster has stopped in an incident. */
-  readonly #judged = new Set<string>();
+  /** By job and UID: those of them that Muster has stopped in an incident. A restore takes that back. */
+  #judged = new Set<string>();
+  #judgedAtBackup: string[] = [];
   readonly #wakeOwner = soon(this, 15_000, () => this.owner.reconcile());
   readonly #wakeScheduler = soon(this, 1000, () => scheduleForeignJobs(this));
   /** The nodes that have at some time been closed to new pods. */
@@ -160,6 +161,8 @@ export class Cluster extends World {
       this.#watchIds.set(event.host, event.message.watchId);
     for (const pod of event.type === 'restored' ? this.server.objects.list('pods') : [])
       if (pod.metadata?.deletionTimestamp) this.#deletedUnrecorded.add(podIdOf(pod));
+    if (event.type === 'backedUp') this.#judgedAtBackup = [...this.#judged];
+    if (event.type === 'restored') this.#judged = new Set(this.#judgedAtBackup);
     if (event.type === 'agentStarted') this.kubelets.get(event.host)?.look();
     for (const { id, after } of changesTo('pods', event)) {
       if (after?.ready) this.#wereReady.add(id);
