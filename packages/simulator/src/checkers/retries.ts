@@ -199,7 +199,7 @@ export const checkRetries: Checker = (world, fail) => {
   }
 
   return {
-    ofStore: [history, endedJobs],
+    ofStore: [history, endedJobs, everStored],
     observe(event) {
       for (const { id } of changesTo('pods', event)) everStored.add(processes.get(id)?.id);
       if (event.type === 'poweredOff') poweredOffAt.set(event.host, clock.now());
