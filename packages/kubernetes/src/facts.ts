@@ -13,6 +13,7 @@ import {
   put,
   RUNTIMES,
   templateOf,
+  tookRankUnseen,
   type UnknownPod,
   type World,
 } from '@muster/fleet';
@@ -141,20 +142,30 @@ export const nodeSeen = factType('kubernetes node', (world, id: string, seen: Se
   return [...editHost(world, id, () => host), ...displaced];
 });
 
-/** A pod that Muster made and the database does not know, as after a restore. */
+/** A pod that Muster made and the database does not know, or knows only as a spare, as after a restore. */
 export const unknownPodSeen = factType(
   'kubernetes unknown pod',
   ({ fleet, now }, id: string, hostName: string, object: V1Pod) => {
     const host = fleet.hosts.get(hostName);
     const identity = identityClaimedBy(object);
-    if (!host || fleet.pods.get(id) || identity.id !== id || identity.namespace !== object.metadata?.namespace)
-      return [];
+    const pod = fleet.pods.get(id);
+    if (pod && !tookRankUnseen(pod, hostName, identity)) return [];
+    if (!host || identity.id !== id || identity.namespace !== object.metadata?.namespace) return [];
     const placement = 'found in Kubernetes, though the database did not know it; delete it to end it';
     const uid = object.metadata.uid ?? '';
     const kubernetes = { uid, placeholder: isPlaceholder(object), deletedAt: null };
     const where = { runtime: 'kubernetes', host: host.id, address: host.facts.address, placement, kubernetes } as const;
     return [
-      put('pods', newPod<UnknownPod>(identity, { kind: 'unknown', createdAt: now, state: 'starting', ...where })),
+      put(
+        'pods',
+        newPod<UnknownPod>(identity, {
+          kind: 'unknown',
+          createdAt: now,
+          state: 'starting',
+          stop: pod?.stop ?? null,
+          ...where,
+        }),
+      ),
     ];
   },
 );

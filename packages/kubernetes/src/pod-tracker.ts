@@ -117,11 +117,11 @@ export class PodTracker {
       this.#gone.delete(id);
       this.#follower.forget(id);
       this.creates.forget(id);
-      const unknown = pod ? undefined : objects.find((each) => reportOf(each, false).state !== 'ended');
-      const host = unknown && hostOfNode(engine.fleet, nodeNameOf(unknown));
-      if (host) this.#report(`unknown ${id}`, unknownPodSeen(id, host.id, unknown));
+      if (!pod) this.#reportUnknown(id, objects);
       return;
     }
+    const asRank = needsPlaceholder(pod) ? objects.filter((each) => !isPlaceholder(each)) : [];
+    this.#reportUnknown(id, asRank);
     if (awaitsCheck(pod)) this.#obstacles.add(id);
 
     const counts = (object: V1Pod | undefined): boolean => object !== undefined && !isPromoted(pod, object);
@@ -173,6 +173,12 @@ export class PodTracker {
       this.isSeen(engine.fleet.pods.get(pod.id) ?? pod) || !pods.where(podIdOf, pod.id).every(hasTerminated);
     if (!isFound() && this.creates.isInDoubt(pod)) await this.creates.resolve(pod, isFound);
     return !isFound() && !this.creates.isInDoubt(pod);
+  }
+
+  #reportUnknown(id: string, objects: readonly V1Pod[]): void {
+    const unknown = objects.find((each) => reportOf(each, false).state !== 'ended');
+    const host = unknown && hostOfNode(this.#context.engine.fleet, nodeNameOf(unknown));
+    if (host) this.#report(`unknown ${id}`, unknownPodSeen(id, host.id, unknown));
   }
 
   #gather(id: string): void {

@@ -1,4 +1,4 @@
-import { factType, newPod, type OtherPod, type PodRecord, put, type UnknownPod } from '@muster/fleet';
+import { factType, newPod, type OtherPod, type PodRecord, put, tookRankUnseen, type UnknownPod } from '@muster/fleet';
 import { editHost } from '@muster/health';
 import type { NodePod } from '@muster/model';
 
@@ -10,12 +10,18 @@ export const nodePodsListed = factType('node pods listed', ({ fleet, now }, name
   for (const { uid, identity } of found) {
     const pod = fleet.pods.get(identity.id);
     const kubernetes = { uid, placeholder: identity.owner.kind === 'Spares', deletedAt: null };
-    if (!pod) {
+    if (!pod || tookRankUnseen(pod, name, identity)) {
       const placement = 'found on its node, though the database did not know it; delete it to end it';
       const where = { runtime: 'kubernetes', host: name, address: host.facts.address, placement, kubernetes } as const;
       pods.set(
         identity.id,
-        newPod<UnknownPod>(identity, { kind: 'unknown', createdAt: now, state: 'starting', ...where }),
+        newPod<UnknownPod>(identity, {
+          kind: 'unknown',
+          createdAt: now,
+          state: 'starting',
+          stop: pod?.stop ?? null,
+          ...where,
+        }),
       );
     } else if (pod.host === name && mayHaveRun(pod)) pods.set(pod.id, { ...pod, kubernetes });
   }

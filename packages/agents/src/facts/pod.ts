@@ -13,6 +13,7 @@ import {
   type PodRecord,
   put,
   runtimeOf,
+  tookRankUnseen,
   type UnknownPod,
   vanished,
   type World,
@@ -123,9 +124,7 @@ export const podsListed = factType('pods listed', ({ fleet, now }, host: string,
 
   const unexpected = found.flatMap((identity): PodRecord[] => {
     const pod = fleet.pods.get(identity.id);
-    // Only a restored database can be behind its host.
-    const tookRankUnseen = pod?.host === host && pod.owner.kind === 'Spares' && identity.owner.kind === 'Job';
-    if (!pod || tookRankUnseen) {
+    if (!pod || tookRankUnseen(pod, host, identity)) {
       const placement = 'found on its host, though the database did not know it; adopt its job, or delete it to end it';
       const where = { runtime: 'process', host, address: record.facts.address, placement } as const;
       return [newPod<UnknownPod>(identity, { kind: 'unknown', createdAt: now, state: 'starting', ...where })];

@@ -300,6 +300,11 @@ export function identityOf(pod: PodRecord): PodIdentity {
   return { id, name, namespace, owner, rank, attempt, chips, demand, port, ...(freezes && { freezes }) };
 }
 
+/** Whether a stored spare was found running as a rank of its job. Only a restored database can be behind so. */
+export function tookRankUnseen(pod: PodRecord, host: string, { owner }: PodIdentity): boolean {
+  return pod.host === host && pod.owner.kind === 'Spares' && owner.kind === 'Job' && owner.uid === pod.owner.uid;
+}
+
 /** The pod with an order to stop: SIGTERM first, or SIGKILL at once when there is no grace. */
 export function stopped<Pod extends PodRecord>(pod: Pod, order: { reason: string; graceMs: number; now: number }): Pod {
   const { reason, graceMs, now } = order;

@@ -1,5 +1,5 @@
 // Pods that start or end behind the API server's back, of which only their host can tell.
-import { deleteResource } from '@muster/api';
+import { adopt, deleteResource } from '@muster/api';
 import { ApiError } from '@muster/kubernetes';
 import { expect, test } from 'vitest';
 import { restore } from '../operations/restores.ts';
@@ -139,6 +139,43 @@ test('a spare that is given a rank waits for its placeholder, though that was fo
   await pass(10_000);
   expect(job()).toMatchObject(UNHARMED);
   expect(starts.filter((id) => id === spare.id)).toHaveLength(2);
+});
+
+/** The backup has a spare, which has since taken the job's only rank. */
+async function promotedSinceBackup() {
+  const play = await started();
+  const { cluster, objects, run, pass, objectOf } = play;
+  await run({ spares: 1 });
+  await pass(5000);
+  const backup = cluster.store.load();
+  const podOf = (kind: string) => backup.pods.find((pod) => pod.kind === kind)!;
+  objects.deletePod(objectOf(podOf('rank')), 1);
+  await pass(10_000);
+  const process = cluster.processes.get(podOf('spare').id)!;
+  expect([process.order.identity.owner.kind, process.ending]).toEqual(['Job', null]);
+  return { ...play, backup, process };
+}
+
+test('a spare that took a rank after the backup is adopted as that rank', async () => {
+  const { cluster, backup, process, ask, pass, job } = await promotedSinceBackup();
+  cluster.machine(process.host)!.crashAgent();
+  restore(cluster, backup);
+  await pass(1000);
+  expect(cluster.stored.pods.get(process.id)).toMatchObject({ kind: 'unknown', owner: { kind: 'Job' }, rank: 0 });
+  cluster.machine(process.host)!.startAgent();
+  await pass(10_000);
+  await ask(adopt({ all: true }));
+  await pass(10_000);
+  expect([job().phase, cluster.stored.pods.get(process.id)?.kind, process.ending]).toEqual(['Running', 'rank', null]);
+});
+
+test('a spare that took a rank and was forced out after the backup is known to run that rank', async () => {
+  const { cluster, objects, backup, process, pass, objectOf } = await promotedSinceBackup();
+  process.makeUnkillable();
+  objects.deletePod(objectOf(process), 0);
+  restore(cluster, backup);
+  await pass(10_000);
+  expect(cluster.stored.pods.get(process.id)).toMatchObject({ kind: 'unknown', owner: { kind: 'Job' }, holding: true });
 });
 
 test('a restored database holds the chips of a pod that was made and forced out after its backup', async () => {
