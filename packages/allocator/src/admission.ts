@@ -25,6 +25,11 @@ export function whyNotAdmitted({ admission }: { readonly admission?: Admission |
   return admission?.refusal ? `not admitted: ${admission.refusal.message}` : admission?.doubt;
 }
 
+/** The doubt that keeps these jobs, or spares if there are none, from giving way. */
+export function doubtAgainst({ admission }: JobRecord, victims: readonly Victim[]): string | undefined {
+  return admission?.contested && victims.length === 0 ? undefined : admission?.doubt;
+}
+
 /** The job as it stands for what harms others, which a doubt rules out as a refusal does. */
 export function withDoubtAsRefusal(job: JobRecord): JobRecord {
   const { doubt, refusal } = job.admission ?? {};
@@ -78,7 +83,7 @@ export interface Share {
 export function shareFor(world: World, job: JobRecord, mayPreempt: boolean): Share | undefined {
   const { fleet } = world;
   const shortfalls = job.admission?.refusal?.shortfalls;
-  if (!shortfalls || job.admission?.doubt) return undefined;
+  if (!shortfalls) return undefined;
   const share: Share = { spares: [], victims: [] };
   const lacking = ({ spares, victims }: Share): Shortfall[] => {
     const ids = [...spares.map(({ id }) => id), ...victims.map((victim) => victim.job.id)];
@@ -97,5 +102,6 @@ export function shareFor(world: World, job: JobRecord, mayPreempt: boolean): Sha
     const others = victims.filter((victim) => victim !== spared);
     if (lacking({ ...share, victims: others }).length === 0) victims = others;
   }
+  if (doubtAgainst(job, victims)) return undefined;
   return { spares: lacking({ spares: [], victims }).length > 0 ? share.spares : [], victims };
 }

@@ -17,7 +17,7 @@ import {
   type World,
 } from '@muster/fleet';
 import { sum } from '@muster/model';
-import { answerOf, isShutOut, shareFor, whyNotAdmitted, withDoubtAsRefusal } from './admission.ts';
+import { answerOf, doubtAgainst, isShutOut, shareFor, whyNotAdmitted, withDoubtAsRefusal } from './admission.ts';
 import { planAttempt } from './attempt.ts';
 import { byHost, Draft, type DraftIn } from './draft.ts';
 import { explainGang, explainNamesakes } from './explain.ts';
@@ -149,7 +149,7 @@ function takeWay(world: World, job: JobRecord, { placement, victims, gone }: Way
   const { fleet } = world;
   const isOnKubernetes = runtimeOf(fleet.hosts.get(placement.ranks[0]?.host ?? '')) === 'kubernetes';
   const harmsOthers = isOnKubernetes && victims.length + placement.draft.displaced.size > 0;
-  const doubt = job.admission?.doubt;
+  const doubt = doubtAgainst(job, victims);
   if (harmsOthers && doubt) return { explain: () => doubt };
   const answer = isOnKubernetes && !world.isTrial ? answerOf(world, job) : 'fresh';
   if (answer === 'overtaken' || (harmsOthers && answer === 'old'))

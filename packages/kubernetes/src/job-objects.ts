@@ -36,7 +36,8 @@ import {
   SERVICES,
   validLabels,
 } from './objects.ts';
-import { instanceGroup, podGroup, PodGroupManager, queueNamedBy } from './pod-groups.ts';
+import { GROUP_ANNOTATION, groupName, instanceGroup, podGroup, PodGroupManager, queueNamedBy } from './pod-groups.ts';
+import { joinsJobGroup } from './pod-manifest.ts';
 import { hasTerminated } from './pod-status.ts';
 import type { PodTracker } from './pod-tracker.ts';
 import { minResourcesOf } from './quantities.ts';
@@ -75,9 +76,10 @@ export class JobObjects {
   }
 
   areReadyFor(job: JobRecord): boolean {
-    const { hasGroups } = schedulerOf(this.#context, job.spec.template, job);
-    const hasGroup = !hasGroups || this.#context.podGroups.where(ownerUidOf, job.id).some(takesPods);
-    if (hasGroup && this.#readyAttempts.get(job.id) === attemptOf(job)) return true;
+    const { engine, podGroups } = this.#context;
+    const hasGroup = (): boolean =>
+      podGroups.where(ownerUidOf, job.id).some(takesPods) || !this.#needsGroup(job, () => rosterOf(engine.fleet, job));
+    if (this.#readyAttempts.get(job.id) === attemptOf(job) && hasGroup()) return true;
     this.look(job.id);
     return false;
   }
@@ -119,9 +121,21 @@ export class JobObjects {
     return fitsConfigMap(text) ? { [GANG_FILES[volume]]: text } : {};
   }
 
+  /** A group with no member, present or to come, would set aside what the replacements in groups of their own need. */
+  #needsGroup(job: JobRecord, gang: () => Roster): boolean {
+    const { pods, volcanoPicksChips } = this.#context;
+    const isMember = (object: V1Pod): boolean =>
+      !hasTerminated(object) && object.metadata?.annotations?.[GROUP_ANNOTATION] === groupName(job.name);
+    return (
+      schedulerOf(this.#context, job.spec.template, job).hasGroups &&
+      (joinsJobGroup(gang(), volcanoPicksChips) || pods.where(ownerUidOf, job.id).some(isMember))
+    );
+  }
+
   /** Answers whether the job has only now got a group. */
-  async #convergeGroup({ job, pods }: Roster, first: PodRecord): Promise<boolean> {
-    if (!schedulerOf(this.#context, job.spec.template, job).hasGroups) {
+  async #convergeGroup(gang: Roster, first: PodRecord): Promise<boolean> {
+    const { job, pods } = gang;
+    if (!this.#needsGroup(job, () => gang)) {
       await this.#removeGroups(job.id);
       return false;
     }

@@ -114,19 +114,22 @@ export function podManifest(placement: Placement): V1Pod {
   };
 }
 
+/** Anyone may delete the pod of a rank that has finished, and the gang check would then never pass again. */
+export function joinsJobGroup({ pods }: Roster, volcanoPicksChips: boolean): boolean {
+  return volcanoPicksChips || !pods.some(hasSucceeded);
+}
+
 function annotationsOf(placement: Placement): Record<string, string> {
   const { pod, host, gang, scheduler, volcanoPicksChips } = placement;
   const resource = host.node?.chipResource;
   const onAscend = isAscend(resource) && host.chips.some(({ id }) => pod.chips.includes(id));
-  // Anyone may delete the pod of a rank that has finished, and the gang check would then never pass again.
-  const isPartlyDone = !volcanoPicksChips && gang?.pods.some(hasSucceeded);
   return {
     ...(onAscend && !volcanoPicksChips && ascendAnnotations(placement, resource)),
     ...(onAscend &&
       gang && { 'hccl/rankIndex': String(pod.rank), 'distributed-job': String(gang.job.spec.replicas > 1) }),
     ...(gang && !layout.peersMapName(gang.job) && { [PEERS_ANNOTATION]: layout.peersText(gang) }),
     ...(scheduler.hasGroups && {
-      [GROUP_ANNOTATION]: groupName(gang && !isPartlyDone ? gang.job.name : objectName(pod)),
+      [GROUP_ANNOTATION]: groupName(gang && joinsJobGroup(gang, volcanoPicksChips) ? gang.job.name : objectName(pod)),
     }),
     // Volcano does not try a pod on the nodes that refused another of its role, and each is pinned to its own.
     // Before 1.10 it takes the pods with no role for one role too.

@@ -20,6 +20,8 @@ export interface Admission {
   readonly refusal?: Refusal;
   /** Why they may be refused all the same. They may try free room, but nobody gives way and no host is reserved. */
   readonly doubt?: string;
+  /** The doubt is only over who would get freed chips. Some waiting work would, so spares give way after all. */
+  readonly contested?: true;
   /** They would wait on a scheduling gate, which may never open, so nobody is preempted for them. */
   readonly gated?: true;
   /** A quota or a queue counts them, so each pod that is placed later may change the answer. */

@@ -9,7 +9,7 @@ import { admissionOf, type Applicant, applicantOf, isEnqueued } from './applican
 import { type DryRun, dryRun } from './dry-run.ts';
 import { admissionAnswered } from './facts.ts';
 import type { Limit, Limits } from './limits.ts';
-import { whyOvercommitted } from './overcommit.ts';
+import { overcommitDoubt } from './overcommit.ts';
 import type { Setbacks } from './setbacks.ts';
 import { type Application, likenessOf, type Verdict, verdictOn } from './verdict.ts';
 
@@ -118,9 +118,12 @@ export class Asker {
     const mayOvercommit = (asked ?? wasDoubted) && trial.queue !== undefined && !isEnqueued(context, applicant);
     const chips = pods * work.spec.template.chips;
     const doubt =
-      mayOvercommit && kind === 'Job' && whyOvercommitted(context, this.#limits, { job: work, host, chips });
+      mayOvercommit &&
+      kind === 'Job' &&
+      !setback.doubt &&
+      overcommitDoubt(context, this.#limits, { job: work, host, chips });
     const gated = (trial.spec.schedulingGates?.length ?? 0) > 0;
-    return { admission: { ...foreseen, ...(gated && { gated }), ...(doubt && { doubt }), ...setback }, until };
+    return { admission: { ...foreseen, ...(gated && { gated }), ...doubt, ...setback }, until };
   }
 
   /** A verdict reads every pod under its limits, and a long queue has few kinds of job. */

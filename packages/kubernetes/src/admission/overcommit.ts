@@ -1,6 +1,6 @@
 // Other people's groups that wait in Volcano, and may get what Muster frees for a job of its own.
 import { possibleVictims } from '@muster/allocator';
-import type { HostRecord, JobRecord } from '@muster/fleet';
+import type { Admission, HostRecord, JobRecord } from '@muster/fleet';
 import { amountOf, reservedBy, sum } from '@muster/model';
 import type { Context } from '../context.ts';
 import { keyOf, ownerUidOf, type PodGroup } from '../objects.ts';
@@ -11,14 +11,13 @@ import type { Limits } from './limits.ts';
 
 /** By default Volcano admits groups to this much more than the cluster has. */
 const OVERCOMMIT = 0.2;
-const DOUBT = 'nobody gives way to it for now, as Volcano';
 
 /** Why the job might not get chips that were freed for it. Nothing holds them for it while its victims end. */
-export function whyOvercommitted(
+export function overcommitDoubt(
   { engine: { fleet }, podGroups, nodes, pods, clock }: Context,
   limits: Limits,
   { job, host, chips }: { job: JobRecord; host: HostRecord; chips: number },
-): string | undefined {
+): Pick<Admission, 'doubt' | 'contested'> | undefined {
   const resource = host.node?.chipResource;
   if (!resource || chips === 0) return undefined;
   const minimumOf = ({ spec }: PodGroup): number => amountOf(spec.minResources?.[resource]);
@@ -38,7 +37,9 @@ export function whyOvercommitted(
   );
   const setAside = sum(waiting.filter(({ status }) => status?.phase === 'Inqueue').map(minimumOf));
   if (setAside > total * OVERCOMMIT + Math.max(total - used - chips, 0))
-    return `${DOUBT} has set ${setAside} ${resource} aside for groups that are Inqueue`;
+    return {
+      doubt: `nobody gives way to it for now, as Volcano has set ${setAside} ${resource} aside for groups that are Inqueue`,
+    };
 
   const victims = possibleVictims({ fleet, now: clock.now() }, job).flatMap((victim) => victim.pods);
   const leaving = new Set(
@@ -59,5 +60,6 @@ export function whyOvercommitted(
   let taken = 0;
   for (const group of waiting.filter(fitsQueue)) if (taken + needOf(group) <= room) taken += needOf(group);
   if (taken === 0 || taken + chips <= room) return undefined;
-  return `${DOUBT} would first give ${taken} ${resource} to groups that wait, which leaves too few`;
+  const doubt = `no job gives way to it for now, as Volcano would first give ${taken} ${resource} to groups that wait, which leaves too few`;
+  return { doubt, contested: true };
 }

@@ -1,12 +1,16 @@
 import type { JobRecord, PodRecord } from '@muster/fleet';
 import { changesTo, type Checker } from './checker.ts';
 
+/** How old the cluster's answer may be when a job acts on it. */
+const ANSWER_LASTS_MS = 2000;
+
 /**
  * A job is preempted only by one of higher priority, or with a quota of its own to fill, that takes its hosts or its quota
  * in the same commit and waits for it. It stops whole, with its grace period, and spends no retry.
  */
-export const checkPreemption: Checker = ({ stored }, fail) => ({
+export const checkPreemption: Checker = (world, fail) => ({
   observe(event) {
+    const { stored, clock } = world;
     for (const { before, after: incident } of changesTo('incidents', event)) {
       if (before || incident?.faults[0]?.reason !== 'Preempted') continue;
       const victim = stored.jobs.get(incident.jobId);
@@ -26,9 +30,10 @@ export const checkPreemption: Checker = ({ stored }, fail) => ({
         if (!job || !outranks(job)) return false;
         const takesItsQuota =
           job.namespace === victim.namespace && stored.quotas.get(job.namespace)?.spec.borrow !== undefined;
-        const takesItsShare = changesTo('jobs', event).some(
-          ({ id, before: asked }) => id === job.id && asked?.admission,
-        );
+        // An answer that is acted on in the commit that brings it is never stored.
+        const takesItsShare =
+          changesTo('jobs', event).some(({ id, before: asked }) => id === job.id && asked?.admission) ||
+          world.hadLimitSince(job.namespace, clock.now() - ANSWER_LASTS_MS);
         return (
           takesItsQuota ||
           (takesItsShare && job.namespace === victim.namespace) ||

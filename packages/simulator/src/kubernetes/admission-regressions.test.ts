@@ -502,7 +502,18 @@ describe("Volcano's queues", () => {
     await runs('high');
   });
 
-  test('nor for room that waiting pods would take, though their group names no chips', async () => {
+  test('spares give way to a job though a waiting group might get their chips', async () => {
+    const { run, setQueue, pass, job, held, objects } = await start({ hasVolcano: true });
+    await setQueue('team');
+    await run('first', { queue: 'team', replicas: 2, spares: 2 });
+    await pass(5000);
+    expect(held('first')).toHaveLength(4);
+    keptWaiting(objects, 2, 'Pending');
+    expect(await run('second', { queue: 'team', replicas: 2 })).toMatchObject({ attempt: 1 });
+    expect(job('first')).toMatchObject(UNTOUCHED);
+  });
+
+  test('nobody is preempted for room that waiting pods would take, though their group names no chips', async () => {
     const { run, submit, pass, job, objects } = await start({ hasVolcano: true });
     await run('low', { replicas: 4 });
     const containers = [{ name: 'main', resources: { limits: { [CHIP_RESOURCE]: '4' } } }];
@@ -544,6 +555,23 @@ describe("Volcano's queues", () => {
     expect(await configure('default')).toEqual(['default', 'default']);
     await setQueue('team');
     expect(await configure('team')).toEqual(['team', 'team']);
+  });
+
+  test("a job's group sets nothing aside against the replacement of its last unfinished rank", async () => {
+    const { run, setQueue, until, pass, crash, job, cluster, objects } = await start({ hasVolcano: true });
+    await setQueue('team', { chips: 8 });
+    await run('train', { queue: 'team', replicas: 2, recovery: { restart: 'pod', widen: false } });
+    [...cluster.liveProcesses].find(({ name }) => name.startsWith('train-1-'))!.finish();
+    await pass(60_000);
+    await setQueue('team', { chips: 8, state: 'Closed' });
+    crash('train', 0);
+    await until(() => job('train').queued && objects.list('podgroups').length === 0);
+    await setQueue('team', { chips: 8 });
+    await pass(120_000);
+    expect(job('train').phase).toBe('Running');
+    expect(objects.list('podgroups').map(({ metadata }) => metadata?.name)).toEqual([
+      expect.stringMatching(/^pg-train-0-/),
+    ]);
   });
 
   test('a failed pod that is kept for its log is no member of the group', async () => {

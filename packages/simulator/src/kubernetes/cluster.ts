@@ -51,6 +51,8 @@ export class Cluster extends World {
   readonly #watchIds = new Map<string, string | undefined>();
   /** The pods that were being deleted at a restore, which loses the order. */
   readonly #deletedUnrecorded = new Set<string>();
+  /** By namespace. */
+  readonly #quotaChangedAt = new Map<string, number>();
   readonly #wereReady = new Set<string>();
   declare readonly tampering: ClusterTampering;
 
@@ -117,6 +119,13 @@ export class Cluster extends World {
       nodeTraces: this.tampering.traces?.(folders.traces) ?? folders.traces,
       kubelet: folders.kubeletFor(agent),
     };
+  }
+
+  override hadLimitSince(namespace: string, since: number): boolean {
+    const hasQuota = this.server.objects
+      .list('resourcequotas')
+      .some(({ metadata }) => metadata?.namespace === namespace);
+    return hasQuota || (this.#quotaChangedAt.get(namespace) ?? -Infinity) >= since;
   }
 
   override isForeign(processId: string): boolean {
@@ -188,6 +197,7 @@ export class Cluster extends World {
     );
     this.emit({ type: 'noted', text: `${type} ${plural} ${keyOf(metadata)} ${state.join(' ')}` });
     if (plural === 'pods') this.kubelets.get(spec?.nodeName ?? '')?.look();
+    if (plural === 'resourcequotas') this.#quotaChangedAt.set(metadata?.namespace ?? '', this.clock.now());
     if (plural === 'configmaps') for (const kubelet of this.kubelets.values()) kubelet.look();
     const node = plural === 'nodes' ? this.server.objects.get('nodes', metadata) : undefined;
     const isUnready = node !== undefined && conditionOf(node, 'Ready') !== 'True';

@@ -57,7 +57,9 @@ function whyObjectsUnsettled({ server: { objects, routes }, stored, machines, ow
     }
   }
   for (const { phase, namespace, name } of routes.has('podgroups') ? stored.jobs.values() : []) {
-    if (phase === 'Running' && !owner.jobs.has(name) && !objects.get('podgroups', { namespace, name: `pg-${name}` }))
+    const group = { namespace, name: `pg-${name}` };
+    const hasMember = objects.list('pods').some((pod) => groupKeyOf(pod) === keyOf(group) && !hasFinalPhase(pod));
+    if (phase === 'Running' && hasMember && !owner.jobs.has(name) && !objects.get('podgroups', group))
       return `${name} has no PodGroup`;
   }
   for (const { metadata } of own('podgroups')) {

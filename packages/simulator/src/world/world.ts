@@ -102,6 +102,11 @@ export class World implements Context {
     return host?.connected === true && !isBlind;
   }
 
+  /** Whether the cluster has limited the namespace's pods since then. */
+  hadLimitSince(_namespace: string, _since: number): boolean {
+    return false;
+  }
+
   /** Whether the process is that of someone else's pod, which Muster neither starts nor holds chips for. */
   isForeign(_processId: string): boolean {
     return false;
