@@ -15,11 +15,12 @@ const createAnnounced = factType('kubernetes create', (world, id: string, announ
 
 /** Its host has had an object of it that the API server never showed. */
 const objectTraced = factType('kubernetes trace', (world, id: string, uid: string, placeholder: boolean) =>
-  editPod(world, id, (pod) =>
-    pod.kubernetes?.placeholder === placeholder || needsPlaceholder(pod) !== placeholder
-      ? pod
-      : { ...pod, kubernetes: { uid, placeholder, deletedAt: null } },
-  ),
+  editPod(world, id, (pod) => {
+    if (pod.kubernetes?.placeholder === placeholder || needsPlaceholder(pod) !== placeholder) return pod;
+    // Muster deletes only what it has seen, which before this start it may have done without storing it.
+    const wasOusted = pod.stop !== null && pod.stop.since >= world.contact.listeningSince;
+    return { ...pod, kubernetes: { uid, placeholder, deletedAt: null }, ...(wasOusted && { ousted: true }) };
+  }),
 );
 
 const traceLost = factType('kubernetes trace lost', (world, id: string) =>

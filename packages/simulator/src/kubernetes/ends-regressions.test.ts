@@ -260,6 +260,27 @@ test("a forced deletion spends no retry, though a peer's crash is told first", a
   expect(job().retriesLeft).toBe(3);
 });
 
+test("an eviction spends no retry, though the pod came and went unseen and its peer's crash is told first", async () => {
+  const { cluster, objects, submit, until, pass, job, objectOf } = await started();
+  let creates = 0;
+  objects.listen(
+    ({ plural, type }) => plural === 'pods' && type === 'ADDED' && ++creates === 2 && cluster.coordinator.crash(),
+  );
+  submit({ image: 'trainer' }, { replicas: 2 });
+  await until(() => [...cluster.liveProcesses].length === 2);
+  const [evicted, peer] = cluster.liveProcesses;
+  objects.deletePod(objectOf(evicted!), 1);
+  await until(() => !objectOf(evicted!));
+  peer!.crash('peer', evicted);
+  await pass(1000);
+  const mend = cluster.machine(evicted!.host)!.uplink.cut();
+  cluster.coordinator.start();
+  await until(() => cluster.stored.pods.get(evicted!.id)?.stop);
+  mend();
+  await pass(40_000);
+  expect(job()).toMatchObject(UNHARMED);
+});
+
 test('a cordon leaves alone a pod that has started, though the watch has not shown it on its node', async () => {
   const { cluster, objects, submit, until, pass, job } = await started();
   objects.listen(
