@@ -48,6 +48,10 @@ export function holdWork(fleet: FleetView): Plan {
   );
   // It may have run and been forgotten since, so it is not ordered again.
   const unreported = [...fleet.pods.values()].filter(({ state }) => state === 'pending');
+  // So may a spare that had been given a rank, of which only the placeholder had been seen.
+  const promoted = [...fleet.pods.values()].filter(
+    ({ kind, state, kubernetes }) => kind === 'rank' && state !== 'ended' && kubernetes?.placeholder,
+  );
   // Likewise a slice may have been made and deleted since.
   const unanswered = [...fleet.slices.values()].filter(({ accepted, kind }) => !accepted && kind !== 'hosts');
   // A foreign job has no hold, but the readings that would settle the charge for its last crash are lost too.
@@ -61,6 +65,7 @@ export function holdWork(fleet: FleetView): Plan {
     ...holds,
     ...unsettled,
     ...unreported.map((pod) => put('pods', { ...pod, state: 'starting' })),
+    ...promoted.map((pod) => put('pods', { ...pod, state: 'starting', kubernetes: undefined })),
     ...unanswered.map((slice) => put('slices', { ...slice, fromBackup: true })),
   ];
 }

@@ -178,6 +178,28 @@ test('a spare that took a rank and was forced out after the backup is known to r
   expect(cluster.stored.pods.get(process.id)).toMatchObject({ kind: 'unknown', owner: { kind: 'Job' }, holding: true });
 });
 
+test('a spare that the backup shows between its placeholder and its rank is not started after a restore', async () => {
+  const { cluster, objects, run, until, pass, objectOf, starts } = await started();
+  await run({ spares: 1 });
+  await pass(5000);
+  const podOf = (kind: string) => [...cluster.stored.pods.values()].find((pod) => pod.kind === kind)!;
+  const spare = podOf('spare');
+  objects.deletePod(objectOf(podOf('rank')), 1);
+  await until(() => cluster.stored.pods.get(spare.id)?.kind === 'rank');
+  const backup = cluster.store.load();
+  await pass(10_000);
+  objects.deletePod(objectOf(spare), 1);
+  await pass(20_000);
+  // Its agent forgets that the rank ran.
+  cluster.machine(spare.host)!.crashAgent();
+  cluster.machine(spare.host)!.startAgent();
+  const before = [...starts];
+  restore(cluster, backup);
+  await pass(20_000);
+  expect(starts).toEqual(before);
+  expect(cluster.stored.pods.get(spare.id)?.state).toBe('ended');
+});
+
 test('a restored database holds the chips of a pod that was made and forced out after its backup', async () => {
   const { cluster, objects, run, pass, objectOf, isHeld } = await started();
   const backup = cluster.store.load();
