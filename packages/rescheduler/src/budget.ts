@@ -59,7 +59,8 @@ function outlived({ fleet }: World, incident: IncidentRecord): IncidentRecord[] 
 
 /** It went before its runtime had told how it ended, so it may have been the first to crash. */
 function endedUnseen(pod: PodRecord | undefined): boolean {
-  return pod?.exit?.cause === 'exited' && pod.exit.code === null && RUNTIMES[pod.runtime].mayReportLate(pod);
+  if (!pod || !RUNTIMES[pod.runtime].mayReportLate(pod)) return false;
+  return pod.exit ? pod.exit.cause === 'exited' && pod.exit.code === null : pod.state === 'ended';
 }
 
 /** A fresh reading says nothing of a pod whose crash comes by a watch that may lag. */

@@ -221,6 +221,15 @@ describe('the budget', () => {
     });
   });
 
+  test('a degraded chip excuses a crash, if the peer on it went without telling how it ended', async () => {
+    const rig = await ForeignRig.running(RETRY);
+    await rig.crash('p1');
+    await rig.recreate();
+    await rig.breakChip('n2', 0, 'PreSeparateNPU');
+    await rig.pass(VERDICT_MS);
+    expect(rig.incidents('pg').map(({ charge }) => charge)).toEqual(['Returned']);
+  });
+
   test('a fault that shows after the last crash restarts the job after all', async () => {
     const rig = await ForeignRig.running(RETRY);
     await rig.crash('p1');
