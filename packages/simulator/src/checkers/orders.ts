@@ -38,7 +38,9 @@ export const checkOrders: Checker = ({ stored, processes }, fail) => {
           job.instance &&
           stored.podsByOwner.get(job.id).some(({ id }) => processes.get(id)?.ending?.cause === 'finished');
         // The attempt is taken back whole, so that the job holds nothing for it.
-        const isWithdrawn = job.admission?.refusal !== undefined && job.queued && pod.attempt === 0;
+        // With `restart: never`, the same commit fails the job if one of its ranks had started.
+        const cannotRequeue = job.phase === 'Failed' && job.spec.recovery.restart === 'never';
+        const isWithdrawn = job.admission?.refusal !== undefined && (job.queued || cannotRequeue) && pod.attempt === 0;
         if (!caused && !isWithdrawn && !failedUnready && !isDone && !failedLate && !isOutlived && !instanceQuit)
           fail(`${pod.name} was told to stop, though its job was neither deleted nor hit by a fault`);
       }
