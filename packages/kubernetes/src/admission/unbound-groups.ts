@@ -1,6 +1,7 @@
 import type { CoreV1Event, V1Pod } from '@kubernetes/client-node';
 import { currentPods, isCurrent, jobOfRank, type PodRecord } from '@muster/fleet';
 import { messageOf } from '@muster/model';
+import { podsTurnedAway } from '../binding/exclusion-facts.ts';
 import { verdictOf } from '../binding/verdict.ts';
 import type { Context } from '../context.ts';
 import { EVENTS, isTerminating, keyOf, pathOf, type PodGroup, podIdOf } from '../objects.ts';
@@ -70,6 +71,14 @@ export class UnboundGroups {
     // The watch may lag.
     const fresh = await pods.fetch({ ...first.metadata });
     if (!fresh || fresh.spec?.nodeName) return;
+    // Its replacements cannot be bound without the ranks that have no place, so all wait for one together.
+    if (jobOfRank(engine.fleet, pod)?.queued) {
+      const ids = unbound.flatMap((object) => podIdOf(object) ?? []);
+      return engine.report(
+        `kubernetes short gang ${key}`,
+        podsTurnedAway(ids, 'other ranks of its gang have no place'),
+      );
+    }
     const { queue = DEFAULT_QUEUE } = group.spec;
     this.#refuse(pod, `Volcano leaves its PodGroup ${group.status?.phase ?? 'Pending'} in queue ${queue}: ${cause}`);
   }
@@ -84,7 +93,7 @@ export class UnboundGroups {
     const [anyStopping] = fleet.stoppingByOwner.keys();
     const isMade = ({ id }: PodRecord): boolean => pods.where(podIdOf, id).some((object) => !isPlaceholder(object));
     const awaitsPeers = currentPods(fleet, job).some((peer) => peer.state !== 'ended' && !isMade(peer));
-    return job.queued || awaitsPeers || (anyStopping !== undefined && clock.now() < (job.startsAt ?? 0));
+    return awaitsPeers || (anyStopping !== undefined && clock.now() < (job.startsAt ?? 0));
   }
 
   /** Volcano says only in an event why it does not admit a group. */

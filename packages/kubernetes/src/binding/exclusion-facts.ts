@@ -60,7 +60,7 @@ export const podsRefused = factType('kubernetes refusal', (world, ownerId: strin
   return pods.length > 0 ? [...turnAway(pods, lesson.message), ...planLesson(world, ownerId, lesson)] : [];
 });
 
-export const schedulerGone = factType('kubernetes scheduler gone', ({ fleet }, ids: string[], why: string) =>
+export const podsTurnedAway = factType('kubernetes turned away', ({ fleet }, ids: string[], why: string) =>
   turnAway(unstarted(fleet, ids), why),
 );
 

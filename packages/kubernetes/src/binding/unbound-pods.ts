@@ -15,7 +15,7 @@ import {
   podsRefused,
   exclusionsLapsed,
   exclusionsOf,
-  schedulerGone,
+  podsTurnedAway,
   sparesYield,
 } from './exclusion-facts.ts';
 import { isCrowdedOut, isUneven, preemptionOf, type Verdict, verdictOf } from './verdict.ts';
@@ -125,7 +125,7 @@ export class UnboundPods {
     const { engine } = this.#context;
     const [key, idsOf] = [`kubernetes refusal ${ownerId}`, (some: Unbound[]) => some.map(({ pod }) => pod.id)];
     const stranded = unbound.filter((each) => this.#isStranded(each));
-    if (stranded.length > 0) return engine.report(key, schedulerGone(idsOf(stranded), 'Volcano does not run'));
+    if (stranded.length > 0) return engine.report(key, podsTurnedAway(idsOf(stranded), 'Volcano does not run'));
 
     const refused = unbound.filter(({ kind }) => kind === 'refused');
     if (refused.some(({ forMs }) => forMs >= REFUSED_FOR_MS))

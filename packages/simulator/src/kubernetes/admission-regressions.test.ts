@@ -375,6 +375,24 @@ describe("Volcano's queues", () => {
     expect(await runs('train')).toMatchObject({ attempt: 2, retriesLeft: 2 });
   });
 
+  test('a replacement that Volcano cannot bind without a rank that has no place gives up its chips', async () => {
+    const { run, runs, pass, until, job, held, crash, objects } = await start({ hasVolcano: true });
+    await run('train', { replicas: 4, recovery: { restart: 'pod', widen: false } });
+    const podOf = (rank: number) => held('train').find((pod) => pod.rank === rank && !pod.stop);
+    const node = objects.get('nodes', { name: podOf(1)!.host })!;
+    objects.update('nodes', { ...node, spec: { unschedulable: true } });
+    const first = podOf(0);
+    crash('train', 0);
+    await until(() => podOf(0) && podOf(0)!.id !== first!.id);
+    crash('train', 1);
+    await pass(60_000);
+    expect(job('train').queued).toBe(true);
+    expect(objects.list('pods').filter(({ spec }) => !spec?.nodeName)).toEqual([]);
+
+    objects.update('nodes', { ...objects.get('nodes', node.metadata), spec: {} });
+    await runs('train');
+  });
+
   test('a job that has run can be moved out of a closed queue', async () => {
     const { run, submit, setQueue, until, job, crash } = await start({ hasVolcano: true });
     await setQueue('team');
