@@ -98,7 +98,9 @@ export const checkSharedCauses: Checker = (world, fail) => {
         for (const chip of after?.chips ?? []) {
           const old = before?.chips.find((each) => each.id === chip.id);
           const wasSick = old !== undefined && (graveCodesOf(old).length > 0 || old.latch !== null);
-          if (!wasSick && graveCodesOf(chip).length > 0) sickSince.set(`${id} ${chip.id}`, coordinator.now());
+          // A latched chip that gets a code again has not newly failed.
+          if (graveCodesOf(chip).length === 0) sickSince.delete(`${id} ${chip.id}`);
+          else if (!wasSick) sickSince.set(`${id} ${chip.id}`, coordinator.now());
         }
         if (after) checkHost(before, after);
       }
