@@ -51,9 +51,9 @@ function nextStepOf(world: World, pod: PodRecord, stop: StopOrder): { at: number
     if (stop.killedAt !== null || job?.foreign?.annotates) return undefined;
     const forced = { ...pod, stop: kill };
     if (incident && host?.nodeStatus?.state === 'Gone') return { at: now, pod: forced };
-    // Its grace begins with its deletion, which an outage or a refusal may have delayed.
+    // Its grace begins with its deletion, which an outage may have delayed, or with the order if someone deleted it first.
     const deletedAt = pod.kubernetes?.deletedAt ?? null;
-    return deletedAt === null ? undefined : { at: deletedAt + stop.graceMs + 1, pod: forced };
+    return deletedAt === null ? undefined : { at: Math.max(deletedAt, stop.since) + stop.graceMs + 1, pod: forced };
   }
   // A job that is gone may have had `stop`, and a later one of its name may be waiting.
   const asked = job?.spec.recovery.onDisconnect ?? (pod.kind === 'rank' ? 'stop' : 'keep');

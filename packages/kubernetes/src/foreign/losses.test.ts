@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { ForeignRig } from './rig.mjs';
+import { ForeignRig, GRACE_SECONDS } from './rig.mjs';
 
 const FORCE = { 'fault-scheduling': 'force' };
 const RETRY = { 'fault-scheduling': 'grace', 'fault-retry-times': '10' };
@@ -179,6 +179,16 @@ describe('a gang that runs to completion', () => {
     expect(Object.keys(rig.orders).sort()).toEqual(['p0', 'p1', 'p2']);
     await rig.recreate();
     expect([rig.status.phase, rig.status.incidents, rig.logged]).toEqual(['Running', 1, []]);
+  });
+
+  test('gives a pod that is still saving after an eviction the whole grace of a later recovery', async () => {
+    const rig = await ForeignRig.running(RETRY);
+    await rig.delete('p1', EVICTED);
+    await rig.pass(2 * GRACE_SECONDS * 1000);
+    await rig.crash('p2');
+    expect(rig.orders.p1).toBe('grace');
+    await rig.pass(GRACE_SECONDS * 1000 + 100);
+    expect(rig.orders.p1).toBe('force');
   });
 
   test('is not restarted for a crash long after an eviction', async () => {
