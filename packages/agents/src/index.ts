@@ -6,7 +6,7 @@ export { commandOf } from './environment/rank-command.ts';
 export { ascendChipsOf, physicalIdOf, rankTableOf } from './environment/rank-table.ts';
 export { type Roster, rosterOf } from './environment/roster.ts';
 export type { OpenSecret } from './environment/secret-env.ts';
-export { mayHaveRun } from './facts/node-pods.ts';
+export { mayHaveRun, unknownKubernetesPod } from './facts/node-pods.ts';
 export { editPod, podReported, withReport } from './facts/pod.ts';
 export { HostMonitor } from './host-monitor.ts';
 export type { KubeletListings } from './kubelet-listings.ts';

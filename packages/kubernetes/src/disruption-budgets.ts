@@ -13,7 +13,17 @@ import { limitOf, type NodeRequirement } from '@muster/model';
 import type { Cache } from './cache.ts';
 import type { Context } from './context.ts';
 import { ignoring } from './errors.ts';
-import { type Address, INSTANCE_SET, keyOf, type Kind, type KubeObject, labelOf, pathOf, RANK } from './objects.ts';
+import {
+  type Address,
+  INSTANCE_SET,
+  keyOf,
+  type Kind,
+  type KubeObject,
+  labelOf,
+  namespaceOf,
+  pathOf,
+  RANK,
+} from './objects.ts';
 import { referenceTo } from './resources/ownership.ts';
 import { WorkQueue } from './work-queue.ts';
 
@@ -123,10 +133,6 @@ export class DisruptionBudgets {
 
 function isOurs(budget: KubeObject): boolean {
   return labelOf(budget, BUDGET_OF) !== undefined;
-}
-
-function namespaceOf({ metadata }: KubeObject): string | undefined {
-  return metadata?.namespace;
 }
 
 function setKeyOf(object: KubeObject): string | undefined {

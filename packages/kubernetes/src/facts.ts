@@ -1,20 +1,18 @@
 // How what is seen in the cluster changes the fleet.
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Pod } from '@kubernetes/client-node';
-import { editPod, mayHaveRun, whyUndelivered, withReport } from '@muster/agents';
+import { editPod, mayHaveRun, unknownKubernetesPod, whyUndelivered, withReport } from '@muster/agents';
 import {
   factType,
   type FleetView,
   isCurrent,
   isEarlyPod,
   jobOfRank,
-  newPod,
   type PodRecord,
   put,
   RUNTIMES,
   templateOf,
   tookRankUnseen,
-  type UnknownPod,
   type World,
 } from '@muster/fleet';
 import { editHost } from '@muster/health';
@@ -145,7 +143,8 @@ export const nodeSeen = factType('kubernetes node', (world, id: string, seen: Se
 /** A pod that Muster made and the database does not know, or knows only as a spare, as after a restore. */
 export const unknownPodSeen = factType(
   'kubernetes unknown pod',
-  ({ fleet, now }, id: string, hostName: string, object: V1Pod) => {
+  (world, id: string, hostName: string, object: V1Pod) => {
+    const { fleet } = world;
     const host = fleet.hosts.get(hostName);
     const identity = identityClaimedBy(object);
     const pod = fleet.pods.get(id);
@@ -154,18 +153,6 @@ export const unknownPodSeen = factType(
     const placement = 'found in Kubernetes, though the database did not know it; delete it to end it';
     const uid = object.metadata.uid ?? '';
     const kubernetes = { uid, placeholder: isPlaceholder(object), deletedAt: null };
-    const where = { runtime: 'kubernetes', host: host.id, address: host.facts.address, placement, kubernetes } as const;
-    return [
-      put(
-        'pods',
-        newPod<UnknownPod>(identity, {
-          kind: 'unknown',
-          createdAt: now,
-          state: 'starting',
-          stop: pod?.stop ?? null,
-          ...where,
-        }),
-      ),
-    ];
+    return [put('pods', unknownKubernetesPod(world, host, identity, { placement, kubernetes }))];
   },
 );

@@ -1,10 +1,10 @@
 // The objects that a job has besides its pods, and how its ranks find each other.
 import { ascendChipsOf, type Roster, rosterOf } from '@muster/agents';
 import type { FleetView, JobRecord, PodRecord } from '@muster/fleet';
-import type { Peer, Template } from '@muster/model';
+import { GANG_FILES, type Peer, type Template } from '@muster/model';
 
-export const PEERS_KEY = 'peers.json';
-export const RANK_TABLE_KEY = 'hccl.json';
+export const PEERS_KEY = GANG_FILES['muster-peers'];
+export const RANK_TABLE_KEY = GANG_FILES['muster-ranks'];
 
 /** In the rank table's ConfigMap, once the gang's chips are known. A pod that may get other chips waits for it. */
 export function chipsKeyOf({ id }: PodRecord): string {

@@ -113,3 +113,7 @@ export function validLabels(labels: Readonly<Record<string, string>>): Record<st
     Object.entries(labels).filter(([name, value]) => LABEL_NAME.test(name) && LABEL_VALUE.test(value)),
   );
 }
+
+export function namespaceOf({ metadata }: KubeObject): string | undefined {
+  return metadata?.namespace;
+}

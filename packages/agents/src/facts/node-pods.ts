@@ -1,9 +1,32 @@
-import { factType, newPod, type OtherPod, type PodRecord, put, tookRankUnseen, type UnknownPod } from '@muster/fleet';
+import {
+  factType,
+  type HostRecord,
+  newPod,
+  type OtherPod,
+  type PodRecord,
+  put,
+  tookRankUnseen,
+  type UnknownPod,
+  type World,
+} from '@muster/fleet';
 import { editHost } from '@muster/health';
-import type { NodePod } from '@muster/model';
+import type { NodePod, PodIdentity } from '@muster/model';
+
+/** One that the database knew as a spare keeps its stop. */
+export function unknownKubernetesPod(
+  { fleet, now }: World,
+  host: HostRecord,
+  identity: PodIdentity,
+  found: Required<Pick<UnknownPod, 'placement' | 'kubernetes'>>,
+): UnknownPod {
+  const stop = fleet.pods.get(identity.id)?.stop ?? null;
+  const where = { runtime: 'kubernetes', host: host.id, address: host.facts.address } as const;
+  return newPod<UnknownPod>(identity, { kind: 'unknown', createdAt: now, state: 'starting', stop, ...where, ...found });
+}
 
 /** Squares the database with the Kubernetes pods that may run on a host. The API server lacks those that were forced out. */
-export const nodePodsListed = factType('node pods listed', ({ fleet, now }, name: string, found: NodePod[]) => {
+export const nodePodsListed = factType('node pods listed', (world, name: string, found: NodePod[]) => {
+  const { fleet } = world;
   const host = fleet.hosts.get(name);
   if (host?.facts.kubernetesNode === undefined) return [];
   const pods = new Map<string, PodRecord>();
@@ -12,17 +35,7 @@ export const nodePodsListed = factType('node pods listed', ({ fleet, now }, name
     const kubernetes = { uid, placeholder: identity.owner.kind === 'Spares', deletedAt: null };
     if (!pod || tookRankUnseen(pod, name, identity)) {
       const placement = 'found on its node, though the database did not know it; delete it to end it';
-      const where = { runtime: 'kubernetes', host: name, address: host.facts.address, placement, kubernetes } as const;
-      pods.set(
-        identity.id,
-        newPod<UnknownPod>(identity, {
-          kind: 'unknown',
-          createdAt: now,
-          state: 'starting',
-          stop: pod?.stop ?? null,
-          ...where,
-        }),
-      );
+      pods.set(identity.id, unknownKubernetesPod(world, host, identity, { placement, kubernetes }));
     } else if (pod.host === name && mayHaveRun(pod)) pods.set(pod.id, { ...pod, kubernetes });
   }
   return [...pods.values()].map((pod) => put('pods', pod));

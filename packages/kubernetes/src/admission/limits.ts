@@ -3,7 +3,7 @@ import type { V1PodSpec, V1ResourceQuota } from '@kubernetes/client-node';
 import { amountOf } from '@muster/model';
 import type { Cache } from '../cache.ts';
 import type { Context } from '../context.ts';
-import type { Kind, KubeObject, Queue } from '../objects.ts';
+import { type Kind, namespaceOf, type Queue } from '../objects.ts';
 import { counts } from './quota-rules.ts';
 import { type Use, Uses } from './uses.ts';
 
@@ -17,8 +17,6 @@ export interface Limit {
   readonly used?: Readonly<Record<string, string>>;
   uses(): Use[];
 }
-
-const namespaceOf = ({ metadata }: KubeObject): string | undefined => metadata?.namespace;
 
 /** Those that Muster may not read are not foreseen. The cluster then refuses the pods themselves. */
 export class Limits {

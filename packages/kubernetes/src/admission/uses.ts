@@ -11,7 +11,7 @@ import {
 } from '@muster/fleet';
 import { groupBy } from '@muster/model';
 import type { Context } from '../context.ts';
-import { isTerminating, keyOf, ownerUidOf, type PodGroup, podIdOf } from '../objects.ts';
+import { isTerminating, keyOf, namespaceOf, ownerUidOf, type PodGroup, podIdOf } from '../objects.ts';
 import { groupKeyOf } from '../pod-groups.ts';
 import { needsPlaceholder } from '../pod-manifest.ts';
 import { hasTerminated, isPlaceholder } from '../pod-status.ts';
@@ -29,7 +29,6 @@ export interface Use {
 
 type OwnUse = Use & { readonly pod: PodRecord; readonly queue: string | undefined };
 
-const namespaceOf = ({ metadata }: V1Pod): string | undefined => metadata?.namespace;
 const queueOfGroup = ({ spec }: PodGroup): string => spec.queue ?? DEFAULT_QUEUE;
 
 /** A job that recovers keeps its share for as long as it keeps its room. */
